@@ -1,0 +1,32 @@
+"""Array type names shared by every layer."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any
+"""A two-dimensional NumPy array or a SciPy CSR matrix."""
+
+EPS = float(np.finfo(np.float64).eps)
+
+
+def dense(X: Matrix) -> Array:
+    """Return a block of rows as a float64 array, without a copy if it is one already."""
+    return np.asarray(X if isinstance(X, np.ndarray) else X.toarray(), dtype=np.float64)
+
+
+def contiguous(values: Array) -> Array:
+    """Return C-ordered float64 values, as most kernels need them."""
+    return np.ascontiguousarray(values, dtype=np.float64)
+
+
+def spans(n: int, size: int) -> list[slice]:
+    """Cut `n` rows into consecutive slices of at most `size`."""
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+
+def positive(values: Array) -> Array:
+    """Replace zeros by ones, so that the values can serve as divisors."""
+    return np.where(values > 0, values, 1.0)

@@ -1,0 +1,1 @@
+"""From frames and files to arrays, and from models to files."""

@@ -1,0 +1,146 @@
+"""Model files: a zip archive of one JSON document and the plain arrays that it refers to.
+
+Only the record types that the caller lists are ever built, so loading a file runs none of its content.
+"""
+
+import dataclasses
+import io
+import json
+import math
+import os
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.atomic import replacing
+from batten.errors import InputError, ModelFileError
+
+FORMAT = 1
+MAX_UNPACKED = 4 << 30
+_MAX_DOCUMENT = 64 << 20
+_DOCUMENT = "model.json"
+
+
+def _encode(value: Any, types: Mapping[str, type], arrays: list[Array]) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": repr(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, np.ndarray):
+        if value.dtype == object:
+            return {"objects": _encode(value.tolist(), types, arrays)}
+        arrays.append(value)
+        return {"array": f"{len(arrays) - 1}.npy"}
+    if isinstance(value, list | tuple):
+        return {
+            "list" if isinstance(value, list) else "tuple": [_encode(item, types, arrays) for item in value]
+        }
+    if isinstance(value, dict):
+        return {"dict": {key: _encode(item, types, arrays) for key, item in value.items()}}
+    tag = next((tag for tag, kind in types.items() if type(value) is kind), None)
+    if tag is None:
+        raise InputError(
+            f"A model file cannot hold {value!r}. Use plain numbers or text for labels and settings."
+        )
+    fields = {
+        field.name: _encode(getattr(value, field.name), types, arrays) for field in dataclasses.fields(value)
+    }
+    return {"record": tag, "fields": fields}
+
+
+def _read_array(data: bytes) -> Array:
+    stream = io.BytesIO(data)
+    version = np.lib.format.read_magic(stream)
+    read_header = (
+        np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    )
+    shape, fortran, dtype = read_header(stream)
+    # Unlike `np.load`, this neither unpickles nor allocates what a header merely claims.
+    array = np.frombuffer(data, dtype, offset=stream.tell()).reshape(shape, order="F" if fortran else "C")
+    return np.array(array, dtype=dtype.newbyteorder("="), order="C")
+
+
+def _decode(node: Any, types: Mapping[str, type], archive: zipfile.ZipFile) -> Any:
+    def children(items: Any) -> Any:
+        if isinstance(items, dict):
+            return {key: _decode(item, types, archive) for key, item in items.items()}
+        return [_decode(item, types, archive) for item in items]
+
+    match node:
+        case {"float": str(text)}:
+            return float(text)
+        case {"array": str(member)}:
+            return _read_array(archive.read(member))
+        case {"objects": items}:
+            return np.array(_decode(items, types, archive), dtype=object)
+        case {"list": items} | {"dict": items}:
+            return children(items)
+        case {"tuple": items}:
+            return tuple(children(items))
+        case {"record": str(tag), "fields": fields}:
+            return types[tag](**children(fields))
+        case dict() | list():
+            raise ValueError("an unknown entry")
+    return node
+
+
+def write_model(path: str | os.PathLike[str], model: Any, types: Mapping[str, type]) -> None:
+    arrays: list[Array] = []
+    document = {"batten_model": True, "format": FORMAT, "model": _encode(model, types, arrays)}
+    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, indent=1, allow_nan=False))
+        for number, array in enumerate(arrays):
+            with archive.open(
+                zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=array.nbytes > 1 << 30
+            ) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def damaged(path: str | os.PathLike[str], error: Exception) -> ModelFileError:
+    return ModelFileError(
+        f"{os.fspath(path)} is damaged or truncated ({type(error).__name__}: {error}). "
+        "Copy it again, or refit and save the model."
+    )
+
+
+def read_model(path: str | os.PathLike[str], types: Mapping[str, type]) -> Any:
+    name = os.fspath(path)
+    foreign = ModelFileError(
+        f"{name} is not a batten model. Make one with `batten fit --save` or `model.save`."
+    )
+    with open(path, "rb") as stream:
+        start = stream.read(2)
+        if not start:
+            raise ModelFileError(
+                f"{name} is empty, so it may be truncated. Copy it again, or save the model again."
+            )
+        if not b"PK".startswith(start):
+            raise foreign
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                if _DOCUMENT not in archive.namelist():
+                    raise foreign
+                unpacked = sum(member.file_size for member in archive.infolist())
+                if unpacked > MAX_UNPACKED or archive.getinfo(_DOCUMENT).file_size > _MAX_DOCUMENT:
+                    raise ModelFileError(
+                        f"{name} unpacks to {unpacked:,} bytes, above the limits of {MAX_UNPACKED >> 30} GiB in all "
+                        f"and {_MAX_DOCUMENT >> 20} MiB of JSON. Check where it came from."
+                    )
+                document = json.loads(archive.read(_DOCUMENT))
+                if not isinstance(document, dict) or not document.get("batten_model"):
+                    raise foreign
+                if document["format"] > FORMAT:
+                    raise ModelFileError(
+                        f"{name} has format {document['format']}, from a newer release; this one reads up to "
+                        f"format {FORMAT}. Upgrade batten."
+                    )
+                return _decode(document["model"], types, archive)
+        except ModelFileError:
+            raise
+        except Exception as error:  # zip, JSON and array parsers each fail in their own ways
+            raise damaged(path, error) from error

@@ -1,0 +1,240 @@
+"""How a table's columns become a model's numeric inputs. The schema is saved with the model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.columns import Values, from_array, from_series, require_finite
+from batten.errors import BattenWarning, InputError, listing, suggestion, warn
+
+MAX_LEVELS = 1000
+SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "year": 31_557_600}
+_KINDS = {"number": "numbers", "time": "dates or times", "duration": "durations", "category": "categories"}
+
+
+def _split_seconds(data: Array) -> tuple[Array, Array]:
+    """Whole seconds and their fraction, which are the same at every resolution."""
+    whole = data.astype(f"{data.dtype.kind}8[s]")
+    return whole.astype(np.int64), (data - whole) / np.timedelta64(1, "s")
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of the table.
+
+    Times count in `unit` from `origin` (seconds since 1970, UTC). A category has an indicator for each of
+    its `levels`, less the first where that is the `baseline`.
+    """
+
+    name: str
+    kind: str = "number"
+    levels: tuple[str, ...] = ()
+    baseline: bool = True
+    origin: int = 0
+    unit: str = ""
+    zone: str = ""
+
+    @staticmethod
+    def of(values: Values) -> "Column":
+        if values.kind == "number":
+            return Column(values.name)
+        if values.kind == "category":
+            levels = np.unique(values.data)
+            if len(levels) > MAX_LEVELS:
+                raise InputError(
+                    f"Column {values.name!r} has {len(levels):,} different texts, above the limit of {MAX_LEVELS:,} "
+                    "levels for a category. Leave it out, or convert it to numbers or dates."
+                )
+            return Column(values.name, "category", tuple(levels.tolist()))
+        seconds = _split_seconds(values.data)[0]
+        first, span = int(seconds.min()), int(seconds.max() - seconds.min())
+        unit = next((name for name in reversed(SECONDS) if span >= 3 * SECONDS[name]), "second")
+        start = np.datetime64(first, "s").astype("M8[Y]" if unit == "year" else "M8[D]")
+        origin = int(start.astype("M8[s]").astype(np.int64)) if values.kind == "time" else 0
+        return Column(values.name, values.kind, origin=origin, unit=unit, zone=values.zone)
+
+    @property
+    def indicated(self) -> tuple[str, ...]:
+        return self.levels[int(self.baseline) :]
+
+    @property
+    def measure(self) -> str:
+        """The unit of a time in words, such as "days since 2020-01-01"."""
+        if self.kind != "time":
+            return f"{self.unit}s" if self.unit else ""
+        return f"{self.unit}s since {np.datetime64(self.origin, 's').astype('M8[D]')}" + " UTC" * bool(
+            self.zone
+        )
+
+    def times(self, values: Array) -> Array:
+        """Turn a time's numbers back into NumPy times."""
+        elapsed = np.round(values * (SECONDS[self.unit] * 1e6)).astype("m8[us]")
+        return np.datetime64(self.origin, "s") + elapsed if self.kind == "time" else elapsed
+
+    def encode(self, values: Values, out: Array) -> None:
+        """Fill this column's part of X."""
+        if values.kind != self.kind:
+            raise InputError(
+                f"Column {self.name!r} held {_KINDS[self.kind]} when the model was fitted, "
+                f"but now holds {_KINDS[values.kind]}. Convert it to the same type."
+            )
+        if self.kind == "number":
+            out[:, 0] = values.data
+        elif self.kind == "category":
+            unseen = ~np.isin(values.data, self.levels)
+            if unseen.any():
+                row = int(unseen.argmax())
+                level = str(values.data[row])
+                raise InputError(
+                    f"Column {self.name!r} has the level {level!r} at row {row}, which the fit never saw."
+                    f"{suggestion(level, self.levels)} The known levels are {listing(self.levels)}; "
+                    "drop such rows, or refit with that level."
+                )
+            for j, level in enumerate(self.indicated):
+                out[:, j] = values.data == level
+        else:
+            if not (values.zone and self.zone) and {values.zone, self.zone} - {"", "UTC"}:
+                warn(
+                    BattenWarning(
+                        f"Column {self.name!r} has a time zone only {'now' if values.zone else 'in the fit'}, so the "
+                        "times without one count as UTC. Give both a zone if that is wrong."
+                    )
+                )
+            whole, fraction = _split_seconds(values.data)
+            out[:, 0] = ((whole - self.origin) + fraction) / SECONDS[self.unit]
+
+
+@dataclass(frozen=True)
+class Input:
+    """One column of X: a table's column, or the indicator of one of its levels."""
+
+    column: Column
+    level: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.column.name if self.level is None else f"{self.column.name}[{self.level}]"
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`columns` is empty for a plain numeric array, whose columns are called x0, x1, …"""
+
+    count: int
+    columns: tuple[Column, ...] = ()
+    named: bool = False
+
+    @staticmethod
+    def of(table: Any, intercept: bool = True) -> tuple["Schema", Array]:
+        """Learn the schema of a narwhals frame or a mixed array, and encode it."""
+        named = not isinstance(table, np.ndarray) and all(isinstance(name, str) for name in table.columns)
+        names = table.columns if named else [f"x{j}" for j in range(table.shape[1])]
+        if 0 in table.shape:
+            raise InputError(
+                f"X has {table.shape[0]} rows and {table.shape[1]} columns; it needs at least one of each."
+            )
+        read = _reader(table)
+        values = [read(j, name) for j, name in enumerate(names)]
+        columns = [Column.of(item) for item in values]
+        first = next((j for j, column in enumerate(columns) if column.levels), None)
+        if first is not None and not intercept:  # its levels then take the intercept's place
+            columns[first] = replace(columns[first], baseline=False)
+        schema = Schema(len(columns), tuple(columns), named)
+        if not schema.inputs:
+            raise InputError(
+                f"{listing(names)} holds one value only, so there is nothing to fit on. Add a column."
+            )
+        return schema, schema._fill(table, values)
+
+    @property
+    def all_columns(self) -> tuple[Column, ...]:
+        return self.columns or tuple(Column(f"x{j}") for j in range(self.count))
+
+    @cached_property
+    def inputs(self) -> tuple[Input, ...]:
+        return tuple(
+            Input(c, level) for c in self.all_columns for level in (c.indicated if c.levels else [None])
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (
+            tuple(item.name for item in self.inputs)
+            if self.columns
+            else tuple(f"x{j}" for j in range(self.count))
+        )
+
+    @property
+    def alone(self) -> Array:
+        """Flags the indicators, which are never raised to powers or multiplied."""
+        return (
+            np.array([item.level is not None for item in self.inputs])
+            if self.columns
+            else np.zeros(self.count, bool)
+        )
+
+    @property
+    def numeric(self) -> bool:
+        return all(column.kind == "number" for column in self.columns)
+
+    def units(self) -> dict[str, str]:
+        return {column.name: column.measure for column in self.columns if column.unit}
+
+    def encode(self, table: Any) -> Array:
+        """Encode a narwhals frame or a mixed array: by name where both sides have names, else by position."""
+        columns = self.all_columns
+        if (
+            self.named
+            and not isinstance(table, np.ndarray)
+            and any(isinstance(n, str) for n in table.columns)
+        ):
+            wanted = [column.name for column in columns]
+            missing = [name for name in wanted if name not in set(table.columns)]
+            if missing:
+                raise InputError(
+                    f"X lacks the column {listing(missing)}, which the model was fitted on."
+                    f"{suggestion(missing[0], map(str, table.columns))} Its columns are {listing(table.columns)}."
+                )
+            table = (
+                table if table.columns == wanted else table[:, [table.columns.index(name) for name in wanted]]
+            )
+        elif table.shape[1] != self.count:
+            raise InputError(f"X has {table.shape[1]} columns, but the model was fitted on {self.count}.")
+        if not table.shape[0]:
+            return np.empty((0, len(self.inputs)))
+        read = _reader(table)
+        return self._fill(table, [read(j, column.name) for j, column in enumerate(columns)])
+
+    def _fill(self, table: Any, values: Sequence[Values]) -> Array:
+        if self.numeric and all(item.data.dtype == np.float64 for item in values) and len(values) > 1:
+            X = table if isinstance(table, np.ndarray) else table.to_numpy()  # a view where the frame allows
+            X = np.asarray(X, dtype=np.float64)
+        else:
+            X, at = np.empty((table.shape[0], len(self.inputs)), order="F"), 0
+            for column, item in zip(self.all_columns, values, strict=True):
+                width = len(column.indicated) if column.levels else 1
+                column.encode(item, X[:, at : at + width])
+                at += width
+        require_finite(X, "X", self.names)
+        return X
+
+
+def _reader(table: Any) -> Callable[[int, str], Values]:
+    if isinstance(table, np.ndarray):
+        return lambda j, name: from_array(name, table[:, j])
+    labels = table.columns
+    return lambda j, name: from_series(name, table.get_column(labels[j]))
+
+
+def group_keys(groups: Array) -> Array:
+    """Turn group labels into numbers that do not depend on which other labels are present."""
+    if groups.dtype.kind in "fb" or (groups.dtype.kind in "iu" and np.abs(groups).max(initial=0) < 2**53):
+        return groups.astype(np.float64)
+    labels, at = np.unique(groups.astype(str), return_inverse=True)
+    digests = (blake2b(label.encode(errors="replace"), digest_size=6).digest() for label in labels.tolist())
+    return np.array([int.from_bytes(digest) for digest in digests], dtype=np.float64)[at]

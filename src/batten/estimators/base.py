@@ -1,0 +1,116 @@
+"""What every model shares: one record of its fit, from which its attributes and its file are made."""
+
+import os
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from batten import threads
+from batten.arrays import Array, Matrix
+from batten.data.schema import Schema
+from batten.errors import collect_warnings, warn
+from batten.estimators.validation import Data, encode_inputs
+from batten.present.summary import Summary, ladder_table
+from batten.present.tables import Paragraphs, Section
+
+
+@dataclass(frozen=True)
+class Record:
+    """Everything that a fit learned. `fit` is the frozen result of the model's own array functions."""
+
+    schema: Schema
+    targets: tuple[str, ...]
+    flat: bool
+    fit: Any
+    ladder: Array | None = None
+    descent: Any = None
+    classes: Array | None = None
+    running: Any = None
+    notes: tuple[str, ...] = ()
+    assessment: Any = None
+
+
+class Model(BaseEstimator, ABC):
+    _record: Record
+    _takes_sparse: ClassVar[bool] = False
+
+    @abstractmethod
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Data:
+        """Check the training data."""
+
+    @abstractmethod
+    def _solve(self, data: Data) -> Record:
+        """Check the settings and fit, without storing anything."""
+
+    @abstractmethod
+    def _attributes(self) -> dict[str, Any]:
+        """The public attributes that the record gives rise to."""
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """Describe the fit."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to X, an array or a frame. Rows with the same value in `groups` share a fold."""
+        return self._fit(self._prepare(X, y, sample_weight, groups))
+
+    def _fit(self, data: Data, solve: Any = None) -> Self:
+        with collect_warnings() as raised, threads.single_blas:
+            record = (solve or self._solve)(data)
+        self._store(replace(record, notes=tuple(map(str, raised))))
+        for warning in raised:
+            warn(warning)
+        return self
+
+    def _store(self, record: Record) -> None:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self._record = record
+        attributes = {"n_features_in_": record.schema.count, "ladder_": record.ladder, **self._attributes()}
+        if record.schema.named:
+            attributes["feature_names_in_"] = np.array(
+                [column.name for column in record.schema.columns], dtype=object
+            )
+        vars(self).update(attributes)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_record" in vars(self)
+
+    @property
+    def _fitted(self) -> Record:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._record
+
+    def _inputs(self, X: Any) -> Matrix:
+        return encode_inputs(X, self._fitted.schema, type(self).__name__, sparse=self._takes_sparse)
+
+    def _summary(
+        self, title: str, metric: str, body: list[Section], remarks: list[str], **tables: Any
+    ) -> Summary:
+        record = self._fitted
+        sections: list[Section] = [] if record.ladder is None else [ladder_table(record.ladder, metric)]
+        remarks = [
+            f"{name} counts in {measure}." for name, measure in record.schema.units().items()
+        ] + remarks
+        remarks += [
+            f"The levels of {column.name} are compared with {column.levels[0]!r}."
+            for column in record.schema.columns
+            if column.levels and column.baseline and "terms" in tables
+        ]
+        closing = [
+            Paragraphs(name, lines)
+            for name, lines in (("Notes", remarks), ("Warnings", record.notes))
+            if lines
+        ]
+        return Summary(title, [*sections, *body, *closing], ladder=record.ladder, **tables)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file that `batten.load` opens. A failed save leaves the old file intact."""
+        from batten.estimators.storage import save
+
+        save(self, path)

@@ -1,0 +1,102 @@
+"""What LinearRegression and PolynomialRegression share."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array, Matrix
+from batten.errors import collect_warnings, require_choice, require_fraction, require_number
+from batten.estimators.base import Record
+from batten.estimators.regressor import Regressor
+from batten.estimators.solvers import solve_regression
+from batten.estimators.validation import Data, check_flag, is_auto
+from batten.linear import inference
+from batten.linear.fit import assemble
+from batten.linear.problems import Settings
+from batten.linear.sandwich import COVARIANCES
+from batten.linear.statistics import log_likelihood, model_statistics
+from batten.present.equations import equation
+from batten.present.forms import forms
+from batten.present.summary import Summary, regression_sections, statistics_of, terms_of
+from batten.present.tables import Paragraphs
+from batten.selection.ladder import Ladder
+from batten.solvers.problem import Problem
+
+_LONGEST_EQUATION = 60
+
+
+class LeastSquares(Regressor):
+    alpha: float | str
+    fit_intercept: bool
+    solver: Any
+    covariance: str
+
+    @abstractmethod
+    def _search(self, data: Data, **overrides: Any) -> tuple[Problem, Ladder | None]:
+        """Make every automatic choice, and set up the problem that wins."""
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    def _settings(self, data: Data) -> Settings:
+        alpha = (
+            0.0 if is_auto(self.alpha) else require_number("alpha", self.alpha, zero=True, also=' or "auto"')
+        )
+        covariance = require_choice("covariance", self.covariance, COVARIANCES)
+        return Settings(alpha, check_flag("fit_intercept", self.fit_intercept), covariance, data.schema.names)
+
+    def _solve(self, data: Data) -> Record:
+        return self._finish(data, *self._search(data))
+
+    def _finish(self, data: Data, problem: Problem, ladder: Ladder | None) -> Record:
+        solution = solve_regression(self.solver, problem)
+        fit = assemble(problem, solution, self._settings(data))
+        return Record(data.schema, data.targets, data.flat, fit, ladder and ladder.table())
+
+    def _attributes(self) -> dict[str, Any]:
+        fit, flat = self._record.fit, self._record.flat
+        free = int(fit.basis.intercept)
+
+        def each(values: Array) -> Any:
+            return float(values[0]) if flat else values.copy()
+
+        return {
+            "coef_": self._shaped(fit.raw[free:]).T.copy(),
+            "coef_se_": self._shaped(fit.raw_se[free:]).T.copy(),
+            "intercept_": each(fit.raw[0] if free else np.zeros(len(fit.rss))),
+            "intercept_se_": each(fit.raw_se[0] if free else np.zeros(len(fit.rss))),
+            "sigma_": each(fit.sigma),
+            "log_likelihood_": each(log_likelihood(fit)),
+            "rank_": fit.rank,
+            "alpha_": fit.alpha,
+        }
+
+    def _standard_errors(self, X: Matrix) -> Array:
+        return inference.standard_errors(self._fitted.fit, X)
+
+    def equation(self, format: str = "text") -> str:
+        """Write the fit in the user's units as "text", "latex", "python", "excel", "c" or "sql"."""
+        record = self._fitted
+        both = forms(record.fit.basis, record.fit.theta, record.fit.survey, record.schema.alone)
+        return equation(*both, record.schema, record.targets, format)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The ladder, the equation, the coefficient table with intervals at `level`, and the statistics of R's `lm`."""
+        record, fit = self._fitted, self._fitted.fit
+        terms = terms_of(fit, record.schema.names, record.targets, require_fraction("level", level))
+        body, remarks = regression_sections(fit, terms, record.targets, level), []
+        if fit.basis.size <= _LONGEST_EQUATION and np.isfinite(fit.raw).all():
+            with collect_warnings() as raised:
+                body.insert(0, Paragraphs("Equation", self.equation().splitlines()[: len(record.targets)]))
+            remarks += map(str, raised)
+        if fit.alpha:
+            remarks.append(
+                f"The ridge (alpha {fit.alpha:.4g}) biases the estimates; the intervals leave that out."
+            )
+        if record.ladder is not None and len(record.ladder) > 1:
+            remarks.append("Standard errors and p take the chosen model as given.")
+        title = f"{self._title()}, fitted to {fit.survey.n:,} rows"
+        return self._summary(
+            title, self._metric, body, remarks, terms=terms, statistics=statistics_of(model_statistics(fit))
+        )

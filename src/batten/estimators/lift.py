@@ -1,0 +1,104 @@
+"""PolynomialLift."""
+
+from collections import Counter
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from batten.arrays import Array, dense
+from batten.basis.chosen import lift_chosen, parse_terms
+from batten.basis.polynomial import Basis
+from batten.basis.terms import ALONE, Term, require_size, term_name
+from batten.errors import InputError, require_choice, require_count
+from batten.estimators.validation import encode_inputs, learn_inputs
+from batten.linalg.survey import extent
+
+
+class PolynomialLift(TransformerMixin, BaseEstimator):
+    """φ(x): every monomial up to a total degree, ordered by degree, the constant first.
+
+    Parameters
+    ----------
+    degree : int
+    basis : "monomial" or "chebyshev"
+        "chebyshev" maps the fitted range to [−1, 1] and spans the same space, far better conditioned.
+    terms : list or None
+        The columns to give instead, in this order. A term is text ("1", "x0^2*x1", "x0^2 + x1^2"), a row
+        of exponents such as (2, 0), or a list of such rows, which are added.
+
+    Attributes
+    ----------
+    n_output_features_ : int
+    powers_ : one row of exponents for each output column; None if a term is tied
+    """
+
+    def __init__(self, degree: int = 2, basis: str = "monomial", terms: Any = None) -> None:
+        self.degree = degree
+        self.basis = basis
+        self.terms = terms
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the columns and, for the Chebyshev basis, their ranges."""
+        chebyshev = require_choice("basis", self.basis, ["monomial", "chebyshev"]) == "chebyshev"
+        degree = require_count("degree", self.degree, 0) if self.terms is None else 1
+        schema, X = learn_inputs(X)
+        caps = np.where(schema.alone, ALONE, min(max(degree, 1), 2**62))
+        require_size(caps.tolist(), degree)
+        basis = Basis.on_range(*extent(X), caps, degree, True)
+        terms = (
+            [(term,) for term in basis.layout.terms]
+            if self.terms is None
+            else parse_terms(self.terms, schema.names)
+        )
+        self._schema, self._basis, self._terms = schema, basis if chebyshev else basis.raw(), terms
+        self._whole = self.terms is None
+        self.n_features_in_, self.n_output_features_ = schema.count, len(terms)
+        single = all(len(tied) == 1 for tied in terms)
+        self.powers_ = (
+            np.array([np.bincount(tied[0], minlength=basis.width) for tied in terms]) if single else None
+        )
+        vars(self).pop("feature_names_in_", None)
+        if schema.named:
+            self.feature_names_in_ = np.array([column.name for column in schema.columns], dtype=object)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Return the lifted matrix."""
+        check_is_fitted(self)
+        X, basis = encode_inputs(X, self._schema, type(self).__name__), self._basis
+        Z = np.empty((len(X), self.n_output_features_))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for part in basis.blocks(X):
+                if self._whole:
+                    Z[part] = basis.lift(X[part]).T
+                else:
+                    Z[part] = lift_chosen(
+                        (dense(X[part]) - basis.centre) * basis.scale, self._terms, basis.chebyshev
+                    )
+        if not np.isfinite(Z).all():
+            raise InputError(
+                'The powers overflow float64. Use basis="chebyshev", a lower degree, or other units.'
+            )
+        return Z
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the output columns, as in "a^2 b", or "T2(a) T1(b)" in the Chebyshev basis."""
+        check_is_fitted(self)
+        own = [column.name for column in self._schema.all_columns]
+        given = own if input_features is None else [str(name) for name in input_features]
+        if self._schema.named and given != own:
+            raise InputError("input_features is not equal to feature_names_in_")
+        if len(given) != len(own):
+            raise InputError(
+                f"input_features should have length equal to number of features ({len(own)}), got {len(given)}"
+            )
+        names = self._schema.names if self._schema.named else given
+
+        def spell(term: Term) -> str:
+            if self._basis.chebyshev and term:
+                return " ".join(f"T{power}({names[j]})" for j, power in Counter(term).items())
+            return term_name(term, names, " ")
+
+        return np.array([" + ".join(map(spell, tied)) for tied in self._terms], dtype=object)

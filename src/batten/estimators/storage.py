@@ -1,0 +1,100 @@
+"""Save and load models. The tags and field names of the types below are the file format."""
+
+import inspect
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from batten.basis.polynomial import Basis
+from batten.data.model_file import damaged, read_model, write_model
+from batten.data.schema import Column, Schema
+from batten.errors import BattenWarning, warn
+from batten.estimators.base import Model, Record
+from batten.estimators.linear import LinearRegression
+from batten.estimators.polynomial import PolynomialRegression
+from batten.linalg.double import Double
+from batten.linalg.survey import Survey
+from batten.linear.fit import Covariance, GlobalFit
+
+
+@dataclass(frozen=True)
+class _Configured:
+    """An estimator, a solver or a splitter: its class and its constructor's arguments."""
+
+    name: str
+    settings: dict[str, Any]
+    record: Record | None = None
+
+
+_TYPES = {
+    "configured": _Configured,
+    "record": Record,
+    "schema": Schema,
+    "column": Column,
+    "basis": Basis,
+    "double": Double,
+    "survey": Survey,
+    "global_fit": GlobalFit,
+    "covariance": Covariance,
+}
+_OURS = {kind.__name__: kind for kind in (LinearRegression, PolynomialRegression)}
+_SPLITTERS = (
+    "KFold GroupKFold StratifiedKFold StratifiedGroupKFold RepeatedKFold RepeatedStratifiedKFold ShuffleSplit "
+    "GroupShuffleSplit StratifiedShuffleSplit TimeSeriesSplit LeaveOneOut LeavePOut LeaveOneGroupOut "
+    "LeavePGroupsOut PredefinedSplit"
+).split()
+
+
+def _class_named(name: str) -> Any:
+    if name in _SPLITTERS:
+        from sklearn import model_selection
+
+        return getattr(model_selection, name)
+    return _OURS.get(name)
+
+
+def _freeze(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(_freeze(item) for item in value)
+    if value is None or isinstance(value, str | int | float | np.generic | np.ndarray):
+        return value
+    ancestors = type(value).__mro__ if isinstance(value, BaseEstimator) else [type(value)]
+    kind = next((kind for kind in ancestors if _class_named(kind.__name__) is kind), None)
+    if kind is None:
+        warn(
+            BattenWarning(
+                f"A model file cannot hold the setting {value!r}, so it is saved as None. The fit is whole."
+            )
+        )
+        return None
+    held = getattr(value, "cvargs", {}) | vars(value)  # the repeated splitters keep n_splits in cvargs
+    return _Configured(
+        kind.__name__, {name: _freeze(held[name]) for name in inspect.signature(kind).parameters}
+    )
+
+
+def _thaw(value: Any) -> Any:
+    if not isinstance(value, _Configured):
+        return value
+    return _class_named(value.name)(**{name: _thaw(item) for name, item in value.settings.items()})
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    record, frozen = model._fitted, _freeze(model)
+    write_model(path, _Configured(frozen.name, frozen.settings, record), _TYPES)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a model written by `model.save` or `batten fit --save`, in this or any earlier release."""
+    stored = read_model(path, _TYPES)
+    try:
+        model = _thaw(stored)
+        model._store(stored.record)
+        if len(stored.record.schema.names) != stored.record.fit.width:
+            raise ValueError("the columns do not match the fit")
+    except Exception as error:  # well-formed parts that do not fit together
+        raise damaged(path, error) from error
+    return model

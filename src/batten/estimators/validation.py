@@ -1,0 +1,207 @@
+"""Turn what users pass into checked arrays."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import scipy.sparse
+from sklearn.utils import check_array, check_random_state
+
+from batten.arrays import Array, Matrix, contiguous
+from batten.data.columns import as_frame, refuse_gap, require_finite, require_unmasked
+from batten.data.schema import Schema, group_keys
+from batten.errors import BattenError, InputError
+from batten.rows import Chunk, Rows
+from batten.selection.folds import fold_count
+
+
+def _is_mixed(X: Any, schema: Schema | None) -> bool:
+    if not isinstance(X, np.ndarray) or X.ndim != 2:
+        return False
+    return X.dtype.kind in "Mm" or (schema is not None and not schema.numeric)
+
+
+def _numbers(X: Any, what: str, **options: Any) -> Matrix:
+    """scikit-learn's conversion, with its refusals raised as batten's."""
+    try:
+        return check_array(X, ensure_all_finite=False, input_name=what, **options)
+    except BattenError:
+        raise
+    except ValueError as error:
+        hint = (
+            " Pass a pandas or polars frame to use text as categories."
+            if what == "X" and "string" in str(error)
+            else ""
+        )
+        raise InputError(f"{what} cannot be used: {error}{hint}") from error
+
+
+def _matrix(X: Any, sparse: bool) -> Matrix:
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        return X  # converted block by block, so there is no copy
+    if scipy.sparse.issparse(X) and not sparse:
+        raise InputError("Only LinearRegression takes sparse X. Convert it with X.toarray().")
+    X = _numbers(X, "X", accept_sparse="csr", dtype=[np.float64, np.float32])
+    if scipy.sparse.issparse(X):
+        X = scipy.sparse.csr_array(X, dtype=np.float64)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    return X
+
+
+def learn_inputs(
+    X: Any, *, intercept: bool = True, sparse: bool = False, finite: bool = True
+) -> tuple[Schema, Matrix]:
+    """Return the schema and the numeric inputs of training data."""
+    require_unmasked(X, "X")
+    table = X if _is_mixed(X, None) else as_frame(X)
+    if table is not None:
+        return Schema.of(table, intercept)
+    X = _matrix(X, sparse)
+    if finite or scipy.sparse.issparse(X):
+        require_finite(X, "X")
+    return Schema(X.shape[1]), X
+
+
+def encode_inputs(X: Any, schema: Schema, owner: str, *, sparse: bool = False) -> Matrix:
+    """Return the numeric inputs of new data."""
+    require_unmasked(X, "X")
+    if isinstance(X, list) and not schema.numeric:
+        X = np.array(X, dtype=object)
+    table = X if _is_mixed(X, schema) else as_frame(X)
+    if table is not None:
+        return schema.encode(table)
+    X = _matrix(X, sparse)
+    if X.shape[1] != schema.count:
+        raise InputError(
+            f"X has {X.shape[1]} features, but {owner} is expecting {schema.count} features as input."
+        )
+    require_finite(X, "X", schema.names if schema.named else None)
+    return X
+
+
+def column_of(values: Any, what: str, n: int) -> Array:
+    """Return one value for each row, of any type, refusing gaps."""
+    require_unmasked(values, what)
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series) and series.null_count():
+        refuse_gap(what, int(series.is_null().to_numpy().argmax()), None, "a missing value (null or NaN)")
+    column = np.asarray(values)
+    if column.shape != (n,):
+        raise InputError(
+            f"{what} has shape {column.shape}, but X has {n:,} rows. Give one value for each row."
+        )
+    if column.dtype.kind == "f":
+        require_finite(column, what)
+    elif column.dtype == object:
+        for row, item in enumerate(column):
+            if item is None or item != item:
+                refuse_gap(what, row, None, "a missing value (None or NaN)")
+    return column
+
+
+def check_weights(weights: Any, n: int) -> Array | None:
+    if weights is None:
+        return None
+    column = np.full(n, weights) if np.isscalar(weights) else column_of(weights, "sample_weight", n)
+    column = contiguous(_numbers(column, "sample_weight", ensure_2d=False, dtype=np.float64))
+    require_finite(column, "sample_weight")
+    if (column < 0).any():
+        row = int((column < 0).argmax())
+        raise InputError(f"sample_weight is {column[row]:g} at row {row}. Weights cannot be negative.")
+    if not column.any():
+        raise InputError("Every weight in sample_weight is zero. Give at least one row a positive weight.")
+    return column
+
+
+def check_groups(groups: Any, n: int) -> Array | None:
+    return None if groups is None else group_keys(column_of(groups, "groups", n))
+
+
+def require_target(y: Any) -> None:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+
+
+def target_names(y: Any, count: int) -> tuple[str, ...]:
+    names = list(y.columns) if hasattr(y, "columns") else [getattr(y, "name", None)]
+    if len(names) == count and all(isinstance(name, str) and name for name in names):
+        return tuple(names)
+    return ("y",) if count == 1 else tuple(f"y{j}" for j in range(count))
+
+
+def check_targets(y: Any, n: int) -> Array:
+    """Return numeric targets, one- or two-dimensional as given."""
+    require_target(y)
+    require_unmasked(y, "y")
+    if getattr(getattr(y, "dtype", None), "kind", "") in ("M", "m"):
+        raise InputError("y holds dates or durations. Convert it to a number, such as seconds or days.")
+    plain = type(y) is np.ndarray and y.ndim in (1, 2) and y.size and y.dtype.kind in "fiub"
+    values = contiguous(y if plain else _numbers(y, "y", ensure_2d=False, dtype=np.float64))
+    if len(values) != n:
+        raise InputError(f"y has {len(values):,} rows, but X has {n:,}. Give one target for each row.")
+    require_finite(values, "y", target_names(y, values.shape[1]) if hasattr(y, "columns") else None)
+    return values
+
+
+@dataclass(frozen=True)
+class Data:
+    """Checked training data. `flat` says that y came as one column without a second axis."""
+
+    schema: Schema
+    rows: Rows
+    targets: tuple[str, ...]
+    flat: bool = True
+    grouped: bool = False
+    classes: Array | None = None
+
+
+def regression_data(schema: Schema, X: Matrix, y: Any, weights: Any, groups: Any) -> Data:
+    n = X.shape[0]
+    values = check_targets(y, n)
+    rows = Chunk(X, values.reshape(n, -1), check_weights(weights, n), check_groups(groups, n))
+    return Data(schema, rows, target_names(y, rows.y.shape[1]), values.ndim == 1, groups is not None)
+
+
+def check_seed(random_state: Any) -> int:
+    if isinstance(random_state, int | np.integer) and 0 <= random_state < 2**63:
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    try:
+        return int(check_random_state(random_state).randint(2**31))
+    except ValueError as error:
+        raise InputError(
+            f"random_state must be None or a whole number of at least 0, not {random_state!r}."
+        ) from error
+
+
+def check_cv(cv: Any, rows: Rows) -> Any:
+    """Return None, a count, "blocked", or a splitter's list of (train, test) indices."""
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        fold_count(cv, True)
+        return cv
+    if not isinstance(rows, Chunk):
+        raise InputError("A splitter needs the rows in memory. Give cv a count, or use groups.")
+    everyone = np.arange(len(rows))
+    try:
+        pairs = cv.split(rows.X, rows.y[:, 0], rows.groups) if hasattr(cv, "split") else cv
+        splits = [(everyone[np.asarray(train)], everyone[np.asarray(test)]) for train, test in pairs]
+    except (ValueError, IndexError, TypeError) as error:
+        raise InputError(f"cv cannot split these {len(rows):,} rows: {error}") from error
+    if not splits:
+        raise InputError("cv gave no splits. A generator is used up by one fit: pass a list or a splitter.")
+    return splits
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)

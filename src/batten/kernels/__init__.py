@@ -1,0 +1,1 @@
+"""Compiled hot loops: the only importer of numba. Kernels are serial and release the GIL."""

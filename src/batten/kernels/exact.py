@@ -1,0 +1,156 @@
+"""Products with a basis in double-double, for residuals that do not cancel."""
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.kernels.arithmetic import accumulate, add, multiply, two_sum
+from batten.kernels.jit import IntMat, Ints, Mat, OutMat, OutVec, Strided, Vec, helper, kernel
+from batten.kernels.lift import CONSTANT, INPUT, PRODUCT
+
+_BLOCK = 64
+
+
+@helper
+def _lift(X: Array, start: int, m: int, ops: Array, maps: Array, H: Array, L: Array) -> None:
+    for i in range(ops.shape[0]):
+        operation, a, b, c = ops[i, 0], ops[i, 1], ops[i, 2], ops[i, 3]
+        if operation == CONSTANT:
+            for r in range(m):
+                H[i, r], L[i, r] = 1.0, 0.0
+        elif operation == INPUT:
+            centre, scale = maps[i, 0], maps[i, 1]
+            for r in range(m):
+                H[i, r] = X[start + r, a]
+            for r in range(m):
+                hi, lo = two_sum(H[i, r], -centre)
+                H[i, r], L[i, r] = multiply(hi, lo, scale, 0.0)
+        elif operation == PRODUCT:
+            for r in range(m):
+                H[i, r], L[i, r] = multiply(H[a, r], L[a, r], H[b, r], L[b, r])
+        else:
+            for r in range(m):
+                hi, lo = multiply(H[a, r], L[a, r], H[b, r], L[b, r])
+                H[i, r], L[i, r] = add(2.0 * hi, 2.0 * lo, -H[c, r], -L[c, r])
+
+
+@helper
+def _add_column(H: Array, L: Array, m: int, Ah: Array, Al: Array, j: int, sh: Array, sl: Array) -> None:
+    """Add the basis times column j of A. The basis is the last rows of H and L."""
+    first = H.shape[0] - Ah.shape[0]
+    for i in range(Ah.shape[0]):
+        ah, al = Ah[i, j], Al[i, j]
+        if ah != 0.0:
+            for r in range(m):
+                sh[r], sl[r] = accumulate(sh[r], sl[r], H[first + i, r], L[first + i, r], ah, al)
+
+
+@kernel
+def combine(X: Strided, y: Strided, ops: IntMat, maps: Mat, Ah: Mat, Al: Mat, out: OutMat) -> None:
+    """Set out = (Z A)ᵀ, with y added to the last columns of Z A before the one rounding."""
+    H, L = np.empty((ops.shape[0], _BLOCK)), np.empty((ops.shape[0], _BLOCK))
+    sh, sl = np.empty(_BLOCK), np.empty(_BLOCK)
+    plain = Ah.shape[1] - y.shape[1]
+    for start in range(0, X.shape[0], _BLOCK):
+        m = min(_BLOCK, X.shape[0] - start)
+        _lift(X, start, m, ops, maps, H, L)
+        for j in range(Ah.shape[1]):
+            for r in range(m):
+                sh[r], sl[r] = y[start + r, j - plain] if j >= plain else 0.0, 0.0
+            _add_column(H, L, m, Ah, Al, j, sh, sl)
+            for r in range(m):
+                out[j, start + r] = sh[r] + sl[r]
+
+
+@kernel
+def gradient(
+    X: Strided,
+    y: Strided,
+    w: Vec,
+    ops: IntMat,
+    maps: Mat,
+    Th: Mat,
+    Tl: Mat,
+    Gh: OutMat,
+    Gl: OutMat,
+    rss: OutVec,
+) -> None:
+    """With e = Zθ − y, add Zᵀ(w e) to G and Σ w e² to rss."""
+    p, k = Th.shape
+    first = ops.shape[0] - p
+    H, L = np.empty((ops.shape[0], _BLOCK)), np.empty((ops.shape[0], _BLOCK))
+    sh, sl = np.empty(_BLOCK), np.empty(_BLOCK)
+    lanes_h, lanes_l = np.empty((p, _BLOCK)), np.empty((p, _BLOCK))
+    for j in range(k):
+        for i in range(p):
+            for r in range(_BLOCK):
+                lanes_h[i, r], lanes_l[i, r] = 0.0, 0.0
+        qh, ql = 0.0, 0.0
+        for start in range(0, X.shape[0], _BLOCK):
+            m = min(_BLOCK, X.shape[0] - start)
+            _lift(X, start, m, ops, maps, H, L)
+            for r in range(m):
+                sh[r], sl[r] = -y[start + r, j], 0.0
+            _add_column(H, L, m, Th, Tl, j, sh, sl)
+            for r in range(m):
+                eh, el = two_sum(sh[r], sl[r])
+                sh[r], sl[r] = multiply(eh, el, w[start + r], 0.0)
+                qh, ql = accumulate(qh, ql, sh[r], sl[r], eh, el)
+            for i in range(p):
+                for r in range(m):
+                    lanes_h[i, r], lanes_l[i, r] = accumulate(
+                        lanes_h[i, r], lanes_l[i, r], H[first + i, r], L[first + i, r], sh[r], sl[r]
+                    )
+        rss[j] += qh + ql
+        for i in range(p):
+            for r in range(_BLOCK):
+                Gh[i, j], Gl[i, j] = add(Gh[i, j], Gl[i, j], lanes_h[i, r], lanes_l[i, r])
+
+
+@kernel
+def sparse_gradient(
+    values: Vec,
+    columns: Ints,
+    starts: Ints,
+    y: Strided,
+    w: Vec,
+    Th: Mat,
+    Tl: Mat,
+    Gh: OutMat,
+    Gl: OutMat,
+    rss: OutVec,
+) -> None:
+    """The same as `gradient`, for a basis given as a CSR matrix."""
+    for r in range(y.shape[0]):
+        for j in range(y.shape[1]):
+            eh, el = -y[r, j], 0.0
+            for at in range(starts[r], starts[r + 1]):
+                eh, el = accumulate(eh, el, values[at], 0.0, Th[columns[at], j], Tl[columns[at], j])
+            eh, el = two_sum(eh, el)
+            rss[j] += w[r] * eh * eh
+            eh, el = multiply(eh, el, w[r], 0.0)
+            for at in range(starts[r], starts[r + 1]):
+                i = columns[at]
+                ph, pl = multiply(eh, el, values[at], 0.0)
+                Gh[i, j], Gl[i, j] = add(Gh[i, j], Gl[i, j], ph, pl)
+
+
+@kernel
+def product(Ah: Mat, Al: Mat, Bh: Mat, Bl: Mat, Ch: OutMat, Cl: OutMat) -> None:
+    """Add the matrix product A B to C."""
+    for i in range(Ah.shape[0]):
+        for s in range(Ah.shape[1]):
+            ah, al = Ah[i, s], Al[i, s]
+            if ah != 0.0:
+                for j in range(Bh.shape[1]):
+                    Ch[i, j], Cl[i, j] = accumulate(Ch[i, j], Cl[i, j], ah, al, Bh[s, j], Bl[s, j])
+        for j in range(Bh.shape[1]):
+            Ch[i, j], Cl[i, j] = two_sum(Ch[i, j], Cl[i, j])
+
+
+@kernel
+def add_scaled(factors: Vec, Ah: Mat, Al: Mat, Ch: OutMat, Cl: OutMat) -> None:
+    """Add diag(factors) A to C."""
+    for i in range(Ah.shape[0]):
+        for j in range(Ah.shape[1]):
+            ph, pl = multiply(Ah[i, j], Al[i, j], factors[i], 0.0)
+            Ch[i, j], Cl[i, j] = add(Ch[i, j], Cl[i, j], ph, pl)

@@ -1,0 +1,33 @@
+"""Evaluate a basis on a block of rows.
+
+A basis is a short program. Row i of `ops` is (operation, a, b, c) and defines the function z[i];
+row i of `maps` is the (centre, scale) of an INPUT operation.
+"""
+
+from batten.kernels.jit import IntMat, Mat, OutMat, Strided, kernel
+
+CONSTANT = 0  # 1
+INPUT = 1  # (x[a] - centre) * scale
+PRODUCT = 2  # z[a] * z[b]
+RECURRENCE = 3  # 2 * z[a] * z[b] - z[c]
+
+
+@kernel
+def lift(X: Strided, ops: IntMat, maps: Mat, Z: OutMat) -> None:
+    """Fill Z (functions by rows), so that every inner loop runs along the rows."""
+    n = X.shape[0]
+    for i in range(ops.shape[0]):
+        operation, a, b, c = ops[i, 0], ops[i, 1], ops[i, 2], ops[i, 3]
+        if operation == CONSTANT:
+            for r in range(n):
+                Z[i, r] = 1.0
+        elif operation == INPUT:
+            centre, scale = maps[i, 0], maps[i, 1]
+            for r in range(n):
+                Z[i, r] = (X[r, a] - centre) * scale
+        elif operation == PRODUCT:
+            for r in range(n):
+                Z[i, r] = Z[a, r] * Z[b, r]
+        else:
+            for r in range(n):
+                Z[i, r] = 2.0 * Z[a, r] * Z[b, r] - Z[c, r]

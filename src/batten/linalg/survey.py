@@ -1,0 +1,171 @@
+"""The first pass over the rows: counts, extents, a sample, and for linear models the Gram matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from batten.arrays import Array, Matrix, contiguous, dense, spans
+from batten.errors import InputError, NotFiniteError
+from batten.kernels import columns
+from batten.linalg.gram import block_rows
+from batten.rows import Chunk
+
+_SAMPLE_ROWS = 2000
+_SAMPLE_CELLS = 40_000
+_TARGET_LIMIT = 1e140
+
+
+def _spread_out(n: int, count: int) -> Array:
+    """Pick `count` of `n` places, one from each equal stretch, without falling into a period."""
+    if count >= n:
+        return np.arange(n)
+    edges = np.arange(count + 1) * n // max(count, 1)
+    return edges[:-1] + (np.diff(edges) * (np.arange(count) * 0.6180339887498949 % 1)).astype(int)
+
+
+def _sample_size(width: int) -> int:
+    return min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass learns about the rows of positive weight.
+
+    `sample` holds [X, y, weight] for all rows of a small data set, or an even spread of a large one.
+    """
+
+    n: int
+    weight: float
+    log_weight: float
+    low: Array
+    high: Array
+    y_low: Array
+    y_high: Array
+    y_mean: Array
+    y_scatter: Array
+    sample: Array
+
+    @staticmethod
+    def of(chunk: Chunk, bounds: tuple[Array, Array] | None = None) -> "Survey":
+        low, high = bounds or extent(chunk.X)
+        n, w = len(chunk), chunk.weights
+        weight = float(n if w is None else w.sum())
+        with np.errstate(all="ignore"):  # `centre` refuses targets whose squares overflow
+            mean = chunk.full_weights @ chunk.y / weight
+            gaps = chunk.y - mean
+            drift = chunk.full_weights @ gaps / weight
+            scatter = np.maximum(chunk.full_weights @ gaps**2 - weight * drift**2, 0.0)
+        picked = _spread_out(n, _sample_size(chunk.width))
+        picked_weights = np.ones((len(picked), 1)) if w is None else w[picked, None]
+        sample = np.hstack([dense(chunk.X[picked]), chunk.y[picked], picked_weights])
+        log_weight = 0.0 if w is None else float(np.log(w).sum())
+        return Survey(n, weight, log_weight, low, high, *extent(chunk.y), mean + drift, scatter, sample)
+
+    def __add__(self, other: "Survey") -> "Survey":
+        n, weight, size = self.n + other.n, self.weight + other.weight, _sample_size(len(self.low))
+        mine = round(size * self.n / n)
+        parts = [(self.sample, mine), (other.sample, size - mine)]
+        gap, share = other.y_mean - self.y_mean, other.weight / weight
+        with np.errstate(all="ignore"):
+            scatter = self.y_scatter + other.y_scatter + gap**2 * self.weight * share
+        return Survey(
+            n,
+            weight,
+            self.log_weight + other.log_weight,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            np.minimum(self.y_low, other.y_low),
+            np.maximum(self.y_high, other.y_high),
+            self.y_mean + gap * share,
+            scatter,
+            np.vstack([rows[_spread_out(len(rows), count)] for rows, count in parts]),
+        )
+
+    @property
+    def rows(self) -> Chunk:
+        d = len(self.low)
+        return Chunk(self.sample[:, :d], self.sample[:, d:-1], contiguous(self.sample[:, -1]))
+
+    def total_squares(self, intercept: bool) -> Array:
+        """The sum of squares that a model with no terms leaves."""
+        if intercept:
+            return np.where(self.y_low == self.y_high, 0.0, self.y_scatter)
+        return self.y_scatter + self.weight * self.y_mean**2
+
+    def centre(self, intercept: bool) -> Array:
+        """What to take off y before squaring it."""
+        size = np.maximum(np.abs(self.y_low), np.abs(self.y_high))
+        if size.max() > _TARGET_LIMIT or ((size > 0) & (size < 1 / _TARGET_LIMIT)).any():
+            raise InputError(
+                f"The target's size is outside 1e-140 to {_TARGET_LIMIT:g}, where its squares cannot be held. "
+                "Express it in other units."
+            )
+        return np.clip(self.y_mean, self.y_low, self.y_high) if intercept else np.zeros(len(size))
+
+
+def extent(X: Matrix) -> tuple[Array, Array]:
+    """Return each column's least and greatest value."""
+    low, high = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
+    if isinstance(X, np.ndarray):
+        columns.extent(dense(X), low, high)
+        return low, high
+    np.minimum.at(low, X.indices, X.data)
+    np.maximum.at(high, X.indices, X.data)
+    has_zero = np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]
+    return np.where(has_zero, np.minimum(low, 0), low), np.where(has_zero, np.maximum(high, 0), high)
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The weighted Gram matrix of [X − centre, y − centre, 1], about a centre near the mean."""
+
+    centre: Array
+    gram: Array
+
+    @property
+    def mean(self) -> Array:
+        return self.centre + self.gram[-1, :-1] / self.gram[-1, -1]
+
+    def about(self, centre: Array) -> Array:
+        """Return the Gram matrix about another centre."""
+        move = np.append(self.centre - centre, 0.0)
+        half = np.outer(move, self.gram[-1] + 0.5 * self.gram[-1, -1] * move)
+        return self.gram + half + half.T
+
+    def __add__(self, other: "Scatter") -> "Scatter":
+        with np.errstate(all="ignore"):
+            share = other.gram[-1, -1] / (self.gram[-1, -1] + other.gram[-1, -1])
+            centre = self.mean + (other.mean - self.mean) * share
+            return Scatter(centre, self.about(centre) + other.about(centre))
+
+
+def survey_and_scatter(chunk: Chunk) -> tuple[Survey, Scatter]:
+    """Read dense rows once: shift each block while it is in cache, then hand it to syrk.
+
+    Squares of extreme values may overflow. The extents tell the caller when to measure again.
+    """
+    X, y, w = chunk.X, chunk.y, chunk.weights
+    d, width = chunk.width, chunk.width + y.shape[1] + 1
+    size = block_rows(width)
+    by_rows = X.flags.c_contiguous and d >= 16
+    low, high = np.full(d, np.inf), np.full(d, -np.inf)
+    gram, buffer = np.zeros((width, width)), np.empty(min(size, len(chunk)) * width)
+    with np.errstate(all="ignore"):
+        # The centre only has to be near the mean; uneven weights can hide that from a sample.
+        lead = slice(0, len(chunk), max(1, len(chunk) // 128) if w is None else 1)
+        share = np.ones(len(y[lead])) if w is None else w
+        centre = np.concatenate([share @ dense(X[lead]), share @ y[lead]]) / share.sum()
+        for part in spans(len(chunk), size):
+            cells = buffer[: (part.stop - part.start) * width]
+            if by_rows:
+                columns.shift_rows(dense(X[part]), y[part], centre, low, high, cells.reshape(-1, width))
+                block = cells.reshape(-1, width).T
+            else:
+                block = cells.reshape(width, -1)
+                columns.shift_columns(dense(X[part]), y[part], centre, low, high, block)
+            if w is not None:
+                block *= np.sqrt(w[part])
+            gram += block @ block.T
+    if not np.isfinite(gram).all() and not np.isfinite(X).all():
+        raise NotFiniteError("X holds NaN or infinity.")
+    return Survey.of(chunk, (low, high)), Scatter(centre, gram)

@@ -1,0 +1,1 @@
+"""Global least-squares models: setting them up, fitting them, and inference."""

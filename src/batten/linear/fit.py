@@ -1,0 +1,196 @@
+"""A fitted global model: the solver's answer carried to the user's units, with its covariance."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from batten.arrays import Array, Matrix, positive
+from batten.basis.polynomial import Basis
+from batten.basis.terms import term_name
+from batten.basis.units import raw_reach, to_raw
+from batten.errors import PrecisionWarning, RankWarning, listing, warn
+from batten.linalg.double import Double
+from batten.linalg.survey import Survey
+from batten.linear.problems import Settings
+from batten.linear.sandwich import sandwich_meat
+from batten.linear.support import greatest_leverage
+from batten.solvers.problem import Geometry, Problem, Solution
+
+_FLOAT_GROWTH = 1e4
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """Cov(θ) for target t is sigma[t]²·W·F·Fᵀ·Wᵀ, with W the whitener and F = factors[t].
+
+    `factors` is None where every F is the identity. `exact` says that products with W need double-double.
+    """
+
+    kind: str
+    whitener: Double
+    exact: bool
+    factors: Array | None
+    greatest_leverage: float
+    null_probe: Array | None
+    """A random combination of terms that vanishes on the training rows, if the rank is deficient."""
+
+    def lengths(self, whitened: Array, sigma: Array) -> Array:
+        """Turn rows of the form aᵀW into standard errors of aᵀθ, one column for each target."""
+        sizes = positive(np.abs(whitened).max(axis=1, initial=0.0))[:, None]  # squares could overflow
+        unit = whitened / sizes
+        parts = [unit] if self.factors is None else [unit @ factor for factor in self.factors]
+        return np.stack([np.linalg.norm(part, axis=1) for part in parts], axis=1) * sizes * sigma
+
+
+@dataclass(frozen=True)
+class GlobalFit:
+    """`theta` multiplies the internal basis and serves prediction; `raw` multiplies plain monomials."""
+
+    basis: Basis
+    theta: Double
+    raw: Array
+    raw_se: Array
+    survey: Survey
+    rss: Array
+    alpha: float
+    rank: int | None
+    model_df: float
+    route: str
+    covariance: Covariance | None
+
+    def __post_init__(self) -> None:
+        if not self.theta.shape == self.raw.shape == self.raw_se.shape == (self.basis.size, len(self.rss)):
+            raise ValueError("the coefficients do not match the basis")
+
+    @property
+    def width(self) -> int:
+        return self.basis.width
+
+    @property
+    def residual_df(self) -> float:
+        return max(self.survey.n - self.model_df, 0.0)
+
+    @property
+    def sigma(self) -> Array:
+        return _sigma(self.rss, self.residual_df)
+
+    def predict(self, X: Matrix) -> Array:
+        """Evaluate in double-double, unless there are many terms and they do not cancel."""
+        reach = np.maximum(np.abs(self.survey.y_low), np.abs(self.survey.y_high))
+        exact = self.basis.size <= 32 or bool((np.abs(self.theta.hi).sum(axis=0) > 100 * reach).any())
+        return self.basis.evaluate(X, self.theta, exact)
+
+
+def _sigma(rss: Array, df: float) -> Array:
+    return np.sqrt(rss / df) if df > 1e-9 else np.full(len(rss), np.nan)
+
+
+def raw_coefficients(basis: Basis, theta: Double) -> Array:
+    """Convert to raw units, and write as 0 what lies below the rounding of double-double."""
+    raw = to_raw(basis, theta)
+    sizes = np.abs(theta.hi).max(axis=0) * np.ones(theta.shape) if basis.chebyshev else np.abs(theta.hi)
+    reach = raw_reach(basis, sizes)
+    if not np.isfinite(raw).all() or ((reach < 1e-290) & (sizes > 0)).any():
+        warn(
+            PrecisionWarning(
+                "Some coefficients are too large or too small for float64 in these units. Predictions are "
+                "unaffected; express the inputs in other units to read the coefficients."
+            )
+        )
+        return raw
+    return np.where(np.abs(raw) <= 1e-30 * reach, 0.0, raw)
+
+
+def _undetermined(basis: Basis, null: Array | None) -> Array:
+    """Flag the raw coefficients that change along some null vector."""
+    if null is None or not null.size:
+        return np.full(basis.size, null is None)
+    reach = raw_reach(basis, np.abs(null))
+    return (np.abs(to_raw(basis, Double.of(null))) > 1e-9 * reach).any(axis=1)
+
+
+def _warn_of_rank(problem: Problem, geometry: Geometry, loose: Array, names: tuple[str, ...]) -> None:
+    basis, rank = problem.basis, geometry.whitener.shape[1]
+    if rank < basis.size and not problem.alpha:
+        if rank >= problem.survey.n:
+            cause = f"there are only {problem.survey.n:,} rows"
+        else:
+            terms = (basis.layout.terms[i] for i in np.flatnonzero(loose))
+            named = [term_name(term, names) if term else "intercept" for term in terms]
+            cause = f"{listing(named, 20)} {'is constant or zero' if len(named) == 1 else 'are collinear'}"
+        warn(
+            RankWarning(
+                f"The {basis.size:,} terms have rank {rank:,}: {cause}. Of the equally good fits this is the one "
+                "with the smallest coefficients, and those that the data leave open have no standard error. "
+                "Drop a redundant column, lower the degree, or set alpha."
+            )
+        )
+    elif basis.degree == 1 and geometry.growth > 1e11:
+        weakest = np.abs(geometry.whitener.hi).max(axis=1) * problem.norms
+        involved = [basis.layout.terms[i] for i in np.flatnonzero(weakest > 1e-3 * weakest.max())]
+        warn(
+            RankWarning(
+                f"{listing(term_name(term, names) for term in involved)} are collinear to within their last few "
+                "digits, so their coefficients mostly reflect rounding in the data. Drop one of them, or set alpha."
+            )
+        )
+
+
+def _root(matrix: Array) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.sqrt(np.maximum(values, 0.0))
+
+
+def _covariance(problem: Problem, solution: Solution, geometry: Geometry, kind: str, df: float) -> Covariance:
+    basis, whitener, k = solution.basis, geometry.whitener, len(solution.rss)
+    exact = geometry.growth > _FLOAT_GROWTH
+    factors = None if geometry.data_part is None else np.stack([_root(geometry.data_part)] * k)
+    if kind != "classical" and df > 0:
+        variance = solution.rss / df
+        meat = problem.rows.reduce(
+            partial(sandwich_meat, basis, whitener, exact, solution.theta, kind, variance)
+        )
+        meat *= problem.survey.n / df if kind == "HC1" else 1.0
+        factors = np.stack(
+            [_root(part / scale) for part, scale in zip(meat, positive(variance), strict=True)]
+        )
+    greatest, probe = np.inf, None
+    if basis.width > 1:
+        greatest = greatest_leverage(
+            problem.rows if problem.small else None, problem.survey, basis, whitener, exact
+        )
+        if geometry.null is not None and geometry.null.size and not exact:
+            probe = geometry.null @ np.random.default_rng(0).uniform(1, 2, (geometry.null.shape[1], 1))
+            probe /= np.abs(probe).max()
+    return Covariance(kind, whitener, exact, factors, greatest, probe)
+
+
+def assemble(problem: Problem, solution: Solution, settings: Settings) -> GlobalFit:
+    """Finish a fit: raw coefficients, their standard errors, and warnings about rank."""
+    basis, geometry, survey = solution.basis, solution.geometry, problem.survey
+    raw = raw_coefficients(basis, solution.theta)
+    errors, rank, model_df, covariance = np.full(raw.shape, np.nan), None, float(basis.size), None
+    if geometry is not None:
+        rank = geometry.whitener.shape[1]
+        model_df = float(rank if geometry.data_part is None else np.trace(geometry.data_part))
+        df = survey.n - model_df
+        covariance = _covariance(problem, solution, geometry, settings.covariance, df)
+        loose = _undetermined(basis, geometry.null) & (problem.alpha == 0)
+        with np.errstate(invalid="ignore"):
+            errors = covariance.lengths(to_raw(basis, geometry.whitener), _sigma(solution.rss, df))
+        errors[loose] = np.nan
+        _warn_of_rank(problem, geometry, loose, settings.names)
+    return GlobalFit(
+        basis,
+        solution.theta,
+        raw,
+        errors,
+        survey,
+        solution.rss,
+        problem.alpha,
+        rank,
+        model_df,
+        solution.route,
+        covariance,
+    )

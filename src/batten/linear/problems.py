@@ -1,0 +1,96 @@
+"""Survey the rows and set up a linear or a polynomial least-squares problem."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.basis.grams import plain_gram
+from batten.basis.polynomial import Basis
+from batten.basis.terms import MAX_TERMS
+from batten.errors import InputError, NotFiniteError
+from batten.linalg.survey import Survey, survey_and_scatter
+from batten.rows import Chunk, Rows
+from batten.solvers.problem import Problem
+
+_SPARSE_GRAM_TERMS = 2000
+_SAFE_SCALE = 1e100
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a linear and a polynomial fit have in common. `names` are the inputs' names, for messages."""
+
+    alpha: float
+    intercept: bool
+    covariance: str
+    names: tuple[str, ...]
+
+
+def with_gram(problem: Problem) -> Problem:
+    """Measure the Gram matrix, unless the terms outnumber rows that are in memory."""
+    if isinstance(problem.rows, Chunk) and problem.basis.size > max(problem.survey.n, 100):
+        return problem
+    return replace(problem, gram=plain_gram(problem.rows, problem.basis, problem.centre, problem.survey.n))
+
+
+def is_sparse(rows: Rows) -> bool:
+    return isinstance(rows, Chunk) and not isinstance(rows.X, np.ndarray)
+
+
+def linear_basis(survey: Survey, sparse: bool, intercept: bool) -> Basis:
+    """Centre each column on its range. Sparse ones move only where that is exact and fills nothing in."""
+    low, high = survey.low, survey.high
+    centre = np.where(low == high, low, low / 2 + high / 2)
+    if sparse:
+        centre = np.where(((low > 0) & (high / 2 <= low)) | ((high < 0) & (low / 2 >= high)), centre, 0.0)
+    return Basis.linear(centre, low, high, intercept)
+
+
+def linear_problem(rows: Rows, settings: Settings) -> Problem:
+    """Set up y ≈ b + X·coef. For dense rows, one pass gives both the survey and the Gram matrix."""
+    d, intercept = rows.width, settings.intercept
+    wide = isinstance(rows, Chunk) and d >= max(len(rows), 100)
+    if is_sparse(rows) or wide:
+        survey = rows.reduce(Survey.of)
+        if isinstance(rows, Chunk) and not is_sparse(rows) and not np.isfinite(rows.X).all():
+            raise NotFiniteError("X holds NaN or infinity.")
+        problem = Problem(
+            rows, linear_basis(survey, is_sparse(rows), intercept), survey, None, settings.alpha, True
+        )
+        return problem if d > _SPARSE_GRAM_TERMS else with_gram(problem)
+    if d > 4 * MAX_TERMS:
+        raise InputError(
+            f"X has {d:,} dense columns and more rows than that, above the limit of {4 * MAX_TERMS:,}. "
+            "Use fewer columns, or pass a sparse matrix."
+        )
+
+    survey, scatter = rows.reduce(survey_and_scatter)
+    low, high, y_centre = survey.low, survey.high, survey.centre(intercept)
+    sizes = np.maximum(np.abs(low), np.abs(high))
+    if sizes.max() > _SAFE_SCALE or ((sizes > 0) & (sizes < 1 / _SAFE_SCALE)).any():
+        return with_gram(
+            Problem(rows, linear_basis(survey, False, intercept), survey, None, settings.alpha, True)
+        )
+    basis = Basis.linear(np.clip(scatter.mean[:d], low, high), low, high, intercept)
+    gram = scatter.about(np.concatenate([basis.centre, y_centre]))
+    vanishing = np.flatnonzero((low == basis.centre) & (high == basis.centre))
+    gram[vanishing], gram[:, vanishing] = 0.0, 0.0
+    scale = np.concatenate([basis.scale, np.ones(len(y_centre) + 1)])
+    order = np.arange(-1 if intercept else 0, len(scale) - 1)
+    gram = (gram * scale * scale[:, None])[np.ix_(order, order)]
+    return Problem(rows, basis, survey, gram, settings.alpha, True)
+
+
+def polynomial_problem(rows: Rows, survey: Survey, caps: Array, degree: int, settings: Settings) -> Problem:
+    """Set up a polynomial of the given degree, without its Gram matrix."""
+    basis = Basis.on_range(survey.low, survey.high, caps, degree, settings.intercept)
+    return Problem(rows, basis, survey, None, settings.alpha, False)
+
+
+def leading(problem: Problem, degree: int) -> Problem:
+    """The problem of a lower degree, whose Gram matrix is a leading block of this one's."""
+    assert problem.gram is not None
+    basis = replace(problem.basis, degree=degree)
+    kept = np.r_[: basis.size, problem.basis.size : len(problem.gram)]
+    return replace(problem, basis=basis, gram=problem.gram[np.ix_(kept, kept)])

@@ -1,0 +1,59 @@
+"""The classical statistics of a least-squares fit, defined as R's `lm` defines them."""
+
+import numpy as np
+from scipy import special
+
+from batten.arrays import Array
+from batten.linear.fit import GlobalFit
+
+
+def t_quantile(df: float | Array, level: float) -> Array:
+    """The half-width, in standard errors, of a two-sided interval."""
+    return -special.stdtrit(df, (1 - level) / 2)
+
+
+def log_likelihood(fit: GlobalFit) -> Array:
+    """The Gaussian log-likelihood at its maximum, with weights as precisions."""
+    n = fit.survey.n
+    with np.errstate(divide="ignore"):
+        return 0.5 * (fit.survey.log_weight - n * (np.log(2 * np.pi) + 1 + np.log(fit.rss / n)))
+
+
+def term_statistics(fit: GlobalFit, level: float) -> dict[str, Array]:
+    """Arrays of terms by targets."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t = fit.raw / fit.raw_se
+        reach = t_quantile(fit.residual_df, level) * fit.raw_se
+        return {
+            "estimate": fit.raw,
+            "std_error": fit.raw_se,
+            "t": t,
+            "p": 2 * special.stdtr(fit.residual_df, -np.abs(t)),
+            "low": fit.raw - reach,
+            "high": fit.raw + reach,
+        }
+
+
+def model_statistics(fit: GlobalFit) -> dict[str, Array]:
+    """One value for each target. Without an intercept, R² and F are measured against zero."""
+    n, free, ones = fit.survey.n, int(fit.basis.intercept), np.ones(len(fit.rss))
+    total = fit.survey.total_squares(fit.basis.intercept)
+    slopes_df, df = (fit.model_df - free) * ones, fit.residual_df * ones
+    likelihood = log_likelihood(fit)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        explained = np.where(slopes_df > 0, total - fit.rss, 0.0)
+        f = explained / slopes_df / fit.sigma**2
+        return {
+            "n": n * ones,
+            "df_model": slopes_df,
+            "df_residual": df,
+            "rss": fit.rss,
+            "sigma": fit.sigma,
+            "r_squared": explained / total,
+            "adj_r_squared": 1 - fit.sigma**2 / (total / (n - free)),
+            "f_statistic": f,
+            "f_p": special.fdtrc(slopes_df, df, f),
+            "log_likelihood": likelihood,
+            "aic": 2 * (fit.model_df + 1) - 2 * likelihood,
+            "bic": np.log(n) * (fit.model_df + 1) - 2 * likelihood,
+        }

@@ -1,0 +1,57 @@
+"""The region that the training inputs cover, to tell interpolation from extrapolation."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from batten.arrays import Array, Matrix, dense
+from batten.basis.polynomial import Basis
+from batten.linalg.double import Double
+from batten.linalg.survey import Survey
+from batten.rows import Chunk, Rows
+
+_SAMPLE_MARGIN = 4.0
+
+
+@dataclass(frozen=True)
+class _Greatest:
+    value: float
+
+    def __add__(self, other: "_Greatest") -> "_Greatest":
+        return _Greatest(max(self.value, other.value))
+
+
+def leverages(basis: Basis, whitener: Double, exact: bool, X: Matrix) -> Array:
+    """Return zᵀ(ZᵀWZ)⁻¹z for each row."""
+    out = np.empty(X.shape[0])
+    for part in basis.blocks(X, whitener.shape[1]):
+        whitened = basis.combine(X[part], whitener, exact)
+        out[part] = np.einsum("ij,ij->j", whitened, whitened)
+    return out
+
+
+def _greatest(basis: Basis, whitener: Double, exact: bool, chunk: Chunk) -> _Greatest:
+    return _Greatest(float(leverages(basis, whitener, exact, chunk.X).max()))
+
+
+def greatest_leverage(
+    rows: Rows | None, survey: Survey, basis: Basis, whitener: Double, exact: bool
+) -> float:
+    """The training rows' greatest leverage; without `rows`, the sample's, with a margin."""
+    if len(survey.sample) == survey.n:
+        return _greatest(basis, whitener, exact, survey.rows).value
+    if rows is not None:
+        return rows.reduce(partial(_greatest, basis, whitener, exact)).value
+    return (
+        _SAMPLE_MARGIN * _greatest(basis, whitener, exact, survey.rows).value
+        if len(survey.sample)
+        else np.inf
+    )
+
+
+def outside_range(survey: Survey, X: Matrix) -> Array:
+    """Flag rows with an input beyond its training range by more than rounding."""
+    slack = 1e-12 * (survey.high / 2 - survey.low / 2)
+    rows = dense(X)
+    return ((rows < survey.low - slack) | (rows > survey.high + slack)).any(axis=1)

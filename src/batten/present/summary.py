@@ -1,0 +1,127 @@
+"""The summary of a fitted model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.basis.terms import term_name
+from batten.linear.fit import GlobalFit
+from batten.linear.statistics import model_statistics, term_statistics
+from batten.present.tables import Section, Table, number, printable, probability
+from batten.selection.rule import table
+
+_MOST_TERMS = 200
+_LADDER_HEADERS = {
+    "train_error": "training error",
+    "cv_error": "cross-validated error",
+    "cv_se": "standard error",
+    "vc_dimension": "VC dimension",
+    "vc_bound": "VC bound",
+    "df": "degrees of freedom",
+    "chosen": "",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Prints as text, and displays as HTML in a notebook.
+
+    `terms` and `ladder` are structured arrays, or None where the model has none. `statistics` maps a
+    name to a number, or to an array with one number for each of several targets.
+    """
+
+    title: str
+    _sections: Sequence[Section]
+    statistics: dict[str, Any] = field(default_factory=dict)
+    terms: Array | None = None
+    ladder: Array | None = None
+
+    def __repr__(self) -> str:
+        return "\n\n".join([printable(self.title), *(section.text() for section in self._sections)])
+
+    def _repr_html_(self) -> str:
+        return (
+            f"<div><h3>{escape(self.title)}</h3>{''.join(section.html() for section in self._sections)}</div>"
+        )
+
+
+def ladder_table(ladder: Array, metric: str, title: str = "Ladder") -> Table:
+    """Show a ladder. Where both degree and penalty vary, each degree shows its best penalty."""
+    names = list(ladder.dtype.names or ())
+    if "alpha" in names and len(set(ladder["degree"])) > 1:
+        order = np.lexsort([ladder["cv_error"], ~ladder["chosen"], ladder["degree"]])
+        ladder = ladder[order][np.unique(ladder["degree"][order], return_index=True)[1]]
+    if "alpha" in names and not ladder["alpha"].any():
+        names.remove("alpha")
+
+    def cell(name: str, value: Any) -> str:
+        if name == "chosen":
+            return "<- chosen" if value else ""
+        if name == "vc_bound" and value >= 1:
+            return f"{value:.3g} (vacuous)"
+        return " ".join(number(item, 5 if name.endswith("error") else 4) for item in np.ravel(value))
+
+    rows = [[cell(name, row[name]) for name in names] for row in ladder]
+    headers = [_LADDER_HEADERS.get(name, name) for name in names]
+    return Table(f"{title} ({metric})", headers, rows, labels=0, marked=int(ladder["chosen"].argmax()))
+
+
+def terms_of(fit: GlobalFit, names: Sequence[str], targets: Sequence[str], level: float) -> Array:
+    """One row for each target and term."""
+    spelled = [term_name(term, names) if term else "intercept" for term in fit.basis.layout.terms]
+    columns = {name: values.T.ravel() for name, values in term_statistics(fit, level).items()}
+    return table(target=np.repeat(targets, len(spelled)), term=np.tile(spelled, len(targets)), **columns)
+
+
+def statistics_of(values: dict[str, Array]) -> dict[str, Any]:
+    return {name: float(value[0]) if len(value) == 1 else value for name, value in values.items()}
+
+
+def capped(rows: list[list[str]], total: int) -> list[list[str]]:
+    """Say how many terms a long table leaves out."""
+    more = [f"and {total - len(rows):,} more", *[""] * (len(rows[0]) - 1)]
+    return [*rows, more] if total > len(rows) else rows
+
+
+def regression_sections(fit: GlobalFit, terms: Array, targets: Sequence[str], level: float) -> list[Section]:
+    """The coefficient table and the statistics of each target."""
+    statistics, sections = model_statistics(fit), list[Section]()
+    kind = fit.covariance.kind if fit.covariance else "classical"
+    error = "std. error" if kind == "classical" else f"std. error ({kind})"
+    for j, (target, own) in enumerate(zip(targets, np.split(terms, len(targets)), strict=True)):
+        of = f" of {target}" if len(targets) > 1 else ""
+        rows = [
+            [
+                str(r["term"]),
+                number(r["estimate"], 10),
+                number(r["std_error"]),
+                number(r["t"], 4),
+                probability(r["p"]),
+            ]
+            + [number(r["low"]), number(r["high"])]
+            for r in own[:_MOST_TERMS]
+        ]
+        headers = ["term", "estimate", error, "t", "p", f"{100 * level:g}% low", f"{100 * level:g}% high"]
+        s = {name: float(values[j]) for name, values in statistics.items()}
+        lines = [
+            ["residual sigma", f"{number(s['sigma'])} on {s['df_residual']:,.10g} degrees of freedom"],
+            ["R-squared", f"{number(s['r_squared'], 8)} (adjusted {number(s['adj_r_squared'], 8)})"],
+            [
+                "F",
+                f"{number(s['f_statistic'])} on {s['df_model']:.6g} and {s['df_residual']:,.10g}, p {probability(s['f_p'])}",
+            ],
+            [
+                "log-likelihood",
+                f"{number(s['log_likelihood'])} (AIC {number(s['aic'])}, BIC {number(s['bic'])})",
+            ],
+            ["solved by", fit.route],
+        ]
+        sections += [
+            Table(f"Coefficients{of}", headers, capped(rows, len(own))),
+            Table(f"Fit{of}", [], lines, labels=2),
+        ]
+    return sections

@@ -1,0 +1,79 @@
+"""Tables and paragraphs that print as plain text or as HTML."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+
+from rich.cells import cell_len
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that users' text cannot steer a terminal."""
+    return "".join(
+        c if c.isprintable() or c.isspace() > (c < " " or c == "\x85") else ascii(c)[1:-1] for c in text
+    )
+
+
+def number(value: float, digits: int = 6) -> str:
+    """Format a number for a table; a missing one is a dash."""
+    return "-" if math.isnan(value) else f"{value:.{digits}g}"
+
+
+def probability(value: float) -> str:
+    return "<1e-300" if value < 1e-300 else number(value, 3)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `labels` columns are text and align left; the rest align right."""
+
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1
+    marked: int | None = None
+
+    def text(self) -> str:
+        lines = [
+            [printable(cell) for cell in row]
+            for row in ([self.headers] if self.headers else []) + list(self.rows)
+        ]
+        widths = [max(cell_len(cell) for cell in column) for column in zip(*lines, strict=True)]
+
+        def pad(j: int, cell: str) -> str:
+            gap = " " * (widths[j] - cell_len(cell))
+            return cell + gap if j < self.labels else gap + cell
+
+        body = ("  " + "  ".join(pad(j, cell) for j, cell in enumerate(line)).rstrip() for line in lines)
+        return "\n".join([printable(self.title), *body])
+
+    def html(self) -> str:
+        def line(tag: str, row: Sequence[str], bold: bool = False) -> str:
+            sides = ("left" if j < self.labels else "right" for j in range(len(row)))
+            cells = "".join(
+                f'<{tag} style="text-align:{s}">{escape(c)}</{tag}>' for s, c in zip(sides, row, strict=True)
+            )
+            return f'<tr style="font-weight:bold">{cells}</tr>' if bold else f"<tr>{cells}</tr>"
+
+        body = "".join(line("td", row, i == self.marked) for i, row in enumerate(self.rows))
+        head = f"<thead>{line('th', self.headers)}</thead>" if self.headers else ""
+        table = f"<table>{head}<tbody>{body}</tbody></table>"
+        return f'<h4>{escape(self.title)}</h4><div style="overflow-x:auto">{table}</div>'
+
+
+@dataclass(frozen=True)
+class Paragraphs:
+    title: str
+    lines: Sequence[str]
+
+    def text(self) -> str:
+        wrapper = textwrap.TextWrapper(100, "  ", "    ", break_long_words=False, break_on_hyphens=False)
+        return "\n".join([printable(self.title), *(wrapper.fill(printable(line)) for line in self.lines)])
+
+    def html(self) -> str:
+        return f"<h4>{escape(self.title)}</h4>" + "".join(f"<p>{escape(line)}</p>" for line in self.lines)
+
+
+Section = Table | Paragraphs

@@ -1,0 +1,1 @@
+"""Choosing complexity honestly: folds, ladders, nested assessment and bounds."""

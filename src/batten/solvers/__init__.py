@@ -1,0 +1,1 @@
+"""Ways to minimise a loss, one to a file."""

@@ -1,0 +1,81 @@
+"""What a least-squares solver is given, and what it returns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.basis.polynomial import Basis
+from batten.linalg.double import Double
+from batten.linalg.survey import Survey
+from batten.rows import Rows
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise Σ w (θᵀz − y)² + alpha·‖metric·θ‖².
+
+    `gram` is the Gram matrix of [Z, y − centre], or None where there are too many terms to form it.
+    `in_raw_units` says whether the norm is that of the user's coefficients or of the basis's own.
+    """
+
+    rows: Rows
+    basis: Basis
+    survey: Survey
+    gram: Array | None
+    alpha: float
+    in_raw_units: bool
+
+    @cached_property
+    def centre(self) -> Array:
+        return self.survey.centre(self.basis.intercept)
+
+    @cached_property
+    def metric(self) -> Array:
+        metric = np.ones(self.basis.size)
+        free = int(self.basis.intercept)
+        metric[:free] = 0.0
+        if self.in_raw_units:
+            metric[free:] = self.basis.scale
+        return metric
+
+    def penalty(self, alpha: float | None = None) -> Array:
+        """The diagonal that the ridge adds to the Gram matrix."""
+        return np.minimum(np.sqrt(self.alpha if alpha is None else alpha) * self.metric, 1e145) ** 2
+
+    @cached_property
+    def norms(self) -> Array:
+        if self.gram is None:
+            return np.full(self.basis.size, np.sqrt(self.survey.weight))
+        return np.sqrt(np.maximum(self.gram.diagonal()[: self.basis.size], 0.0))
+
+    @property
+    def small(self) -> bool:
+        """Whether a pass over the rows in double-double costs too little to save."""
+        cells = self.survey.n * self.basis.size
+        return cells <= 2e6 and cells * self.basis.size <= 1e8
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The shape of a design, from which rank and standard errors follow.
+
+    Z·whitener has orthonormal columns once the ridge's rows are added; `data_part` is the Gram matrix
+    of the data's rows alone, or None where it is the identity.
+    """
+
+    whitener: Double
+    null: Array | None
+    """Combinations of terms that vanish on the data; None where there are too many to list."""
+    growth: float
+    data_part: Array | None = None
+
+
+@dataclass(frozen=True)
+class Solution:
+    basis: Basis
+    theta: Double
+    rss: Array
+    route: str
+    geometry: Geometry | None = None

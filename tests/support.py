@@ -1,0 +1,79 @@
+"""Data and independent answers that many tests share."""
+
+import json
+import warnings
+from contextlib import contextmanager
+from itertools import combinations_with_replacement
+from pathlib import Path
+
+import mpmath
+import numpy as np
+import polars as pl
+import pytest
+
+import batten
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+FIXTURES = ROOT / "tests" / "fixtures"
+REFERENCE = ROOT.parent / "shared" / "reference"
+
+
+def reference(name):
+    """A published table or its published answers, read in place."""
+    path = REFERENCE / name
+    if not path.exists():
+        pytest.skip(f"the published data {name} is not in ../shared/reference")
+    return (
+        json.loads(path.read_text())
+        if path.suffix == ".json"
+        else np.loadtxt(path, delimiter=",", skiprows=1)
+    )
+
+
+def example(name):
+    return pl.read_csv(EXAMPLES / f"{name}.csv", try_parse_dates=True, infer_schema_length=None)
+
+
+def r_answers(name):
+    return json.loads((FIXTURES / f"{name}.json").read_text())
+
+
+def column(x):
+    return np.asarray(x)[:, None]
+
+
+def all_coefficients(model):
+    return np.r_[model.intercept_, model.coef_] if model.fit_intercept else model.coef_
+
+
+def all_errors(model):
+    return np.r_[model.intercept_se_, model.coef_se_] if model.fit_intercept else model.coef_se_
+
+
+@contextmanager
+def quiet(category=batten.BattenWarning):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", category)
+        yield
+
+
+def monomials(X, degree):
+    """The plain lift, constant first."""
+    terms = [t for q in range(degree + 1) for t in combinations_with_replacement(range(X.shape[1]), q)]
+    return np.stack([X[:, list(term)].prod(axis=1) for term in terms], axis=1)
+
+
+def exact_fit(X, y, degree=1, weights=None, intercept=True, alpha=0.0):
+    """Raw coefficients and their standard errors, from the normal equation in 150 digits."""
+    with mpmath.workdps(150):
+        exact = np.vectorize(lambda value: mpmath.mpf(float(value)), otypes=[object])
+        Z, y = monomials(exact(X), degree)[:, int(not intercept) :], exact(y)
+        w = exact(np.ones(len(y)) if weights is None else weights)
+        system = mpmath.matrix(((Z.T * w) @ Z).tolist())
+        for i in range(int(intercept), Z.shape[1]):
+            system[i, i] += alpha
+        inverse = np.array((system**-1).tolist())
+        theta = inverse @ ((Z.T * w) @ y)
+        variance = w @ (Z @ theta - y) ** 2 / max(len(y) - len(theta), 1)
+        return theta.astype(float), np.array([float(mpmath.sqrt(variance * v)) for v in inverse.diagonal()])
