@@ -80,7 +80,7 @@ def search_polynomial(
     """Set up a polynomial, choosing its degree and penalty if asked to. `alone` flags indicator columns."""
     asked = search.degree if search.degree is not None else search.max_degree
     reach = (HIGHEST if asked is None else asked) + 1
-    require_size(np.where(alone, ALONE, 1).tolist(), 1 if asked is None else asked)  # whatever the values are
+    require_size([ALONE] * len(alone), 1)
     scored = search.degree is None or search.choose_alpha or search.always_score
     survey, values, units, distinct = rows.reduce(partial(_look, alone, reach, scored))
     caps = power_caps(values, alone, reach)

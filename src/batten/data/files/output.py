@@ -1,0 +1,95 @@
+"""Write a table's rows back out with new columns beside them."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from batten.data.atomic import replacing
+from batten.data.files import cells
+from batten.errors import InputError
+
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+
+
+def require_not_input(output: Path | None, inputs: Sequence[Path]) -> None:
+    """Refuse an output path that is one of the inputs, or cannot be written, before any work is done."""
+    if output is None:
+        return
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(
+            f"{output} is an input of this command and would be overwritten. Choose another name."
+        )
+    if output.is_dir() or not output.resolve().parent.is_dir():
+        raise InputError(f"{output} is a folder, or its folder does not exist. Give the path of a file.")
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = text.str.contains(_FORMULA).fill_null(False)
+    if not risky.any():
+        return text
+    bare = cells.bare_numbers(cells.present(text))
+    harmless = bare.str.contains("|".join([*cells.STYLES.values(), cells.INFINITE])).fill_null(True)
+    return ("'" + text).zip_with(risky & ~harmless, text)
+
+
+def _as_text(frame: pl.DataFrame, decimal: str, terminal: bool) -> pl.DataFrame:
+    columns = []
+    for column, name in zip(frame, _inert(pl.Series(frame.columns)), strict=True):
+        if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
+            column = pl.Series(
+                [None if item is None else str(item) for item in column.to_list()], dtype=pl.String
+            )
+        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            text = column.cast(pl.String)
+            column = _inert(text.str.replace_all(_CONTROL, "?") if terminal else text).replace("", None)
+        elif column.dtype.is_float() and decimal == ",":
+            column = column.cast(pl.String).str.replace(".", ",", literal=True)
+        columns.append(
+            column.alias(pl.Series([name]).str.replace_all(_CONTROL, "?")[0] if terminal else name)
+        )
+    return pl.DataFrame(columns)
+
+
+def beside(frame: pl.DataFrame, added: dict[str, pl.Series]) -> pl.DataFrame:
+    """Add columns. A name that the input already has gets a number, so that nothing is overwritten."""
+    for name, column in added.items():
+        free = next(
+            n for n in (name, *(f"{name}_{i}" for i in range(2, frame.width + 3))) if n not in frame.columns
+        )
+        frame = frame.with_columns(column.alias(free))
+    return frame
+
+
+def write_rows(frames: Iterator[tuple[pl.DataFrame, str]], path: Path | None, separator: str) -> None:
+    """Write (frame, decimal mark) pairs as CSV, TSV or Parquet, to a file or to standard output."""
+    suffix = path.suffix.lower() if path else ""
+    if suffix in (".xlsx", ".xls"):
+        raise InputError(
+            f"batten does not write {suffix} files. Use .csv, which a spreadsheet opens, or .parquet."
+        )
+    separator = (
+        "\t"
+        if suffix == ".tsv"
+        else separator
+        if separator in (";", "|") or (separator == "\t" and suffix != ".csv")
+        else ","
+    )
+    with replacing(path) if path else nullcontext(sys.stdout.buffer) as stream:
+        if suffix in (".parquet", ".pq"):
+            with TemporaryDirectory(dir=path and path.resolve().parent, prefix=".batten-") as folder:
+                parts = []
+                for frame, _ in frames:
+                    parts.append(Path(folder, f"{len(parts)}.parquet"))
+                    frame.write_parquet(parts[-1], compression="lz4")
+                pl.concat([pl.scan_parquet(part, glob=False) for part in parts]).sink_parquet(stream)
+            return
+        for at, (frame, decimal) in enumerate(frames):
+            text = _as_text(frame, decimal, terminal=path is None and sys.stdout.isatty())
+            stream.write(text.write_csv(separator=separator, include_header=not at).encode())
+        stream.flush()

@@ -1,0 +1,114 @@
+"""Which of a file's columns play which part in a fit, and which rows are complete."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from batten.arrays import Array
+from batten.data.files.batch import Batch, find_column, folded
+from batten.data.files.source import Source
+from batten.data.files.typed import Typer
+from batten.data.schema import MAX_LEVELS
+from batten.errors import InputError, listing
+
+_IDENTIFIER = re.compile(
+    r"(.* )?(id|uuid|key)|index|idx|row( ?(no|number|names?))?|#|no\.?|unnamed: \d+|index level \d+"
+)
+
+
+@dataclass
+class Dropped:
+    """Counts the rows that lack a value, by cause."""
+
+    rows: int = 0
+    causes: Counter[str] = field(default_factory=Counter)
+    places: list[str] = field(default_factory=list)
+
+    def describe(self) -> str:
+        causes = "; ".join(f"{cause} in {count:,}" for cause, count in self.causes.most_common(8))
+        places = ", ".join(self.places) + (" and others" if self.rows > len(self.places) else "")
+        return f"{causes} ({places})"
+
+
+def read_columns(
+    batch: Batch, typer: Typer, kinds: dict[str, str], dropped: Dropped
+) -> tuple[pl.DataFrame, Array]:
+    """Type the named columns, and flag the rows in which none is missing or infinite."""
+    columns = [typer.read(batch, find_column(name, batch), kind).alias(name) for name, kind in kinds.items()]
+    complete = np.ones(batch.frame.height, bool)
+    for column in columns:
+        numeric = column.dtype == pl.Float64
+        if column.null_count() or (numeric and not np.isfinite(column.sum())):
+            missing = (column.fill_nan(None) if numeric else column).is_null().to_numpy()
+            infinite = column.is_infinite().fill_null(False).to_numpy() if numeric else missing & False
+            dropped.causes += Counter(
+                {
+                    f"{column.name} is missing": int(missing.sum()),
+                    f"{column.name} is infinite": int(infinite.sum()),
+                }
+            )
+            complete &= ~(missing | infinite)
+    dropped.rows += len(complete) - int(np.count_nonzero(complete))
+    dropped.places += [f"{batch.unit} {line}" for line in batch.lines[~complete][: 5 - len(dropped.places)]]
+    return pl.DataFrame(columns), complete
+
+
+def complete_rows(source: Source, kinds: dict[str, str], dropped: Dropped) -> Iterator[pl.DataFrame]:
+    for batch, typer in source.batches(list(kinds)):
+        frame, complete = read_columns(batch, typer, kinds, dropped)
+        yield frame if complete.all() else frame.filter(pl.Series(complete))
+
+
+def _useless(name: str, column: pl.Series, whole: bool, headed: bool) -> str | None:
+    """Say why a column cannot be an input. `whole` says that these are all its rows."""
+    values = (column.fill_nan(None) if column.dtype == pl.Float64 else column).drop_nulls()
+    if column.dtype != pl.String and len(values) > 5000 and not _IDENTIFIER.fullmatch(folded(name)):
+        values = values if values.head(1000).n_unique() == 1 else values.head(1000)
+    distinct = values.n_unique()
+    if distinct <= 1:
+        return None if not whole else "it is constant" if distinct else "it is empty"
+    if column.dtype == pl.String:
+        many = distinct > MAX_LEVELS or distinct == len(values) or distinct > max(20, len(values) / 2)
+        return "it looks like an identifier or free text" if many else None
+    unnamed = headed and name == "column_1"
+    counted = column.dtype == pl.Float64 and distinct == len(values) and (values == values.round()).all()
+    return (
+        "it looks like an identifier"
+        if counted and (unnamed or _IDENTIFIER.fullmatch(folded(name)))
+        else None
+    )
+
+
+def default_features(source: Source, taken: Sequence[str], categories: Sequence[str]) -> list[str]:
+    """Every other column, less those that cannot be inputs."""
+    typer, features = source.first, []
+    batch = typer.first
+    whole, headed = source.rows_estimate == batch.frame.height, "column_2" not in batch.frame.columns
+    for name in batch.frame.columns:
+        if name not in taken:
+            column = typer.read(batch, name, "category" if name in categories else typer.kind(name))
+            reason = None if name in categories else _useless(name, column, whole, headed)
+            if reason:
+                source.options.notice(f"{name} was left out: {reason}. Name it in --features to use it.")
+            else:
+                features.append(name)
+    if not features:
+        raise InputError(
+            f"{source.name} has no column to fit on besides {listing(taken)}. {' '.join(source.options.notices)}".strip()
+        )
+    return features
+
+
+def note_lookalikes(source: Source, column: pl.Series) -> None:
+    """Point out levels that differ only in case, spacing or punctuation."""
+    seen: dict[str, str] = {}
+    for level in column.unique().sort().head(MAX_LEVELS):
+        twin = seen.setdefault(folded(level).rstrip(".") or level, level)
+        if twin != level:
+            source.options.notice(
+                f"{column.name} has both {twin!r} and {level!r}, which count as different levels."
+            )

@@ -1,0 +1,141 @@
+"""A file, a folder, a glob or standard input, as batches that can be read again and again."""
+
+import glob
+import io
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from batten.data.files.batch import MAX_COLUMNS, Batch, Options
+from batten.data.files.text import read_text
+from batten.data.files.typed import Typer
+from batten.errors import InputError
+
+_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq", ".xlsx"}
+_BATCH_CELLS = 1 << 22
+_PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
+
+
+def _paths(name: str) -> list[Path]:
+    path = Path(name)
+    if path.is_dir():
+        inside = (item for item in path.rglob("*") if item.suffix.lower() in _SUFFIXES and item.is_file())
+        found = [
+            item for item in inside if not any(part[0] in "._~" for part in item.relative_to(path).parts)
+        ]
+    else:
+        found = (
+            [path]
+            if path.exists()
+            else [Path(item) for item in glob.glob(name, recursive=True) if Path(item).is_file()]
+        )
+    if not found:
+        problem = "holds no CSV, TSV, Parquet or xlsx file" if path.is_dir() else "does not exist"
+        raise InputError(f"{name} {problem}. Check the path.")
+    return sorted(found)
+
+
+class Source:
+    def __init__(self, name: str, options: Options) -> None:
+        self.name, self.options = "standard input" if name == "-" else name, options
+        self.paths = [] if name == "-" else _paths(name)
+        self._piped: bytes | None = None
+        if not all(path.is_file() for path in self.paths) or not self.paths:  # a pipe can be read only once
+            self._piped = self.paths[0].read_bytes() if self.paths else sys.stdin.buffer.read()
+        self._typers: dict[int, Typer] = {}
+
+    def _open(self, at: int) -> BinaryIO:
+        return open(self.paths[at], "rb") if self._piped is None else io.BytesIO(self._piped)
+
+    def _scan(self, at: int) -> pl.LazyFrame:
+        return pl.scan_parquet(
+            self.paths[at].resolve() if self._piped is None else self._open(at), glob=False
+        )
+
+    def _parquet(self, at: int, label: str, wanted: list[str] | None) -> Iterator[Batch]:
+        try:
+            scan = self._scan(at)
+            names = scan.collect_schema().names()
+            if len(names) > MAX_COLUMNS:
+                raise InputError(f"{label} has {len(names):,} columns, above the limit of {MAX_COLUMNS:,}.")
+            n = scan.select(pl.len()).collect().item()
+            if wanted is not None and set(wanted) <= set(names):
+                scan, names = scan.select(pl.nth(names.index(name) for name in wanted)), wanted
+            step = max(_BATCH_CELLS // max(len(names), 8), 1)
+            for start in range(0, max(n, 1), step):
+                frame = scan.slice(start, step).collect()
+                yield Batch(frame, np.arange(start + 1, start + frame.height + 1), label, "row")
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            reason = str(error).splitlines()[0]
+            raise InputError(f"{label} cannot be read as Parquet ({reason}). It may be truncated.") from error
+
+    def _read(self, at: int, wanted: list[str] | None) -> Iterator[Batch]:
+        label = str(self.paths[at]) if self.paths else self.name
+        with self._open(at) as stream:
+            start = stream.read(4)
+            stream.seek(0)
+            if start == _PARQUET:
+                yield from self._parquet(at, label, wanted)
+            elif start == _ZIP:
+                from batten.data.files.workbook import read_workbook
+
+                yield read_workbook(stream, label, self.options)
+            else:
+                yield from read_text(stream, label, self.options)
+
+    @cached_property
+    def _head(self) -> list[Batch]:
+        """The first batch that has rows, and the one after it if there is one."""
+        found = []
+        for batch, _ in self._batches(None):
+            found += [batch] if batch.frame.height else []
+            if len(found) == 2:
+                break
+        if not found:
+            raise InputError(f"{self.name} has a header but no rows. Check the export that made it.")
+        return found
+
+    @cached_property
+    def first(self) -> Typer:
+        """The reader of the first batch, which settles the kinds of the columns."""
+        batch = self._head[0]
+        return next(typer for typer in self._typers.values() if typer.first.source == batch.source)
+
+    def _batches(self, wanted: list[str] | None) -> Iterator[tuple[Batch, Typer]]:
+        for at in range(max(len(self.paths), 1)):
+            typer = self._typers.get(at)
+            for batch in self._read(at, wanted):
+                typer = typer or Typer(batch, self.options)
+                if batch.frame.height and not self._typers:  # each holds a batch, so keep the first only
+                    self._typers[at] = typer
+                yield batch, typer
+
+    def batches(self, wanted: list[str] | None = None) -> Iterator[tuple[Batch, Typer]]:
+        """Yield each batch with its file's reader. Columns outside `wanted` may be left out."""
+        if len(self._head) == 1:
+            yield self._head[0], self.first
+        else:
+            yield from (pair for pair in self._batches(wanted) if pair[0].frame.height)
+
+    @cached_property
+    def rows_estimate(self) -> int:
+        """About how many rows there are, without reading them."""
+        first = self._head[0].frame
+        if len(self._head) == 1:
+            return first.height
+        per_row = max(first.estimated_size() / first.height + first.width, 1)
+        total = 0.0
+        for at in range(max(len(self.paths), 1)):
+            with self._open(at) as stream:
+                parquet = stream.read(4) == _PARQUET
+                total += (
+                    self._scan(at).select(pl.len()).collect().item()
+                    if parquet
+                    else stream.seek(0, 2) / per_row
+                )
+        return int(total)

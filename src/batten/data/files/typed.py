@@ -1,0 +1,153 @@
+"""Give a file's columns their types. Conventions are settled on the first batch and then held to."""
+
+from functools import cached_property
+from typing import NoReturn
+
+import polars as pl
+
+from batten.data.files import cells, dates
+from batten.data.files.batch import Batch, Options
+from batten.errors import InputError
+
+_SAMPLE = 2000
+
+
+class Typer:
+    """Reads the columns of one file as "number", "time", "duration" or "category"."""
+
+    def __init__(self, first: Batch, options: Options) -> None:
+        self.first, self.options = first, options
+        self.decimals: dict[str, str] = {}
+        self._orders: dict[str, str] = {}
+
+    def kind(self, name: str) -> str:
+        """Tell a column's kind by the majority of its cells, so that a typo does not change it."""
+        column = self.first.frame[name]
+        if column.dtype != pl.String:
+            return self._native_kind(column)
+        sample = cells.present(column.head(_SAMPLE)).drop_nulls()
+        sample = sample if len(sample) else cells.present(column).drop_nulls().head(_SAMPLE)
+        bare = cells.bare_numbers(sample)
+        shares = {
+            "number": bare.str.contains(cells.STYLES["."]) | bare.str.contains(cells.STYLES[","]),
+            "time": dates.looks_like_dates(sample),
+            "duration": dates.looks_like_durations(sample),
+        }
+        return next((kind for kind, found in shares.items() if 2 * found.sum() >= len(sample)), "category")
+
+    def _native_kind(self, column: pl.Series) -> str:
+        dtype = column.dtype
+        if dtype.is_numeric() or dtype == pl.Null:
+            return "number"
+        if dtype.is_temporal():
+            return "duration" if dtype in (pl.Duration, pl.Time) else "time"
+        if dtype in (pl.Boolean, pl.Categorical, pl.Enum):
+            return "category"
+        raise InputError(
+            f"Column {column.name!r} of {self.first.source} has type {dtype}, which is not a number, a date or text. "
+            "Name the other columns with --features."
+        )
+
+    def read(self, batch: Batch, name: str, kind: str) -> pl.Series:
+        """Return a column with its gaps as nulls. A cell that cannot be read is an error."""
+        column = batch.frame[name]
+        native = None if column.dtype == pl.String else self._native_kind(column)
+        if kind == "category":
+            return _levels(column.cast(pl.String))
+        if native is None:
+            return self._numbers(batch, name) if kind == "number" else self._times(batch, name, kind)
+        if native != kind:
+            raise InputError(
+                f"Column {name!r} of {batch.source} has type {column.dtype}, but a {kind} is needed."
+            )
+        if column.dtype == pl.Time:
+            return column.cast(pl.Int64).cast(pl.Duration("ns"))
+        return column.cast(pl.Float64) if kind == "number" else column
+
+    def _refuse(self, batch: Batch, name: str, wrong: pl.Series, problem: str) -> NoReturn:
+        row = int(wrong.arg_true()[0])
+        others = f" ({int(wrong.sum()) - 1:,} more cells are like it)" if wrong.sum() > 1 else ""
+        raise InputError(
+            f"{batch.place(row)}: {batch.frame[name][row][:60]!r} in column {name!r}{others} {problem}"
+        )
+
+    @cached_property
+    def _file_votes(self) -> dict[str, int]:
+        texts = [column.head(200) for column in self.first.frame if column.dtype == pl.String]
+        return cells.decimal_votes(
+            cells.bare_numbers(pl.concat([text.alias("") for text in texts]).str.strip_chars())
+        )
+
+    def _decimal(self, batch: Batch, name: str) -> str:
+        """Settle the decimal mark: by the option, the column's own cells, or the other columns."""
+        if self.options.decimal or name in self.decimals:
+            return self.options.decimal or self.decimals[name]
+        column = batch.frame[name]
+        marked = column.filter(column.str.contains("[.,，．]"))
+        for sample in (marked.head(_SAMPLE), marked):
+            bare = cells.bare_numbers(sample.str.strip_chars())
+            votes = cells.decimal_votes(bare)
+            if any(votes.values()):
+                return self.decimals.setdefault(name, max(votes, key=votes.__getitem__))
+        doubtful = bare.str.contains(cells.STYLES["."]) & bare.str.contains("[.,]")
+        if not doubtful.any():
+            return "."
+        votes = self._file_votes
+        if bool(votes["."]) != bool(votes[","]):
+            return self.decimals.setdefault(name, "." if votes["."] else ",")
+        if batch.separator == ";" or bare.filter(doubtful).str.contains(",").any():
+            problem = "could have a decimal mark or a thousands separator. Say which with --decimal . or --decimal ,"
+            self._refuse(batch, name, column.is_in(marked.filter(doubtful).implode()), problem)
+        return self.decimals.setdefault(name, ".")
+
+    def _numbers(self, batch: Batch, name: str) -> pl.Series:
+        column, decimal = batch.frame[name], self._decimal(batch, name)
+        if decimal == ".":
+            numbers = column.cast(pl.Float64, strict=False)
+            if numbers.null_count() == column.null_count() + (column == "").sum():
+                return numbers
+        text = cells.present(column)
+        numbers = cells.to_floats(cells.bare_numbers(text), decimal)
+        wrong = numbers.is_null() & text.is_not_null()
+        if wrong.any():
+            remedy = "Correct it or empty it. If the column is not numeric, name it in --categories."
+            self._refuse(batch, name, wrong, f"is not a number. {remedy}")
+        signs = text.str.extract(cells.SIGN)
+        if signs.null_count() < len(signs):
+            usual = signs.drop_nulls().mode().sort()[0]
+            other = (signs != usual).fill_null(usual == "%") & (numbers != 0).fill_null(False)
+            if other.any():
+                self._refuse(
+                    batch, name, other, f"is not in {usual} as other cells are. Put the column in one unit."
+                )
+            self.options.notice(
+                f"{name} is taken as written, in {usual}" + (": 12% is 12." if usual == "%" else ".")
+            )
+        return numbers
+
+    def _times(self, batch: Batch, name: str, kind: str) -> pl.Series:
+        text = cells.present(batch.frame[name])
+        if kind == "duration":
+            times = dates.to_durations(text)
+        else:
+            order = self.options.dates or self._orders.get(name) or dates.date_order(text)
+            if order is None:
+                problem = "could have the day or the month first. Say which with --dates dmy or --dates mdy."
+                self._refuse(batch, name, text.is_not_null(), problem)
+            times = dates.to_times(text, self._orders.setdefault(name, order))
+            if dates.has_short_years(text):
+                turn = dates.CENTURY_TURN
+                self.options.notice(
+                    f"{name} has two-digit years, which were read as {1900 + turn} to {1999 + turn}."
+                )
+        wrong = times.is_null() & text.is_not_null()
+        if wrong.any():
+            example = "1:30:00" if kind == "duration" else "2024-01-31 14:30"
+            self._refuse(batch, name, wrong, f"is not a {kind} such as {example}. Correct it or empty it.")
+        return times
+
+
+def _levels(text: pl.Series) -> pl.Series:
+    text = cells.present(text, cells.MISSING_TEXT).str.normalize("NFC")
+    lower = text.str.to_lowercase()
+    return lower.zip_with(lower.is_in(["true", "false"]).fill_null(False), text)
