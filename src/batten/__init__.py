@@ -19,6 +19,7 @@ from batten.errors import (
 )
 
 if TYPE_CHECKING:
+    from batten.estimators.local import LocalRegression
     from batten.estimators.lift import PolynomialLift
     from batten.estimators.linear import LinearRegression
     from batten.estimators.polynomial import PolynomialRegression
@@ -29,12 +30,14 @@ __version__ = "0.1.0"
 # Imported on first use, so that `batten --help` loads neither scikit-learn nor numba.
 _HOMES = {
     "LinearRegression": "estimators.linear",
+    "LocalRegression": "estimators.local",
     "PolynomialLift": "estimators.lift",
     "PolynomialRegression": "estimators.polynomial",
     "load": "estimators.storage",
 }
 
 __all__ = [
+    "LocalRegression",
     "BattenError",
     "BattenWarning",
     "ConvergenceWarning",

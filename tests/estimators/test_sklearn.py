@@ -17,6 +17,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::batten.BattenWarning")
         batten.PolynomialRegression(),
         batten.PolynomialRegression(degree=2),
         batten.PolynomialRegression(alpha="auto"),
+        batten.LocalRegression(),
+        batten.LocalRegression(span=0.7, robust=1),
+        batten.LocalRegression(bandwidth=2.0),
         batten.PolynomialLift(),
         batten.PolynomialLift(basis="chebyshev"),
     ]

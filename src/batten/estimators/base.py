@@ -51,6 +51,12 @@ class Model(BaseEstimator, ABC):
         """The public attributes that the record gives rise to."""
 
     @abstractmethod
+    def _extrapolating(self, X: Matrix) -> Array: ...
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    @abstractmethod
     def summary(self) -> Summary:
         """Describe the fit."""
 
@@ -108,6 +114,11 @@ class Model(BaseEstimator, ABC):
             if lines
         ]
         return Summary(title, [*sections, *body, *closing], ladder=record.ladder, **tables)
+
+    def extrapolating(self, X: Any) -> Array:
+        """Flag rows outside the training data: beyond an input's range, or an unseen combination of inputs."""
+        with threads.single_blas:
+            return self._extrapolating(self._inputs(X))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `batten.load` opens. A failed save leaves the old file intact."""

@@ -36,9 +36,6 @@ class LeastSquares(Regressor):
     def _search(self, data: Data, **overrides: Any) -> tuple[Problem, Ladder | None]:
         """Make every automatic choice, and set up the problem that wins."""
 
-    @abstractmethod
-    def _title(self) -> str: ...
-
     def _settings(self, data: Data) -> Settings:
         alpha = (
             0.0 if is_auto(self.alpha) else require_number("alpha", self.alpha, zero=True, also=' or "auto"')
@@ -74,6 +71,17 @@ class LeastSquares(Regressor):
 
     def _standard_errors(self, X: Matrix) -> Array:
         return inference.standard_errors(self._fitted.fit, X)
+
+    def _interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
+        fit = self._fitted.fit
+        middle, reach = fit.predict(X), inference.half_widths(fit, X, level, kind, weights)
+        return np.stack([middle - reach, middle + reach], axis=1)
+
+    def _gradient(self, X: Matrix) -> Array:
+        return inference.gradient(self._fitted.fit, X)
+
+    def _extrapolating(self, X: Matrix) -> Array:
+        return inference.extrapolating(self._fitted.fit, X)
 
     def equation(self, format: str = "text") -> str:
         """Write the fit in the user's units as "text", "latex", "python", "excel", "c" or "sql"."""

@@ -3,16 +3,29 @@
 from abc import abstractmethod
 from typing import Any
 
+import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from batten import threads
 from batten.arrays import Array, Matrix
+from batten.errors import InputError, collect_warnings, require_choice, require_fraction
 from batten.estimators.base import Model
+from batten.estimators.validation import check_targets, check_weights
+from batten.selection.calibration import Calibration
+
+_KINDS = ("confidence", "prediction", "simultaneous")
+_GRID = 1001
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, Model):
     @abstractmethod
     def _standard_errors(self, X: Matrix) -> Array: ...
+
+    @abstractmethod
+    def _interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array: ...
+
+    @abstractmethod
+    def _gradient(self, X: Matrix) -> Array: ...
 
     @property
     def _metric(self) -> str:
@@ -29,3 +42,64 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):
         with threads.single_blas:
             mean = self._shaped(self._fitted.fit.predict(inputs))
             return (mean, self._shaped(self._standard_errors(inputs))) if return_std else mean
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "confidence", *, sample_weight: Any = None
+    ) -> Array:
+        """Lower and upper limits, of shape (n, 2), or (n, 2, targets) for a two-dimensional y.
+
+        "confidence" covers the mean at each row, "simultaneous" the whole curve at once, and "prediction"
+        a new observation whose weight is `sample_weight` (1 by default).
+        """
+        inputs = self._inputs(X)
+        weights = check_weights(1.0 if sample_weight is None else sample_weight, inputs.shape[0] or 1)
+        if weights is None or not weights.all():
+            raise InputError("A new observation's sample_weight must be above 0.")
+        with threads.single_blas:
+            limits = self._interval(
+                inputs, require_fraction("level", level), require_choice("kind", kind, _KINDS), weights
+            )
+        return self._shaped(limits)
+
+    def gradient(self, X: Any) -> Array:
+        """∂ŷ/∂x in the user's units, of shape (n, inputs), or (n, inputs, targets) for a two-dimensional y."""
+        with threads.single_blas:
+            return self._shaped(self._gradient(self._inputs(X)))
+
+    def inverse_predict(
+        self,
+        y: Any,
+        return_interval: bool = False,
+        *,
+        level: float = 0.95,
+        kind: str = "prediction",
+        between: Any = None,
+    ) -> Any:
+        """Find the x at which a one-input curve gives each y, within the data's range or `between` two values.
+
+        With `return_interval`, also return limits of shape (n, 2): the x whose band of that `kind` holds y.
+        A limit is infinite where the interval runs off the range. No solution, or several, is an error.
+        A dated input is given in its own unit, as its slope is.
+        """
+        record, fit = self._fitted, self._fitted.fit
+        if fit.width != 1 or len(record.targets) != 1 or record.schema.alone.any():
+            raise InputError("inverse_predict needs a curve with one numeric input and one target.")
+        readings = check_targets(np.ravel(y), np.size(y))
+        require_fraction("level", level), require_choice("kind", kind, _KINDS)
+        low, high = fit.survey.low[0], fit.survey.high[0]
+        if between is not None:
+            low, high = np.sort(check_targets(np.ravel(between), 2))
+        seen = fit.survey.rows.X[:, 0]
+        grid = np.union1d(np.linspace(low, high, _GRID), seen[(low < seen) & (seen < high)])
+
+        def curve(x: Array) -> Array:
+            with collect_warnings():
+                return fit.predict(x[:, None])[:, 0]
+
+        def band(x: Array) -> Array:
+            return self._interval(x[:, None], level, kind, np.ones(len(x)))[:, :, 0]
+
+        with threads.single_blas:
+            calibration = Calibration(curve, grid)
+            roots = calibration.solve(readings)
+            return (roots, calibration.limits(band, readings, roots)) if return_interval else roots

@@ -15,6 +15,9 @@ from batten.errors import BattenWarning, warn
 from batten.estimators.base import Model, Record
 from batten.estimators.linear import LinearRegression
 from batten.estimators.polynomial import PolynomialRegression
+from batten.estimators.local import LocalRegression
+from batten.local.fit import LocalFit
+from batten.local.window import Window
 from batten.linalg.double import Double
 from batten.linalg.survey import Survey
 from batten.linear.fit import Covariance, GlobalFit
@@ -39,8 +42,10 @@ _TYPES = {
     "survey": Survey,
     "global_fit": GlobalFit,
     "covariance": Covariance,
+    "local_fit": LocalFit,
+    "window": Window,
 }
-_OURS = {kind.__name__: kind for kind in (LinearRegression, PolynomialRegression)}
+_OURS = {kind.__name__: kind for kind in (LinearRegression, PolynomialRegression, LocalRegression)}
 _SPLITTERS = (
     "KFold GroupKFold StratifiedKFold StratifiedGroupKFold RepeatedKFold RepeatedStratifiedKFold ShuffleSplit "
     "GroupShuffleSplit StratifiedShuffleSplit TimeSeriesSplit LeaveOneOut LeavePOut LeaveOneGroupOut "

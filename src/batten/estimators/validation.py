@@ -205,3 +205,11 @@ def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
+
+
+def in_memory(rows: Rows, who: str) -> Chunk:
+    if not isinstance(rows, Chunk):
+        raise InputError(
+            f"{who} needs its rows in memory. Fit it on a sample, or compute the Dask collection first."
+        )
+    return rows

@@ -7,7 +7,9 @@ import numpy as np
 
 from batten.arrays import Array, Matrix, dense
 from batten.basis.polynomial import Basis
+from batten.basis.terms import ALONE
 from batten.linalg.double import Double
+from batten.linalg.orthogonal import Cholesky
 from batten.linalg.survey import Survey
 from batten.rows import Chunk, Rows
 
@@ -55,3 +57,32 @@ def outside_range(survey: Survey, X: Matrix) -> Array:
     slack = 1e-12 * (survey.high / 2 - survey.low / 2)
     rows = dense(X)
     return ((rows < survey.low - slack) | (rows > survey.high + slack)).any(axis=1)
+
+
+@dataclass(frozen=True)
+class Region:
+    """The box and the ellipsoid around some rows, for models that have no leverage of their own."""
+
+    survey: Survey
+    basis: Basis
+    whitener: Double
+    greatest: float
+
+    @staticmethod
+    def of(rows: Rows, survey: Survey, whole: bool) -> "Region":
+        """`whole` says to measure every row's remoteness, not only the sample's."""
+        basis = Basis.on_range(survey.low, survey.high, np.full(rows.width, ALONE), 1, True)
+        gram = rows.reduce(partial(basis.gram, centre=survey.y_mean))[: basis.size, : basis.size]
+        whitener = Double.of(Cholesky.of(gram + 1e-12 * gram[0, 0] * np.eye(basis.size)).inverse)
+        return Region(
+            survey,
+            basis,
+            whitener,
+            greatest_leverage(rows if whole else None, survey, basis, whitener, False),
+        )
+
+    def excludes(self, X: Array) -> Array:
+        flags = outside_range(self.survey, X)
+        if self.basis.width > 1:
+            flags |= leverages(self.basis, self.whitener, False, X) > self.greatest * (1 + 1e-6)
+        return flags

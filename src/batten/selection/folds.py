@@ -167,3 +167,14 @@ def as_splits(folds: Folds | list[Split], chunk: Chunk) -> list[Split]:
         ]
     splits = [(train[used[train]], test[used[test]]) for train, test in folds]
     return [(train, test) for train, test in splits if len(train) and len(test)]
+
+
+def splits_of(chunk: Chunk, cv: Any, seed: int) -> list[Split]:
+    """The (train, test) indices that `cv` gives rows in memory."""
+    survey, units = chunk.reduce(lambda part: (Survey.of(part), distinct_units(part)))
+    splits = as_splits(make_folds(cv, chunk, survey, units, seed, chunk.groups is not None), chunk)
+    if not splits:
+        raise InputError(
+            "Cross-validation needs at least two distinct rows of inputs, or two groups. Add rows."
+        )
+    return splits

@@ -1,0 +1,98 @@
+"""Gaussian weights on one predictor, in linear time and without sorting.
+
+Each box, one bandwidth wide, is summarised by equivalent sources at its Chebyshev nodes. The fit is made
+at the same nodes and interpolated. A box whose series has not decayed to rounding gets NaN.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from batten import threads
+from batten.arrays import Array, spans
+from batten.kernels.sources import BOX_ORDER, box_moments, box_series
+from batten.local.careful import GAIN_LIMIT, chebyshev_nodes
+
+_NEIGHBOURS = 12
+_PART = 1 << 17
+_ROWS_A_BOX = 48
+
+
+def _fit_nodes(sources: Array, degree: int, heaviest: float) -> Array:
+    """Values and leverages (output, box, node) from the sources (box, a or a·y, node)."""
+    places, boxes, p = chebyshev_nodes(BOX_ORDER)[0], len(sources), degree + 1
+    padded = np.pad(sources.transpose(1, 0, 2), ((0, 0), (_NEIGHBOURS, _NEIGHBOURS), (0, 0)))
+    sums = np.zeros((2, boxes, (2 * p - 1) * BOX_ORDER))
+    for offset in range(-_NEIGHBOURS, _NEIGHBOURS + 1):
+        gaps = (offset + places[:, None] - places)[:, :, None]
+        kernel = np.exp(-0.5 * gaps**2) * gaps ** np.arange(2 * p - 1)
+        sums += padded[:, _NEIGHBOURS + offset :][:, :boxes] @ kernel.reshape(BOX_ORDER, -1)
+    moments, right = sums.reshape(2, boxes, BOX_ORDER, 2 * p - 1)
+    system = moments[..., np.add.outer(np.arange(p), np.arange(p))]
+    sizes = np.sqrt(np.abs(moments[..., ::2])) + 1e-150
+    scaled = system / sizes[..., None] / sizes[..., None, :]
+    sound = (np.linalg.det(scaled) > 10.0 ** -(2 * degree + 1)) & (moments[..., 0] > 1e-6 * heaviest)
+    scaled[~sound] = np.eye(p)
+    first = np.linalg.solve(scaled, np.eye(p)[0]) / sizes / sizes[..., :1]
+    sound &= heaviest * first[..., 0] <= GAIN_LIMIT
+    return np.where(
+        sound, [(np.where(sound[..., None], first, 0.0) * right[..., :p]).sum(axis=-1), first[..., 0]], np.nan
+    )
+
+
+def _interpolate(nodes: Array, typical: float, queries: Array, origin: float, width: float) -> Array:
+    series = nodes @ chebyshev_nodes(BOX_ORDER)[1]
+    allowed = np.array([1e-12, 1e-8])[: len(nodes), None] * np.abs(nodes).min(axis=2)
+    allowed[0] += 1e-12 * typical
+    series[:, ~(np.abs(series[..., -2:]).sum(axis=2) <= allowed).all(axis=0)] = np.nan
+    out = np.empty((len(queries), len(nodes)))
+    threads.run(
+        lambda part: box_series(queries[part], origin, width, series, out[part]), spans(len(queries), _PART)
+    )
+    return out
+
+
+def on_lattice(
+    x: Array,
+    a: Array | None,
+    y: Array,
+    centre: float,
+    typical: float,
+    width: float,
+    degree: int,
+    queries: Array,
+    outputs: int,
+) -> Array | None:
+    """Fit y − centre (and give the leverage as a second output), or None if the range has too many boxes."""
+    origin = float(x.min())
+    reach = (float(x.max()) - origin) / width
+    if not reach * _ROWS_A_BOX < min(len(x), len(queries) + len(x) // 8):
+        return None
+    moments = np.zeros((int(reach) + 1, 2 * BOX_ORDER))
+
+    def measure(part: slice) -> Array:
+        own = np.zeros_like(moments)
+        box_moments(x[part], np.empty(0) if a is None else a[part], y[part], centre, origin, width, own)
+        return own
+
+    threads.run(measure, spans(len(x), _PART), moments.__iadd__)
+    sources = moments.reshape(-1, 2, BOX_ORDER) @ chebyshev_nodes(BOX_ORDER)[1].T
+    nodes = _fit_nodes(sources, degree, 1.0 if a is None else float(a.max()))
+    return _interpolate(nodes[:outputs], typical, queries, origin, width)
+
+
+def on_busy_boxes(fit: Callable[[Array], Array], typical: float, width: float, queries: Array) -> Array:
+    """The same for sorted queries over any range: `fit` at the nodes of only the boxes that hold many."""
+    out = np.full((len(queries), 2), np.nan)
+    origin = queries[len(queries) // 2]
+    place = (queries - origin) / width
+    boxes, box_of, counts = np.unique(np.floor(place), return_inverse=True, return_counts=True)
+    busy = (counts > _ROWS_A_BOX) & (np.abs(boxes) < 1e12)
+    if busy.any():
+        starts = origin + width * boxes[busy]
+        nodes = fit((starts[:, None] + width * chebyshev_nodes(BOX_ORDER)[0][::-1]).reshape(-1, 1))
+        served, slot = busy[box_of], (np.cumsum(busy) - 1)[box_of]
+        within = np.clip((queries[served] - starts[slot[served]]) / width, 0, 1 - 1e-10)
+        nodes = nodes.T.reshape(2, -1, BOX_ORDER)[..., ::-1]
+        out[served] = _interpolate(nodes, typical, slot[served] + within, 0.0, 1.0)
+    return out

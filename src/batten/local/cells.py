@@ -1,0 +1,68 @@
+"""Error-controlled interpolation in several predictors.
+
+The fit is made exactly on a small grid in each cell of queries, and at some of the queries as probes.
+A cell is split until it is narrower than the window and its probes are well within the tolerance.
+"""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from batten.arrays import Array, positive
+
+_NODES = np.array([-1.0, -0.5, 0.5, 1.0])
+_TO_POWERS = np.linalg.inv(np.vander(_NODES, increasing=True))
+_PROBES = 12
+_MARGIN = 4.0
+
+
+def _interpolate(values: Array, t: Array) -> Array:
+    """Evaluate the tensor cubic through `values` (grid point by output) at points of [−1, 1]ᵈ."""
+    weights = np.ones((len(t), 1))
+    for axis in t.T:
+        own = np.vander(axis, len(_NODES), increasing=True) @ _TO_POWERS
+        weights = (weights[:, :, None] * own[:, None, :]).reshape(len(t), -1)
+    return weights @ values
+
+
+def interpolate_cells(
+    fit: Callable[[Array], Array], queries: Array, shrink: Array, tolerance: float
+) -> Array:
+    """Return the value and the leverage at each query, or NaN where an exact fit is cheaper or safer.
+
+    `fit` gives the exact value (NaN for a degenerate window), the leverage and the radius at any points.
+    """
+    d = queries.shape[1]
+    out, cost = np.full((len(queries), 2), np.nan), len(_NODES) ** d + _PROBES
+    if len(queries) < 4 * cost:
+        return out
+    grid = np.array(list(product(_NODES, repeat=d)))
+    cells, rng = [np.arange(len(queries))], np.random.default_rng(0)
+    while cells:
+        lows, highs = (
+            np.array([extreme(queries[cell], axis=0) for cell in cells]) for extreme in (np.min, np.max)
+        )
+        middles, halves = lows / 2 + highs / 2, highs / 2 - lows / 2
+        narrow = np.linalg.norm(halves * shrink, axis=1) <= 0.5 * fit(middles)[:, 2]
+        probes = {i: rng.choice(cells[i], _PROBES, replace=False) for i in np.flatnonzero(narrow)}
+        points = [np.vstack([middles[i] + halves[i] * grid, queries[at]]) for i, at in probes.items()]
+        exact = (
+            dict(zip(probes, fit(np.vstack(points))[:, :2].reshape(-1, cost, 2), strict=True))
+            if points
+            else {}
+        )
+        smaller = []
+        for i, cell in enumerate(cells):
+            if narrow[i]:
+                values, truth = exact[i][: len(grid)], exact[i][len(grid) :]
+                t = (queries[probes[i]] - middles[i]) / positive(halves[i])
+                if np.abs(_interpolate(values, t) - truth)[:, 0].max() <= tolerance / _MARGIN:
+                    for part in np.array_split(cell, -(-len(cell) * len(grid) // 1_000_000)):
+                        out[part] = _interpolate(values, (queries[part] - middles[i]) / positive(halves[i]))
+                    continue
+            axis = int(np.argmax(halves[i] * shrink))
+            lower = queries[cell, axis] <= middles[i, axis]
+            smaller += [half for half in (cell[lower], cell[~lower]) if 2 * cost < len(half) < len(cell)]
+        cells = smaller
+    return out

@@ -1,0 +1,136 @@
+"""Choose the fastest exact way to a set of local fits. What a fast path doubts goes to the careful one."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from batten import threads
+from batten.arrays import Array, contiguous, spans
+from batten.basis.terms import layout
+from batten.kernels.sliding import slide
+from batten.kernels.surface import fit_surface
+from batten.local.boxes import on_busy_boxes, on_lattice
+from batten.local.careful import GAIN_LIMIT, Loads, fit_carefully, term_table
+from batten.local.cells import interpolate_cells
+from batten.local.sites import visiting_order
+from batten.local.window import KERNELS, Window, term_count
+
+LEAST_WORK = 2e5
+"""Below this many pairs of a query and a site, the careful fit is quick enough for everything."""
+
+_SHAPES = {"tricube": np.array([1.0, 0, 0, -3, 0, 0, 3, 0, 0, -1]), "epanechnikov": np.array([1.0, 0, -1])}
+_MOST_MOMENTS = 3000
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """For each query: the value, the leverage of a unit weight there, and whether the degree was lowered."""
+
+    value: Array
+    leverage: Array
+    lowered: Array
+
+
+@cache
+def _pairs(d: int, degree: int) -> Array:
+    doubled = layout((max(2 * degree, 1),) * d, 2 * degree, True, False)
+    terms = doubled.terms[: term_count(d, degree)]
+    return np.array([[doubled.index[tuple(sorted(a + b))] for b in terms] for a in terms], dtype=np.int64)
+
+
+def _slide(loads: Loads, window: Window, degree: int, queries: Array, radii: Array) -> Array:
+    out, x, lengths = np.empty((len(queries), 2)), queries[:, 0], radii * window.scale[0]
+    fixed = (loads.sites.points[0], loads.a, loads.ay, _SHAPES[window.kernel], degree, loads.typical)
+    heaviest = float(loads.a.max()) / GAIN_LIMIT
+    parts = spans(len(x), max(2048, -(-len(x) // (8 if len(x) > 100_000 else 2))))
+    threads.run(lambda part: slide(*fixed, heaviest, x[part], lengths[part], out[part]), parts)
+    return out
+
+
+def _surface(loads: Loads, window: Window, degree: int, queries: Array, radii: Array) -> Array:
+    sites, d, out = loads.sites, queries.shape[1], np.empty((len(queries), 2))
+    tree, windows = sites.tree, np.c_[radii, window.reaches(sites, queries, radii, degree)]
+    fixed = (
+        sites.points,
+        loads.stacked,
+        tree.low,
+        tree.high,
+        tree.bounds,
+        window.shrink,
+        KERNELS[window.kernel],
+    )
+    terms = (term_table(d, 2 * degree), _pairs(d, degree), float(loads.a.max()) / GAIN_LIMIT)
+    parts = spans(len(queries), int(np.clip(5e7 // (len(sites) * len(terms[0])), 16, 1024)))
+    threads.run(lambda part: fit_surface(*fixed, *terms, queries[part], windows[part], out[part]), parts)
+    return out
+
+
+def _boxes(loads: Loads, window: Window, degree: int, queries: Array) -> Array:
+    x, width = queries[:, 0], float(window.scale[0])
+    y = np.divide(loads.ay, loads.a, out=np.zeros(len(loads.a)), where=loads.a > 0)
+    out = on_lattice(loads.sites.points[0], loads.a, y, 0.0, loads.typical, width, degree, x, 2)
+
+    def at_nodes(nodes: Array) -> Array:
+        details = fit_carefully(loads, window, degree, nodes, np.ones(len(nodes)))
+        return np.c_[np.where(details.lowered, np.nan, details.value), details.leverage]
+
+    return on_busy_boxes(at_nodes, loads.typical, width, x) if out is None else out
+
+
+def _fast(loads: Loads, window: Window, degree: int, queries: Array, radii: Array) -> Array:
+    """Values and leverages, with NaN for every query that no fast path serves."""
+    d = queries.shape[1]
+    if len(queries) * len(loads.sites) >= LEAST_WORK:
+        if d > 1 and term_count(d, 2 * degree) <= _MOST_MOMENTS:
+            return _surface(loads, window, degree, queries, radii)
+        if d == 1 and window.kernel in _SHAPES:
+            return _slide(loads, window, degree, queries, radii)
+        if d == 1 and window.span is None:
+            return _boxes(loads, window, degree, queries)
+    return np.full((len(queries), 2), np.nan)
+
+
+def fit_ordered(
+    loads: Loads,
+    window: Window,
+    degree: int,
+    queries: Array,
+    radii: Array | None = None,
+    tolerance: float = 0.0,
+) -> Fitted:
+    """Fit at queries in visiting order. A tolerance allows interpolation in several predictors."""
+    sites = loads.sites
+    interpolated = tolerance > 0 and queries.shape[1] > 1
+    if interpolated:
+
+        def exact(points: Array) -> Array:
+            own_radii = window.radii(sites, points)
+            fitted = fit_ordered(loads, window, degree, points, own_radii)
+            return np.c_[np.where(fitted.lowered, np.nan, fitted.value), fitted.leverage, own_radii]
+
+        out = interpolate_cells(exact, queries, window.shrink, tolerance)
+    else:
+        radii = window.radii(sites, queries) if radii is None else radii
+        out = _fast(loads, window, degree, queries, radii)
+    value, leverage, lowered = out[:, 0], out[:, 1], np.zeros(len(queries), bool)
+    rest = np.flatnonzero(~np.isfinite(value))
+    if len(rest):
+        left = contiguous(queries[rest])
+        mended = (
+            fit_ordered(loads, window, degree, left)
+            if radii is None or interpolated
+            else fit_carefully(loads, window, degree, left, radii[rest])
+        )
+        value[rest], leverage[rest], lowered[rest] = mended.value, mended.leverage, mended.lowered
+    return Fitted(value, leverage, lowered)
+
+
+def in_visiting_order(queries: Array, window: Window) -> tuple[Array, Array | slice]:
+    """Return the queries in visiting order, and the index that restores theirs."""
+    order = visiting_order(queries, window.shrink)
+    if order is None:
+        return contiguous(queries), slice(None)
+    back = np.empty_like(order)
+    back[order] = np.arange(len(order))
+    return contiguous(queries.take(order, axis=0)), back

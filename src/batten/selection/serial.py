@@ -1,0 +1,45 @@
+"""Notice errors that are correlated along a predictor, which make leave-one-out choose too narrow a window."""
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.errors import SelectionWarning, warn
+from batten.local.smoother import Smoother
+
+_LEAST_SITES = 30
+
+
+def _roughness(x: Array, y: Array, lag: int) -> float:
+    """The typical squared gap between a point and the line through the points `lag` to either side."""
+    share = (x[lag:-lag] - x[: -2 * lag]) / (x[2 * lag :] - x[: -2 * lag])
+    gaps = y[lag:-lag] - (1 - share) * y[: -2 * lag] - share * y[2 * lag :]
+    return float(np.mean(np.abs(gaps) / np.sqrt(1 + share**2 + (1 - share) ** 2))) ** 2
+
+
+def _is_correlated(smoother: Smoother) -> bool:
+    sites, loads = smoother.cloud.sites, smoother.response.loads
+    kept = np.flatnonzero(loads.a > 0)[:200_000]
+    n = len(kept)
+    if n < _LEAST_SITES:
+        return False
+    x, y = sites.points[0][kept], loads.ay[kept] / loads.a[kept]
+    first, second, fourth = (_roughness(x, y, lag) for lag in (1, 2, 4))
+    if first <= (1e-9 * loads.typical) ** 2:
+        return False
+    # A narrow window absorbs correlated noise, so look at y itself too. Its roughness is the same at
+    # every lag for independent noise, grows ever faster for a smooth curve, and ever slower for such noise.
+    growth = second / first
+    if 1 + max(6 / np.sqrt(n), 0.2) < growth < 3.5 and fourth / second < 1.3 * growth:
+        return True
+    signs = np.sign(y - smoother.at_sites.value[kept])
+    return bool(np.mean(signs[1:] * signs[:-1]) > max(0.2, 4 / np.sqrt(n))) and growth < 3.5
+
+
+def warn_if_correlated(smoothers: list[Smoother]) -> None:
+    if any(len(s.window.scale) == 1 and _is_correlated(s) for s in smoothers):
+        warn(
+            SelectionWarning(
+                "The residuals are autocorrelated along the predictor, so leave-one-out may follow the noise and "
+                'the bands may be too narrow. Choose the window with cv="blocked" (--cv blocked).'
+            )
+        )
