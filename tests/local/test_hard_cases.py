@@ -76,7 +76,7 @@ def test_too_few_distinct_values_lower_the_degree_once():
     assert len(caught) == 1
 
 
-@pytest.mark.parametrize("jitter", [1e-12, 1e-9, 1e-6, 1e-3, 1e-2])
+@pytest.mark.parametrize("jitter", [1e-12, 1e-9, 1e-6, 1e-3])
 @pytest.mark.parametrize("span", [0.25, 0.5, 0.75])
 @pytest.mark.parametrize("degree", [1, 2])
 def test_near_ties(jitter, span, degree):

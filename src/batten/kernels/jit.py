@@ -99,7 +99,7 @@ def fast_kernel(function: Function) -> Function:
 
 
 def _helper(function: Function, fastmath: set[str] | bool) -> Function:
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(error_model="numpy", fastmath=fastmath, **options)(function))
 
 

@@ -9,18 +9,25 @@ over the two half-windows. Here t is measured from a centre that is renewed as t
 A query whose answer could have lost digits gets NaN, and is left to `kernels.careful`.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from batten.arrays import Array
-from batten.kernels.jit import OutMat, Vec, fast_helper, fast_kernel
+from batten.kernels.jit import OutCube, OutMat, Vec, fast_helper, fast_kernel
 
-_BLOCK = 64
+_LANES = 18  # powers 0 to 17: the tricube's 9, and twice a quartic's 4
+_WIDTH = 24
+_BLOCK = 96
 _DRIFT = 0.3
 _CAREFUL_COST = 1000  # a careful fit costs about as much as adding this many sites
 
 
 @fast_helper
-def _add_run(
+def _sum_run(
     x: Array,
     a: Array,
     b: Array,
@@ -30,37 +37,76 @@ def _add_run(
     shrink: float,
     sums: Array,
     side: int,
-    sign: float,
     scratch: Array,
 ) -> None:
-    """Add sites to one side's sums (a or a·y, side, power), whose last slot totals absolute values."""
-    powers = sums.shape[2] - 1
-    if stop - start < 12:
-        for i in range(start, stop):
-            t, weight, load = (x[i] - centre) * shrink, sign * a[i], sign * b[i]
-            sums[0, side, powers] += weight
-            sums[1, side, powers] += sign * abs(b[i])
-            for k in range(powers):
-                sums[0, side, k] += weight
-                sums[1, side, k] += load
-                weight, load = weight * t, load * t
-        return
+    """Set one side's sums (side, a or a·y, power), whose next slot totals absolute values."""
+    for k in range(_LANES + 1):
+        sums[side, 0, k], sums[side, 1, k] = 0.0, 0.0
     for first in range(start, stop, scratch.shape[1]):
         count, xs, weights, loads = min(scratch.shape[1], stop - first), x[first:], a[first:], b[first:]
         mass, size = 0.0, 0.0
         for r in range(count):
-            scratch[0, r], scratch[1, r] = (xs[r] - centre) * shrink, sign
+            scratch[0, r], scratch[1, r] = (xs[r] - centre) * shrink, 1.0
             mass, size = mass + weights[r], size + abs(loads[r])
-        sums[0, side, powers] += sign * mass
-        sums[1, side, powers] += sign * size
-        for k in range(powers):
-            weight, load = 0.0, 0.0
+        sums[side, 0, _LANES] += mass
+        sums[side, 1, _LANES] += size
+        for k in range(0, _LANES, 2):
+            even_a, even_b, odd_a, odd_b = 0.0, 0.0, 0.0, 0.0
             for r in range(count):
-                power = scratch[1, r]
-                weight, load = weight + power * weights[r], load + power * loads[r]
-                scratch[1, r] = power * scratch[0, r]
-            sums[0, side, k] += weight
-            sums[1, side, k] += load
+                even = scratch[1, r]
+                odd = even * scratch[0, r]
+                even_a, even_b = even_a + even * weights[r], even_b + even * loads[r]
+                odd_a, odd_b = odd_a + odd * weights[r], odd_b + odd * loads[r]
+                scratch[1, r] = odd * scratch[0, r]
+            sums[side, 0, k] += even_a
+            sums[side, 1, k] += even_b
+            sums[side, 0, k + 1] += odd_a
+            sums[side, 1, k + 1] += odd_b
+
+
+def _move(context: Any, sums: Any, side: Any, t: Any, a: Any, b: Any, size: Any) -> Any:
+    """Add a·tᵏ and b·tᵏ, then a and `size`, to one side's sums, as whole vectors.
+
+    The plain loop would be a chain of 18 multiplications, which no compiler vectorises.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array, side, t, a, b, size = arguments
+        data = context.make_array(signature.args[0])(context, builder, array).data
+        vector, index = ir.VectorType(ir.DoubleType(), _WIDTH), ir.IntType(32)
+
+        def spread(value: Any) -> Any:
+            one = builder.insert_element(vector(None), value, index(0))
+            return builder.shuffle_vector(one, one, ir.VectorType(index, _WIDTH)(None))
+
+        def where(lanes: list[bool], value: Any, other: Any) -> Any:
+            return builder.select(ir.VectorType(ir.IntType(1), _WIDTH)(lanes), spread(value), other)
+
+        powers = ones = vector([1.0] * _WIDTH)
+        for bit in range(_LANES.bit_length()):
+            powers = builder.fmul(
+                powers, where([k < _LANES and k >> bit & 1 > 0 for k in range(_WIDTH)], t, ones)
+            )
+            t = builder.fmul(t, t)
+        for row, factor in enumerate(
+            [spread(a), where([k == _LANES for k in range(_WIDTH)], size, spread(b))]
+        ):
+            offset = builder.add(builder.mul(side, side.type(2 * _WIDTH)), side.type(row * _WIDTH))
+            place = builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+            total = builder.fadd(builder.load(place, align=8, typ=vector), builder.fmul(factor, powers))
+            builder.store(total, place, align=8)
+
+    return types.void(sums, types.int64, *[types.float64] * 4), emit
+
+
+move: Any = intrinsic(_move)
+
+
+def running_sums() -> Array:
+    """Room for `slide`'s sums, aligned to cache lines so that each update can follow the last at once."""
+    room = np.zeros(4 * _WIDTH + 8)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + 4 * _WIDTH].reshape(2, 2, _WIDTH)
 
 
 @fast_helper
@@ -161,6 +207,7 @@ def slide(
     heaviest: float,
     queries: Vec,
     radii: Vec,
+    sums: OutCube,
     out: OutMat,
 ) -> None:
     """Set each sorted query's row of `out` to its value and to the leverage of a unit weight there.
@@ -168,8 +215,8 @@ def slide(
     `shape` holds K's coefficients to the right of the query. `typical` is the usual size of y, and
     `heaviest` the greatest weight divided by the limit on Σ l².
     """
-    p, powers, total = degree + 1, shape.shape[0] + 2 * degree, queries.shape[0]
-    sums, S, scratch = np.empty((2, 2, powers + 1)), np.empty((2, 2, powers, _BLOCK)), np.empty((2, 512))
+    p, powers, total, n = degree + 1, shape.shape[0] + 2 * degree, queries.shape[0], x.shape[0]
+    S, scratch = np.empty((2, 2, powers, _BLOCK)), np.empty((2, 512))
     facts, W, M = np.empty((6, _BLOCK)), np.empty((2, shape.shape[0], _BLOCK)), np.empty((p + 2, p, _BLOCK))
     left, middle, right = 0, 0, 0
     centre, shrink, peak_mass, peak_size = 0.0, np.nan, 0.0, 0.0
@@ -177,65 +224,53 @@ def slide(
         count = min(_BLOCK, total - start)
         for r in range(count):
             q, h = queries[start + r], radii[start + r]
-            new_left = _advance(x, left, q - h)
-            new_left += new_left < x.shape[0] and q - x[new_left] >= h
-            new_middle = _advance(x, max(middle, new_left), q)
-            new_right = _advance(x, max(right, new_middle), q + h)
-            new_right += new_right < x.shape[0] and x[new_right] - q < h
-            fresh = not (
-                (q - centre) * shrink <= _DRIFT and 0.75 <= h * shrink <= 1.33 and new_left <= middle
-            )
-            for attempt in range(2):
-                if fresh:
-                    served = min(start + r + (new_right - new_left) // _CAREFUL_COST, total - 1)
-                    if not h > 0 or queries[served] - q > 2 * _DRIFT * h or abs(radii[served] - h) > h / 4:
-                        shrink = np.nan
-                        break
-                    centre, shrink, peak_mass, peak_size = q + _DRIFT * h, 1 / h, 0.0, 0.0
-                    left, middle, right = new_left, new_left, new_left
-                    for k in range(powers + 1):
-                        sums[0, 0, k], sums[0, 1, k], sums[1, 0, k], sums[1, 1, k] = 0.0, 0.0, 0.0, 0.0
-                for move in range(4):  # into the right half, across the query, out of the left half
-                    first = max(right, new_middle) if move == 0 else left if move == 3 else middle
-                    stop = (
-                        new_right
-                        if move == 0
-                        else new_left
-                        if move == 3
-                        else min(new_middle, right)
-                        if move == 1
-                        else new_middle
-                    )
-                    if first < stop:
-                        _add_run(
+            holds = (q - centre) * shrink <= _DRIFT and 0.75 <= h * shrink <= 1.33
+            if holds:
+                while right < n and x[right] - q < h:
+                    move(sums, 1, (x[right] - centre) * shrink, a[right], b[right], abs(b[right]))
+                    right += 1
+                while middle < right and x[middle] < q:
+                    t = (x[middle] - centre) * shrink
+                    move(sums, 1, t, -a[middle], -b[middle], -abs(b[middle]))
+                    move(sums, 0, t, a[middle], b[middle], abs(b[middle]))
+                    middle += 1
+                while left < middle and q - x[left] >= h:
+                    move(sums, 0, (x[left] - centre) * shrink, -a[left], -b[left], -abs(b[left]))
+                    left += 1
+                mass, size = sums[0, 0, _LANES] + sums[1, 0, _LANES], sums[0, 1, _LANES] + sums[1, 1, _LANES]
+                peak_mass, peak_size = max(peak_mass, mass), max(peak_size, size)
+                # Something huge that has left the window has taken digits with it.
+                holds = peak_mass <= 8 * mass and peak_size <= 8 * (size + typical * mass)
+            if not holds:
+                left = _advance(x, left, q - h)
+                left += left < n and q - x[left] >= h
+                middle = _advance(x, max(middle, left), q)
+                right = _advance(x, max(right, middle), q + h)
+                right += right < n and x[right] - q < h
+                served = min(start + r + (right - left) // _CAREFUL_COST, total - 1)
+                centre, shrink = q + _DRIFT * h, np.nan
+                if h > 0 and queries[served] - q <= 2 * _DRIFT * h and abs(radii[served] - h) <= h / 4:
+                    shrink = 1 / h
+                    for side in range(2):
+                        _sum_run(
                             x,
                             a,
                             b,
-                            first,
-                            stop,
+                            middle if side else left,
+                            right if side else middle,
                             centre,
                             shrink,
                             sums,
-                            int(move < 2),
-                            1.0 - 2 * (move % 2),
+                            side,
                             scratch,
                         )
-                left, middle, right = new_left, new_middle, new_right
-                mass, size = sums[0, 0, powers] + sums[0, 1, powers], sums[1, 0, powers] + sums[1, 1, powers]
-                peak_mass, peak_size = max(peak_mass, mass), max(peak_size, size)
-                fresh = not attempt and (peak_mass > 8 * mass or peak_size > 8 * (size + typical * mass))
-                if not fresh:  # else something huge has left, and taken digits with it
-                    break
-            left, middle, right = new_left, new_middle, new_right
-            facts[0, r], facts[1, r], facts[2, r], facts[3, r] = (
-                (q - centre) * shrink,
-                1 / (h * shrink),
-                peak_mass,
-                peak_size,
-            )
+                    peak_mass = sums[0, 0, _LANES] + sums[1, 0, _LANES]
+                    peak_size = sums[0, 1, _LANES] + sums[1, 1, _LANES]
+            facts[0, r], facts[1, r] = (q - centre) * shrink, 1 / (h * shrink)
+            facts[2, r], facts[3, r] = peak_mass, peak_size
             for k in range(powers):
-                S[0, 0, k, r], S[0, 1, k, r] = sums[0, 0, k], sums[0, 1, k]
-                S[1, 0, k, r], S[1, 1, k, r] = sums[1, 0, k], sums[1, 1, k]
+                S[0, 0, k, r], S[0, 1, k, r] = sums[0, 0, k], sums[1, 0, k]
+                S[1, 0, k, r], S[1, 1, k, r] = sums[0, 1, k], sums[1, 1, k]
         _solve(S, facts, count, shape, p, typical, heaviest, W, M)
         for r in range(count):
             out[start + r, 0], out[start + r, 1] = facts[4, r], facts[5, r]

@@ -27,11 +27,11 @@ class Uncertainty:
 
     def __init__(self, smoother: Smoother) -> None:
         self.smoother, self.response, self.cloud = smoother, smoother.response, smoother.cloud
-        self.a = self.cloud.full_weights if self.response.a is None else self.response.a
+        self.a, self.weights = self.response.a, self.cloud.sites.row_weights
 
     @cached_property
     def _classical_loads(self) -> Loads:
-        return self.response.loaded_with(self.a**2 / self.cloud.full_weights)
+        return self.response.loaded_with(self.a**2 / self.weights)
 
     def variance_factors(self, queries: Array) -> Array:
         """Σ l²/w, which times σ² is the classical variance of the fit."""
@@ -41,10 +41,10 @@ class Uncertainty:
     def residual_squares(self) -> tuple[float, float]:
         """The residual sum of squares, and its degrees of freedom n − 2 tr L + tr LᵀL."""
         sites, fitted = self.cloud.sites, self.smoother.at_sites
-        residuals = self.response.y - self.response.centre - fitted.value[sites.of_row]
+        residuals = self.smoother.residuals
         step = 1 if len(sites.points) == 1 or not self.smoother.tol else max(1, len(sites) // 2000)
         spread = self.response.loads.a[::step] @ self.variance_factors(sites.X[::step]) * step
-        rows = float((self.a / self.cloud.full_weights).sum())
+        rows = float((self.a / self.weights).sum())
         return float(self.a @ residuals**2), rows - 2 * float(
             self.response.loads.a @ fitted.leverage
         ) + float(spread)
@@ -57,17 +57,16 @@ class Uncertainty:
     def _residuals(self) -> Array:
         """Each row's residual from the higher fit made without that row."""
         fitted, without_site = self._higher.left_out()
-        site, gaps = self.cloud.sites.of_row, self.response.y - self.response.centre
-        if not self.cloud.sites.tied:
-            return gaps - without_site[site]
-        slack = 1 - self.a * fitted.leverage[site]
-        return np.where(
-            slack > 0.01, (gaps - fitted.value[site]) / np.maximum(slack, 0.01), gaps - without_site[site]
-        )
+        sites = self.cloud.sites
+        alone = self.response.gaps - sites.spread(without_site)
+        if not sites.tied:
+            return alone
+        slack = 1 - self.a * sites.spread(fitted.leverage)
+        return np.where(slack > 0.01, self._higher.residuals / np.maximum(slack, 0.01), alone)
 
     @cached_property
     def _sandwich_loads(self) -> Loads:
-        plain, trust = self.a**2 / self.cloud.full_weights, self.response.trust
+        plain, trust = self.a**2 / self.weights, self.response.trust
         meat = (self.a * self._residuals) ** 2
         if trust is not None:  # the weights depend on the residuals, which flattens the estimating equation
             meat *= (
@@ -83,7 +82,7 @@ class Uncertainty:
         neighbours = min(max(1.5 * n ** (2 / 3), 20.0), n)
         scale = trimmed_deviations(cloud.X, cloud.weights) if d > 1 else self.smoother.window.scale
         kept = np.ones(n) if trust is None else (trust > 0).astype(float)
-        squares = Response(cloud, cloud.full_weights * self._residuals**2, kept / cloud.full_weights)
+        squares = Response(cloud, cloud.sites.restore(self.weights * self._residuals**2), kept / self.weights)
         return Smoother(squares, Window("tricube", neighbours / n, scale), 0), 0.7 * neighbours
 
     @cached_property

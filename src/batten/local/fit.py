@@ -84,7 +84,11 @@ class LocalFit:
             cloud = Cloud(
                 X, None if self.weights is None else self.weights[rows] / self.unit, self.window.shrink
             )
-            trusts = [None] * self.y.shape[1] if self.trust is None else map(contiguous, self.trust[rows].T)
+            trusts = (
+                [None] * self.y.shape[1]
+                if self.trust is None
+                else map(cloud.sites.arrange, self.trust[rows].T)
+            )
             responses = (
                 Response(cloud, contiguous(y), trust) for y, trust in zip(self.y[rows].T, trusts, strict=True)
             )
@@ -105,7 +109,7 @@ class LocalFit:
         for stratum in strata:
             for j, smoother in enumerate(stratum.smoothers):
                 if trust is not None and smoother.response.trust is not None:
-                    trust[stratum.rows, j] = smoother.response.trust
+                    trust[stratum.rows, j] = smoother.cloud.sites.restore(smoother.response.trust)
         fit = replace(self, window=window, trust=trust)
         vars(fit)["strata"] = strata
         return fit

@@ -8,7 +8,7 @@ import numpy as np
 from batten import threads
 from batten.arrays import Array, contiguous, spans
 from batten.basis.terms import layout
-from batten.kernels.sliding import slide
+from batten.kernels.sliding import running_sums, slide
 from batten.kernels.surface import fit_surface
 from batten.local.boxes import on_busy_boxes, on_lattice
 from batten.local.careful import GAIN_LIMIT, Loads, fit_carefully, term_table
@@ -44,7 +44,9 @@ def _slide(loads: Loads, window: Window, degree: int, queries: Array, radii: Arr
     fixed = (loads.sites.points[0], loads.a, loads.ay, _SHAPES[window.kernel], degree, loads.typical)
     heaviest = float(loads.a.max()) / GAIN_LIMIT
     parts = spans(len(x), max(2048, -(-len(x) // (8 if len(x) > 100_000 else 2))))
-    threads.run(lambda part: slide(*fixed, heaviest, x[part], lengths[part], out[part]), parts)
+    threads.run(
+        lambda part: slide(*fixed, heaviest, x[part], lengths[part], running_sums(), out[part]), parts
+    )
     return out
 
 

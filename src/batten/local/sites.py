@@ -70,34 +70,54 @@ class Tree:
 
 
 class Sites:
-    """Rows with identical inputs make one site, so ties cost nothing and row order cannot matter."""
+    """Rows with identical inputs make one site, so ties cost nothing and row order cannot matter.
+
+    Values of rows are kept in the order of their sites; `arrange` and `restore` convert from and to the user's.
+    """
 
     def __init__(self, X: Array, weights: Array | None, shrink: Array) -> None:
         if X.shape[1] == 1:
-            order = np.arange(len(X)) if is_sorted(X[:, 0]) else np.argsort(X[:, 0])
+            self.order = np.arange(len(X)) if is_sorted(X[:, 0]) else np.argsort(X[:, 0])
         else:
-            order = np.lexsort(X.T[::-1])
-        rows = X.take(order, axis=0)
+            self.order = np.lexsort(X.T[::-1])
+        rows = self.arrange(X)
         new = np.concatenate([[True], (rows[1:] != rows[:-1]).any(axis=1)])
-        self.tied = not new.all()
-        self.X = rows[new] if self.tied else rows
-        rank = np.cumsum(new) - 1 if self.tied else np.arange(len(X))
+        self.X, self.of_row = (rows, None) if new.all() else (rows[new], np.cumsum(new) - 1)
         if X.shape[1] > 1:
             arranged = tree_order(self.X * shrink, 4)
-            self.X, rank = self.X[arranged], np.argsort(arranged)[rank]
-        self.of_row = np.empty(len(X), np.int64)
-        self.of_row[order] = rank
+            site = self.spread(np.argsort(arranged))
+            moved = np.argsort(site, kind="stable")
+            self.X, self.order, self.of_row = (
+                self.X[arranged],
+                self.order[moved],
+                site[moved] if self.tied else None,
+            )
         self.points = contiguous(self.X.T)
-        self.weights = self.total(weights)
+        self.row_weights = np.ones(len(X)) if weights is None else self.arrange(weights)
+        self.weights = self.total(self.row_weights)
 
     def __len__(self) -> int:
         return len(self.X)
 
-    def total(self, values: Array | None) -> Array:
-        """Add up the rows' values at each site; None counts the rows."""
-        if values is None and not self.tied:
-            return np.ones(len(self))
-        return np.bincount(self.of_row, values, len(self)).astype(np.float64, copy=False)
+    @property
+    def tied(self) -> bool:
+        return self.of_row is not None
+
+    def arrange(self, values: Array) -> Array:
+        return values.take(self.order, axis=0)
+
+    def restore(self, values: Array) -> Array:
+        restored = np.empty_like(values)
+        restored[self.order] = values
+        return restored
+
+    def total(self, values: Array) -> Array:
+        """Add up the rows' values at each site."""
+        return values if self.of_row is None else np.bincount(self.of_row, values, len(self))
+
+    def spread(self, values: Array) -> Array:
+        """Give each row its site's value."""
+        return values if self.of_row is None else values[self.of_row]
 
     @cached_property
     def tree(self) -> Tree:
@@ -114,8 +134,12 @@ class Sites:
         target = min(target, running[-1]) * (1 - 1e-11)
         out = np.empty(len(queries))
         if len(self.points) == 1:
-            line_radii(self.points[0], running, target, queries[:, 0], out)
-            return out * shrink[0]
+            x, size = self.points[0], max(-(-len(queries) // 2), 100_000)
+            threads.run(
+                lambda part: line_radii(x, running, target, queries[part, 0], out[part]),
+                spans(len(queries), size),
+            )
+            return np.multiply(out, shrink[0], out=out)
         tree = self.tree
 
         def fill(part: slice) -> None:

@@ -20,38 +20,58 @@ class Cloud:
 
     def __init__(self, X: Array, weights: Array | None, shrink: Array) -> None:
         self.X, self.weights, self._shrink = X, weights, shrink
+        self._measured: tuple[Window, Array] | None = None
 
     @cached_property
     def sites(self) -> Sites:
         return Sites(self.X, self.weights, self._shrink)
 
-    @property
-    def full_weights(self) -> Array:
-        return np.ones(len(self.X)) if self.weights is None else self.weights
+    def radii(self, window: Window) -> Array:
+        """The window's radius at every site, kept for the next pass."""
+        measured = self._measured
+        if measured is None or measured[0] is not window:
+            self._measured = measured = window, window.radii(self.sites, self.sites.X)
+        return measured[1]
 
 
 class Response:
-    """A target on a cloud, less a typical value so that an offset costs no digits."""
+    """A target on a cloud, less a typical value so that an offset costs no digits.
+
+    `y` is in the user's row order. `trust`, the rows' robustness weights, and all the rest are in the sites'.
+    """
 
     def __init__(self, cloud: Cloud, y: Array, trust: Array | None = None) -> None:
-        """`trust` holds each row's robustness weight."""
         self.cloud, self.y, self.trust = cloud, y, trust
         sample = np.sort(y[:: max(1, len(y) // 1000)])
         self.centre = float(sample[len(sample) // 2])
         gaps = np.sort(np.abs(sample - self.centre))
         self.typical = float(gaps[len(gaps) // 2] or gaps[gaps > 0].min(initial=gaps[-1]))
 
+    def trusting(self, trust: Array) -> "Response":
+        response = Response(self.cloud, self.y, trust)
+        response.gaps = self.gaps
+        return response
+
     @cached_property
-    def a(self) -> Array | None:
+    def gaps(self) -> Array:
+        return self.cloud.sites.arrange(self.y) - self.centre
+
+    @cached_property
+    def a(self) -> Array:
         """Each row's weight in the fit."""
-        weights = self.cloud.weights
-        return weights if self.trust is None else self.trust if weights is None else self.trust * weights
+        weights = self.cloud.sites.row_weights
+        return (
+            weights
+            if self.trust is None
+            else self.trust
+            if self.cloud.weights is None
+            else self.trust * weights
+        )
 
     @cached_property
     def loads(self) -> Loads:
-        sites, gaps = self.cloud.sites, self.y - self.centre
-        a = sites.weights if self.trust is None else sites.total(self.a)
-        return Loads(sites, a, sites.total(gaps if self.a is None else self.a * gaps), self.typical)
+        sites = self.cloud.sites
+        return Loads(sites, sites.total(self.a), sites.total(self.a * self.gaps), self.typical)
 
     def loaded_with(self, *extra: Array, quartic: bool = False) -> Loads:
         """The loads, and the rows' `extra` ones."""
@@ -79,37 +99,49 @@ class Smoother:
     @cached_property
     def at_sites(self) -> Fitted:
         """The fit at every site, less the response's centre."""
+        radii = None if self.tol and len(self.window.scale) > 1 else self.cloud.radii(self.window)
         return fit_ordered(
-            self.response.loads, self.window, self.degree, self.cloud.sites.X, None, self._tolerance
+            self.response.loads, self.window, self.degree, self.cloud.sites.X, radii, self._tolerance
         )
+
+    @property
+    def residuals(self) -> Array:
+        return self.response.gaps - self.cloud.sites.spread(self.at_sites.value)
+
+    def _unsorted(self, queries: Array) -> Array | None:
+        """The fit less its centre by the path that needs no sorting, where that applies."""
+        response, window, X = self.response, self.window, self.cloud.X
+        fixed_gaussian = window.span is None and window.kernel == "gaussian"
+        if not (
+            fixed_gaussian
+            and X.shape[1] == 1
+            and response.trust is None
+            and len(X) * len(queries) > LEAST_WORK
+        ):
+            return None
+        known = (X[:, 0], self.cloud.weights, response.y, response.centre, response.typical)
+        return on_lattice(*known, float(window.scale[0]), self.degree, contiguous(queries[:, 0]), 1)
 
     def predict(self, queries: Array) -> tuple[Array, int]:
         """Return the values, and the number of windows whose degree was lowered."""
-        response, window, X = self.response, self.window, self.cloud.X
-        if (
-            X.shape[1] == 1
-            and window.span is None
-            and window.kernel == "gaussian"
-            and len(X) * len(queries) > LEAST_WORK
-        ):
-            known = (X[:, 0], response.a, response.y, response.centre, response.typical)
-            out = on_lattice(*known, float(window.scale[0]), self.degree, contiguous(queries[:, 0]), 1)
-            if out is not None:
-                values, lowered = out[:, 0], 0
-                values += response.centre
-                if not np.isfinite(values.sum()):
-                    rest = np.flatnonzero(~np.isfinite(values))
-                    details = self.details(queries[rest], response.loads)
-                    values[rest], lowered = details.value + response.centre, int(details.lowered.sum())
-                return values, lowered
-        if queries.shape == X.shape and np.array_equal(queries, X):
-            fitted, back = self.at_sites, self.cloud.sites.of_row
+        response, quick = self.response, self._unsorted(queries)
+        if quick is not None:
+            values, lowered = quick[:, 0], np.zeros(0, bool)
+            if not np.isfinite(values.sum()):
+                rest = np.flatnonzero(~np.isfinite(values))
+                details = self.details(queries[rest], response.loads)
+                values[rest], lowered = details.value, details.lowered
+        elif np.array_equal(queries, self.cloud.X):
+            sites = self.cloud.sites
+            values, lowered = (
+                sites.restore(sites.spread(self.at_sites.value)),
+                sites.spread(self.at_sites.lowered),
+            )
         else:
-            ordered, back = in_visiting_order(queries, window)
-            fitted = fit_ordered(response.loads, window, self.degree, ordered, None, self._tolerance)
-        return fitted.value[back] + response.centre, int(
-            np.count_nonzero(fitted.lowered[back]) if fitted.lowered.any() else 0
-        )
+            ordered, back = in_visiting_order(queries, self.window)
+            fitted = fit_ordered(response.loads, self.window, self.degree, ordered, None, self._tolerance)
+            values, lowered = fitted.value[back], fitted.lowered
+        return np.add(values, response.centre, out=values), int(np.count_nonzero(lowered))
 
     def details(self, queries: Array, loads: Loads) -> Details:
         """Gradients, and sums of the extra loads, at queries in any order."""
@@ -137,12 +169,13 @@ class Smoother:
         """Reweight by the bisquare of each residual over six median absolute residuals."""
         smoother, response, cloud = self, self.response, self.cloud
         rounding = 1e-11 * response.typical + 4 * EPS * abs(response.centre)
-        gaps = response.y - response.centre
         for _ in range(passes):
-            sizes = np.abs(gaps - smoother.at_sites.value[cloud.sites.of_row])
-            median = weighted_median(sizes, cloud.weights)
+            sizes = np.abs(smoother.residuals)
+            median = weighted_median(sizes, None if cloud.weights is None else cloud.sites.row_weights)
             if median <= rounding:  # most rows fit exactly, so nothing says how large an outlier is
                 break
-            trust = np.square(1 - np.square(np.minimum(sizes / positive(np.array(6 * median)), 1.0)))
-            smoother = replace(self, response=Response(cloud, response.y, trust))
+            trust = np.minimum(sizes, 6 * median, out=sizes)
+            trust /= 6 * median
+            np.square(np.subtract(1, np.square(trust, out=trust), out=trust), out=trust)
+            smoother = replace(self, response=response.trusting(trust))
         return smoother

@@ -75,25 +75,34 @@ class WindowSearch:
     def _at_sites(self, smoother: Smoother) -> Array:
         """Sums over the scored rows: weight, held-out loss and its square, training loss; then the trace."""
         sites, response = smoother.cloud.sites, smoother.response
-        chosen, rows, site = None, slice(None), sites.of_row
+        chosen = None
         if len(sites.points) > 1 and len(sites) > 2 * _SCORED_SITES:
             chosen = np.linspace(0, len(sites) - 1, _SCORED_SITES).astype(int)
         elif len(sites.points) == 1 and sites.tied and 3 < len(sites) <= _FEW_LEVELS:
             chosen = np.arange(1, len(sites) - 1)  # leaving out an end level would score extrapolation
-        if chosen is not None:
-            rows = np.flatnonzero(np.isin(site, chosen))  # type: ignore[assignment]
-            site = np.searchsorted(chosen, site[rows])
         fitted, held_out = smoother.left_out(chosen)
-        gaps, weights = response.y[rows] - response.centre, smoother.cloud.full_weights[rows]
-        losses = self._loss(gaps - held_out[site])
-        a = response.loads.a if chosen is None else response.loads.a[chosen]
+        gaps, weights, a = response.gaps, sites.row_weights, response.loads.a
+        if chosen is None:
+            held_out, values = sites.spread(held_out), sites.spread(fitted.value)
+        else:
+            site = sites.spread(np.arange(len(sites)))
+            rows = np.flatnonzero(np.isin(site, chosen))
+            at = np.searchsorted(chosen, site[rows])
+            gaps, weights, a, held_out, values = (
+                gaps[rows],
+                weights[rows],
+                a[chosen],
+                held_out[at],
+                fitted.value[at],
+            )
+        losses = self._loss(gaps - held_out)
         weighted, trace = weights * losses, a @ fitted.leverage * len(sites) / len(a)
         return np.array(
             [
                 weights.sum(),
                 weighted.sum(),
                 weighted @ losses,
-                weights @ self._loss(gaps - fitted.value[site]),
+                weights @ self._loss(gaps - values),
                 trace,
             ]
         )
