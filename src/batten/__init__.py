@@ -19,38 +19,57 @@ from batten.errors import (
 )
 
 if TYPE_CHECKING:
-    from batten.estimators.local import LocalRegression
+    from batten.estimators.classifier import PolynomialClassifier
     from batten.estimators.lift import PolynomialLift
     from batten.estimators.linear import LinearRegression
+    from batten.estimators.local import LocalRegression
     from batten.estimators.polynomial import PolynomialRegression
+    from batten.estimators.solvers import PLA, SGD, BatchGD, Pocket
     from batten.estimators.storage import load
+    from batten.selection.vc import n_terms, vc_bound, vc_sample_size
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `batten --help` loads neither scikit-learn nor numba.
 _HOMES = {
+    "BatchGD": "estimators.solvers",
     "LinearRegression": "estimators.linear",
     "LocalRegression": "estimators.local",
+    "PLA": "estimators.solvers",
+    "Pocket": "estimators.solvers",
+    "PolynomialClassifier": "estimators.classifier",
     "PolynomialLift": "estimators.lift",
     "PolynomialRegression": "estimators.polynomial",
+    "SGD": "estimators.solvers",
     "load": "estimators.storage",
+    "n_terms": "selection.vc",
+    "vc_bound": "selection.vc",
+    "vc_sample_size": "selection.vc",
 }
 
 __all__ = [
-    "LocalRegression",
+    "PLA",
+    "SGD",
+    "BatchGD",
     "BattenError",
     "BattenWarning",
     "ConvergenceWarning",
     "DivergenceError",
     "InputError",
     "LinearRegression",
+    "LocalRegression",
     "ModelFileError",
+    "Pocket",
+    "PolynomialClassifier",
     "PolynomialLift",
     "PolynomialRegression",
     "PrecisionWarning",
     "RankWarning",
     "SelectionWarning",
     "load",
+    "n_terms",
+    "vc_bound",
+    "vc_sample_size",
 ]
 
 

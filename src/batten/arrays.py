@@ -22,6 +22,15 @@ def contiguous(values: Array) -> Array:
     return np.ascontiguousarray(values, dtype=np.float64)
 
 
+def csr_parts(X: Matrix) -> tuple[Array, Array, Array]:
+    """Return a CSR matrix's values, columns and row starts, typed as the kernels take them."""
+    return (
+        contiguous(X.data),
+        np.ascontiguousarray(X.indices, np.int32),
+        np.ascontiguousarray(X.indptr, np.int64),
+    )
+
+
 def spans(n: int, size: int) -> list[slice]:
     """Cut `n` rows into consecutive slices of at most `size`."""
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]

@@ -20,6 +20,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::batten.BattenWarning")
         batten.LocalRegression(),
         batten.LocalRegression(span=0.7, robust=1),
         batten.LocalRegression(bandwidth=2.0),
+        batten.LinearRegression(solver="batch"),
+        batten.LinearRegression(solver=batten.SGD()),
+        batten.PolynomialClassifier(),
+        batten.PolynomialClassifier(solver="least_squares"),
+        batten.PolynomialClassifier(1, solver=batten.Pocket(300)),
         batten.PolynomialLift(),
         batten.PolynomialLift(basis="chebyshev"),
     ]

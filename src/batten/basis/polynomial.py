@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from batten import threads
-from batten.arrays import Array, Matrix, contiguous, dense, positive, spans
+from batten.arrays import Array, Matrix, contiguous, csr_parts, dense, positive, spans
 from batten.basis.terms import ALONE, Layout, layout, require_size
 from batten.kernels import exact as exact_kernels
 from batten.kernels.lift import INPUT, PRODUCT, RECURRENCE, lift
@@ -154,9 +154,7 @@ class Basis:
         slope, rss = Double.zeros(*theta.shape), np.zeros(theta.shape[1])
         w, rest = contiguous(chunk.full_weights), (theta.hi, theta.lo, slope.hi, slope.lo, rss)
         if self.is_sparse(chunk.X):
-            Z = self.sparse_lift(chunk.X)
-            columns, starts = Z.indices.astype(np.int64), Z.indptr.astype(np.int64)
-            exact_kernels.sparse_gradient(Z.data, columns, starts, chunk.y, w, *rest)
+            exact_kernels.sparse_gradient(*csr_parts(self.sparse_lift(chunk.X)), chunk.y, w, *rest)
         else:
             exact_kernels.gradient(dense(chunk.X), chunk.y, w, self.layout.ops, self.maps, *rest)
         return slope, rss

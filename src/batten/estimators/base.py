@@ -77,6 +77,10 @@ class Model(BaseEstimator, ABC):
             delattr(self, name)
         self._record = record
         attributes = {"n_features_in_": record.schema.count, "ladder_": record.ladder, **self._attributes()}
+        if record.descent is not None:
+            descent = record.descent
+            attributes |= {"history_": descent.history(record.flat), "converged_": descent.converged}
+            attributes |= {"n_iter_": descent.iterations, "n_updates_": descent.updates}
         if record.schema.named:
             attributes["feature_names_in_"] = np.array(
                 [column.name for column in record.schema.columns], dtype=object

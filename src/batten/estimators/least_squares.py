@@ -18,12 +18,10 @@ from batten.linear.sandwich import COVARIANCES
 from batten.linear.statistics import log_likelihood, model_statistics
 from batten.present.equations import equation
 from batten.present.forms import forms
-from batten.present.summary import Summary, regression_sections, statistics_of, terms_of
+from batten.present.summary import LONGEST_EQUATION, Summary, regression_sections, statistics_of, terms_of
 from batten.present.tables import Paragraphs
 from batten.selection.ladder import Ladder
 from batten.solvers.problem import Problem
-
-_LONGEST_EQUATION = 60
 
 
 class LeastSquares(Regressor):
@@ -49,7 +47,7 @@ class LeastSquares(Regressor):
     def _finish(self, data: Data, problem: Problem, ladder: Ladder | None) -> Record:
         solution = solve_regression(self.solver, problem)
         fit = assemble(problem, solution, self._settings(data))
-        return Record(data.schema, data.targets, data.flat, fit, ladder and ladder.table())
+        return Record(data.schema, data.targets, data.flat, fit, ladder and ladder.table(), solution.descent)
 
     def _attributes(self) -> dict[str, Any]:
         fit, flat = self._record.fit, self._record.flat
@@ -94,7 +92,7 @@ class LeastSquares(Regressor):
         record, fit = self._fitted, self._fitted.fit
         terms = terms_of(fit, record.schema.names, record.targets, require_fraction("level", level))
         body, remarks = regression_sections(fit, terms, record.targets, level), []
-        if fit.basis.size <= _LONGEST_EQUATION and np.isfinite(fit.raw).all():
+        if fit.basis.size <= LONGEST_EQUATION and np.isfinite(fit.raw).all():
             with collect_warnings() as raised:
                 body.insert(0, Paragraphs("Equation", self.equation().splitlines()[: len(record.targets)]))
             remarks += map(str, raised)

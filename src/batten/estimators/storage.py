@@ -9,18 +9,22 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from batten.basis.polynomial import Basis
+from batten.classify.fit import ClassifierFit, Separator
 from batten.data.model_file import damaged, read_model, write_model
 from batten.data.schema import Column, Schema
 from batten.errors import BattenWarning, warn
 from batten.estimators.base import Model, Record
+from batten.estimators.classifier import PolynomialClassifier
 from batten.estimators.linear import LinearRegression
-from batten.estimators.polynomial import PolynomialRegression
 from batten.estimators.local import LocalRegression
-from batten.local.fit import LocalFit
-from batten.local.window import Window
+from batten.estimators.polynomial import PolynomialRegression
+from batten.estimators.solvers import PLA, SGD, BatchGD, Pocket
 from batten.linalg.double import Double
 from batten.linalg.survey import Survey
 from batten.linear.fit import Covariance, GlobalFit
+from batten.local.fit import LocalFit
+from batten.local.window import Window
+from batten.solvers.history import Descent
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,23 @@ _TYPES = {
     "covariance": Covariance,
     "local_fit": LocalFit,
     "window": Window,
+    "classifier_fit": ClassifierFit,
+    "separator": Separator,
+    "descent": Descent,
 }
-_OURS = {kind.__name__: kind for kind in (LinearRegression, PolynomialRegression, LocalRegression)}
+_OURS = {
+    kind.__name__: kind
+    for kind in (
+        LinearRegression,
+        PolynomialRegression,
+        LocalRegression,
+        PolynomialClassifier,
+        BatchGD,
+        SGD,
+        PLA,
+        Pocket,
+    )
+}
 _SPLITTERS = (
     "KFold GroupKFold StratifiedKFold StratifiedGroupKFold RepeatedKFold RepeatedStratifiedKFold ShuffleSplit "
     "GroupShuffleSplit StratifiedShuffleSplit TimeSeriesSplit LeaveOneOut LeavePOut LeaveOneGroupOut "

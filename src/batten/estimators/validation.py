@@ -7,11 +7,11 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import scipy.sparse
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_array, check_random_state, column_or_1d
 
 from batten.arrays import Array, Matrix, contiguous
 from batten.data.columns import as_frame, refuse_gap, require_finite, require_unmasked
-from batten.data.schema import Schema, group_keys
+from batten.data.schema import MAX_LEVELS, Schema, group_keys
 from batten.errors import BattenError, InputError
 from batten.rows import Chunk, Rows
 from batten.selection.folds import fold_count
@@ -164,6 +164,39 @@ def regression_data(schema: Schema, X: Matrix, y: Any, weights: Any, groups: Any
     values = check_targets(y, n)
     rows = Chunk(X, values.reshape(n, -1), check_weights(weights, n), check_groups(groups, n))
     return Data(schema, rows, target_names(y, rows.y.shape[1]), values.ndim == 1, groups is not None)
+
+
+def check_labels(y: Any, n: int) -> Array:
+    """Return one class label for each row."""
+    require_target(y)
+    if len(getattr(y, "shape", ())) == 2 or (isinstance(y, list) and y and isinstance(y[0], list)):
+        require_unmasked(y, "y")
+        if np.shape(y)[1] != 1:
+            raise InputError(f"y should be a 1d array of class labels, but has shape {np.shape(y)}.")
+        y = column_or_1d(np.asarray(y), warn=True)
+    return column_of(y, "y", n)
+
+
+def classes_of(labels: Array) -> tuple[Array, Array]:
+    """The sorted classes, and each label's place among them."""
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise InputError("y mixes labels of different types. Convert them all to text.") from error
+    if classes.dtype.kind == "c" or (classes.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any()):
+        raise InputError("Unknown label type: continuous. Fit a regression, or convert the classes to text.")
+    if len(classes) > MAX_LEVELS:
+        raise InputError(
+            f"y has {len(classes):,} classes, above the limit of {MAX_LEVELS:,}. Is it a quantity?"
+        )
+    return classes, codes
+
+
+def classification_data(schema: Schema, X: Matrix, y: Any, weights: Any, groups: Any) -> Data:
+    n = X.shape[0]
+    classes, codes = classes_of(check_labels(y, n))
+    rows = Chunk(X, codes.astype(np.float64)[:, None], check_weights(weights, n), check_groups(groups, n))
+    return Data(schema, rows, target_names(y, 1), True, groups is not None, classes)
 
 
 def check_seed(random_state: Any) -> int:

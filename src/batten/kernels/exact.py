@@ -4,7 +4,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.kernels.arithmetic import accumulate, add, multiply, two_sum
-from batten.kernels.jit import IntMat, Ints, Mat, OutMat, OutVec, Strided, Vec, helper, kernel
+from batten.kernels.jit import Indices, IntMat, Ints, Mat, OutMat, OutVec, Strided, Vec, helper, kernel
 from batten.kernels.lift import CONSTANT, INPUT, PRODUCT
 
 _BLOCK = 64
@@ -109,7 +109,7 @@ def gradient(
 @kernel
 def sparse_gradient(
     values: Vec,
-    columns: Ints,
+    columns: Indices,
     starts: Ints,
     y: Strided,
     w: Vec,

@@ -24,6 +24,7 @@ Mat: TypeAlias = Annotated[Array, types.Array(types.float64, 2, "C", readonly=Tr
 Cube: TypeAlias = Annotated[Array, types.Array(types.float64, 3, "C", readonly=True)]
 Strided: TypeAlias = Annotated[Array, types.Array(types.float64, 2, "A", readonly=True)]
 Ints: TypeAlias = Annotated[Array, types.Array(types.int64, 1, "C", readonly=True)]
+Indices: TypeAlias = Annotated[Array, types.Array(types.int32, 1, "C", readonly=True)]
 IntMat: TypeAlias = Annotated[Array, types.Array(types.int64, 2, "C", readonly=True)]
 OutVec: TypeAlias = Annotated[Array, types.Array(types.float64, 1, "C")]
 OutMat: TypeAlias = Annotated[Array, types.Array(types.float64, 2, "C")]

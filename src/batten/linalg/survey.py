@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from batten.arrays import Array, Matrix, contiguous, dense, spans
+from batten.arrays import Array, Matrix, contiguous, csr_parts, dense, spans
 from batten.errors import InputError, NotFiniteError
 from batten.kernels import columns
+from batten.kernels.stochastic import sparse_columns
 from batten.linalg.gram import block_rows
 from batten.rows import Chunk
 
@@ -103,16 +104,22 @@ class Survey:
         return np.clip(self.y_mean, self.y_low, self.y_high) if intercept else np.zeros(len(size))
 
 
+def sparse_statistics(X: Matrix, weights: Array | None = None) -> tuple[Array, Array, Array]:
+    """Return each sparse column's least and greatest value, and its weighted sum of squares."""
+    found = np.tile([np.inf, -np.inf, 0.0, 0.0], (X.shape[1], 1))
+    sparse_columns(*csr_parts(X), np.empty(0) if weights is None else weights, found)
+    low, high, stored, squares = found.T
+    has_zero = stored < X.shape[0]
+    return np.where(has_zero, np.minimum(low, 0), low), np.where(has_zero, np.maximum(high, 0), high), squares
+
+
 def extent(X: Matrix) -> tuple[Array, Array]:
     """Return each column's least and greatest value."""
+    if not isinstance(X, np.ndarray):
+        return sparse_statistics(X)[:2]
     low, high = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
-    if isinstance(X, np.ndarray):
-        columns.extent(dense(X), low, high)
-        return low, high
-    np.minimum.at(low, X.indices, X.data)
-    np.maximum.at(high, X.indices, X.data)
-    has_zero = np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]
-    return np.where(has_zero, np.minimum(low, 0), low), np.where(has_zero, np.maximum(high, 0), high)
+    columns.extent(dense(X), low, high)
+    return low, high
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from batten.arrays import Array
-from batten.basis.grams import plain_gram
 from batten.basis.polynomial import Basis
 from batten.basis.terms import MAX_TERMS
 from batten.errors import InputError, NotFiniteError
 from batten.linalg.survey import Survey, survey_and_scatter
 from batten.rows import Chunk, Rows
-from batten.solvers.problem import Problem
+from batten.solvers.problem import Problem, with_gram
 
 _SPARSE_GRAM_TERMS = 2000
 _SAFE_SCALE = 1e100
@@ -25,13 +24,6 @@ class Settings:
     intercept: bool
     covariance: str
     names: tuple[str, ...]
-
-
-def with_gram(problem: Problem) -> Problem:
-    """Measure the Gram matrix, unless the terms outnumber rows that are in memory."""
-    if isinstance(problem.rows, Chunk) and problem.basis.size > max(problem.survey.n, 100):
-        return problem
-    return replace(problem, gram=plain_gram(problem.rows, problem.basis, problem.centre, problem.survey.n))
 
 
 def is_sparse(rows: Rows) -> bool:

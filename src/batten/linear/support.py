@@ -59,30 +59,30 @@ def outside_range(survey: Survey, X: Matrix) -> Array:
     return ((rows < survey.low - slack) | (rows > survey.high + slack)).any(axis=1)
 
 
+def _linear(survey: Survey) -> Basis:
+    return Basis.on_range(survey.low, survey.high, np.full(len(survey.low), ALONE), 1, True)
+
+
 @dataclass(frozen=True)
 class Region:
     """The box and the ellipsoid around some rows, for models that have no leverage of their own."""
 
     survey: Survey
-    basis: Basis
     whitener: Double
     greatest: float
 
     @staticmethod
     def of(rows: Rows, survey: Survey, whole: bool) -> "Region":
         """`whole` says to measure every row's remoteness, not only the sample's."""
-        basis = Basis.on_range(survey.low, survey.high, np.full(rows.width, ALONE), 1, True)
+        basis = _linear(survey)
         gram = rows.reduce(partial(basis.gram, centre=survey.y_mean))[: basis.size, : basis.size]
         whitener = Double.of(Cholesky.of(gram + 1e-12 * gram[0, 0] * np.eye(basis.size)).inverse)
         return Region(
-            survey,
-            basis,
-            whitener,
-            greatest_leverage(rows if whole else None, survey, basis, whitener, False),
+            survey, whitener, greatest_leverage(rows if whole else None, survey, basis, whitener, False)
         )
 
     def excludes(self, X: Array) -> Array:
         flags = outside_range(self.survey, X)
-        if self.basis.width > 1:
-            flags |= leverages(self.basis, self.whitener, False, X) > self.greatest * (1 + 1e-6)
+        if X.shape[1] > 1:
+            flags |= leverages(_linear(self.survey), self.whitener, False, X) > self.greatest * (1 + 1e-6)
         return flags

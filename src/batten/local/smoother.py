@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from batten.arrays import EPS, Array, contiguous, positive
+from batten.arrays import EPS, Array, contiguous
 from batten.local.boxes import on_lattice
 from batten.local.careful import Details, Loads, fit_carefully
 from batten.local.paths import LEAST_WORK, Fitted, fit_ordered, in_visiting_order

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array
+from batten.basis.polynomial import Basis
 from batten.basis.terms import term_name
+from batten.classify.fit import ClassifierFit
 from batten.linear.fit import GlobalFit
 from batten.linear.statistics import model_statistics, term_statistics
 from batten.present.tables import Section, Table, number, printable, probability
 from batten.selection.rule import table
 
+LONGEST_EQUATION = 60
 _MOST_TERMS = 200
 _LADDER_HEADERS = {
     "train_error": "training error",
@@ -70,9 +73,13 @@ def ladder_table(ladder: Array, metric: str, title: str = "Ladder") -> Table:
     return Table(f"{title} ({metric})", headers, rows, labels=0, marked=int(ladder["chosen"].argmax()))
 
 
+def term_names(basis: Basis, names: Sequence[str]) -> list[str]:
+    return [term_name(term, names) if term else "intercept" for term in basis.layout.terms]
+
+
 def terms_of(fit: GlobalFit, names: Sequence[str], targets: Sequence[str], level: float) -> Array:
     """One row for each target and term."""
-    spelled = [term_name(term, names) if term else "intercept" for term in fit.basis.layout.terms]
+    spelled = term_names(fit.basis, names)
     columns = {name: values.T.ravel() for name, values in term_statistics(fit, level).items()}
     return table(target=np.repeat(targets, len(spelled)), term=np.tile(spelled, len(targets)), **columns)
 
@@ -125,3 +132,28 @@ def regression_sections(fit: GlobalFit, terms: Array, targets: Sequence[str], le
             Table(f"Fit{of}", [], lines, labels=2),
         ]
     return sections
+
+
+def classifier_sections(fit: ClassifierFit, terms: Array, labels: list[str]) -> list[Section]:
+    """The coefficient table and the confusion matrix."""
+    columns = terms["estimate"].reshape(-1, fit.separator.basis.size)
+    shown = terms[: min(columns.shape[1], _MOST_TERMS)]
+    headers = ["term", *(labels if len(labels) > 2 else ["estimate"])]
+    rows = [
+        [str(row["term"]), *(number(value, 10) for value in columns[:, i])] for i, row in enumerate(shown)
+    ]
+    if fit.separator.raw_se is not None:
+        headers += ["std. error", "z", "p"]
+        rows = [
+            [*cells, number(r["std_error"]), number(r["z"], 4), probability(r["p"])]
+            for cells, r in zip(rows, shown, strict=True)
+        ]
+    counts = [
+        [label, *(number(value, 8) for value in row)]
+        for label, row in zip(labels, fit.confusion, strict=True)
+    ]
+    title = f"Training rows by predicted class (solver {fit.solver}, error rate {fit.training_error:.4g})"
+    return [
+        Table("Coefficients", headers, capped(rows, columns.shape[1])),
+        Table(title, ["true class", *labels], counts),
+    ]

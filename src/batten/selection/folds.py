@@ -109,16 +109,13 @@ def _blocked(chunk: Chunk, count: int) -> Listed:
     return Listed(count, folds)
 
 
-def stratified(chunk: Chunk, classes: Array, count: int, seed: int) -> Listed:
-    """Deal units class by class, so that every fold holds its share of each class."""
-    units = dense(units_of(chunk))
-    _, first, unit = np.unique(row_keys(units), return_index=True, return_inverse=True)
-    leaning = np.bincount(unit, classes) / np.bincount(unit)
-    order = np.lexsort([*units[first].T[::-1], np.round(leaning)])
-    count = min(count, len(first))
-    folds = np.empty(len(first), np.int64)
-    folds[order] = _deal(count, len(first), seed)
-    return Listed(count, folds[unit])
+def stratified(units: Array, classes: Array, count: int, seed: int) -> Dealt:
+    """Deal units class by class, so that every fold holds its share of each. A unit may have several classes."""
+    keys, first, unit = np.unique(row_keys(units), return_index=True, return_inverse=True)
+    leaning = np.round(np.bincount(unit, classes) / np.bincount(unit))
+    count, folds = min(count, len(keys)), np.empty(len(keys), np.int64)
+    folds[np.lexsort([*units[first].T[::-1], leaning])] = _deal(count, len(keys), seed)
+    return Dealt(count, keys, folds)
 
 
 def _from_splits(splits: list[Split], n: int) -> Listed | list[Split]:

@@ -11,12 +11,12 @@ from batten.basis.levels import FEW_ROWS, Distinct, distinct_values, power_caps
 from batten.basis.terms import ALONE, MAX_TERMS, require_size
 from batten.errors import InputError, RankWarning, SelectionWarning, warn
 from batten.linalg.survey import Survey
-from batten.linear.problems import Settings, leading, linear_problem, polynomial_problem, with_gram
+from batten.linear.problems import Settings, leading, linear_problem, polynomial_problem
 from batten.rows import Chunk, Rows
 from batten.selection.degrees import HIGHEST, attainable_degree, default_top_degree, warn_of_choice
 from batten.selection.folds import distinct_units, make_folds
 from batten.selection.ladder import Ladder
-from batten.solvers.problem import Problem
+from batten.solvers.problem import Problem, with_gram
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def _look(alone: Array, reach: int, scored: bool, chunk: Chunk) -> tuple[Survey,
     return Survey.of(chunk), distinct_values(chunk, alone, reach), units, distinct
 
 
-def _can_hold_out(search: Search, units: Distinct) -> bool:
+def can_hold_out(search: Search, units: Distinct) -> bool:
     if isinstance(search.cv, list) or units.count(FEW_ROWS) > (1 if search.grouped else 2):
         return True
     what = "groups" if search.grouped else "distinct rows of inputs"
@@ -69,26 +69,25 @@ def search_linear(rows: Rows, settings: Settings, search: Search) -> tuple[Probl
     problem = linear_problem(rows, settings)
     if search.choose_alpha or search.always_score:
         units = rows.reduce(distinct_units)
-        if _can_hold_out(search, units):
+        if can_hold_out(search, units):
             return _climb(problem, np.array([1]), units, search)
     return problem, None
 
 
-def search_polynomial(
-    rows: Rows, alone: Array, settings: Settings, search: Search
-) -> tuple[Problem, Ladder | None]:
-    """Set up a polynomial, choosing its degree and penalty if asked to. `alone` flags indicator columns."""
+def explore(rows: Rows, alone: Array, search: Search, scored: bool) -> tuple[Survey, Array, int, Distinct]:
+    """One pass for the survey, each input's highest power, the top degree, and the units of the folds.
+
+    `alone` flags indicator columns.
+    """
     asked = search.degree if search.degree is not None else search.max_degree
     reach = (HIGHEST if asked is None else asked) + 1
     require_size([ALONE] * len(alone), 1)
-    scored = search.degree is None or search.choose_alpha or search.always_score
     survey, values, units, distinct = rows.reduce(partial(_look, alone, reach, scored))
     caps = power_caps(values, alone, reach)
     if asked is None:
-        top = default_top_degree(caps, distinct.count(survey.n))
-    else:
-        require_size(caps.tolist(), asked)
-        top = min(asked, attainable_degree(caps))
+        return survey, caps, default_top_degree(caps, distinct.count(survey.n)), units
+    require_size(caps.tolist(), asked)
+    top = min(asked, attainable_degree(caps))
     if search.degree is not None and top < search.degree:
         warn(
             RankWarning(
@@ -96,7 +95,16 @@ def search_polynomial(
                 f"supports powers below k. The fit has degree {top}."
             )
         )
-    if not (scored and _can_hold_out(search, units)):
+    return survey, caps, top, units
+
+
+def search_polynomial(
+    rows: Rows, alone: Array, settings: Settings, search: Search
+) -> tuple[Problem, Ladder | None]:
+    """Set up a polynomial, choosing its degree and penalty if asked to."""
+    scored = search.degree is None or search.choose_alpha or search.always_score
+    survey, caps, top, units = explore(rows, alone, search, scored)
+    if not (scored and can_hold_out(search, units)):
         degree = top if search.degree is not None else min(top, 1)
         return with_gram(polynomial_problem(rows, survey, caps, degree, settings)), None
     degrees = np.arange(int(not settings.intercept) if search.degree is None else top, top + 1)

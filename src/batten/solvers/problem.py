@@ -1,15 +1,17 @@
 """What a least-squares solver is given, and what it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from batten.arrays import Array
+from batten.basis.grams import plain_gram
 from batten.basis.polynomial import Basis
 from batten.linalg.double import Double
 from batten.linalg.survey import Survey
-from batten.rows import Rows
+from batten.rows import Chunk, Rows
+from batten.solvers.history import Descent
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,13 @@ class Problem:
         return cells <= 2e6 and cells * self.basis.size <= 1e8
 
 
+def with_gram(problem: Problem) -> Problem:
+    """Measure the Gram matrix, unless the terms outnumber rows that are in memory."""
+    if isinstance(problem.rows, Chunk) and problem.basis.size > max(problem.survey.n, 100):
+        return problem
+    return replace(problem, gram=plain_gram(problem.rows, problem.basis, problem.centre, problem.survey.n))
+
+
 @dataclass(frozen=True)
 class Geometry:
     """The shape of a design, from which rank and standard errors follow.
@@ -79,3 +88,4 @@ class Solution:
     rss: Array
     route: str
     geometry: Geometry | None = None
+    descent: Descent | None = None
