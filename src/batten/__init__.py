@@ -19,7 +19,9 @@ from batten.errors import (
 )
 
 if TYPE_CHECKING:
+    from batten.estimators.assess import assess, compare
     from batten.estimators.classifier import PolynomialClassifier
+    from batten.estimators.holdout import Holdout
     from batten.estimators.lift import PolynomialLift
     from batten.estimators.linear import LinearRegression
     from batten.estimators.local import LocalRegression
@@ -33,6 +35,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that `batten --help` loads neither scikit-learn nor numba.
 _HOMES = {
     "BatchGD": "estimators.solvers",
+    "Holdout": "estimators.holdout",
     "LinearRegression": "estimators.linear",
     "LocalRegression": "estimators.local",
     "PLA": "estimators.solvers",
@@ -41,6 +44,8 @@ _HOMES = {
     "PolynomialLift": "estimators.lift",
     "PolynomialRegression": "estimators.polynomial",
     "SGD": "estimators.solvers",
+    "assess": "estimators.assess",
+    "compare": "estimators.assess",
     "load": "estimators.storage",
     "n_terms": "selection.vc",
     "vc_bound": "selection.vc",
@@ -55,6 +60,7 @@ __all__ = [
     "BattenWarning",
     "ConvergenceWarning",
     "DivergenceError",
+    "Holdout",
     "InputError",
     "LinearRegression",
     "LocalRegression",
@@ -66,6 +72,8 @@ __all__ = [
     "PrecisionWarning",
     "RankWarning",
     "SelectionWarning",
+    "assess",
+    "compare",
     "load",
     "n_terms",
     "vc_bound",

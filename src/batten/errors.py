@@ -23,6 +23,10 @@ class NotFiniteError(InputError):
     """A pass over the rows met NaN or infinity."""
 
 
+class UnavailableError(InputError, AttributeError):
+    """A method does not apply with these settings, so `hasattr` denies that it exists."""
+
+
 class ModelFileError(BattenError):
     """A model file is damaged, foreign, or from a newer release."""
 

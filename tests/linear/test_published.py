@@ -8,7 +8,19 @@ from numpy.testing import assert_allclose
 from batten import LinearRegression, PolynomialRegression
 from tests.support import all_coefficients, all_errors, example, r_answers, reference
 
-NIST = "Norris Pontius NoInt1 NoInt2 Filip Longley Wampler1 Wampler2 Wampler3 Wampler4 Wampler5".split()
+NIST = [
+    "Norris",
+    "Pontius",
+    "NoInt1",
+    "NoInt2",
+    "Filip",
+    "Longley",
+    "Wampler1",
+    "Wampler2",
+    "Wampler3",
+    "Wampler4",
+    "Wampler5",
+]
 
 
 def digits(values, certified):

@@ -43,11 +43,14 @@ def raw_reach(basis: Basis, sizes: Array) -> Array:
     return _apply(basis, (np.abs(hi), np.zeros_like(lo)), Double.of(sizes), basis.anchor).hi
 
 
-def rebase(old: Basis, new: Basis) -> Array:
-    """Return T with Z_new = Z_old·T. This is stable when the new domain contains the old one."""
+def rebase(old: Basis, new: Basis, constant: Array) -> Array:
+    """Return T with Z_new = Z_old·T. This is stable when the new domain contains the old one.
+
+    `constant` flags the inputs that have never left the old centre, whose scale therefore means nothing.
+    """
     hi, lo = _tables(old, old.centre, old.scale)
     hi[:], lo[:] = 0.0, 0.0
-    slopes, shifts = new.scale / old.scale, (old.centre - new.centre) * new.scale
+    slopes, shifts = np.where(constant, 0.0, new.scale) / old.scale, (old.centre - new.centre) * new.scale
     hi[:, 0, 0] = 1.0
     if hi.shape[1] > 1:
         hi[:, 1, 0], hi[:, 1, 1] = shifts, slopes

@@ -159,6 +159,10 @@ class ClassifierFit:
     def width(self) -> int:
         return self.separator.basis.width
 
+    def predict(self, X: Array) -> Array:
+        """Each row's class number, shaped like the rows' y."""
+        return self.separator.predict(X)[:, None]
+
     @property
     def training_error(self) -> float:
         return float(1 - np.trace(self.confusion) / self.confusion.sum())

@@ -121,6 +121,44 @@ class Input:
         return self.column.name if self.level is None else f"{self.column.name}[{self.level}]"
 
 
+def _telling(values: Values) -> Values:
+    """As few of the values as give the same `Column`."""
+    data = values.data
+    if values.kind == "category":
+        return replace(values, data=np.unique(data)[: 10 * MAX_LEVELS])
+    return replace(values, data=data[:1] if values.kind == "number" else data[[data.argmin(), data.argmax()]])
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """What a piece of a table says about its columns. Pieces add up, so a schema can be learnt in chunks."""
+
+    values: tuple[Values, ...]
+    named: bool
+
+    @staticmethod
+    def whole(table: Any) -> "Glimpse":
+        named = not isinstance(table, np.ndarray) and all(isinstance(name, str) for name in table.columns)
+        names, read = table.columns if named else [f"x{j}" for j in range(table.shape[1])], _reader(table)
+        return Glimpse(tuple(read(j, name) for j, name in enumerate(names)), named)
+
+    @staticmethod
+    def of(table: Any) -> "Glimpse | None":
+        whole = Glimpse.whole(table) if table.shape[0] else None
+        return whole and Glimpse(tuple(map(_telling, whole.values)), whole.named)
+
+    def __add__(self, other: "Glimpse") -> "Glimpse":
+        pairs = list(zip(self.values, other.values, strict=True))
+        for mine, theirs in pairs:
+            if mine.kind != theirs.kind:
+                raise InputError(
+                    f"Column {mine.name!r} holds {_KINDS[mine.kind]} in some rows and {_KINDS[theirs.kind]} in others. Give it one type."
+                )
+        return Glimpse(
+            tuple(_telling(replace(a, data=np.concatenate([a.data, b.data]))) for a, b in pairs), self.named
+        )
+
+
 @dataclass(frozen=True)
 class Schema:
     """`columns` is empty for a plain numeric array, whose columns are called x0, x1, …"""
@@ -132,24 +170,26 @@ class Schema:
     @staticmethod
     def of(table: Any, intercept: bool = True) -> tuple["Schema", Array]:
         """Learn the schema of a narwhals frame or a mixed array, and encode it."""
-        named = not isinstance(table, np.ndarray) and all(isinstance(name, str) for name in table.columns)
-        names = table.columns if named else [f"x{j}" for j in range(table.shape[1])]
         if 0 in table.shape:
             raise InputError(
                 f"X has {table.shape[0]} rows and {table.shape[1]} columns; it needs at least one of each."
             )
-        read = _reader(table)
-        values = [read(j, name) for j, name in enumerate(names)]
-        columns = [Column.of(item) for item in values]
+        glimpse = Glimpse.whole(table)
+        schema = Schema.learnt(glimpse, intercept)
+        return schema, schema._fill(table, glimpse.values)
+
+    @staticmethod
+    def learnt(glimpse: Glimpse, intercept: bool) -> "Schema":
+        columns, named = [Column.of(item) for item in glimpse.values], glimpse.named
         first = next((j for j, column in enumerate(columns) if column.levels), None)
         if first is not None and not intercept:  # its levels then take the intercept's place
             columns[first] = replace(columns[first], baseline=False)
         schema = Schema(len(columns), tuple(columns), named)
         if not schema.inputs:
             raise InputError(
-                f"{listing(names)} holds one value only, so there is nothing to fit on. Add a column."
+                f"{listing(column.name for column in columns)} holds one value only, so there is nothing to fit on. Add a column."
             )
-        return schema, schema._fill(table, values)
+        return schema
 
     @property
     def all_columns(self) -> tuple[Column, ...]:
@@ -161,7 +201,7 @@ class Schema:
             Input(c, level) for c in self.all_columns for level in (c.indicated if c.levels else [None])
         )
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return (
             tuple(item.name for item in self.inputs)

@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -12,10 +13,13 @@ from sklearn.exceptions import NotFittedError
 from batten import threads
 from batten.arrays import Array, Matrix
 from batten.data.schema import Schema
-from batten.errors import collect_warnings, warn
+from batten.errors import BattenWarning, collect_warnings, warn
+from batten.estimators.lazy import lazily
 from batten.estimators.validation import Data, encode_inputs
-from batten.present.summary import Summary, ladder_table
+from batten.present.summary import Summary, choice_sections
 from batten.present.tables import Paragraphs, Section
+from batten.selection.assessment import Assessment
+from batten.selection.rule import Contest
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,8 @@ class Record:
     classes: Array | None = None
     running: Any = None
     notes: tuple[str, ...] = ()
-    assessment: Any = None
+    assessment: Assessment | None = None
+    contest: Contest | None = None
 
 
 class Model(BaseEstimator, ABC):
@@ -64,9 +69,14 @@ class Model(BaseEstimator, ABC):
         """Fit to X, an array or a frame. Rows with the same value in `groups` share a fold."""
         return self._fit(self._prepare(X, y, sample_weight, groups))
 
-    def _fit(self, data: Data, solve: Any = None) -> Self:
+    def _fit(self, data: Data, solve: Callable[[Data], Record] | None = None) -> Self:
+        return self._adopt(*self._solved(data, solve or self._solve))
+
+    def _solved(self, data: Data, solve: Callable[[Data], Record]) -> tuple[Record, list[BattenWarning]]:
         with collect_warnings() as raised, threads.single_blas:
-            record = (solve or self._solve)(data)
+            return solve(data), raised
+
+    def _adopt(self, record: Record, raised: list[BattenWarning]) -> Self:
         self._store(replace(record, notes=tuple(map(str, raised))))
         for warning in raised:
             warn(warning)
@@ -85,7 +95,7 @@ class Model(BaseEstimator, ABC):
             attributes["feature_names_in_"] = np.array(
                 [column.name for column in record.schema.columns], dtype=object
             )
-        vars(self).update(attributes)
+        self.__dict__.update(attributes)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_record" in vars(self)
@@ -103,7 +113,9 @@ class Model(BaseEstimator, ABC):
         self, title: str, metric: str, body: list[Section], remarks: list[str], **tables: Any
     ) -> Summary:
         record = self._fitted
-        sections: list[Section] = [] if record.ladder is None else [ladder_table(record.ladder, metric)]
+        sections = choice_sections(record.ladder, record.contest, metric)
+        if record.assessment is not None:
+            sections.append(Paragraphs("Error on new rows", [str(record.assessment)]))
         remarks = [
             f"{name} counts in {measure}." for name, measure in record.schema.units().items()
         ] + remarks
@@ -119,6 +131,7 @@ class Model(BaseEstimator, ABC):
         ]
         return Summary(title, [*sections, *body, *closing], ladder=record.ladder, **tables)
 
+    @lazily
     def extrapolating(self, X: Any) -> Array:
         """Flag rows outside the training data: beyond an input's range, or an unseen combination of inputs."""
         with threads.single_blas:

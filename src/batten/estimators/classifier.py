@@ -13,6 +13,7 @@ from batten.classify.conic import boundary_of
 from batten.classify.fit import ClassifierFit, Separator, confusion, fit_least_squares, fit_logistic
 from batten.errors import BattenWarning, InputError, collect_warnings, require_number, warn
 from batten.estimators.base import Model, Record
+from batten.estimators.lazy import is_lazy, lazily, lazy_data
 from batten.estimators.polynomial import degree_search
 from batten.estimators.solvers import CLASSIFICATION, resolve
 from batten.estimators.validation import Data, classification_data, in_memory, is_auto, learn_inputs
@@ -74,6 +75,8 @@ class PolynomialClassifier(ClassifierMixin, Model):
         self.random_state = random_state
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Data:
+        if is_lazy(X):
+            return lazy_data(X, y, sample_weight, groups, labelled=True)
         return classification_data(*learn_inputs(X), y, sample_weight, groups)
 
     def _penalties(self, name: str) -> list[float]:
@@ -134,22 +137,26 @@ class PolynomialClassifier(ClassifierMixin, Model):
             "boundary_": boundary_of(record.fit, record.classes.tolist(), record.schema.alone),
         }
 
+    @lazily
     def decision_function(self, X: Any) -> Array:
         """wᵀφ(x): one value a row for two classes, else one for each class."""
         scores = self._fitted.fit.separator.scores(self._inputs(X))
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @lazily
     def predict(self, X: Any) -> Array:
         """The class of each row. A score of exactly 0 gives classes_[0]."""
         codes = self._fitted.fit.separator.predict(self._inputs(X))
         return self.classes_[codes]
 
     @available_if(_has_probabilities)
+    @lazily
     def predict_log_proba(self, X: Any) -> Array:
         logs = self._fitted.fit.separator.log_probabilities(self._inputs(X))
         return logs if len(self.classes_) > 1 else np.zeros((len(logs), 1))
 
     @available_if(_has_probabilities)
+    @lazily
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, in the order of `classes_`. Only the logistic solver has them."""
         return np.exp(self.predict_log_proba(X))
@@ -193,7 +200,7 @@ class PolynomialClassifier(ClassifierMixin, Model):
             z=estimate / error,
             p=2 * special.ndtr(-np.abs(estimate / error)),
         )
-        body, remarks = classifier_sections(fit, terms, [str(label) for label in self.classes_]), []
+        body, remarks = classifier_sections(fit, terms, [str(label) for label in self.classes_]), list[str]()
         if len(terms) <= LONGEST_EQUATION:
             with collect_warnings() as raised:
                 lines = [*self.equation().splitlines()[: len(self._outputs)], self._rule()]

@@ -1,18 +1,29 @@
 """What LinearRegression and PolynomialRegression share."""
 
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
 from batten.arrays import Array, Matrix
-from batten.errors import collect_warnings, require_choice, require_fraction, require_number
+from batten.errors import (
+    InputError,
+    UnavailableError,
+    collect_warnings,
+    require_choice,
+    require_count,
+    require_fraction,
+    require_number,
+)
 from batten.estimators.base import Record
 from batten.estimators.regressor import Regressor
-from batten.estimators.solvers import solve_regression
-from batten.estimators.validation import Data, check_flag, is_auto
+from batten.estimators.solvers import REGRESSION, BatchGD, resolve, solve_regression
+from batten.estimators.validation import Data, check_flag, in_memory, is_auto, learn_inputs, regression_data
 from batten.linear import inference
 from batten.linear.fit import assemble
+from batten.linear.incremental import Shape, add_directly, add_stochastically
 from batten.linear.problems import Settings
 from batten.linear.sandwich import COVARIANCES
 from batten.linear.statistics import log_likelihood, model_statistics
@@ -47,7 +58,63 @@ class LeastSquares(Regressor):
     def _finish(self, data: Data, problem: Problem, ladder: Ladder | None) -> Record:
         solution = solve_regression(self.solver, problem)
         fit = assemble(problem, solution, self._settings(data))
-        return Record(data.schema, data.targets, data.flat, fit, ladder and ladder.table(), solution.descent)
+        chose = ladder is not None and (len(ladder.degrees) > 1 or is_auto(getattr(self, "degree", None)))
+        table = ladder.table() if ladder is not None and chose else None
+        return Record(data.schema, data.targets, data.flat, fit, table, solution.descent)
+
+    @property
+    def partial_fit(self) -> Callable[..., Self]:
+        """`partial_fit(X, y, sample_weight=None)` adds a chunk of rows to the fit so far.
+
+        The direct solver gives the fit of all the rows. SGD makes one pass over the chunk.
+        """
+        if is_auto(self.alpha) or is_auto(getattr(self, "degree", None)):
+            raise UnavailableError(
+                'partial_fit cannot choose as it goes. Give the degree and alpha numbers, not "auto".'
+            )
+        if self.covariance != "classical" or self.solver == "batch" or isinstance(self.solver, BatchGD):
+            raise UnavailableError(
+                "Robust standard errors and batch descent need every row at once. For partial_fit use "
+                'covariance="classical", with solver="direct" or "stochastic".'
+            )
+        return self._partial_fit
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if not self.__sklearn_is_fitted__():
+            inputs = learn_inputs(X, intercept=bool(self.fit_intercept), sparse=self._takes_sparse)
+            return self._fit(regression_data(*inputs, y, sample_weight, None), self._add_chunk)
+        record = self._record
+        if not np.shape(y)[0] or (sample_weight is not None and not np.any(sample_weight)):
+            return self
+        data = regression_data(record.schema, self._inputs(X), y, sample_weight, None)
+        if len(data.targets) != len(record.targets):
+            raise InputError(
+                f"y has {len(data.targets)} columns, but the earlier chunks had {len(record.targets)}."
+            )
+        return self._fit(replace(data, targets=record.targets, flat=record.flat), self._add_chunk)
+
+    def _add_chunk(self, data: Data) -> Record:
+        record = vars(self).get("_record") or Record(data.schema, data.targets, data.flat, None)
+        rows, settings = in_memory(data.rows, "partial_fit"), self._settings(data)
+        degree = (
+            require_count("degree", self.degree, int(not settings.intercept))
+            if hasattr(self, "degree")
+            else None
+        )
+        shape, solver = Shape(degree, data.schema.alone, settings), resolve(self.solver, REGRESSION)
+        if solver == "direct":
+            fit, running = add_directly(shape, record.fit, record.running, rows)
+            return Record(data.schema, data.targets, data.flat, fit, running=running)
+        fit, online, descent = add_stochastically(
+            shape,
+            record.fit,
+            record.running,
+            record.descent,
+            rows,
+            solver._schedule()[0],
+            *solver._stepping(),
+        )
+        return Record(data.schema, data.targets, data.flat, fit, descent=descent, running=online)
 
     def _attributes(self) -> dict[str, Any]:
         fit, flat = self._record.fit, self._record.flat
@@ -91,7 +158,7 @@ class LeastSquares(Regressor):
         """The ladder, the equation, the coefficient table with intervals at `level`, and the statistics of R's `lm`."""
         record, fit = self._fitted, self._fitted.fit
         terms = terms_of(fit, record.schema.names, record.targets, require_fraction("level", level))
-        body, remarks = regression_sections(fit, terms, record.targets, level), []
+        body, remarks = regression_sections(fit, terms, record.targets, level), list[str]()
         if fit.basis.size <= LONGEST_EQUATION and np.isfinite(fit.raw).all():
             with collect_warnings() as raised:
                 body.insert(0, Paragraphs("Equation", self.equation().splitlines()[: len(record.targets)]))

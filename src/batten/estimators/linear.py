@@ -4,6 +4,7 @@ from typing import Any
 
 from batten.data.columns import require_finite
 from batten.errors import NotFiniteError
+from batten.estimators.lazy import is_lazy, lazy_data
 from batten.estimators.least_squares import LeastSquares
 from batten.estimators.validation import Data, is_auto, learn_inputs, regression_data
 from batten.rows import Chunk
@@ -54,6 +55,8 @@ class LinearRegression(LeastSquares):
         return tags
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Data:
+        if is_lazy(X):
+            return lazy_data(X, y, sample_weight, groups, intercept=bool(self.fit_intercept))
         # The Gram pass meets every NaN itself, unless weights hide its row.
         checked = sample_weight is not None
         schema, X = learn_inputs(X, intercept=bool(self.fit_intercept), sparse=True, finite=checked)

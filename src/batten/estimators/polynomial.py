@@ -3,6 +3,7 @@
 from typing import Any
 
 from batten.errors import require_count
+from batten.estimators.lazy import is_lazy, lazy_data
 from batten.estimators.least_squares import LeastSquares
 from batten.estimators.validation import Data, check_cv, check_seed, is_auto, learn_inputs, regression_data
 from batten.selection.ladder import Ladder
@@ -77,6 +78,8 @@ class PolynomialRegression(LeastSquares):
         self.covariance = covariance
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Data:
+        if is_lazy(X):
+            return lazy_data(X, y, sample_weight, groups, intercept=bool(self.fit_intercept))
         return regression_data(*learn_inputs(X, intercept=bool(self.fit_intercept)), y, sample_weight, groups)
 
     def _search(self, data: Data, **overrides: Any) -> tuple[Problem, Ladder | None]:

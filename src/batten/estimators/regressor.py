@@ -10,6 +10,7 @@ from batten import threads
 from batten.arrays import Array, Matrix
 from batten.errors import InputError, collect_warnings, require_choice, require_fraction
 from batten.estimators.base import Model
+from batten.estimators.lazy import lazily
 from batten.estimators.validation import check_targets, check_weights
 from batten.selection.calibration import Calibration
 
@@ -36,6 +37,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):
         """Drop the last axis, of targets, if y had none."""
         return values[..., 0] if self._fitted.flat else values
 
+    @lazily
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict; with `return_std`, also give the standard error of the fitted mean."""
         inputs = self._inputs(X)
@@ -43,6 +45,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):
             mean = self._shaped(self._fitted.fit.predict(inputs))
             return (mean, self._shaped(self._standard_errors(inputs))) if return_std else mean
 
+    @lazily
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: str = "confidence", *, sample_weight: Any = None
     ) -> Array:
@@ -61,6 +64,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):
             )
         return self._shaped(limits)
 
+    @lazily
     def gradient(self, X: Any) -> Array:
         """∂ŷ/∂x in the user's units, of shape (n, inputs), or (n, inputs, targets) for a two-dimensional y."""
         with threads.single_blas:

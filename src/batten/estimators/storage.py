@@ -2,12 +2,13 @@
 
 import inspect
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from batten.basis.levels import Distinct
 from batten.basis.polynomial import Basis
 from batten.classify.fit import ClassifierFit, Separator
 from batten.data.model_file import damaged, read_model, write_model
@@ -15,6 +16,7 @@ from batten.data.schema import Column, Schema
 from batten.errors import BattenWarning, warn
 from batten.estimators.base import Model, Record
 from batten.estimators.classifier import PolynomialClassifier
+from batten.estimators.grouped import Grouped
 from batten.estimators.linear import LinearRegression
 from batten.estimators.local import LocalRegression
 from batten.estimators.polynomial import PolynomialRegression
@@ -24,7 +26,11 @@ from batten.linalg.survey import Survey
 from batten.linear.fit import Covariance, GlobalFit
 from batten.local.fit import LocalFit
 from batten.local.window import Window
+from batten.selection.assessment import Assessment
+from batten.selection.rule import Contest
 from batten.solvers.history import Descent
+from batten.solvers.online import Online
+from batten.solvers.running import Running
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,12 @@ _TYPES = {
     "classifier_fit": ClassifierFit,
     "separator": Separator,
     "descent": Descent,
+    "running": Running,
+    "distinct": Distinct,
+    "online": Online,
+    "assessment": Assessment,
+    "contest": Contest,
+    "grouped": Grouped,
 }
 _OURS = {
     kind.__name__: kind
@@ -65,11 +77,23 @@ _OURS = {
         Pocket,
     )
 }
-_SPLITTERS = (
-    "KFold GroupKFold StratifiedKFold StratifiedGroupKFold RepeatedKFold RepeatedStratifiedKFold ShuffleSplit "
-    "GroupShuffleSplit StratifiedShuffleSplit TimeSeriesSplit LeaveOneOut LeavePOut LeaveOneGroupOut "
-    "LeavePGroupsOut PredefinedSplit"
-).split()
+_SPLITTERS = [
+    "KFold",
+    "GroupKFold",
+    "StratifiedKFold",
+    "StratifiedGroupKFold",
+    "RepeatedKFold",
+    "RepeatedStratifiedKFold",
+    "ShuffleSplit",
+    "GroupShuffleSplit",
+    "StratifiedShuffleSplit",
+    "TimeSeriesSplit",
+    "LeaveOneOut",
+    "LeavePOut",
+    "LeaveOneGroupOut",
+    "LeavePGroupsOut",
+    "PredefinedSplit",
+]
 
 
 def _class_named(name: str) -> Any:
@@ -106,19 +130,31 @@ def _thaw(value: Any) -> Any:
     return _class_named(value.name)(**{name: _thaw(item) for name, item in value.settings.items()})
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
-    record, frozen = model._fitted, _freeze(model)
-    write_model(path, _Configured(frozen.name, frozen.settings, record), _TYPES)
+def _stored(model: Model | Grouped) -> _Configured | Grouped:
+    if isinstance(model, Grouped):
+        members: dict[str, Any] = {level: _stored(member) for level, member in model.models.items()}
+        return Grouped(model.by, members)
+    return replace(_freeze(model), record=model._fitted)
+
+
+def _restored(stored: Any) -> Any:
+    if isinstance(stored, Grouped):
+        return Grouped(stored.by, {level: _restored(member) for level, member in stored.models.items()})
+    model = _thaw(stored)
+    model._store(stored.record)
+    if len(stored.record.schema.names) != stored.record.fit.width:
+        raise ValueError("the columns do not match the fit")
+    return model
+
+
+def save(model: Model | Grouped, path: str | os.PathLike[str]) -> None:
+    write_model(path, _stored(model), _TYPES)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a model written by `model.save` or `batten fit --save`, in this or any earlier release."""
     stored = read_model(path, _TYPES)
     try:
-        model = _thaw(stored)
-        model._store(stored.record)
-        if len(stored.record.schema.names) != stored.record.fit.width:
-            raise ValueError("the columns do not match the fit")
+        return _restored(stored)
     except Exception as error:  # well-formed parts that do not fit together
         raise damaged(path, error) from error
-    return model

@@ -57,6 +57,10 @@ def learn_inputs(
 ) -> tuple[Schema, Matrix]:
     """Return the schema and the numeric inputs of training data."""
     require_unmasked(X, "X")
+    if hasattr(type(X), "__dask_graph__"):
+        raise InputError(
+            "This needs its rows in memory. Compute the Dask collection first, or take a sample of it."
+        )
     table = X if _is_mixed(X, None) else as_frame(X)
     if table is not None:
         return Schema.of(table, intercept)
@@ -66,8 +70,17 @@ def learn_inputs(
     return Schema(X.shape[1]), X
 
 
+@dataclass(frozen=True)
+class Encoded:
+    """Inputs that are a model's own numbers already."""
+
+    X: Array
+
+
 def encode_inputs(X: Any, schema: Schema, owner: str, *, sparse: bool = False) -> Matrix:
     """Return the numeric inputs of new data."""
+    if isinstance(X, Encoded):
+        return X.X
     require_unmasked(X, "X")
     if isinstance(X, list) and not schema.numeric:
         X = np.array(X, dtype=object)
@@ -129,7 +142,7 @@ def require_target(y: Any) -> None:
 def target_names(y: Any, count: int) -> tuple[str, ...]:
     names = list(y.columns) if hasattr(y, "columns") else [getattr(y, "name", None)]
     if len(names) == count and all(isinstance(name, str) and name for name in names):
-        return tuple(names)
+        return tuple(map(str, names))
     return ("y",) if count == 1 else tuple(f"y{j}" for j in range(count))
 
 

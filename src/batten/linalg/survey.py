@@ -1,14 +1,13 @@
-"""The first pass over the rows: counts, extents, a sample, and for linear models the Gram matrix."""
+"""The first pass over the rows: counts, extents and a sample."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from batten.arrays import Array, Matrix, contiguous, csr_parts, dense, spans
-from batten.errors import InputError, NotFiniteError
+from batten.arrays import Array, Matrix, contiguous, csr_parts, dense
+from batten.errors import InputError
 from batten.kernels import columns
 from batten.kernels.stochastic import sparse_columns
-from batten.linalg.gram import block_rows
 from batten.rows import Chunk
 
 _SAMPLE_ROWS = 2000
@@ -120,59 +119,3 @@ def extent(X: Matrix) -> tuple[Array, Array]:
     low, high = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
     columns.extent(dense(X), low, high)
     return low, high
-
-
-@dataclass(frozen=True)
-class Scatter:
-    """The weighted Gram matrix of [X − centre, y − centre, 1], about a centre near the mean."""
-
-    centre: Array
-    gram: Array
-
-    @property
-    def mean(self) -> Array:
-        return self.centre + self.gram[-1, :-1] / self.gram[-1, -1]
-
-    def about(self, centre: Array) -> Array:
-        """Return the Gram matrix about another centre."""
-        move = np.append(self.centre - centre, 0.0)
-        half = np.outer(move, self.gram[-1] + 0.5 * self.gram[-1, -1] * move)
-        return self.gram + half + half.T
-
-    def __add__(self, other: "Scatter") -> "Scatter":
-        with np.errstate(all="ignore"):
-            share = other.gram[-1, -1] / (self.gram[-1, -1] + other.gram[-1, -1])
-            centre = self.mean + (other.mean - self.mean) * share
-            return Scatter(centre, self.about(centre) + other.about(centre))
-
-
-def survey_and_scatter(chunk: Chunk) -> tuple[Survey, Scatter]:
-    """Read dense rows once: shift each block while it is in cache, then hand it to syrk.
-
-    Squares of extreme values may overflow. The extents tell the caller when to measure again.
-    """
-    X, y, w = chunk.X, chunk.y, chunk.weights
-    d, width = chunk.width, chunk.width + y.shape[1] + 1
-    size = block_rows(width)
-    by_rows = X.flags.c_contiguous and d >= 16
-    low, high = np.full(d, np.inf), np.full(d, -np.inf)
-    gram, buffer = np.zeros((width, width)), np.empty(min(size, len(chunk)) * width)
-    with np.errstate(all="ignore"):
-        # The centre only has to be near the mean; uneven weights can hide that from a sample.
-        lead = slice(0, len(chunk), max(1, len(chunk) // 128) if w is None else 1)
-        share = np.ones(len(y[lead])) if w is None else w
-        centre = np.concatenate([share @ dense(X[lead]), share @ y[lead]]) / share.sum()
-        for part in spans(len(chunk), size):
-            cells = buffer[: (part.stop - part.start) * width]
-            if by_rows:
-                columns.shift_rows(dense(X[part]), y[part], centre, low, high, cells.reshape(-1, width))
-                block = cells.reshape(-1, width).T
-            else:
-                block = cells.reshape(width, -1)
-                columns.shift_columns(dense(X[part]), y[part], centre, low, high, block)
-            if w is not None:
-                block *= np.sqrt(w[part])
-            gram += block @ block.T
-    if not np.isfinite(gram).all() and not np.isfinite(X).all():
-        raise NotFiniteError("X holds NaN or infinity.")
-    return Survey.of(chunk, (low, high)), Scatter(centre, gram)

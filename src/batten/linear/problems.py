@@ -8,11 +8,12 @@ from batten.arrays import Array
 from batten.basis.polynomial import Basis
 from batten.basis.terms import MAX_TERMS
 from batten.errors import InputError, NotFiniteError
-from batten.linalg.survey import Survey, survey_and_scatter
+from batten.linalg.scatter import Scatter, survey_and_scatter
+from batten.linalg.survey import Survey
 from batten.rows import Chunk, Rows
 from batten.solvers.problem import Problem, with_gram
 
-_SPARSE_GRAM_TERMS = 2000
+SPARSE_GRAM_TERMS = 2000
 _SAFE_SCALE = 1e100
 
 
@@ -50,28 +51,33 @@ def linear_problem(rows: Rows, settings: Settings) -> Problem:
         problem = Problem(
             rows, linear_basis(survey, is_sparse(rows), intercept), survey, None, settings.alpha, True
         )
-        return problem if d > _SPARSE_GRAM_TERMS else with_gram(problem)
+        return problem if d > SPARSE_GRAM_TERMS else with_gram(problem)
     if d > 4 * MAX_TERMS:
         raise InputError(
             f"X has {d:,} dense columns and more rows than that, above the limit of {4 * MAX_TERMS:,}. "
             "Use fewer columns, or pass a sparse matrix."
         )
+    return scattered_problem(rows, *rows.reduce(survey_and_scatter), settings)[0]
 
-    survey, scatter = rows.reduce(survey_and_scatter)
+
+def scattered_problem(
+    rows: Rows, survey: Survey, scatter: Scatter, settings: Settings
+) -> tuple[Problem, Array | None]:
+    """The linear problem, and its folds' Gram matrices unless extreme values spoilt them."""
+    intercept = settings.intercept
     low, high, y_centre = survey.low, survey.high, survey.centre(intercept)
     sizes = np.maximum(np.abs(low), np.abs(high))
     if sizes.max() > _SAFE_SCALE or ((sizes > 0) & (sizes < 1 / _SAFE_SCALE)).any():
-        return with_gram(
-            Problem(rows, linear_basis(survey, False, intercept), survey, None, settings.alpha, True)
-        )
-    basis = Basis.linear(np.clip(scatter.mean[:d], low, high), low, high, intercept)
-    gram = scatter.about(np.concatenate([basis.centre, y_centre]))
+        basis = linear_basis(survey, False, intercept)
+        return with_gram(Problem(rows, basis, survey, None, settings.alpha, True)), None
+    basis = Basis.linear(np.clip(scatter.mean[: rows.width], low, high), low, high, intercept)
+    grams = scatter.about(np.concatenate([basis.centre, y_centre]))
     vanishing = np.flatnonzero((low == basis.centre) & (high == basis.centre))
-    gram[vanishing], gram[:, vanishing] = 0.0, 0.0
+    grams[:, vanishing], grams[:, :, vanishing] = 0.0, 0.0
     scale = np.concatenate([basis.scale, np.ones(len(y_centre) + 1)])
     order = np.arange(-1 if intercept else 0, len(scale) - 1)
-    gram = (gram * scale * scale[:, None])[np.ix_(order, order)]
-    return Problem(rows, basis, survey, gram, settings.alpha, True)
+    grams = (grams * scale * scale[:, None])[:, order[:, None], order]
+    return Problem(rows, basis, survey, grams.sum(axis=0), settings.alpha, True), grams
 
 
 def polynomial_problem(rows: Rows, survey: Survey, caps: Array, degree: int, settings: Settings) -> Problem:

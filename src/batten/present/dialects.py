@@ -10,10 +10,58 @@ from batten.data.schema import SECONDS, Column, Input
 from batten.errors import BattenWarning, warn
 
 _C_WORDS = frozenset(
-    "alignas alignof asm auto bool break case char const constexpr continue default do double else enum extern "
-    "false float for goto if inline int linux long nullptr register restrict return short signed sizeof static "
-    "static_assert strcmp struct switch thread_local true typedef typeof typeof_unqual union unix unsigned void "
-    "volatile while NULL".split()
+    [
+        "alignas",
+        "alignof",
+        "asm",
+        "auto",
+        "bool",
+        "break",
+        "case",
+        "char",
+        "const",
+        "constexpr",
+        "continue",
+        "default",
+        "do",
+        "double",
+        "else",
+        "enum",
+        "extern",
+        "false",
+        "float",
+        "for",
+        "goto",
+        "if",
+        "inline",
+        "int",
+        "linux",
+        "long",
+        "nullptr",
+        "register",
+        "restrict",
+        "return",
+        "short",
+        "signed",
+        "sizeof",
+        "static",
+        "static_assert",
+        "strcmp",
+        "struct",
+        "switch",
+        "thread_local",
+        "true",
+        "typedef",
+        "typeof",
+        "typeof_unqual",
+        "union",
+        "unix",
+        "unsigned",
+        "void",
+        "volatile",
+        "while",
+        "NULL",
+    ]
 )
 _EXCEL_LENGTH = 8192
 _EXCEL_1970 = 25_569

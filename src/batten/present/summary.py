@@ -14,7 +14,7 @@ from batten.classify.fit import ClassifierFit
 from batten.linear.fit import GlobalFit
 from batten.linear.statistics import model_statistics, term_statistics
 from batten.present.tables import Section, Table, number, printable, probability
-from batten.selection.rule import table
+from batten.selection.rule import Contest, table
 
 LONGEST_EQUATION = 60
 _MOST_TERMS = 200
@@ -52,7 +52,7 @@ class Summary:
         )
 
 
-def ladder_table(ladder: Array, metric: str, title: str = "Ladder") -> Table:
+def ladder_table(ladder: Array, metric: str, title: str, mark: str = "<- chosen") -> Table:
     """Show a ladder. Where both degree and penalty vary, each degree shows its best penalty."""
     names = list(ladder.dtype.names or ())
     if "alpha" in names and len(set(ladder["degree"])) > 1:
@@ -63,14 +63,40 @@ def ladder_table(ladder: Array, metric: str, title: str = "Ladder") -> Table:
 
     def cell(name: str, value: Any) -> str:
         if name == "chosen":
-            return "<- chosen" if value else ""
+            return mark if value else ""
+        if name == "model":
+            return str(value)
+        if name in ("degree", "terms"):
+            return f"{value:,}"
         if name == "vc_bound" and value >= 1:
             return f"{value:.3g} (vacuous)"
         return " ".join(number(item, 5 if name.endswith("error") else 4) for item in np.ravel(value))
 
     rows = [[cell(name, row[name]) for name in names] for row in ladder]
     headers = [_LADDER_HEADERS.get(name, name) for name in names]
-    return Table(f"{title} ({metric})", headers, rows, labels=0, marked=int(ladder["chosen"].argmax()))
+    return Table(
+        f"{title} ({metric})",
+        headers,
+        rows,
+        labels=int("model" in names),
+        marked=int(ladder["chosen"].argmax()),
+    )
+
+
+def choice_sections(ladder: Array | None, contest: Contest | None, metric: str) -> list[Section]:
+    """Every table behind an automatic choice."""
+    sections: list[Section] = []
+    if contest is not None and contest.degrees is not None:
+        sections.append(ladder_table(contest.degrees, metric, "Ladder of degrees", "<- best polynomial"))
+    if ladder is not None:
+        sections.append(
+            ladder_table(
+                ladder, metric, "Ladder of windows" if "df" in (ladder.dtype.names or ()) else "Ladder"
+            )
+        )
+    if contest is not None:
+        sections.append(ladder_table(contest.rivals, metric, "Kinds of model"))
+    return sections
 
 
 def term_names(basis: Basis, names: Sequence[str]) -> list[str]:
@@ -108,8 +134,9 @@ def regression_sections(fit: GlobalFit, terms: Array, targets: Sequence[str], le
                 number(r["std_error"]),
                 number(r["t"], 4),
                 probability(r["p"]),
+                number(r["low"]),
+                number(r["high"]),
             ]
-            + [number(r["low"]), number(r["high"])]
             for r in own[:_MOST_TERMS]
         ]
         headers = ["term", "estimate", error, "t", "p", f"{100 * level:g}% low", f"{100 * level:g}% high"]

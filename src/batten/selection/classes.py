@@ -11,6 +11,7 @@ from batten.basis.levels import FEW_ROWS, Distinct
 from batten.basis.terms import largest_degree
 from batten.classify.fit import Trainer, logistic_model, signs, weight_scale, winners
 from batten.errors import SelectionWarning, collect_warnings, warn
+from batten.linalg.survey import Survey
 from batten.linear.problems import Settings, polynomial_problem
 from batten.rows import Chunk, Rows
 from batten.selection import vc
@@ -44,7 +45,7 @@ def _by_refitting(
 ) -> Rung:
     rows, sums = problem.rows, []
     assert isinstance(rows, Chunk)
-    for part, test in [(slice(0, len(rows)), slice(0, len(rows))), *splits]:
+    for part, test in [(np.arange(len(rows)),) * 2, *splits]:
         own, held = rows.take(part), rows.take(test)
         with collect_warnings():
             scores = train(replace(problem, rows=own), classes)[0].scores(held.X)
@@ -91,7 +92,7 @@ def _labelled_units(chunk: Chunk) -> Distinct:
     return Distinct.of(np.c_[units_of(chunk), chunk.y], FEW_ROWS)
 
 
-def class_folds(rows: Rows, problem: Problem, units: Distinct, search: Search) -> Folds | list[Split]:
+def class_folds(rows: Rows, survey: Survey, units: Distinct, search: Search) -> Folds | list[Split]:
     """Stratified folds, unless `cv` says otherwise. Hashing many units stratifies them well enough."""
     labelled = (
         rows.reduce(_labelled_units).rows
@@ -99,11 +100,11 @@ def class_folds(rows: Rows, problem: Problem, units: Distinct, search: Search) -
         else None
     )
     if labelled is None:
-        return make_folds(search.cv, rows, problem.survey, units, search.seed, search.grouped)
+        return make_folds(search.cv, rows, survey, units, search.seed, search.grouped)
     return stratified(labelled[:, :-1], labelled[:, -1], fold_count(search.cv, True), search.seed)
 
 
-def _class_weights(classes: int, chunk: Chunk) -> Array:
+def class_weights(classes: int, chunk: Chunk) -> Array:
     return np.bincount(chunk.y[:, 0].astype(np.intp), chunk.full_weights, classes)
 
 
@@ -155,7 +156,7 @@ def search_classifier(
     if not (scored and can_hold_out(search, units)):
         degree = top if search.degree is not None else 1
         return Rung(problem_at(degree, alphas[len(alphas) // 2]), 0.0, np.zeros(0), np.zeros(0), 0.0), None
-    folds = class_folds(rows, problem_at(1, 0.0), units, search)
+    folds = class_folds(rows, survey, units, search)
     if logistic and not isinstance(folds, list):
         score = partial(_by_newton, classes, folds)
     else:
@@ -179,7 +180,7 @@ def search_classifier(
                 break
     scores = Scores(np.array([rung.held_wrong for rung in rungs]), rungs[0].held_weight)
     chosen = simplest_adequate(scores, np.arange(len(rungs)))
-    shares = rows.reduce(partial(_class_weights, classes)) / survey.weight
+    shares = rows.reduce(partial(class_weights, classes)) / survey.weight
     if scores.mean[chosen] + scores.standard_error[chosen] >= 1 - shares.max():
         warn(
             SelectionWarning(

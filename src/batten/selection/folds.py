@@ -139,7 +139,9 @@ def fold_count(cv: Any, few: bool) -> int:
 def make_folds(
     cv: Any, rows: Rows, survey: Survey, units: Distinct, seed: int, grouped: bool
 ) -> Folds | list[Split]:
-    """Build folds from `cv`: None, a count, "blocked", or a list of (train, test) indices."""
+    """Build folds from `cv`: None, a count, "blocked", a list of (train, test) indices, or folds."""
+    if isinstance(cv, Dealt | Hashed | Listed):
+        return cv
     if isinstance(cv, list) or (isinstance(cv, str) and cv == "blocked"):
         if not isinstance(rows, Chunk):
             raise InputError(
@@ -166,9 +168,13 @@ def as_splits(folds: Folds | list[Split], chunk: Chunk) -> list[Split]:
     return [(train, test) for train, test in splits if len(train) and len(test)]
 
 
+def look_for_folds(chunk: Chunk) -> tuple[Survey, Distinct]:
+    return Survey.of(chunk), distinct_units(chunk)
+
+
 def splits_of(chunk: Chunk, cv: Any, seed: int) -> list[Split]:
     """The (train, test) indices that `cv` gives rows in memory."""
-    survey, units = chunk.reduce(lambda part: (Survey.of(part), distinct_units(part)))
+    survey, units = chunk.reduce(look_for_folds)
     splits = as_splits(make_folds(cv, chunk, survey, units, seed, chunk.groups is not None), chunk)
     if not splits:
         raise InputError(

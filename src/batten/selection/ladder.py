@@ -12,16 +12,17 @@ import numpy as np
 from scipy.linalg import lapack
 
 from batten import threads
-from batten.arrays import EPS, Array, positive
+from batten.arrays import EPS, Array
 from batten.linalg.gram import Frame
 from batten.linalg.orthogonal import Factors, orthogonalise, squares
 from batten.selection.fold_grams import FoldGrams, measure_folds
 from batten.selection.folds import Folds, Split
-from batten.selection.rule import Scores, simplest_adequate, table
+from batten.selection.rule import Scores, simplest_adequate, table, target_shares
 from batten.solvers.problem import Problem
 
 _CONDITION_LIMIT = 1e8
 _LOST = 1e-13
+_MOST_NESTED_FOLDS = 100
 
 
 def _cholesky_in_order(system: Array, sizes: Array) -> tuple[Array, Array]:
@@ -75,11 +76,16 @@ class Ladder:
     """
 
     def __init__(
-        self, problem: Problem, folds: Folds | list[Split], degrees: Array, alphas: Array | None
+        self,
+        problem: Problem,
+        folds: Folds | list[Split],
+        degrees: Array,
+        alphas: Array | None,
+        first: FoldGrams | None = None,
     ) -> None:
-        """`alphas` is None for an automatic grid of penalties."""
+        """`alphas` is None for an automatic grid of penalties. `first` holds the folds if they are measured."""
         plain = Frame.plain(problem.basis.size, problem.centre)
-        first = measure_folds(problem, folds, plain)
+        first, self.folds = first or measure_folds(problem, folds, plain), folds
         self.problem = problem = replace(problem, gram=first.stack[0])
         self.weights = first.weights
         alphas = _penalty_grid(problem) if alphas is None else alphas
@@ -92,8 +98,7 @@ class Ladder:
                 self._rails += [_Rail(frame, grams, frame.penalty(problem.penalty(a)), active) for a in group]
 
         survey = problem.survey
-        variance = survey.y_scatter / survey.weight
-        self._shares = np.ones(1) if len(variance) == 1 else 1 / (len(variance) * positive(variance))
+        variance, self._shares = survey.y_scatter / survey.weight, target_shares(survey)
         rounding = EPS * np.maximum(np.abs(survey.y_low), np.abs(survey.y_high)) + 1e-13 * np.sqrt(variance)
         self.floor = float(self._shares @ rounding**2)
         held_out = self._each(self._held_out, list(range(first.count)))
@@ -145,9 +150,16 @@ class Ladder:
             parts.append([self._loss(rail.grams.test(fold), change) for fold in pair])
         return np.concatenate(parts, axis=1)
 
-    def nested(self) -> Scores:
-        """Score the whole procedure: choose on the other folds, then test the choice on this one."""
+    def nested(self) -> Scores | None:
+        """Score the whole procedure: choose on the other folds, then test the choice on this one.
+
+        None where the folds overlap, or are too few to choose on.
+        """
         count = len(self.weights)
+        if len(self.degrees) == 1:
+            return self.scores
+        if isinstance(self.folds, list) or not 4 <= count <= _MOST_NESTED_FOLDS:
+            return None
         pairs = list(combinations(range(count), 2))
         inner = np.zeros((count, len(self.degrees), count))
         for (a, b), losses in zip(pairs, self._each(self._held_out_pair, pairs), strict=True):

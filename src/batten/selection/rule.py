@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from batten.arrays import Array, positive
+from batten.linalg.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class Scores:
             return root, self.standard_error / positive(2 * root)
 
 
+def target_shares(survey: Survey) -> Array:
+    """What each target's squared error counts for: one as it is, several relative to their variances."""
+    variance = survey.y_scatter / survey.weight
+    return np.ones(1) if len(variance) == 1 else 1 / (len(variance) * positive(variance))
+
+
 def simplest_adequate(scores: Scores, complexity: Array, floor: float = 0.0) -> int:
     """Return the best candidate of the lowest complexity that has an adequate one.
 
@@ -53,6 +60,14 @@ def simplest_adequate(scores: Scores, complexity: Array, floor: float = 0.0) -> 
     adequate[best] = True
     rivals = np.flatnonzero(adequate & (complexity == complexity[adequate].min()))
     return int(rivals[np.argmin(mean[rivals])])
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The kinds of model that were compared, and the ladder of degrees if a polynomial lost."""
+
+    rivals: Array
+    degrees: Array | None = None
 
 
 def table(**columns: Array) -> Array:

@@ -10,11 +10,13 @@ from batten.arrays import Array
 from batten.basis.levels import FEW_ROWS, Distinct, distinct_values, power_caps
 from batten.basis.terms import ALONE, MAX_TERMS, require_size
 from batten.errors import InputError, RankWarning, SelectionWarning, warn
+from batten.linalg.scatter import Scatter, survey_and_scatter
 from batten.linalg.survey import Survey
-from batten.linear.problems import Settings, leading, linear_problem, polynomial_problem
+from batten.linear.problems import Settings, leading, linear_problem, polynomial_problem, scattered_problem
 from batten.rows import Chunk, Rows
 from batten.selection.degrees import HIGHEST, attainable_degree, default_top_degree, warn_of_choice
-from batten.selection.folds import distinct_units, make_folds
+from batten.selection.fold_grams import FoldGrams
+from batten.selection.folds import Hashed, distinct_units, fold_count, make_folds
 from batten.selection.ladder import Ladder
 from batten.solvers.problem import Problem, with_gram
 
@@ -60,12 +62,32 @@ def _climb(problem: Problem, degrees: Array, units: Distinct, search: Search) ->
     return replace(winner, alpha=float(ladder.alphas[ladder.chosen])), ladder
 
 
+def _scatter_folds(folds: Hashed, chunk: Chunk) -> tuple[Survey, Scatter, Distinct]:
+    return *survey_and_scatter(chunk, folds.labels(chunk), folds.count), distinct_units(chunk)
+
+
+def _score_in_one_pass(rows: Rows, settings: Settings, search: Search) -> tuple[Problem, Ladder | None]:
+    """Folds hashed from exact values need no earlier survey, so one reading gives the fit and its error."""
+    folds = Hashed(fold_count(search.cv, False), search.seed)
+    survey, scatter, units = rows.reduce(partial(_scatter_folds, folds))
+    problem, grams = scattered_problem(rows, survey, scatter, settings)
+    if grams is None or units.rows is not None or not scatter.weights.all():
+        return (
+            _climb(problem, np.array([1]), units, search) if can_hold_out(search, units) else (problem, None)
+        )
+    first = FoldGrams(np.concatenate([grams.sum(axis=0)[None], grams]), scatter.weights)
+    return problem, Ladder(problem, folds, np.array([1]), np.array([problem.alpha]), first)
+
+
 def search_linear(rows: Rows, settings: Settings, search: Search) -> tuple[Problem, Ladder | None]:
     """Set up a linear model, choosing its penalty if asked to."""
     if search.choose_alpha and rows.width >= MAX_TERMS:
         raise InputError(
             f'alpha="auto" serves up to {MAX_TERMS - 1:,} columns, not {rows.width:,}. Give alpha a value.'
         )
+    counted = search.cv is None or (isinstance(search.cv, int) and search.cv <= 100)
+    if search.always_score and counted and not (search.choose_alpha or isinstance(rows, Chunk)):
+        return _score_in_one_pass(rows, settings, search)
     problem = linear_problem(rows, settings)
     if search.choose_alpha or search.always_score:
         units = rows.reduce(distinct_units)

@@ -11,6 +11,10 @@ _MOST_STEPS = 1000
 _MOST_CELLS = 1_000_000
 
 
+def _room(theta: Array) -> int:
+    return max(min(_MOST_STEPS, _MOST_CELLS // theta.size), 4)
+
+
 @dataclass(frozen=True)
 class Descent:
     """`path` is steps by outputs by terms, in raw units with the intercept first."""
@@ -21,6 +25,21 @@ class Descent:
     iterations: int
     updates: int
     converged: bool
+
+    @staticmethod
+    def extended(earlier: "Descent | None", loss: float, theta: Array, updates: int) -> "Descent":
+        """Add one pass, which ended at `theta` (terms by outputs)."""
+        if earlier is None:
+            return Descent(np.array([1]), np.array([loss]), theta.T[None], 1, updates, False)
+        kept = slice(None, None, 2 if len(earlier.steps) > _room(theta) else 1)
+        return Descent(
+            np.append(earlier.steps[kept], earlier.iterations + 1),
+            np.append(earlier.loss[kept], loss),
+            np.concatenate([earlier.path[kept], theta.T[None]]),
+            earlier.iterations + 1,
+            earlier.updates + updates,
+            False,
+        )
 
     def history(self, flat: bool) -> Array:
         path = self.path[:, 0] if flat else self.path
@@ -41,10 +60,7 @@ class Recorder:
         """`theta` is terms by outputs."""
         if (self._seen - 1) % self._stride:
             self._kept.pop()
-        if (
-            len(self._kept) > max(min(_MOST_STEPS, _MOST_CELLS // theta.size), 4)
-            and self._seen % (2 * self._stride) == 0
-        ):
+        if len(self._kept) > _room(theta) and self._seen % (2 * self._stride) == 0:
             self._kept, self._stride = self._kept[::2], 2 * self._stride
         self._kept.append((step, loss, theta.copy()))
         self._seen += 1

@@ -28,6 +28,8 @@ class Problem:
     gram: Array | None
     alpha: float
     in_raw_units: bool
+    whole: bool = True
+    """False where `rows` is only a sample of what the survey covers."""
 
     @cached_property
     def centre(self) -> Array:
@@ -56,7 +58,7 @@ class Problem:
     def small(self) -> bool:
         """Whether a pass over the rows in double-double costs too little to save."""
         cells = self.survey.n * self.basis.size
-        return cells <= 2e6 and cells * self.basis.size <= 1e8
+        return self.whole and cells <= 2e6 and cells * self.basis.size <= 1e8
 
 
 def with_gram(problem: Problem) -> Problem:

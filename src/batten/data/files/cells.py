@@ -9,7 +9,31 @@ MISSING_TEXT = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"}
 """What stands for a gap in any column. Words such as "none" may be a category's level."""
 
 MISSING = MISSING_TEXT | frozenset(
-    "none nil missing nat n.a. n.a nd n.d. - -- --- – — ? . .. #div/0! #value! #ref! #num! #name? #null! -nan".split()
+    [
+        "none",
+        "nil",
+        "missing",
+        "nat",
+        "n.a.",
+        "n.a",
+        "nd",
+        "n.d.",
+        "-",
+        "--",
+        "---",
+        "–",
+        "—",
+        "?",
+        ".",
+        "..",
+        "#div/0!",
+        "#value!",
+        "#ref!",
+        "#num!",
+        "#name?",
+        "#null!",
+        "-nan",
+    ]
 )
 
 _SIGNS = r"[$€£¥₹₩₽%]|R\$|US\$|USD|EUR|GBP|CHF|JPY"

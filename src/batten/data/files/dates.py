@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = "(?:" + "|".join(_MONTHS) + r")[a-z]*\.?"
 _CLOCK = r"(?:(?:t|,? +)(?<H>\d{1,2}):(?<M>\d\d)(?::(?<S>\d\d)(?:[.,](?<F>\d{1,9}))?)?(?: ?(?<P>[ap])m)? ?(?<Z>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?$"
 _FORMS = (

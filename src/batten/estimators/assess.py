@@ -1,0 +1,140 @@
+"""`assess` and `compare`: the error of a whole procedure, its automatic choices included."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils import _safe_indexing
+
+from batten import threads
+from batten.arrays import Array
+from batten.data.schema import Schema
+from batten.errors import InputError, require_fraction
+from batten.estimators.base import Model
+from batten.estimators.trials import held_out, outer_folds, score_splits, trial_of
+from batten.estimators.validation import Data, check_seed, classification_data, learn_inputs, regression_data
+from batten.present.comparison import Comparison
+from batten.rows import Chunk
+from batten.selection.assessment import Assessment, Trial
+from batten.selection.rule import Scores, table
+
+
+def _foreign_data(model: Any, X: Any, y: Any, weights: Any, groups: Any) -> Data:
+    """Data for another library's model, whose inputs batten needs only to tell rows apart."""
+    try:
+        schema, inputs = learn_inputs(X, sparse=True)
+    except InputError:
+        schema, inputs = Schema(1), np.arange(len(X), dtype=float)[:, None]
+    return (classification_data if is_classifier(model) else regression_data)(
+        schema, inputs, y, weights, groups
+    )
+
+
+def _foreign_predict(model: Any, X: Any, y: Any, data: Data, train: Array, test: Array) -> Array:
+    assert isinstance(data.rows, Chunk)
+    weighted = {} if data.rows.weights is None else {"sample_weight": data.rows.weights[train]}
+    fitted = clone(model).fit(_safe_indexing(X, train), _safe_indexing(y, train), **weighted)
+    values = np.asarray(fitted.predict(_safe_indexing(X, test))).reshape(len(test), -1)
+    return values if data.classes is None else np.searchsorted(data.classes, values)
+
+
+def _run(
+    models: list[Any], X: Any, y: Any, weights: Any, groups: Any, cv: Any, random_state: Any
+) -> tuple[Trial, Scores]:
+    for model in models:
+        if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "predict")):
+            raise InputError(f"{model!r} is not a model. Pass an estimator, such as PolynomialRegression().")
+    if len({is_classifier(model) for model in models}) > 1:
+        raise InputError("Regressors and classifiers have no error in common. Compare each kind on its own.")
+    if cv is None:
+        cv = next((m.cv for m in models if isinstance(m, Model) and getattr(m, "cv", None) is not None), None)
+    parts: list[Scores] = []
+    with threads.single_blas:
+        for model in models:
+            ours = isinstance(model, Model)
+            data = (
+                model._prepare(X, y, weights, groups) if ours else _foreign_data(model, X, y, weights, groups)
+            )
+            if not parts:
+                folds, survey = outer_folds(data, cv, check_seed(random_state))
+                trial = trial_of(data, survey)
+            foreign = partial(_foreign_predict, model, X, y, data)
+            parts.append(
+                held_out(model, data, folds, survey) if ours else score_splits(foreign, data, folds, survey)
+            )
+    return trial, Scores(np.vstack([part.losses for part in parts]), parts[0].weights)
+
+
+def assess(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    *,
+    cv: Any = None,
+    level: float = 0.95,
+    random_state: Any = 0,
+) -> Assessment:
+    """Estimate the error on new rows by nested cross-validation: every automatic choice is made in each fold.
+
+    `model` is any scikit-learn estimator, and is left as it is. `cv` is a count, "blocked" or a splitter;
+    None takes the model's own. The result has `metric`, `estimate`, `low`, `high` and `baseline`.
+    """
+    require_fraction("level", level)
+    trial, scores = _run([model], X, y, sample_weight, groups, cv, random_state)
+    return trial.assessment(scores, level)
+
+
+def _names(models: Sequence[Any]) -> list[str]:
+    names, seen = [" ".join(repr(model).split()) for model in models], Counter[str]()
+    for i, name in enumerate(names):
+        seen[name] += 1
+        names[i] += f" #{seen[name]}" * (seen[name] > 1)
+    return names
+
+
+def compare(
+    models: Sequence[Any] | Mapping[str, Any],
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    *,
+    cv: Any = None,
+    level: float = 0.95,
+    random_state: Any = 0,
+) -> Comparison:
+    """Assess a list or a dict of models on the same folds, and test each one's paired difference from the best.
+
+    The result prints as a table with a verdict, and has `table`, `best` and `tied`.
+    """
+    if not isinstance(models, Mapping | list | tuple) or not models:
+        raise InputError("models must be a list of estimators, or a dict from names to estimators.")
+    names = [str(name) for name in models] if isinstance(models, Mapping) else _names(models)
+    require_fraction("level", level)
+    trial, scores = _run(
+        list(models.values() if isinstance(models, Mapping) else models),
+        X,
+        y,
+        sample_weight,
+        groups,
+        cv,
+        random_state,
+    )
+    each = [trial.assessment(scores, level, i) for i in range(len(names))]
+    best = int(np.argmin(np.nan_to_num(scores.mean, nan=np.inf)))
+    excess, reach = trial.differences(scores, best, level)
+    rounding = 1e-9 * each[best].estimate + 1e-12 * trial.baseline
+    rows = table(
+        model=np.array(names),
+        **{name: np.array([getattr(item, name) for item in each]) for name in ("estimate", "low", "high")},
+        difference=excess,
+        difference_low=excess - reach,
+        difference_high=excess + reach,
+        tied=excess <= reach + rounding,
+    )
+    return Comparison(rows, names[best], trial.metric, level, each[best].method)

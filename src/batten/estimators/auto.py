@@ -1,0 +1,84 @@
+"""Choose among a line, a polynomial and a local fit, with an error that covers the choice."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from sklearn.base import clone
+
+from batten.basis.levels import Distinct
+from batten.errors import collect_warnings, warn
+from batten.estimators.base import Model, Record
+from batten.estimators.linear import LinearRegression
+from batten.estimators.local import LocalRegression
+from batten.estimators.polynomial import PolynomialRegression
+from batten.estimators.trials import assessed_by_refitting, refit_and_predict, score_splits, solve_assessed
+from batten.estimators.validation import Data
+from batten.local.fit import LocalFit
+from batten.rows import Chunk
+from batten.selection.rule import Contest, Scores, simplest_adequate, table
+
+_LOCAL_ROWS = {1: (20, 200_000), 2: (50, 5000), 3: (100, 5000)}
+"""For each number of predictors: the fewest distinct rows and the most rows for which a local fit is tried."""
+
+
+def _suits_local(model: PolynomialRegression, data: Data) -> bool:
+    rows, plain = data.rows, model.solver == "direct" and model.fit_intercept and model.alpha == 0
+    if not (plain and isinstance(rows, Chunk) and rows.width in _LOCAL_ROWS) or data.schema.alone.any():
+        return False
+    fewest, most = _LOCAL_ROWS[rows.width]
+    return len(rows) <= most and Distinct.of(rows.X, fewest).rows is None
+
+
+def _choose(polynomial: PolynomialRegression, data: Data) -> Record:
+    """The local fit wins only if no rung of the ladder is adequate beside it."""
+    with collect_warnings() as of_polynomial:
+        problem, ladder = polynomial._search(data)
+    if ladder is None:
+        return polynomial._solve(data)
+    local = LocalRegression(cv=polynomial.cv, random_state=polynomial.random_state)
+    with collect_warnings() as of_local:
+        record = local._solve(data)
+    settled = partial(refit_and_predict, local.set_params(span=record.fit.window.span)._solve, data)
+    losses = np.vstack(
+        [ladder.scores.losses, score_splits(settled, data, ladder.folds, problem.survey).losses]
+    )
+    scores, last = Scores(losses, ladder.weights), len(losses) - 1
+    wins = simplest_adequate(scores, np.arange(last + 1), ladder.floor) == last
+    for warning in of_local if wins else of_polynomial:
+        warn(warning)
+    shown = np.array([*sorted({int(np.searchsorted(ladder.degrees, 1)), ladder.chosen}), last])
+    names = [
+        {0: "constant", 1: "linear"}.get(q, f"polynomial of degree {q}") for q in ladder.degrees[shown[:-1]]
+    ]
+    error, standard_error = scores.root()
+    rivals = table(
+        model=np.array([*names, f"local with span {record.fit.window.span:.3g}"]),
+        cv_error=error[shown],
+        cv_se=standard_error[shown],
+        chosen=shown == (last if wins else ladder.chosen),
+    )
+    if wins:
+        return replace(record, contest=Contest(rivals, ladder.table()))
+    return replace(polynomial._finish(data, problem, ladder), contest=Contest(rivals))
+
+
+def fit_auto(polynomial: PolynomialRegression, data: Data) -> Model:
+    """Return the simplest adequate model, fitted and assessed. `polynomial` carries the settings."""
+    cv, seed = polynomial.cv, polynomial.random_state
+
+    def solve(data: Data) -> Record:
+        if not _suits_local(polynomial, data):
+            return solve_assessed(polynomial, cv, seed, data)
+        choose = partial(_choose, polynomial)
+        return assessed_by_refitting(choose(data), choose, data, cv, seed)
+
+    record, raised = polynomial._solved(data, solve)
+    model: Model = clone(polynomial)
+    if isinstance(record.fit, LocalFit):
+        model = LocalRegression(cv=cv, random_state=seed)
+    elif record.fit.basis.degree == 1 and not record.fit.alpha:
+        model = LinearRegression(
+            0.0, polynomial.fit_intercept, polynomial.solver, covariance=polynomial.covariance
+        )
+    return model._adopt(record, raised)

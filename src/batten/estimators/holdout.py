@@ -1,0 +1,85 @@
+"""Holdout: test rows that remember how many models have seen them."""
+
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from batten.arrays import Array, dense
+from batten.basis.levels import row_keys
+from batten.errors import InputError, SelectionWarning, listing, require_fraction, warn
+from batten.estimators.base import Model
+from batten.estimators.validation import check_labels, check_targets, check_weights, classes_of
+from batten.linalg.survey import Survey
+from batten.rows import Chunk
+from batten.selection.assessment import Assessment, on_holdout
+from batten.selection.rule import target_shares
+
+
+def _warn_if_trained_on(model: Model, X: Any, y: Array) -> None:
+    """Compare with the rows that the model keeps, where rows are distinct enough for a match to mean much."""
+    sample = model._fitted.fit.survey.rows
+    if len(sample) >= 10:
+        known, tested = row_keys(np.c_[sample.X, sample.y]), row_keys(np.c_[dense(model._inputs(X)), y])
+        shared = max(np.isin(known, tested).mean(), np.isin(tested, known).mean())
+        if shared > 0.9 and len(np.unique(known)) > 0.6 * len(known):
+            warn(
+                SelectionWarning(
+                    "The model was fitted on these rows, so this error is too low. Score it on other rows."
+                )
+            )
+
+
+class Holdout:
+    """Rows set aside for testing. Each further model that is scored on them widens the interval.
+
+    That allows for picking the best of the models scored. It cannot allow for a model that was designed
+    after seeing these rows or an earlier score: only fresh rows can test that one.
+    """
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any = None) -> None:
+        n = X.shape[0] if hasattr(X, "shape") else len(X)
+        if not n or len(y) != n:
+            raise InputError(f"A holdout needs rows, and one y for each; X has {n:,} and y has {len(y):,}.")
+        weights = check_weights(sample_weight, n)
+        self._X, self._y, self._weights = X, y, np.ones(n) if weights is None else weights
+        self._seen: set[bytes] = set()
+
+    @property
+    def n_models(self) -> int:
+        """How many different models have been scored. Models that predict these rows alike count as one."""
+        return len(self._seen)
+
+    def _classify(self, model: Any, predicted: Array) -> tuple[Array, Array, float]:
+        labels, classes = check_labels(self._y, len(self._weights)), np.asarray(model.classes_).tolist()
+        found, codes = classes_of(labels)
+        places = np.array([classes.index(label) if label in classes else -1 for label in found.tolist()])
+        if places.max() < 0:
+            raise InputError(
+                f"y holds {listing(found.tolist())}, but the model's classes are {listing(classes)}."
+            )
+        baseline = 1 - np.bincount(codes, self._weights).max() / self._weights.sum()
+        return (predicted != labels).astype(float), places[codes], float(baseline)
+
+    def score(self, model: Any, level: float = 0.95) -> Assessment:
+        """The fitted model's error on these rows, with an interval that holds for all models scored so far."""
+        require_fraction("level", level)
+        predicted, n, used = np.asarray(model.predict(self._X)), len(self._weights), self._weights > 0
+        if is_classifier(model):
+            metric, (losses, y, baseline) = "error_rate", self._classify(model, predicted)
+            predicted = predicted.astype(str)
+        else:
+            y, predicted = check_targets(self._y, n).reshape(n, -1), predicted.reshape(n, -1)
+            if y.shape != predicted.shape:
+                raise InputError(f"y has {y.shape[1]} columns, but the model predicts {predicted.shape[1]}.")
+            survey = Chunk(y, y, self._weights).reduce(Survey.of)
+            shares, metric = target_shares(survey), "rmse" if y.shape[1] == 1 else "relative_rmse"
+            losses, baseline = (
+                np.square(predicted - y) @ shares,
+                float(np.sqrt(shares @ survey.y_scatter / survey.weight)),
+            )
+        if isinstance(model, Model):
+            _warn_if_trained_on(model, self._X, y)
+        self._seen.add(blake2b(predicted.tobytes()).digest())
+        return on_holdout(metric, losses[used], self._weights[used], baseline, level, self.n_models)

@@ -1,0 +1,79 @@
+"""The Gram matrix of a linear model, measured in the same pass as the survey."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from batten.arrays import Array, dense, spans
+from batten.errors import NotFiniteError
+from batten.kernels import columns
+from batten.linalg.gram import block_rows
+from batten.linalg.survey import Survey
+from batten.rows import Chunk
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """Weighted Gram matrices of [X − centre, y − centre, 1], one for each fold. The centre is near the mean."""
+
+    centre: Array
+    grams: Array
+
+    @property
+    def weights(self) -> Array:
+        return self.grams[:, -1, -1]
+
+    @property
+    def mean(self) -> Array:
+        return self.centre + self.grams[:, -1, :-1].sum(axis=0) / self.weights.sum()
+
+    def about(self, centre: Array) -> Array:
+        """Return the Gram matrices about another centre."""
+        move = np.append(self.centre - centre, 0.0)
+        half = move[:, None] * (self.grams[:, -1] + 0.5 * self.weights[:, None] * move)[:, None, :]
+        return self.grams + half + half.transpose(0, 2, 1)
+
+    def __add__(self, other: "Scatter") -> "Scatter":
+        with np.errstate(all="ignore"):
+            share = other.weights.sum() / (self.weights.sum() + other.weights.sum())
+            centre = self.mean + (other.mean - self.mean) * share
+            return Scatter(centre, self.about(centre) + other.about(centre))
+
+
+def survey_and_scatter(chunk: Chunk, labels: Array | None = None, folds: int = 1) -> tuple[Survey, Scatter]:
+    """Read dense rows once: shift each block while it is in cache, then hand it to syrk.
+
+    Squares of extreme values may overflow. The extents tell the caller when to measure again.
+    """
+    X, y, w = chunk.X, chunk.y, chunk.weights
+    d, width = chunk.width, chunk.width + y.shape[1] + 1
+    size = block_rows(width)
+    by_rows = X.flags.c_contiguous and d >= 16
+    low, high = np.full(d, np.inf), np.full(d, -np.inf)
+    grams, buffer = np.zeros((folds, width, width)), np.empty(min(size, len(chunk)) * width)
+    with np.errstate(all="ignore"):
+        # The centre only has to be near the mean; uneven weights can hide that from a sample.
+        lead = slice(0, len(chunk), max(1, len(chunk) // 128) if w is None else 1)
+        share = np.ones(len(y[lead])) if w is None else w
+        centre = np.concatenate([share @ dense(X[lead]), share @ y[lead]]) / share.sum()
+        for part in spans(len(chunk), size):
+            cells = buffer[: (part.stop - part.start) * width]
+            if by_rows:
+                columns.shift_rows(dense(X[part]), y[part], centre, low, high, cells.reshape(-1, width))
+                block = cells.reshape(-1, width).T
+            else:
+                block = cells.reshape(width, -1)
+                columns.shift_columns(dense(X[part]), y[part], centre, low, high, block)
+            if w is not None:
+                block *= np.sqrt(w[part])
+            edges = [0, block.shape[1]]
+            if labels is not None:
+                block = block.take(np.argsort(labels[part].astype(np.int16), kind="stable"), axis=1)
+                edges = [0, *np.bincount(labels[part], minlength=folds).cumsum()]
+            for gram, (start, stop) in zip(grams, pairwise(edges), strict=True):
+                own = block[:, start:stop]
+                gram += own @ own.T
+    if not np.isfinite(grams).all() and not np.isfinite(X).all():
+        raise NotFiniteError("X holds NaN or infinity.")
+    return Survey.of(chunk, (low, high)), Scatter(centre, grams)

@@ -1,0 +1,144 @@
+"""Bring a global fit up to date with one more chunk of rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.basis.levels import Distinct, power_caps
+from batten.basis.polynomial import Basis
+from batten.basis.terms import ALONE
+from batten.errors import InputError
+from batten.linalg.double import Double
+from batten.linalg.survey import Survey, extent, sparse_statistics
+from batten.linear.fit import GlobalFit, assemble
+from batten.linear.problems import SPARSE_GRAM_TERMS, Settings, is_sparse, linear_basis
+from batten.rows import Chunk
+from batten.solvers.direct import solve_direct
+from batten.solvers.history import Descent
+from batten.solvers.online import Online, descend, term_moments
+from batten.solvers.problem import Problem, with_gram
+from batten.solvers.running import Running, solve_running
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The terms that every chunk is fitted with. `degree` is None for a linear model."""
+
+    degree: int | None
+    alone: Array
+    settings: Settings
+
+    def basis(self, survey: Survey) -> Basis:
+        """Every term, even those that the distinct values so far cannot support."""
+        if self.degree is None:
+            return linear_basis(survey, False, self.settings.intercept)
+        caps = np.where(self.alone, ALONE, max(self.degree, 1))
+        return Basis.on_range(survey.low, survey.high, caps, self.degree, self.settings.intercept)
+
+    def problem(self, rows: Chunk, basis: Basis, survey: Survey) -> Problem:
+        return Problem(rows, basis, survey, None, self.settings.alpha, self.degree is None)
+
+    def running(self, rows: Chunk, survey: Survey) -> Running:
+        basis = self.basis(survey)
+        return Running.of(rows, basis, survey.centre(basis.intercept), self.alone | (self.degree is None))
+
+    def require_same(self, basis: Basis, every_term: bool) -> None:
+        degree = 1 if self.degree is None else self.degree
+        if basis.intercept != self.settings.intercept or (every_term and basis.degree != degree):
+            raise InputError(
+                "The degree or fit_intercept has changed since the last chunk. Start again from a clone."
+            )
+
+
+def _resumed(shape: Shape, fit: GlobalFit) -> Running:
+    """What chunks would have left behind, for a model that `fit` made."""
+    survey, basis = fit.survey, shape.basis(fit.survey)
+    if len(survey.sample) == survey.n:
+        return shape.running(survey.rows, survey)
+    whole = fit.basis.layout.terms == basis.layout.terms and fit.rank == basis.size
+    if fit.alpha or fit.covariance is None or not (whole and fit.basis.chebyshev) or "descent" in fit.route:
+        raise InputError(
+            "partial_fit can carry on from fit only where that was direct, of full rank and without a ridge. "
+            "Give the earlier rows to partial_fit too."
+        )
+    root, centre = np.linalg.inv(fit.covariance.whitener.hi), survey.centre(basis.intercept)
+    level = Double.zeros(*fit.theta.shape)
+    level.hi[0] = -centre
+    R = np.block(
+        [
+            [root, root @ (fit.theta + level).hi],
+            [np.zeros((len(centre), len(root))), np.diag(np.sqrt(fit.rss))],
+        ]
+    )
+    return Running(fit.basis, centre, R, (Distinct(None, 0),) * basis.width)
+
+
+def add_directly(
+    shape: Shape, fit: GlobalFit | None, state: object, rows: Chunk
+) -> tuple[GlobalFit, Running]:
+    if is_sparse(rows) and rows.width > SPARSE_GRAM_TERMS:
+        raise InputError(
+            f"The direct solver takes chunks of up to {SPARSE_GRAM_TERMS:,} sparse columns, not {rows.width:,}. "
+            'Use solver="stochastic".'
+        )
+    survey = rows.reduce(Survey.of)
+    survey = survey if fit is None else fit.survey + survey
+    running = shape.running(rows, survey)
+    if fit is not None:
+        earlier = state if isinstance(state, Running) else _resumed(shape, fit)
+        shape.require_same(earlier.basis, True)
+        running = earlier.joined(running, fit.survey)
+    basis = running.basis
+    if shape.degree is not None:
+        caps = power_caps(running.values, shape.alone, shape.degree + 1)
+        basis = replace(basis, caps=caps, degree=min(shape.degree, max(int(caps.sum()), 1)))
+    problem = shape.problem(survey.rows, basis, survey)
+    if len(survey.sample) == survey.n:  # every row is still at hand, so every digit can be had
+        problem = with_gram(problem)
+        return assemble(problem, solve_direct(problem), shape.settings), running
+    return assemble(*solve_running(replace(problem, whole=False), running), shape.settings), running
+
+
+def add_stochastically(
+    shape: Shape,
+    fit: GlobalFit | None,
+    state: object,
+    earlier: Descent | None,
+    rows: Chunk,
+    rate: float | None,
+    batch: int,
+    scale: bool,
+    seed: int,
+) -> tuple[GlobalFit, Online, Descent | None]:
+    rows, sparse = rows.weighed(), is_sparse(rows)
+    low, high, squares = sparse_statistics(rows.X, rows.weights) if sparse else (*extent(rows.X), None)
+    own = Survey.of(rows, (low, high))
+    survey = own if fit is None else fit.survey + own
+    if fit is None:
+        basis = (
+            linear_basis(survey, sparse, shape.settings.intercept)
+            if shape.degree is None
+            else shape.basis(survey)
+        )
+        theta = np.zeros((basis.size, rows.y.shape[1]))
+        theta[0] = survey.centre(basis.intercept) * scale
+        state = Online.at(basis if scale else basis.raw(), theta, 0, np.zeros(theta.shape[1]))
+    elif not isinstance(state, Online):
+        state = Online.at(fit.basis, fit.theta.hi, fit.survey.n, fit.rss)
+    shape.require_same(state.basis, state.basis.degree > 1)
+    if scale != state.basis.chebyshev:
+        raise InputError("The solver's scale has changed since the last chunk. Start again from a clone.")
+    if fit is not None and scale and shape.degree is not None:
+        state = state.widened(
+            replace(shape.basis(survey), caps=state.basis.caps, degree=state.basis.degree), fit.survey
+        )
+    basis = state.basis
+    if squares is None or basis.centre.any():
+        moments = rows.reduce(lambda part: term_moments(basis, part))
+    else:
+        moments = np.zeros((3, basis.size))
+        moments[0], moments[2] = own.weight, np.r_[[own.weight] * basis.intercept, squares * basis.scale**2]
+    problem = shape.problem(rows, basis, survey)
+    state, solution = descend(problem, state, moments, rate, batch, scale, seed, earlier)
+    return assemble(problem, solution, shape.settings), state, solution.descent

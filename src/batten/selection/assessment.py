@@ -1,0 +1,125 @@
+"""An error estimate with its interval, from cross-validation or from a holdout."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from batten.arrays import Array, positive
+from batten.linear.statistics import t_quantile
+from batten.selection.rule import Scores
+
+METRICS = {"rmse": "RMSE", "relative_rmse": "RMSE relative to each target's SD", "error_rate": "error rate"}
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The error to expect on new rows like these.
+
+    metric : "rmse" in the target's units, "relative_rmse" for several targets, or "error_rate"
+    estimate, low, high : the error, and its interval at `level`
+    baseline : the error of a constant: the mean, or the commonest class
+    method : how it was measured, in words
+    n_models : how many models the interval allows for, on a holdout
+    """
+
+    metric: str
+    estimate: float
+    low: float
+    high: float
+    level: float
+    baseline: float
+    method: str
+    n_models: int = 1
+
+    def __float__(self) -> float:
+        return self.estimate
+
+    def __str__(self) -> str:
+        return (
+            f"{METRICS[self.metric]} {self.estimate:.4g} ({100 * self.level:g}% interval {self.low:.4g} to "
+            f"{self.high:.4g}), by {self.method}. A constant gives {self.baseline:.4g}."
+        )
+
+
+def _root_limits(mean: float, error: float, quantile: float) -> tuple[float, float, float]:
+    """A mean square is skewed, so its interval is taken on the log scale."""
+    factor = np.exp(min(quantile * error / mean / 2, 300)) if 0 < mean < np.inf else 1.0
+    return float(np.sqrt(mean)), float(np.sqrt(mean) / factor), float(np.sqrt(mean) * factor)
+
+
+def _rate_limits(rate: float, rows: float, level: float) -> tuple[float, float, float]:
+    """The Clopper-Pearson interval, which holds at a rate of 0 too."""
+    wrong, right, tail = rate * rows, (1 - rate) * rows, (1 - level) / 2
+    low = special.betaincinv(wrong, right + 1, tail) if wrong > 0 else 0.0
+    high = special.betaincinv(wrong + 1, right, 1 - tail) if right > 0 else 1.0
+    return rate, float(low), float(high)
+
+
+def effective_rows(weights: Array) -> float:
+    shares = weights / weights.max()
+    return float(shares.sum() ** 2 / (shares @ shares))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What turns held-out losses into assessments. `weight` and `rows` are those of all the data."""
+
+    metric: str
+    baseline: float
+    weight: float
+    rows: float
+
+    def _overlap(self, scores: Scores) -> float:
+        """Folds share their training rows, so their scatter understates the variance (Nadeau and Bengio)."""
+        held = float(scores.weights.mean())
+        return 1 + len(scores.weights) * min(held / max(self.weight - held, 1e-300), 1.0)
+
+    def assessment(self, scores: Scores, level: float, candidate: int = 0) -> Assessment:
+        folds, overlap = len(scores.weights), self._overlap(scores)
+        mean, error = float(scores.mean[candidate]), float(scores.standard_error[candidate])
+        if self.metric == "error_rate":
+            rows = self.rows * min(scores.weights.sum() / self.weight, 1.0)
+            rows = min(rows, mean * (1 - mean) / error**2) if error > 1e-12 else rows
+            limits = _rate_limits(mean, rows / overlap, level)
+        elif folds < 2:
+            limits = float(np.sqrt(mean)), 0.0, np.inf
+        else:
+            limits = _root_limits(mean, error * np.sqrt(overlap), float(t_quantile(folds - 1, level)))
+        return Assessment(self.metric, *limits, level, self.baseline, f"nested {folds}-fold cross-validation")
+
+    def differences(self, scores: Scores, best: int, level: float) -> tuple[Array, Array]:
+        """Each candidate's excess over the best in the metric's units, and the half-width of its interval.
+
+        The intervals hold together for every pair, since the best was picked by looking.
+        """
+        count, folds = scores.losses.shape
+        paired, joint = scores.minus(best), 1 - (1 - level) / max(count * (count - 1) / 2, 1)
+        reach = paired.standard_error * np.sqrt(self._overlap(scores)) * t_quantile(max(folds - 1, 1), joint)
+        divisor = (
+            1.0
+            if self.metric == "error_rate"
+            else positive(np.sqrt(scores.mean) + np.sqrt(scores.mean[best]))
+        )
+        return paired.mean / divisor, reach / divisor if folds > 1 else np.full(count, np.inf)
+
+
+def on_holdout(
+    metric: str, losses: Array, weights: Array, baseline: float, level: float, models: int
+) -> Assessment:
+    """Assess independent rows' losses, with an interval that holds for so many models at once."""
+    joint, rows = 1 - (1 - level) / models, effective_rows(weights)
+    scores = Scores((losses * weights)[None], weights)
+    mean = float(scores.mean[0])
+    if metric == "error_rate":
+        limits = _rate_limits(mean, rows, joint)
+    elif len(losses) < 2:
+        limits = float(np.sqrt(mean)), 0.0, np.inf
+    else:  # Satterthwaite: a few large losses leave the standard error itself uncertain
+        gaps = np.square(weights * (losses - mean) / positive(np.max(weights * losses)))
+        df = np.clip(2 * gaps.sum() ** 2 / positive(gaps @ gaps), 1, max(rows - 1, 1))
+        limits = _root_limits(mean, float(scores.standard_error[0]), float(t_quantile(df, joint)))
+    method = f"a holdout of {len(losses):,} rows" + (
+        f" that {models:,} models have seen" if models > 1 else ""
+    )
+    return Assessment(metric, *limits, level, baseline, method, models)
