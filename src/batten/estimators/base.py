@@ -61,6 +61,10 @@ class Model(BaseEstimator, ABC):
     @abstractmethod
     def _title(self) -> str: ...
 
+    @property
+    @abstractmethod
+    def _ladder_metric(self) -> str: ...
+
     @abstractmethod
     def summary(self) -> Summary:
         """Describe the fit."""
@@ -109,11 +113,9 @@ class Model(BaseEstimator, ABC):
     def _inputs(self, X: Any) -> Matrix:
         return encode_inputs(X, self._fitted.schema, type(self).__name__, sparse=self._takes_sparse)
 
-    def _summary(
-        self, title: str, metric: str, body: list[Section], remarks: list[str], **tables: Any
-    ) -> Summary:
+    def _summary(self, title: str, body: list[Section], remarks: list[str], **tables: Any) -> Summary:
         record = self._fitted
-        sections = choice_sections(record.ladder, record.contest, metric)
+        sections = choice_sections(record.ladder, record.contest, self._ladder_metric)
         if record.assessment is not None:
             sections.append(Paragraphs("Error on new rows", [str(record.assessment)]))
         remarks = [
@@ -136,6 +138,19 @@ class Model(BaseEstimator, ABC):
         """Flag rows outside the training data: beyond an input's range, or an unseen combination of inputs."""
         with threads.single_blas:
             return self._extrapolating(self._inputs(X))
+
+    def plot(self, ax: Any = None, *, kind: str = "fit", X: Any = None, y: Any = None, at: Any = None) -> Any:
+        """Draw on matplotlib Axes, and return them: one, or an array for a plot of several panels.
+
+        `kind` is "fit", "ladder" or "residuals"; "descent" or "loss" after an iterative solver; "weights" for
+        a local fit `at` one query; or "lift" for a classifier of two inputs. Without `X` and `y`, the points
+        are the training rows, or an even sample of them.
+        """
+        from batten.estimators.plotting import panels
+        from batten.present.plots.canvas import draw
+
+        with collect_warnings(), threads.single_blas:
+            return draw(panels(self, kind, X, y, at), ax)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `batten.load` opens. A failed save leaves the old file intact."""

@@ -181,6 +181,10 @@ class PolynomialClassifier(ClassifierMixin, Model):
             return "The class is the one with the greatest score."
         return f"The boundary is score = 0, with {labels[-1]!r} where the score is above 0 and {labels[0]!r} elsewhere."
 
+    @property
+    def _ladder_metric(self) -> str:
+        return "error rate"
+
     def _title(self) -> str:
         return f"Classifier of degree {self.degree_} for {self._record.targets[0]}"
 
@@ -217,4 +221,4 @@ class PolynomialClassifier(ClassifierMixin, Model):
             "log_likelihood": self.log_likelihood_,
         }
         title = f"{self._title()}, fitted to {fit.survey.n:,} rows"
-        return self._summary(title, "error rate", body, remarks, terms=terms, statistics=statistics)
+        return self._summary(title, body, remarks, terms=terms, statistics=statistics)

@@ -19,6 +19,10 @@ class Grouped:
     by: str
     models: dict[str, Model]
 
+    @property
+    def classes_(self) -> Array:
+        return np.unique(np.concatenate([model.classes_ for model in self.models.values()]))
+
     def predict(self, X: Any) -> Array:
         """Predict each row of a frame with the model of its group."""
         frame = as_frame(X)
@@ -27,7 +31,7 @@ class Grouped:
                 f"X must be a frame with rows and the column {self.by!r}, which picks each row's model."
             )
         values = from_series(self.by, frame.get_column(self.by))
-        levels = np.array([level_name(item) for item in values.data.tolist()])
+        levels = values.data.astype(str)
         unknown = sorted(set(levels.tolist()) - set(self.models))
         if unknown:
             raise InputError(
@@ -43,14 +47,8 @@ class Grouped:
         save(self, path)
 
 
-def level_name(value: Any) -> str:
-    """Spell a group's level alike whether it was read as text or as a number."""
-    try:
-        number = float(value)
-    except (TypeError, ValueError):
-        return str(value)
-    return (
-        str(int(number))
-        if number.is_integer() and str(value) in (str(number), str(int(number)))
-        else str(value)
-    )
+def members(saved: Model | Grouped) -> dict[str, Any]:
+    """A group's models by headings such as "site = A", or a single model under an empty one."""
+    if isinstance(saved, Grouped):
+        return {f"{saved.by} = {level}": model for level, model in saved.models.items()}
+    return {"": saved}

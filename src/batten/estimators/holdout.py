@@ -4,7 +4,6 @@ from hashlib import blake2b
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from batten.arrays import Array, dense
 from batten.basis.levels import row_keys
@@ -64,9 +63,11 @@ class Holdout:
 
     def score(self, model: Any, level: float = 0.95) -> Assessment:
         """The fitted model's error on these rows, with an interval that holds for all models scored so far."""
-        require_fraction("level", level)
-        predicted, n, used = np.asarray(model.predict(self._X)), len(self._weights), self._weights > 0
-        if is_classifier(model):
+        return self._score(model, self._X, require_fraction("level", level))
+
+    def _score(self, model: Any, X: Any, level: float) -> Assessment:
+        predicted, n, used = np.asarray(model.predict(X)), len(self._weights), self._weights > 0
+        if hasattr(model, "classes_"):
             metric, (losses, y, baseline) = "error_rate", self._classify(model, predicted)
             predicted = predicted.astype(str)
         else:
@@ -80,6 +81,6 @@ class Holdout:
                 float(np.sqrt(shares @ survey.y_scatter / survey.weight)),
             )
         if isinstance(model, Model):
-            _warn_if_trained_on(model, self._X, y)
+            _warn_if_trained_on(model, X, y)
         self._seen.add(blake2b(predicted.tobytes()).digest())
         return on_holdout(metric, losses[used], self._weights[used], baseline, level, self.n_models)

@@ -134,11 +134,8 @@ def lazily(method: Method) -> Method:
             record.schema.encode(as_frame(X._meta))
         else:
             encode_inputs(np.zeros((1, *X.shape[1:])), Schema(record.schema.count), type(self).__name__)
-        sample = record.fit.survey.rows.X[:1]
         with collect_warnings():
-            like = method(
-                self, Encoded(sample if len(sample) else record.fit.survey.low[None]), *arguments, **options
-            )
+            like = method(self, Encoded(record.fit.survey.any_row), *arguments, **options)
         frozen = type(self)(**self.get_params(deep=False))  # a later refit must not change the answer
         frozen._store(replace(record, running=None))
 

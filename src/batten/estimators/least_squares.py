@@ -171,5 +171,5 @@ class LeastSquares(Regressor):
             remarks.append("Standard errors and p take the chosen model as given.")
         title = f"{self._title()}, fitted to {fit.survey.n:,} rows"
         return self._summary(
-            title, self._metric, body, remarks, terms=terms, statistics=statistics_of(model_statistics(fit))
+            title, body, remarks, terms=terms, statistics=statistics_of(model_statistics(fit))
         )

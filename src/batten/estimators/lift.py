@@ -11,7 +11,7 @@ from batten.arrays import Array, dense
 from batten.basis.chosen import lift_chosen, parse_terms
 from batten.basis.polynomial import Basis
 from batten.basis.terms import ALONE, Term, require_size, term_name
-from batten.errors import InputError, require_choice, require_count
+from batten.errors import InputError, collect_warnings, require_choice, require_count
 from batten.estimators.validation import encode_inputs, learn_inputs
 from batten.linalg.survey import extent
 
@@ -59,7 +59,7 @@ class PolynomialLift(TransformerMixin, BaseEstimator):
         self.powers_ = (
             np.array([np.bincount(tied[0], minlength=basis.width) for tied in terms]) if single else None
         )
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema.named:
             self.feature_names_in_ = np.array([column.name for column in schema.columns], dtype=object)
         return self
@@ -67,8 +67,10 @@ class PolynomialLift(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Array:
         """Return the lifted matrix."""
         check_is_fitted(self)
-        X, basis = encode_inputs(X, self._schema, type(self).__name__), self._basis
-        Z = np.empty((len(X), self.n_output_features_))
+        return self._lifted(encode_inputs(X, self._schema, type(self).__name__))
+
+    def _lifted(self, X: Array) -> Array:
+        Z, basis = np.empty((len(X), self.n_output_features_)), self._basis
         with np.errstate(over="ignore", invalid="ignore"):
             for part in basis.blocks(X):
                 if self._whole:
@@ -82,6 +84,18 @@ class PolynomialLift(TransformerMixin, BaseEstimator):
                 'The powers overflow float64. Use basis="chebyshev", a lower degree, or other units.'
             )
         return Z
+
+    def plot(self, X: Any, y: Any, ax: Any = None) -> Any:
+        """Draw two classes in X-space and in Z-space, with the best line there and the curve that it is here.
+
+        The lift must take two inputs to two features, besides the constant.
+        """
+        from batten.estimators.plotting import two_feature_panels
+        from batten.present.plots.canvas import draw
+
+        check_is_fitted(self)
+        with collect_warnings():
+            return draw(two_feature_panels(self, X, y), ax)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the output columns, as in "a^2 b", or "T2(a) T1(b)" in the Chebyshev basis."""

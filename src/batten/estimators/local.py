@@ -192,6 +192,11 @@ class LocalRegression(Regressor):
         fit = self._fitted.fit
         return Region.of(Chunk(fit.X, fit.y, fit.weights), fit.survey, whole=True).excludes(X) | ~fit.knows(X)
 
+    @property
+    def _ladder_metric(self) -> str:
+        metric = super()._ladder_metric
+        return metric if self._fitted.fit.trust is None else metric.replace("RMSE", "mean absolute error")
+
     def _title(self) -> str:
         return f"Local regression of {', '.join(self._record.targets)}"
 
@@ -211,7 +216,11 @@ class LocalRegression(Regressor):
             "r_squared": explained,
         }
         size = ["span", self.span_] if self.span_ else ["bandwidth", self.bandwidth_]
-        rows = [size, ["local degree", fit.degree], ["effective degrees of freedom", fit.effective_df]]
+        rows: list[list[Any]] = [
+            size,
+            ["local degree", fit.degree],
+            ["effective degrees of freedom", fit.effective_df],
+        ]
         rows += [["scales", self.scale_]] * bool(self.span_ and len(fit.window.scale) > 1)
         rows += [["residual sigma", fit.sigma], ["R-squared", explained]]
         if fit.trust is not None:
@@ -221,11 +230,8 @@ class LocalRegression(Regressor):
             *([name, ", ".join(map(number, np.ravel(value)))] for name, value in rows),
         ]
         body: list[Section] = [Table("Fit", [], lines, labels=2)]
-        metric = (
-            self._metric.replace("RMSE", "mean absolute error") if fit.trust is not None else self._metric
-        )
         remarks = [str(warning) for warning in raised]
         if fit.alone.any():
             remarks.append("Each combination of categories is smoothed on its own.")
         title = f"{self._title()}, fitted to {len(fit.y):,} rows"
-        return self._summary(title, metric, body, remarks, statistics=statistics_of(statistics))
+        return self._summary(title, body, remarks, statistics=statistics_of(statistics))

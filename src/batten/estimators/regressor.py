@@ -29,7 +29,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):
     def _gradient(self, X: Matrix) -> Array: ...
 
     @property
-    def _metric(self) -> str:
+    def _ladder_metric(self) -> str:
         targets = self._fitted.targets
         return f"RMSE of {targets[0]}" if len(targets) == 1 else "RMSE relative to each target's SD"
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from batten.arrays import Array
-from batten.kernels.jit import fast_helper, helper
+from batten.kernels.jit import OutVec, fast_helper, helper, kernel
 
 TRICUBE, EPANECHNIKOV, GAUSSIAN, FLAT = 0, 1, 2, 3
 
@@ -38,6 +38,11 @@ def weigh(kind: int, values: Array, count: int, nearest: float) -> None:
     else:
         for r in range(count):
             values[r] = (1.0 - values[r] if kind == EPANECHNIKOV else 1.0) if values[r] < EDGE else 0.0
+
+
+@kernel
+def weigh_all(kind: int, values: OutVec, nearest: float) -> None:
+    weigh(kind, values, values.shape[0], nearest)
 
 
 @fast_helper

@@ -15,7 +15,7 @@ _SAMPLE_CELLS = 40_000
 _TARGET_LIMIT = 1e140
 
 
-def _spread_out(n: int, count: int) -> Array:
+def spread_out(n: int, count: int) -> Array:
     """Pick `count` of `n` places, one from each equal stretch, without falling into a period."""
     if count >= n:
         return np.arange(n)
@@ -55,7 +55,7 @@ class Survey:
             gaps = chunk.y - mean
             drift = chunk.full_weights @ gaps / weight
             scatter = np.maximum(chunk.full_weights @ gaps**2 - weight * drift**2, 0.0)
-        picked = _spread_out(n, _sample_size(chunk.width))
+        picked = spread_out(n, _sample_size(chunk.width))
         picked_weights = np.ones((len(picked), 1)) if w is None else w[picked, None]
         sample = np.hstack([dense(chunk.X[picked]), chunk.y[picked], picked_weights])
         log_weight = 0.0 if w is None else float(np.log(w).sum())
@@ -78,13 +78,18 @@ class Survey:
             np.maximum(self.y_high, other.y_high),
             self.y_mean + gap * share,
             scatter,
-            np.vstack([rows[_spread_out(len(rows), count)] for rows, count in parts]),
+            np.vstack([rows[spread_out(len(rows), count)] for rows, count in parts]),
         )
 
     @property
     def rows(self) -> Chunk:
         d = len(self.low)
         return Chunk(self.sample[:, :d], self.sample[:, d:-1], contiguous(self.sample[:, -1]))
+
+    @property
+    def any_row(self) -> Array:
+        """One row of inputs at which a model can be evaluated."""
+        return self.rows.X[:1] if len(self.sample) else self.low[None]
 
     def total_squares(self, intercept: bool) -> Array:
         """The sum of squares that a model with no terms leaves."""

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from batten.arrays import Array, contiguous
+from batten.arrays import Array, contiguous, positive
 from batten.basis.levels import row_keys
 from batten.errors import InputError, RankWarning, warn
+from batten.kernels.weights import weigh_all
 from batten.linalg.survey import Survey
 from batten.local.bands import Uncertainty
 from batten.local.smoother import Cloud, Response, Smoother
-from batten.local.window import Window, weight_unit
+from batten.local.window import KERNELS, Window, weight_unit
 from batten.rows import Chunk
 
 
@@ -156,6 +157,21 @@ class LocalFit:
                 )
             )
         return out
+
+    def weights_at(self, query: Array) -> Array:
+        """Each row's weight in the fit of the first target at one query."""
+        key, _, point = next(self._split(query[None]))
+        stratum = next(stratum for stratum in self.strata if stratum.key == key)
+        cloud, weights = stratum.smoothers[0].cloud, np.zeros(len(self.X))
+        radius = positive(self.window.radii(cloud.sites, point))
+        squares = np.square((cloud.X - point) * self.window.shrink / radius).sum(axis=1)
+        weigh_all(KERNELS[self.window.kernel], squares, float(squares.min()))
+        weights[stratum.rows] = squares
+        return (
+            weights
+            * (1.0 if self.weights is None else self.weights)
+            * (1.0 if self.trust is None else self.trust[:, 0])
+        )
 
     def gradient(self, X: Array) -> Array:
         """The slopes of the local polynomial (a line at least), rows by inputs by targets; NaN for indicators."""

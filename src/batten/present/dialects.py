@@ -183,6 +183,10 @@ def excel_cell(position: int) -> str:
     return letters + "2"
 
 
+def excel_cells(columns: Sequence[Column]) -> str:
+    return ", ".join(f"{column.name} in {excel_cell(j)}" for j, column in enumerate(columns))
+
+
 class Excel:
     def __init__(self, columns: Sequence[Column]) -> None:
         self.cells = {column.name: excel_cell(j) for j, column in enumerate(columns)}

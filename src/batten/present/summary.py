@@ -52,12 +52,16 @@ class Summary:
         )
 
 
+def best_of_each_degree(ladder: Array) -> Array:
+    """Where both degree and penalty vary, keep each degree's best penalty."""
+    if "alpha" not in (ladder.dtype.names or ()) or len(set(ladder["degree"])) == 1:
+        return ladder
+    order = np.lexsort([ladder["cv_error"], ~ladder["chosen"], ladder["degree"]])
+    return ladder[order][np.unique(ladder["degree"][order], return_index=True)[1]]
+
+
 def ladder_table(ladder: Array, metric: str, title: str, mark: str = "<- chosen") -> Table:
-    """Show a ladder. Where both degree and penalty vary, each degree shows its best penalty."""
-    names = list(ladder.dtype.names or ())
-    if "alpha" in names and len(set(ladder["degree"])) > 1:
-        order = np.lexsort([ladder["cv_error"], ~ladder["chosen"], ladder["degree"]])
-        ladder = ladder[order][np.unique(ladder["degree"][order], return_index=True)[1]]
+    ladder, names = best_of_each_degree(ladder), list(ladder.dtype.names or ())
     if "alpha" in names and not ladder["alpha"].any():
         names.remove("alpha")
 

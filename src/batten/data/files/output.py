@@ -83,7 +83,7 @@ def write_rows(frames: Iterator[tuple[pl.DataFrame, str]], path: Path | None, se
     with replacing(path) if path else nullcontext(sys.stdout.buffer) as stream:
         if suffix in (".parquet", ".pq"):
             with TemporaryDirectory(dir=path and path.resolve().parent, prefix=".batten-") as folder:
-                parts = []
+                parts: list[Path] = []
                 for frame, _ in frames:
                     parts.append(Path(folder, f"{len(parts)}.parquet"))
                     frame.write_parquet(parts[-1], compression="lz4")

@@ -28,6 +28,24 @@ class Dropped:
     causes: Counter[str] = field(default_factory=Counter)
     places: list[str] = field(default_factory=list)
 
+    def __add__(self, other: "Dropped") -> "Dropped":
+        return Dropped(self.rows + other.rows, self.causes + other.causes, (self.places + other.places)[:5])
+
+    def count(self, batch: Batch, lacking: Array) -> None:
+        self.rows += int(np.count_nonzero(lacking))
+        self.places += [f"{batch.unit} {line}" for line in batch.lines[lacking][: 5 - len(self.places)]]
+
+    def require_others(self, found: bool) -> None:
+        if not found:
+            raise InputError(
+                f"No row is complete: {self.describe()}. Leave such columns out with --features."
+            )
+
+    def sentence(self, fate: str) -> list[str]:
+        return [
+            f"{self.rows:,} row{' was' if self.rows == 1 else 's were'} {fate}: {self.describe()}."
+        ] * bool(self.rows)
+
     def describe(self) -> str:
         causes = "; ".join(f"{cause} in {count:,}" for cause, count in self.causes.most_common(8))
         places = ", ".join(self.places) + (" and others" if self.rows > len(self.places) else "")
@@ -42,7 +60,7 @@ def read_columns(
     complete = np.ones(batch.frame.height, bool)
     for column in columns:
         numeric = column.dtype == pl.Float64
-        if column.null_count() or (numeric and not np.isfinite(column.sum())):
+        if column.null_count() or (numeric and not np.isfinite(float(column.sum()))):
             missing = (column.fill_nan(None) if numeric else column).is_null().to_numpy()
             infinite = column.is_infinite().fill_null(False).to_numpy() if numeric else missing & False
             dropped.causes += Counter(
@@ -52,8 +70,7 @@ def read_columns(
                 }
             )
             complete &= ~(missing | infinite)
-    dropped.rows += len(complete) - int(np.count_nonzero(complete))
-    dropped.places += [f"{batch.unit} {line}" for line in batch.lines[~complete][: 5 - len(dropped.places)]]
+    dropped.count(batch, ~complete)
     return pl.DataFrame(columns), complete
 
 
@@ -63,14 +80,27 @@ def complete_rows(source: Source, kinds: dict[str, str], dropped: Dropped) -> It
         yield frame if complete.all() else frame.filter(pl.Series(complete))
 
 
-def _useless(name: str, column: pl.Series, whole: bool, headed: bool) -> str | None:
-    """Say why a column cannot be an input. `whole` says that these are all its rows."""
+def first_values(source: Source, name: str, kind: str, most: int) -> pl.Series:
+    """A column's distinct values, reading no further once there are `most`."""
+    found = None
+    for frame in complete_rows(source, {name: kind}, Dropped()):
+        column = frame[name]
+        column = column.head(1000) if column.head(1000).n_unique() >= most else column
+        found = (column if found is None else found.append(column)).unique()
+        if len(found) >= most:
+            break
+    assert found is not None
+    return found
+
+
+def _useless(name: str, column: pl.Series, headed: bool) -> str | None:
+    """Say why a column cannot be an input."""
     values = (column.fill_nan(None) if column.dtype == pl.Float64 else column).drop_nulls()
     if column.dtype != pl.String and len(values) > 5000 and not _IDENTIFIER.fullmatch(folded(name)):
         values = values if values.head(1000).n_unique() == 1 else values.head(1000)
     distinct = values.n_unique()
     if distinct <= 1:
-        return None if not whole else "it is constant" if distinct else "it is empty"
+        return "it is constant" if distinct else "it is empty"
     if column.dtype == pl.String:
         many = distinct > MAX_LEVELS or distinct == len(values) or distinct > max(20, len(values) / 2)
         return "it looks like an identifier or free text" if many else None
@@ -87,11 +117,13 @@ def default_features(source: Source, taken: Sequence[str], categories: Sequence[
     """Every other column, less those that cannot be inputs."""
     typer, features = source.first, []
     batch = typer.first
-    whole, headed = source.rows_estimate == batch.frame.height, "column_2" not in batch.frame.columns
+    headed = "column_2" not in batch.frame.columns
     for name in batch.frame.columns:
         if name not in taken:
-            column = typer.read(batch, name, "category" if name in categories else typer.kind(name))
-            reason = None if name in categories else _useless(name, column, whole, headed)
+            kind = "category" if name in categories else typer.kind(name)
+            reason = None if name in categories else _useless(name, typer.read(batch, name, kind), headed)
+            if reason in ("it is constant", "it is empty") and len(first_values(source, name, kind, 2)) > 1:
+                reason = None
             if reason:
                 source.options.notice(f"{name} was left out: {reason}. Name it in --features to use it.")
             else:

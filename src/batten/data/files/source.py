@@ -18,6 +18,7 @@ from batten.errors import InputError
 
 _SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq", ".xlsx"}
 _BATCH_CELLS = 1 << 22
+_PIECE_ROWS = 1 << 21
 _PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
 
 
@@ -41,13 +42,36 @@ def _paths(name: str) -> list[Path]:
 
 
 class Source:
-    def __init__(self, name: str, options: Options) -> None:
+    def __init__(self, name: str, options: Options, stretch: range | None = None) -> None:
+        """`stretch` limits a Parquet file to some of its rows."""
+        self._stretch = stretch
         self.name, self.options = "standard input" if name == "-" else name, options
         self.paths = [] if name == "-" else _paths(name)
         self._piped: bytes | None = None
         if not all(path.is_file() for path in self.paths) or not self.paths:  # a pipe can be read only once
             self._piped = self.paths[0].read_bytes() if self.paths else sys.stdin.buffer.read()
         self._typers: dict[int, Typer] = {}
+
+    @property
+    def is_piece(self) -> bool:
+        return self._stretch is not None
+
+    def pieces(self) -> list["Source"]:
+        """Parts that other processes can read on their own: each file, and stretches of a Parquet file."""
+        if self._piped is not None:
+            raise InputError("Workers cannot read standard input. Save it to a file that they can reach.")
+        pieces = []
+        for at, path in enumerate(self.paths):
+            starts = range(0, self._parquet_rows(at) or 1, _PIECE_ROWS)
+            pieces += [
+                Source(str(path.resolve()), self.options, range(start, start + _PIECE_ROWS))
+                for start in starts
+            ]
+        return pieces
+
+    def _parquet_rows(self, at: int) -> int | None:
+        with self._open(at) as stream:
+            return self._scan(at).select(pl.len()).collect().item() if stream.read(4) == _PARQUET else None
 
     def _open(self, at: int) -> BinaryIO:
         return open(self.paths[at], "rb") if self._piped is None else io.BytesIO(self._piped)
@@ -65,10 +89,11 @@ class Source:
                 raise InputError(f"{label} has {len(names):,} columns, above the limit of {MAX_COLUMNS:,}.")
             n = scan.select(pl.len()).collect().item()
             if wanted is not None and set(wanted) <= set(names):
-                scan, names = scan.select(pl.nth(names.index(name) for name in wanted)), wanted
+                scan, names = scan.select(pl.nth([names.index(name) for name in wanted])), wanted
             step = max(_BATCH_CELLS // max(len(names), 8), 1)
-            for start in range(0, max(n, 1), step):
-                frame = scan.slice(start, step).collect()
+            first, n = (0, n) if self._stretch is None else (self._stretch.start, min(self._stretch.stop, n))
+            for start in range(first, max(n, 1), step):
+                frame = scan.slice(start, min(step, n - start)).collect()
                 yield Batch(frame, np.arange(start + 1, start + frame.height + 1), label, "row")
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             reason = str(error).splitlines()[0]
@@ -117,7 +142,7 @@ class Source:
 
     def batches(self, wanted: list[str] | None = None) -> Iterator[tuple[Batch, Typer]]:
         """Yield each batch with its file's reader. Columns outside `wanted` may be left out."""
-        if len(self._head) == 1:
+        if not self.is_piece and len(self._head) == 1:
             yield self._head[0], self.first
         else:
             yield from (pair for pair in self._batches(wanted) if pair[0].frame.height)
@@ -131,11 +156,7 @@ class Source:
         per_row = max(first.estimated_size() / first.height + first.width, 1)
         total = 0.0
         for at in range(max(len(self.paths), 1)):
+            rows = self._parquet_rows(at)
             with self._open(at) as stream:
-                parquet = stream.read(4) == _PARQUET
-                total += (
-                    self._scan(at).select(pl.len()).collect().item()
-                    if parquet
-                    else stream.seek(0, 2) / per_row
-                )
-        return int(total)
+                total += stream.seek(0, 2) / per_row if rows is None else rows
+        return max(int(total), first.height)

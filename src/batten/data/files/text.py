@@ -16,6 +16,7 @@ from batten.data.files.layout import (
     ALIGNED,
     SPACES,
     Layout,
+    Row,
     choose_separator,
     find_layout,
     is_comment,
@@ -173,7 +174,7 @@ def _start(head: list[str], options: Options, source: str) -> tuple[_Cutter, int
     if declared:
         head = ["", *head[1:]]
     separator = options.separator or (declared[1] if declared else choose_separator(head))
-    rows, comments = [], []
+    rows, comments = list[Row](), list[Row]()
     for number, line in enumerate(head, 1):
         cells = trimmed(split_line(line.lstrip("#/% \t") if is_comment(line) else line, separator))
         if cells:

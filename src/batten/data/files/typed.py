@@ -64,6 +64,11 @@ class Typer:
             return column.cast(pl.Int64).cast(pl.Duration("ns"))
         return column.cast(pl.Float64) if kind == "number" else column
 
+    @property
+    def decimal(self) -> str:
+        """The mark for numbers that are written beside this file's."""
+        return self.options.decimal or ("," if "," in self.decimals.values() else ".")
+
     def _refuse(self, batch: Batch, name: str, wrong: pl.Series, problem: str) -> NoReturn:
         row = int(wrong.arg_true()[0])
         others = f" ({int(wrong.sum()) - 1:,} more cells are like it)" if wrong.sum() > 1 else ""

@@ -1,0 +1,45 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from batten import __version__
+from batten.cli import fit, predict, score, show, smooth
+from batten.cli.console import guarded
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (fit.fit, predict.predict, smooth.smooth, score.score, show.show):
+    app.command()(guarded(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"batten {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Fit lines, curves, surfaces and class boundaries to a table."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="batten")
+    except SystemExit as ending:
+        if ending.code == 130:  # threads may still be inside a kernel, and exit would wait for them
+            sys.stderr.flush()
+            os._exit(130)
+        raise

@@ -1,0 +1,100 @@
+"""Apply a saved model to the rows of a file."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from batten.arrays import Array
+from batten.data.files.batch import Batch, folded
+from batten.data.files.selection import Dropped, read_columns
+from batten.data.files.typed import Typer
+from batten.data.schema import Column
+from batten.errors import InputError, listing, suggestion
+from batten.estimators.base import Record
+from batten.estimators.grouped import Grouped, members
+
+
+def first_record(saved: Any) -> Record:
+    """The models of a group share their columns and their target."""
+    return next(iter(members(saved).values()))._fitted
+
+
+def needed(saved: Any) -> dict[str, str]:
+    """The columns that a model reads, with their kinds."""
+    kinds = {column.name: column.kind for column in first_record(saved).schema.all_columns}
+    return kinds | ({saved.by: "category"} if isinstance(saved, Grouped) else {})
+
+
+def _named_by_position(saved: Any, batch: Batch) -> Batch:
+    """A model fitted on an array takes a file's columns in order, unless they are called x0, x1, …"""
+    schema, frame = first_record(saved).schema, batch.frame
+    names = [column.name for column in schema.all_columns]
+    if schema.named or set(names) <= set(map(folded, frame.columns)):
+        return batch
+    if frame.width != len(names) + ("y" in frame.columns) or "y" in frame.columns[: len(names)]:
+        raise InputError(
+            f"The model was fitted on an array of {len(names)} columns, and {batch.source} has {frame.width}. "
+            f"Name the ones to use {listing(names, 3)}, or remove the others."
+        )
+    return Batch(
+        frame.rename(dict(zip(frame.columns, names, strict=False))),
+        batch.lines,
+        batch.source,
+        batch.unit,
+        batch.separator,
+    )
+
+
+def _require_known(column: Column, values: pl.Series, batch: Batch, rows: Array) -> None:
+    unseen = ~values.is_in(list(column.levels))
+    if unseen.any():
+        at = int(unseen.arg_true()[0])
+        raise InputError(
+            f"{batch.place(int(rows[at]))}: {column.name} is {values[at]!r}, a level that the fit never saw."
+            f"{suggestion(values[at], column.levels)} It knows {listing(column.levels)}. Remove such rows, or refit with them."
+        )
+
+
+def usable_parts(
+    saved: Any, batch: Batch, typer: Typer, dropped: Dropped, also: dict[str, str]
+) -> Iterator[tuple[Any, Array, pl.DataFrame]]:
+    """Yield each model with the complete rows that are its to predict: their places and their typed columns."""
+    renamed = _named_by_position(saved, batch)
+    frame, complete = read_columns(renamed, typer, needed(saved) | also, dropped)
+    owners: list[tuple[Any, Array]] = [(saved, complete)]
+    if isinstance(saved, Grouped):
+        levels = frame[saved.by]
+        owners = [
+            (model, complete & (levels == level).fill_null(False).to_numpy())
+            for level, model in saved.models.items()
+        ]
+        orphans = complete & ~levels.is_in(list(saved.models)).fill_null(False).to_numpy()
+        for level, count in (
+            levels.filter(pl.Series(orphans)).value_counts(name="rows of " + saved.by).iter_rows()
+        ):
+            dropped.causes[f"{saved.by} = {level} has no model"] += count
+        dropped.count(batch, orphans)
+    for model, mine in owners:
+        rows = np.flatnonzero(mine)
+        if len(rows):
+            part = frame if len(rows) == frame.height else frame[rows]
+            for column in model._fitted.schema.columns:
+                if column.levels:
+                    _require_known(column, part[column.name], batch, rows)
+            yield model, rows, part
+
+
+def inputs_of(model: Any, part: pl.DataFrame) -> pl.DataFrame:
+    return part[[column.name for column in model._fitted.schema.all_columns]]
+
+
+def spread(parts: list[tuple[Array, pl.DataFrame]], n: int, empty: pl.DataFrame) -> dict[str, pl.Series]:
+    """Put results for some rows in their places among n, with nulls for the rest. `empty` has their columns."""
+    frame = pl.concat([empty, *(results for _, results in parts)], how="diagonal_relaxed")
+    if len(parts) != 1 or len(parts[0][0]) != n:
+        source = np.full(n, frame.height)
+        source[np.concatenate([np.zeros(0, int), *(rows for rows, _ in parts)])] = np.arange(frame.height)
+        frame = pl.concat([frame, frame.clear(1)])[source]
+    return frame.to_dict()

@@ -1,0 +1,113 @@
+"""Standard error: notices, warnings, the progress bar, and one message for bad input."""
+
+import json
+import math
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+import typer
+
+from batten.errors import BattenError, collect_warnings
+
+_QUIET_SECONDS = 1.0
+_FLAGS = {
+    r"\bmax_degree\b": "--max-degree",
+    r'cv="blocked" \(--cv blocked\)|cv="blocked"': "--cv blocked",
+    r'alpha="auto"': "--alpha auto",
+    r"\bset alpha\b": "set --alpha",
+    r'solver="(\w+)"': r"--solver \1",
+    r"\bLinearRegression\b": "--model linear",
+}
+
+
+def with_flags(text: str) -> str:
+    """Name a remedy by its option, where the library names an argument."""
+    for pattern, flag in _FLAGS.items():
+        text = re.sub(pattern, flag, text)
+    return text
+
+
+def say(kind: str, text: str) -> None:
+    from batten.present.tables import printable
+
+    print(f"{kind}: {printable(with_flags(text))}", file=sys.stderr)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_json(value: dict[str, Any]) -> None:
+    """JSON has no NaN or infinity, so they become null."""
+    print(json.dumps(_finite(value), indent=2))
+
+
+@contextmanager
+def progress_bar(task: str, shown: bool = True) -> Iterator[None]:
+    """Show a bar on a terminal, once the work has proved long. It starts again with every pass."""
+    if not (shown and sys.stderr.isatty()):
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    from batten.threads import on_progress
+
+    columns = (task, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    line, start = bar.add_task(task, total=1.001), time.monotonic()
+
+    def report(share: float) -> None:
+        if time.monotonic() - start > _QUIET_SECONDS:
+            bar.update(line, completed=share)
+            bar.start()
+
+    token = on_progress.set(report)
+    try:
+        yield
+    finally:
+        on_progress.reset(token)
+        if bar.live.is_started:
+            bar.stop()
+
+
+def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Print each warning once, and turn bad input into one message and exit status 2."""
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            with collect_warnings() as raised:
+                command(**arguments)
+            sys.stdout.flush()
+        except KeyboardInterrupt:
+            print("Interrupted.", file=sys.stderr)
+            raise typer.Exit(130) from None
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(141) from None
+        except (BattenError, OSError, MemoryError) as error:
+            say("Error", _explained(error))
+            raise typer.Exit(2) from None
+        for warning in raised:
+            say("Warning", str(warning))
+
+    return run
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "Memory ran out. Use fewer rows or columns, or a lower degree."
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}. Check the path and its permissions."
+    return str(error)

@@ -1,0 +1,102 @@
+"""Options that several commands share, and the reading of their values."""
+
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from batten.errors import InputError, require_choice
+
+if TYPE_CHECKING:
+    from batten.data.files.source import Source
+
+File = Annotated[
+    str,
+    Argument(
+        metavar="FILE",
+        help="CSV, TSV, aligned text, Parquet or xlsx; a folder; a glob; or - for standard input.",
+    ),
+]
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file written by `batten fit --save`.")]
+Out = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Write .csv, .tsv or .parquet here instead of to standard output."),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+By = Annotated[str | None, Option(metavar="COL", help="Fit each level of this column on its own.")]
+Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
+Span = Annotated[str | None, Option(metavar="S", help="The share of rows in each local window, or auto.")]
+Bandwidth = Annotated[
+    str | None,
+    Option(
+        metavar="T",
+        help="A fixed Gaussian window in the input's units: one number, one for each input, or auto.",
+    ),
+]
+Robust = Annotated[int, Option(metavar="N", help="Passes of a local fit that discount outliers.")]
+Cv = Annotated[
+    str | None,
+    Option(metavar="K", help="The number of folds, or blocked for a series with correlated errors."),
+]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet, by name or number.")]
+Separator = Annotated[
+    str | None, Option(metavar="CHAR", help="The character between cells, or tab or space.")
+]
+Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: . or ,")]
+Dates = Annotated[
+    str | None, Option(metavar="ORDER", help="The order of dates such as 03/04/2025: dmy, mdy or ymd.")
+]
+Header = Annotated[
+    int | None, Option(metavar="LINE", min=0, help="The line that names the columns; 0 if there is none.")
+]
+
+_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def open_source(
+    file: str,
+    expect: Iterable[str | None],
+    sheet: str | None,
+    separator: str | None,
+    decimal: str | None,
+    dates: str | None,
+    header: int | None,
+) -> "Source":
+    from batten.data.files.batch import Options
+    from batten.data.files.dates import ORDERS
+    from batten.data.files.source import Source
+
+    separator = separator and _NAMED_SEPARATORS.get(separator, separator)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise InputError(f"--separator must be one character, or tab or space, not {separator!r}.")
+    decimal = decimal and require_choice("--decimal", decimal, ".,")
+    dates = dates and require_choice("--dates", dates.lower(), ORDERS)
+    return Source(file, Options(sheet, separator, decimal, dates, header, tuple(filter(None, expect))))
+
+
+def names_in(text: str | None) -> list[str]:
+    """Split at commas. A name that holds one is quoted, as in a CSV file."""
+    cells = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True)) if text else []
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def value_of(flag: str, text: str | None, kind: type, word: str = "auto") -> Any:
+    """A number, or the one word that the option also takes."""
+    try:
+        return text if text in (None, word) else kind(text)
+    except ValueError:
+        raise InputError(
+            f"{flag} must be {'a whole' if kind is int else 'a'} number or {word}, not {text!r}."
+        ) from None
+
+
+def window_settings(span: str | None, bandwidth: str | None) -> dict[str, Any]:
+    if span is not None and bandwidth is not None:
+        raise InputError("--span and --bandwidth each set the window. Give one of them.")
+    widths = [value_of("--bandwidth", item, float) for item in names_in(bandwidth)]
+    return {
+        "span": value_of("--span", span or "auto", float),
+        "bandwidth": widths[0] if len(widths) == 1 else widths or None,
+    }

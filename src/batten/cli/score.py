@@ -1,0 +1,128 @@
+"""batten score"""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from batten.cli import options
+from batten.cli.console import print_json, progress_bar, say
+from batten.errors import InputError, SelectionWarning, warn
+
+if TYPE_CHECKING:
+    from batten.data.files.source import Source
+
+
+def _rows(saved: Any, source: "Source", target: str, weight: str | None) -> tuple[Any, Any]:
+    """The rows that a model can be scored on, with their places in the file, and those that it cannot."""
+    import polars as pl
+
+    from batten.cli.applying import first_record, usable_parts
+    from batten.data.files.selection import Dropped
+
+    classes = first_record(saved).classes
+    kinds = {target: "number" if classes is None or classes.dtype.kind in "fiu" else "category"}
+    dropped, frames, start = Dropped(), [], 0
+    for batch, typer in source.batches():
+        for _, rows, part in usable_parts(
+            saved, batch, typer, dropped, kinds | ({weight: "number"} if weight else {})
+        ):
+            frames.append(part.with_columns(pl.Series(_PLACE, start + rows)))
+        start += batch.frame.height
+    dropped.require_others(bool(frames))
+    return pl.concat(frames, how="vertical_relaxed").sort(_PLACE), dropped
+
+
+_PLACE = "\0place"
+
+
+def score(
+    paths: Annotated[
+        list[str],
+        Argument(
+            metavar="MODEL... FILE", help="Saved models, then a file of rows that none of them was fitted on."
+        ),
+    ],
+    target: Annotated[
+        str | None,
+        Option(metavar="COL", help="The column of true values, if its name differs from the fit's."),
+    ] = None,
+    weight: options.Weight = None,
+    json: options.Json = False,
+    sheet: options.Sheet = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+    header: options.Header = None,
+) -> None:
+    """Test saved models on fresh rows, with intervals that allow for picking the best."""
+    from dataclasses import asdict
+    from functools import reduce
+
+    import numpy as np
+    import polars as pl
+
+    from batten import Holdout, load
+    from batten.cli.applying import first_record, needed
+    from batten.cli.training import as_labels
+    from batten.data.memory import require_memory
+    from batten.errors import collect_warnings
+    from batten.present.tables import Paragraphs, Table, number
+    from batten.selection.assessment import METRICS
+
+    if len(paths) < 2:
+        raise InputError("Give at least one model and then a file: batten score MODEL... FILE")
+    models = {path: load(path) for path in paths[:-1]}
+    records = [first_record(saved) for saved in models.values()]
+    if (
+        len({(None if target else r.targets, r.classes is None) for r in records}) > 1
+        or len(records[0].targets) > 1
+    ):
+        raise InputError(
+            "The models must predict one and the same target, all as numbers or all as classes. Score the others apart."
+        )
+    target = target or records[0].targets[0]
+    names = dict.fromkeys([target, *(name for saved in models.values() for name in needed(saved))])
+    source = options.open_source(paths[-1], names, sheet, separator, decimal, dates, header)
+    require_memory(32 * source.rows_estimate * len(names) * len(models), "Scoring", source.rows_estimate)
+    with progress_bar("Scoring"):
+        found = [_rows(saved, source, target, weight) for saved in models.values()]
+        shared = reduce(np.intersect1d, [frame[_PLACE].to_numpy() for frame, _ in found])
+        frames = [frame.filter(pl.Series(np.isin(frame[_PLACE].to_numpy(), shared))) for frame, _ in found]
+        y = frames[0][target] if records[0].classes is None else as_labels(frames[0][target])
+        holdout = Holdout(frames[0], y, frames[0][weight] if weight else None)
+
+        def scored(path: str, frame: pl.DataFrame) -> Any:
+            with collect_warnings() as raised:
+                error = holdout._score(models[path], frame[list(needed(models[path]))], 0.95)
+            for warning in raised:
+                warn(type(warning)(f"{path}: {warning}"))
+            return error
+
+        for _ in range(2):  # the second round's intervals allow for every model
+            errors = {path: scored(path, frame) for path, frame in zip(models, frames, strict=True)}
+    best = min(errors, key=lambda path: errors[path].estimate)
+    if errors[best].estimate >= errors[best].baseline > 0:
+        warn(SelectionWarning("On these rows no model is better than a constant."))
+    for notice in dict.fromkeys(
+        [*source.options.notices, *(line for _, dropped in found for line in dropped.sentence("dropped"))]
+    ):
+        say("Note", notice)
+    if json:
+        rows_dropped = found[0][0].height + found[0][1].rows - len(shared)
+        scores = [{"model": path, "error": asdict(error)} for path, error in errors.items()]
+        print_json({"rows_used": len(shared), "rows_dropped": rows_dropped, "best": best, "scores": scores})
+        return
+    rows = [
+        [path, number(e.estimate, 5), f"{number(e.low, 4)} to {number(e.high, 4)}"]
+        for path, e in errors.items()
+    ]
+    print(
+        Table(
+            f"Errors on {errors[best].method}", ["model", METRICS[errors[best].metric], "95% interval"], rows
+        ).text()
+    )
+    notes = [f"A constant gives {errors[best].baseline:.5g}."]
+    notes += [
+        f"{best} has the lowest error. The intervals are widened to hold for all the models at once."
+    ] * (holdout.n_models > 1)
+    print("\n" + Paragraphs("Notes", notes).text())

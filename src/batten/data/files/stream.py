@@ -1,0 +1,125 @@
+"""A file's rows for a fit: gathered in memory, or read again for every pass."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any
+
+import narwhals as nw
+import polars as pl
+
+from batten import threads
+from batten.arrays import Array
+from batten.data.files.selection import Dropped, complete_rows
+from batten.data.files.source import Source
+from batten.data.schema import Glimpse, Schema, group_keys
+from batten.errors import InputError
+from batten.rows import Chunk, Summary, merge, require_rows
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which columns play which part, and the kind that each is read as."""
+
+    features: tuple[str, ...]
+    target: str
+    kinds: dict[str, str]
+    weight: str | None = None
+    group: str | None = None
+
+    def inputs(self, frame: pl.DataFrame) -> Any:
+        return nw.from_native(frame[list(self.features)])
+
+    def weights(self, frame: pl.DataFrame) -> Array | None:
+        weights = None if self.weight is None else frame[self.weight].to_numpy()
+        if weights is not None and (weights < 0).any():
+            raise InputError(
+                f"Column {self.weight!r} holds {weights.min():g}, but a weight cannot be negative. Correct it."
+            )
+        return weights
+
+    def groups(self, frame: pl.DataFrame) -> Array | None:
+        return None if self.group is None else frame[self.group].to_physical().to_numpy()
+
+    def chunk(self, frame: pl.DataFrame, schema: Schema) -> Chunk:
+        groups, y = self.groups(frame), frame[self.target].to_numpy()[:, None]
+        keys = None if groups is None else group_keys(groups)
+        return Chunk(schema.encode(self.inputs(frame)), y, self.weights(frame), keys)
+
+
+Total = Callable[[Callable[[Source], Any]], Any]
+"""Adds up a function of every piece of a source."""
+
+
+def _in_turn(pieces: Sequence[Source], function: Callable[[Source], Any]) -> Any:
+    return reduce(merge, map(function, pieces))
+
+
+def _read(roles: Roles, function: Callable[[pl.DataFrame], Any], source: Source) -> tuple[Any, Dropped]:
+    dropped, total, seen = Dropped(), None, 0
+    with threads.progress() as report:
+        for frame in complete_rows(source, roles.kinds, dropped):
+            total, seen = merge(total, function(frame) if frame.height else None), seen + frame.height
+            if not source.is_piece:
+                report(min((seen + dropped.rows) / source.rows_estimate, 1.0))
+    return total, dropped
+
+
+def _glimpse(roles: Roles, frame: pl.DataFrame) -> Glimpse | None:
+    return Glimpse.of(roles.inputs(frame))
+
+
+def _summarise(roles: Roles, schema: Schema, summarise: Callable[[Chunk], Any], frame: pl.DataFrame) -> Any:
+    return roles.chunk(frame, schema).summarise(summarise)
+
+
+@dataclass
+class Stream:
+    """Rows that are read a batch at a time. `dropped` is known after the first pass."""
+
+    roles: Roles
+    total: Total
+    schema: Schema = field(default_factory=lambda: Schema(0))
+    dropped: Dropped = field(default_factory=Dropped)
+
+    @staticmethod
+    def of(source: Source, roles: Roles, intercept: bool, total: Total | None = None) -> "Stream":
+        """Categories and dates cost one pass to learn; plain numbers none."""
+        stream = Stream(roles, total or partial(_in_turn, [source]))
+        if all(roles.kinds[name] == "number" for name in roles.features):
+            glimpse = Glimpse.whole(
+                nw.from_native(pl.DataFrame(schema=dict.fromkeys(roles.features, pl.Float64)))
+            )
+        else:
+            glimpse = stream._pass(partial(_glimpse, roles))
+        return replace(stream, schema=Schema.learnt(glimpse, intercept))
+
+    @property
+    def width(self) -> int:
+        return len(self.schema.names)
+
+    def _pass(self, function: Callable[[pl.DataFrame], Any]) -> Any:
+        total, self.dropped = self.total(partial(_read, self.roles, function))
+        self.dropped.require_others(total is not None or not self.dropped.rows)
+        return require_rows(total)
+
+    def reduce(self, summarise: Callable[[Chunk], Summary]) -> Summary:
+        return self._pass(partial(_summarise, self.roles, self.schema, summarise))
+
+
+def _agreed(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Put every batch's times in one resolution, so that the batches can be joined."""
+    for frame in frames:
+        yield frame.with_columns(pl.selectors.datetime(time_zone="*").dt.convert_time_zone("UTC"))
+
+
+def gathered(source: Source, roles: Roles, dropped: Dropped) -> pl.DataFrame:
+    frames = list(_agreed(complete_rows(source, roles.kinds, dropped)))
+    try:
+        frame = pl.concat(frames, how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise InputError(
+            f"The parts of {source.name} disagree on a column's type, such as times with and without a zone. Save them alike."
+        ) from error
+    dropped.require_others(frame.height > 0)
+    return frame

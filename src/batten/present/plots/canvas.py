@@ -1,0 +1,102 @@
+"""What every plot shares: colours, plain-text labels, and the layout of panels."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+from batten.arrays import Array
+from batten.data.schema import Column
+from batten.errors import InputError
+from batten.present.tables import printable
+
+Panel = Callable[[Axes], None]
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+"""Okabe and Ito's palette, which stays distinct with colour blindness."""
+
+MARKERS = "os^Dv<>Ph*X"
+GREY = "#555555"
+PANEL_SIZE = (5.2, 3.8)
+_LONGEST_LABEL = 60
+
+
+def colour(i: int) -> str:
+    return COLOURS[i % len(COLOURS)]
+
+
+def plain(text: str) -> str:
+    """Users' text, short enough to fit, with nothing that matplotlib would read as mathematics."""
+    text = printable(text)
+    return (text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…").replace("$", r"\$")
+
+
+def label(ax: Axes, x: str, y: str, title: str = "") -> None:
+    ax.set_xlabel(plain(x))
+    ax.set_ylabel(plain(y))
+    ax.set_title(plain(title), loc="left", fontsize="medium")
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None) -> None:
+    if 0 < len(entries) <= 12:
+        handles, names = zip(*entries, strict=True)
+        box = ax.legend(
+            handles, ["-"] * len(names), fontsize="small", title=title and plain(title), framealpha=0.85
+        )
+        for text, name in zip(box.get_texts(), names, strict=True):  # `legend` hides names that start with _
+            text.set_text(plain(name))
+
+
+def dots(ax: Axes, x: Array, y: Array, **style: Any) -> Any:
+    """Scatter points that shrink and fade as they grow in number."""
+    many = len(x) > 400
+    defaults = {"s": 6 if many else 18, "alpha": 0.4 if many else 0.75, "linewidths": 0, "rasterized": many}
+    return ax.scatter(x, y, **defaults | ({} if "c" in style else {"color": GREY}) | style)
+
+
+def along(axis: Any, column: Column, values: Array) -> Array:
+    """Positions on an axis: dates for a dated column, else the numbers themselves."""
+    if column.kind != "time":
+        return values
+    locator = AutoDateLocator(minticks=3, maxticks=7)
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(ConciseDateFormatter(locator))
+    return column.times(values)
+
+
+def axis_name(column: Column) -> str:
+    unit = f"{column.unit}s" if column.kind == "duration" else "UTC" if column.zone else ""
+    return f"{column.name} ({unit})" if unit else column.name
+
+
+def draw(panels: Sequence[Panel], ax: Any) -> Any:
+    """Return the Axes drawn on: one, or an array of them where new ones are made for several panels."""
+    columns = min(len(panels), 2 if len(panels) == 4 else 3)
+    rows = -(-len(panels) // columns)
+    if ax is None:
+        from matplotlib import pyplot
+
+        scale = 1.25 if len(panels) == 1 else 0.85
+        size = (scale * PANEL_SIZE[0] * columns, scale * PANEL_SIZE[1] * rows)
+        figure = pyplot.figure(figsize=size, layout="constrained")
+        axes = [figure.add_subplot(rows, columns, i + 1) for i in range(len(panels))]
+        ax = axes[0] if len(axes) == 1 else np.array(axes)
+    elif isinstance(ax, Axes) and len(panels) > 1:
+        ax.set_axis_off()
+        places = (divmod(i, columns) for i in range(len(panels)))
+        axes = [
+            ax.inset_axes(((c + 0.12) / columns, 1 - (r + 0.85) / rows, 0.75 / columns, 0.75 / rows))
+            for r, c in places
+        ]
+    else:
+        axes = np.ravel(ax).tolist()
+        if len(axes) < len(panels) or not all(isinstance(item, Axes) for item in axes):
+            raise InputError(
+                f"ax must be one matplotlib Axes, or {len(panels)} of them. Pass data as X= and y=."
+            )
+    for panel, own in zip(panels, axes, strict=False):
+        panel(own)
+    return ax

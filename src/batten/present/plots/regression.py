@@ -1,0 +1,136 @@
+"""A regression over its data: a curve, a contour map, or partial effects."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from scipy.spatial import Delaunay, QhullError
+
+from batten.arrays import Array
+from batten.data.schema import Column
+from batten.present.plots.canvas import (
+    COLOURS,
+    MARKERS,
+    Panel,
+    along,
+    axis_name,
+    colour,
+    dots,
+    label,
+    legend,
+    plain,
+)
+from batten.present.plots.view import View
+
+_POINTS = 600
+
+
+def _line_and_band(
+    ax: Axes, view: View, column: Column, place: slice, rows: Array, shade: str
+) -> tuple[Any, Any]:
+    x, band = along(ax.xaxis, column, rows[:, place.start]), view.band(rows)
+    area = None if band is None else ax.fill_between(x, *band.T, color=shade, alpha=0.22, linewidth=0)
+    return ax.plot(x, view.values(rows)[:, 0], color=shade, linewidth=1.8)[0], area
+
+
+def curve(view: View, ax: Axes) -> None:
+    column, place = view.places[0]
+    points = dots(ax, along(ax.xaxis, column, view.X[:, 0]), view.y)
+    count = int(np.clip(4 * len(view.X), _POINTS, 2000))
+    line, area = _line_and_band(ax, view, column, place, view.sweep(column, place, count), COLOURS[0])
+    legend(ax, [(points, "data"), (line, "fit"), *[(area, "95% confidence band")] * (area is not None)])
+    label(ax, axis_name(column), view.target, view.caption)
+
+
+def _curves(view: View, number: tuple[Column, slice], category: tuple[Column, slice], ax: Axes) -> None:
+    """One curve for each level, over that level's own range."""
+    (column, place), levels, entries = number, view.levels_of(*category), []
+    for i, base in enumerate(view.sweep(*category, 0)):
+        x, rows = view.X[levels == i, place.start], view.sweep(column, place, _POINTS, base)
+        if len(x):
+            rows[:, place.start] = np.linspace(x.min(), x.max(), _POINTS)
+            points = dots(
+                ax, along(ax.xaxis, column, x), view.y[levels == i], color=colour(i), marker=MARKERS[i]
+            )
+            entries.append(
+                ((points, _line_and_band(ax, view, column, place, rows, colour(i))[0]), category[0].levels[i])
+            )
+    legend(ax, entries, category[0].name)
+    label(ax, axis_name(column), view.target, view.caption)
+
+
+def _outside_hull(view: View, points: Array) -> Array:
+    extent = view.high - view.low
+    try:
+        return Delaunay((view.X - view.low) / extent).find_simplex((points - view.low) / extent, tol=0.02) < 0
+    except (QhullError, ValueError):  # the rows lie on one line
+        return np.zeros(len(points), bool)
+
+
+def _surface(view: View, ax: Axes) -> None:
+    """The map is blank beyond the rows, where it would be extrapolation."""
+    (first, _), (second, _), (a, b, points) = *view.places, view.grid(120)
+    inside, heights = ~_outside_hull(view, points), np.full(len(points), np.nan)
+    heights[inside] = view.values(points[inside])[:, 0]
+    both = np.r_[heights[inside], view.y]
+    norm = Normalize(both.min(), both.max() if np.ptp(both) else both.min() + 1)
+    x, y = along(ax.xaxis, first, a), along(ax.yaxis, second, b)
+    heights = np.ma.masked_invalid(heights.reshape(len(b), len(a)))
+    ax.contourf(x, y, heights, 14, cmap="viridis", norm=norm)
+    if np.ptp(heights) > 0:
+        ax.contour(x, y, heights, 14, colors="white", linewidths=0.4, linestyles="solid")
+    outline = {} if len(view.X) > 400 else {"edgecolors": "black", "linewidths": 0.6, "s": 28, "alpha": 1}
+    rows = along(ax.xaxis, first, view.X[:, 0]), along(ax.yaxis, second, view.X[:, 1])
+    shown = dots(ax, *rows, c=view.y, cmap="viridis", norm=norm, clip_on=False, **{"alpha": 1} | outline)
+    ax.figure.colorbar(shown, ax=ax, label=plain(view.target))
+    label(ax, axis_name(first), axis_name(second), view.caption)
+
+
+def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
+    """The fit along one column with the others held typical, and each row's residual set on it."""
+    moved = np.tile(view.typical, (len(view.X), 1))
+    moved[:, place] = view.X[:, place]
+    heights = view.y + (view.values(moved) - view.values(view.X))[:, 0]
+    rows = view.sweep(column, place, 200)
+    if column.levels:
+        middle, band, at = view.values(rows)[:, 0], view.band(rows), np.arange(len(rows))
+        dots(
+            ax,
+            view.levels_of(column, place) + np.random.default_rng(0).uniform(-0.2, 0.2, len(heights)),
+            heights,
+        )
+        ax.errorbar(
+            at,
+            middle,
+            None if band is None else np.abs(band.T - middle),
+            fmt="D",
+            color=COLOURS[0],
+            capsize=4,
+        )
+        name_levels(ax, column)
+    else:
+        dots(ax, along(ax.xaxis, column, view.X[:, place.start]), heights)
+        _line_and_band(ax, view, column, place, rows, COLOURS[0])
+    label(ax, axis_name(column), view.target, "other inputs held typical" * (len(view.places) > 1))
+
+
+def name_levels(ax: Axes, column: Column) -> None:
+    at = range(0, len(column.levels), -(-len(column.levels) // 20))
+    crowded = sum(len(column.levels[i]) for i in at) > 40
+    ax.set_xticks(
+        at, [plain(column.levels[i]) for i in at], rotation=45 * crowded, ha="right" if crowded else "center"
+    )
+
+
+def fit_panels(view: View) -> list[Panel]:
+    numbers = [place for place in view.places if not place[0].levels]
+    categories = [place for place in view.places if place[0].levels]
+    if len(numbers) == 1 and not categories:
+        return [partial(curve, view)]
+    if len(numbers) == len(categories) == 1 and len(categories[0][0].levels) <= len(COLOURS):
+        return [partial(_curves, view, numbers[0], categories[0])]
+    if view.is_plane:
+        return [partial(_surface, view)]
+    return [partial(_effect, view, *place) for place in view.strongest()]

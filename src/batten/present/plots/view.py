@@ -1,0 +1,92 @@
+"""A model as the plots see it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.schema import Column, Schema
+
+_MOST_PANELS = 12
+_MOST_RANKED = 2000
+
+
+@dataclass(frozen=True)
+class View:
+    """One target of a model, with some of `total` rows. A classifier's y holds class numbers.
+
+    `values` gives the fitted mean as one column, or each class's probability or score.
+    """
+
+    schema: Schema
+    target: str
+    X: Array
+    y: Array
+    weights: Array
+    total: int
+    low: Array
+    high: Array
+    values: Callable[[Array], Array]
+    band: Callable[[Array], Array | None] = lambda X: None
+    classes: tuple[str, ...] = ()
+    quantity: str = ""
+
+    @property
+    def caption(self) -> str:
+        return f"{len(self.X):,} of {self.total:,} rows shown" if len(self.X) < self.total else ""
+
+    @cached_property
+    def places(self) -> list[tuple[Column, slice]]:
+        """Each column of the table, with its columns of X."""
+        columns = self.schema.all_columns
+        ends = np.cumsum([len(c.indicated) if c.levels else 1 for c in columns]).tolist()
+        return [(c, slice(a, b)) for c, a, b in zip(columns, [0, *ends], ends, strict=False)]
+
+    @property
+    def is_plane(self) -> bool:
+        return (
+            len(self.places) == 2
+            and not any(c.levels for c, _ in self.places)
+            and bool((self.low < self.high).all())
+        )
+
+    @cached_property
+    def typical(self) -> Array:
+        """Each number's median, and the commonest combination of categories."""
+        if not len(self.X):
+            return np.where(self.schema.alone, 0.0, self.low / 2 + self.high / 2)
+        row, alone = np.median(self.X, axis=0), self.schema.alone
+        if alone.any():
+            combinations, counts = np.unique(self.X[:, alone], axis=0, return_counts=True)
+            row[alone] = combinations[counts.argmax()]
+        return row
+
+    def sweep(self, column: Column, place: slice, count: int, base: Array | None = None) -> Array:
+        """Rows that differ from the typical one in a single column: over its range, or its levels."""
+        if column.levels:
+            values = np.eye(len(column.levels))[:, int(column.baseline) :]
+        else:
+            values = np.linspace(self.low[place], self.high[place], count)
+        rows = np.tile(self.typical if base is None else base, (len(values), 1))
+        rows[:, place] = values
+        return rows
+
+    def levels_of(self, column: Column, place: slice) -> Array:
+        """Each row's level of a category, as its number."""
+        return (self.X[:, place] @ (np.arange(len(column.indicated)) + int(column.baseline))).astype(int)
+
+    def strongest(self) -> list[tuple[Column, slice]]:
+        """The columns to show: all of a few, or else those that move the fit most."""
+        places = self.places[:_MOST_RANKED]
+        if len(places) <= _MOST_PANELS:
+            return places
+        reach = [np.ptp(self.values(self.sweep(*place, 3)), axis=0).max() for place in places]
+        return [places[i] for i in np.argsort(reach)[::-1][:_MOST_PANELS]]
+
+    def grid(self, count: int, margin: float = 0.0) -> tuple[Array, Array, Array]:
+        """Both axes of a grid over two inputs, and its points."""
+        pad = margin * (self.high - self.low)
+        a, b = np.linspace(self.low - pad, self.high + pad, count).T
+        return a, b, np.stack(np.meshgrid(a, b), axis=-1).reshape(-1, 2)
