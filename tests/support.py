@@ -10,8 +10,10 @@ import mpmath
 import numpy as np
 import polars as pl
 import pytest
+from typer.testing import CliRunner
 
 import batten
+from batten.cli import app
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
@@ -37,6 +39,28 @@ def example(name):
 
 def r_answers(name):
     return json.loads((FIXTURES / f"{name}.json").read_text())
+
+
+def cli(*arguments, status=0, input=None):
+    """Run a command in this process, and check how it ended."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), input=input, catch_exceptions=False)
+    assert result.exit_code == status, result.stderr
+    return result
+
+
+def cli_json(*arguments, **options):
+    return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def cli_error(*arguments):
+    """The one message with which a command refuses."""
+    result = cli(*arguments, status=2)
+    assert not result.stdout and result.stderr.count("Error:") == 1
+    return result.stderr
+
+
+def cli_table(*arguments):
+    return pl.read_csv(cli(*arguments).stdout.encode(), infer_schema_length=None)
 
 
 def column(x):

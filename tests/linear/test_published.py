@@ -89,3 +89,14 @@ def test_summary_agrees_with_lm(name):
 def test_robust_errors_agree_with_sandwich(name, kind):
     case = r_answers("lm")[name]
     assert_allclose(all_errors(fit_like_r(case, covariance=kind)), case["robust"][kind], rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", r_answers("lm"))
+def test_intervals_agree_with_predict_lm(name):
+    case = r_answers("lm")[name]
+    model, at = fit_like_r(case), np.array(case["at"])
+    assert_allclose(model.predict(at, return_std=True)[1], case["se_fit"], rtol=1e-9)
+    for kind in ("confidence", "prediction"):
+        assert_allclose(
+            np.c_[model.predict(at), model.predict_interval(at, 0.9, kind)], case[kind], rtol=1e-9
+        )

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import sys
-import time
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -65,18 +65,15 @@ def progress_bar(task: str, shown: bool = True) -> Iterator[None]:
 
     columns = (task, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    line, start = bar.add_task(task, total=1.001), time.monotonic()
-
-    def report(share: float) -> None:
-        if time.monotonic() - start > _QUIET_SECONDS:
-            bar.update(line, completed=share)
-            bar.start()
-
-    token = on_progress.set(report)
+    line, timer = bar.add_task(task, total=None), threading.Timer(_QUIET_SECONDS, bar.start)
+    token = on_progress.set(lambda share: bar.update(line, total=1.001, completed=share))
+    timer.start()
     try:
         yield
     finally:
         on_progress.reset(token)
+        timer.cancel()
+        timer.join()
         if bar.live.is_started:
             bar.stop()
 

@@ -29,6 +29,13 @@ def fit(
     span: options.Span = None,
     bandwidth: options.Bandwidth = None,
     robust: options.Robust = 0,
+    tol: Annotated[
+        float | None,
+        Option(
+            metavar="E",
+            help="Let a local fit in several inputs err by this share of the target's SD, for speed.",
+        ),
+    ] = None,
     solver: Annotated[
         str | None,
         Option(
@@ -74,6 +81,7 @@ def fit(
         alpha=options.value_of("--alpha", alpha, float),
         fit_intercept=None if intercept else False,
         robust=robust or None,
+        tol=tol,
         solver=solver,
         cv=options.value_of("--cv", cv, int, "blocked"),
         **(options.window_settings(span, bandwidth) if span or bandwidth else {}),

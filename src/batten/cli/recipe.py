@@ -38,7 +38,7 @@ class Recipe:
         given = {name: value for name, value in settings.items() if value is not None}
         require_choice("--model", kind, ["auto", *KINDS])
         solver = require_choice("--solver", given.get("solver", "direct"), REGRESSION | CLASSIFICATION)
-        if kind == "auto" and given.keys() & {"span", "bandwidth", "robust"}:
+        if kind == "auto" and given.keys() & {"span", "bandwidth", "robust", "tol"}:
             kind = "local"
         return Recipe("classifier" if kind == "auto" and solver in CLASSIFICATION else kind, given)
 

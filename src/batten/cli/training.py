@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 from batten import threads
+from batten.cli.console import say
 from batten.cli.options import names_in
 from batten.cli.outcome import Outcome
 from batten.cli.recipe import Recipe
@@ -24,6 +25,7 @@ Result = TypeVar("Result")
 _STREAM_BYTES = 64e6
 _COPIES = 4  # the batches, the inputs, and a fold's share of them
 _LOCAL_BYTES = 300  # a row, for its sorted sites and the search for a window
+_SLOW_LOCAL_ROWS = 30_000
 _MOST_GROUPS = 1000
 
 
@@ -187,6 +189,16 @@ def train(source: Source, roles: Roles, by: str | None, recipe: Recipe, schedule
     if streams and size > min(_STREAM_BYTES, available_bytes() / _COPIES):
         return _streamed(source, roles, recipe)
     require_rows_fit(source, roles, recipe.kind == "local")
+    if (
+        recipe.kind == "local"
+        and len(roles.features) > 1
+        and rows > _SLOW_LOCAL_ROWS
+        and "tol" not in recipe.settings
+    ):
+        say(
+            "Note",
+            "An exact local fit in several inputs takes time in step with the square of the rows. --tol 0.001 is far quicker.",
+        )
     return _in_memory(source, roles, by, recipe)
 
 

@@ -21,6 +21,8 @@ from batten.selection.rule import Contest, Scores, simplest_adequate, table
 _LOCAL_ROWS = {1: (20, 200_000), 2: (50, 5000), 3: (100, 5000)}
 """For each number of predictors: the fewest distinct rows and the most rows for which a local fit is tried."""
 
+_LOCAL_RANK = 6.5  # higher degrees are no easier to read than a local fit, and swing wildly near the ends
+
 
 def _suits_local(model: PolynomialRegression, data: Data) -> bool:
     rows, plain = data.rows, model.solver == "direct" and model.fit_intercept and model.alpha == 0
@@ -31,7 +33,7 @@ def _suits_local(model: PolynomialRegression, data: Data) -> bool:
 
 
 def _choose(polynomial: PolynomialRegression, data: Data) -> Record:
-    """The local fit wins only if no rung of the ladder is adequate beside it."""
+    """The local fit wins if it is adequate and no polynomial of a modest degree is."""
     with collect_warnings() as of_polynomial:
         problem, ladder = polynomial._search(data)
     if ladder is None:
@@ -44,7 +46,7 @@ def _choose(polynomial: PolynomialRegression, data: Data) -> Record:
         [ladder.scores.losses, score_splits(settled, data, ladder.folds, problem.survey).losses]
     )
     scores, last = Scores(losses, ladder.weights), len(losses) - 1
-    wins = simplest_adequate(scores, np.arange(last + 1), ladder.floor) == last
+    wins = simplest_adequate(scores, np.append(ladder.degrees, _LOCAL_RANK), ladder.floor) == last
     for warning in of_local if wins else of_polynomial:
         warn(warning)
     shown = np.array([*sorted({int(np.searchsorted(ladder.degrees, 1)), ladder.chosen}), last])

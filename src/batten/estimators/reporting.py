@@ -42,7 +42,7 @@ def _verdict(model: Any, record: Record) -> list[str]:
     if record.ladder is not None and not isinstance(record.fit, LocalFit):
         lines[0] += " Nothing more flexible that was tried did clearly better."
     elif record.contest is not None:
-        lines[0] += " It did clearly better than every polynomial."
+        lines[0] += " No polynomial of a modest degree did as well."
     if error is None:
         return [*lines, "There are too few rows to say how well it predicts."]
     if error.metric == "error_rate":
@@ -55,7 +55,12 @@ def _verdict(model: Any, record: Record) -> list[str]:
             f"Expect predictions for new rows to be off by about {error.estimate:.3g} (between {error.low:.3g} and "
             f"{error.high:.3g}). Always guessing the mean would be off by {error.baseline:.3g}."
         )
-    return [*lines, line + " The fit is not clearly better than that." * (error.high >= error.baseline)]
+    return [
+        *lines,
+        line
+        + " The fit is not clearly better than that."
+        * (min(error.high, 2 * error.estimate) >= error.baseline),
+    ]
 
 
 def _equations(model: Any, record: Record) -> dict[str, str]:

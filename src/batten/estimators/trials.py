@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from batten import threads
 from batten.arrays import Array
+from batten.basis.levels import Distinct
 from batten.errors import BattenError, InputError, SelectionWarning, collect_warnings, warn
 from batten.estimators.base import Model, Record
 from batten.estimators.least_squares import LeastSquares
@@ -26,6 +27,7 @@ from batten.selection.rule import Scores, target_shares
 from batten.selection.search import Search
 
 LEVEL = 0.95
+_FEW_LEVELS = 12
 Predictor = Callable[[Array, Array], Array]
 """Fits on the rows with the first indices, and predicts those with the second."""
 
@@ -33,7 +35,10 @@ Predictor = Callable[[Array, Array], Array]
 def trial_of(data: Data, survey: Survey) -> Trial:
     if data.classes is None:
         baseline = float(np.sqrt(target_shares(survey) @ survey.y_scatter / survey.weight))
-        return Trial("rmse" if len(data.targets) == 1 else "relative_rmse", baseline, survey.weight, survey.n)
+        levels = Distinct.of(survey.rows.X, _FEW_LEVELS).count(0) if len(survey.sample) == survey.n else 0
+        return Trial(
+            "rmse" if len(data.targets) == 1 else "relative_rmse", baseline, survey.weight, survey.n, levels
+        )
     rows = in_memory(data.rows, "Assessing a classifier")
     commonest = class_weights(len(data.classes), rows).max() / survey.weight
     return Trial("error_rate", float(1 - commonest), survey.weight, effective_rows(rows.full_weights))

@@ -138,8 +138,9 @@ def _warn_of_rank(problem: Problem, geometry: Geometry, loose: Array, names: tup
 
 
 def _root(matrix: Array) -> Array:
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.sqrt(np.maximum(values, 0.0))
+    sizes = np.sqrt(positive(matrix.diagonal()))[:, None]
+    values, vectors = np.linalg.eigh(matrix / sizes / sizes.T)
+    return sizes * vectors * np.sqrt(np.maximum(values, 0.0))
 
 
 def _covariance(problem: Problem, solution: Solution, geometry: Geometry, kind: str, df: float) -> Covariance:

@@ -64,6 +64,7 @@ def ladder_table(ladder: Array, metric: str, title: str, mark: str = "<- chosen"
     ladder, names = best_of_each_degree(ladder), list(ladder.dtype.names or ())
     if "alpha" in names and not ladder["alpha"].any():
         names.remove("alpha")
+    names = [name for name in names if not (name.startswith("vc") and np.isnan(ladder[name]).all())]
 
     def cell(name: str, value: Any) -> str:
         if name == "chosen":

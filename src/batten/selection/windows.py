@@ -216,7 +216,7 @@ class WindowSearch:
         warn(SelectionWarning(f"The best {name} is at the edge of the search, {advice}"))
 
     def table(self) -> Array:
-        trials = sorted(self.trials.values(), key=lambda trial: trial.df)
+        trials = sorted(self.trials.values(), key=lambda trial: (trial.df, -trial.size))
         windows = [self.window(trial.size, trial.stretch) for trial in trials]
         scales, fixed = np.array([window.scale for window in windows]), self.start.window.span is None
         columns = {} if fixed else {"span": np.array([trial.size for trial in trials])}

@@ -10,7 +10,8 @@ import polars as pl
 
 from batten.data.atomic import replacing
 from batten.data.files import cells
-from batten.errors import InputError
+from batten.data.files.batch import folded
+from batten.errors import InputError, listing
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
@@ -66,6 +67,33 @@ def beside(frame: pl.DataFrame, added: dict[str, pl.Series]) -> pl.DataFrame:
     return frame
 
 
+def _typed(column: pl.Series, decimal: str) -> pl.Series:
+    """Text becomes numbers where that loses nothing, as it would for a code such as 007."""
+    if column.dtype != pl.String:
+        return column
+    text = cells.present(column)
+    numbers = cells.to_floats(text, decimal)
+    lossless = (
+        numbers.null_count() == text.null_count() and not text.str.contains(r"^(0\d|\+|-?\d{16,}$)").any()
+    )
+    return numbers if lossless else column
+
+
+def _aligned(frames: Iterator[tuple[pl.DataFrame, str]]) -> Iterator[tuple[pl.DataFrame, str]]:
+    """Give every frame the first one's columns, in its order."""
+    names: dict[str, str] = {}
+    first: list[str] = []
+    for frame, decimal in frames:
+        if not first:
+            first, names = frame.columns, {folded(name): name for name in frame.columns}
+        own = [name if name in first else names.get(folded(name), name) for name in frame.columns]
+        if sorted(own) != sorted(first):
+            raise InputError(
+                f"The input files differ in the columns {listing(set(own) ^ set(first))}. Run the command on each kind of file."
+            )
+        yield frame.rename(dict(zip(frame.columns, own, strict=True)))[first], decimal
+
+
 def write_rows(frames: Iterator[tuple[pl.DataFrame, str]], path: Path | None, separator: str) -> None:
     """Write (frame, decimal mark) pairs as CSV, TSV or Parquet, to a file or to standard output."""
     suffix = path.suffix.lower() if path else ""
@@ -84,12 +112,15 @@ def write_rows(frames: Iterator[tuple[pl.DataFrame, str]], path: Path | None, se
         if suffix in (".parquet", ".pq"):
             with TemporaryDirectory(dir=path and path.resolve().parent, prefix=".batten-") as folder:
                 parts: list[Path] = []
-                for frame, _ in frames:
+                for frame, decimal in _aligned(frames):
                     parts.append(Path(folder, f"{len(parts)}.parquet"))
-                    frame.write_parquet(parts[-1], compression="lz4")
-                pl.concat([pl.scan_parquet(part, glob=False) for part in parts]).sink_parquet(stream)
+                    pl.DataFrame([_typed(column, decimal) for column in frame]).write_parquet(
+                        parts[-1], compression="lz4"
+                    )
+                scans = [pl.scan_parquet(part, glob=False) for part in parts]
+                pl.concat(scans, how="vertical_relaxed").sink_parquet(stream)
             return
-        for at, (frame, decimal) in enumerate(frames):
+        for at, (frame, decimal) in enumerate(_aligned(frames)):
             text = _as_text(frame, decimal, terminal=path is None and sys.stdout.isatty())
             stream.write(text.write_csv(separator=separator, include_header=not at).encode())
         stream.flush()

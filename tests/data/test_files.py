@@ -1,0 +1,137 @@
+"""A file as people save it gives the clean file's columns, or a message that names the remedy."""
+
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+
+from batten import InputError
+from batten.data.files.batch import Options, find_column
+from batten.data.files.selection import Dropped, complete_rows
+from batten.data.files.source import Source
+from tests.support import cli_error, cli_json
+
+CLEAN = "x,é\n1.5,1200.25\n2.5,-3.5\n4,1000000\n"
+ROWS = [(1.5, 1200.25), (2.5, -3.5), (4.0, 1e6)]
+
+
+def read(path, content=None, names=("x", "é"), **options):
+    if content is not None:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    source = Source(str(path), Options(expect=names, **options))
+    kinds = {name: source.first.kind(find_column(name, source.first.first)) for name in names}
+    return pl.concat(complete_rows(source, kinds, Dropped())).rows()
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "d.csv"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", "     "),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n\n,\n"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.upper(),
+        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
+        "Run 12, bench 3\n\n" + CLEAN,
+        "# gain: 2, offset: 3\n" + CLEAN + "# end\n",
+        CLEAN + "Total,1001196.75\n",
+        CLEAN + "NA,1\n2,-\n#N/A,null\n3,inf\n",
+        'x,é\n1.5,"$1,200.25"\n2.5,($3.50)\n4,"$1,000,000.00"\n',
+        "x;é\n1,5 %;1.200,25 €\n2,5 %;−3,5 €\n4 %;1 000 000 €\n",
+        'x,note,é\n1.5,"a, ""b""\nc",1200.25\n2.5,,-3.5\n4,d,1e6\n',
+    ],
+)
+def test_the_same_table(path, content):
+    assert read(path, content) == ROWS
+
+
+def test_no_header(path):
+    assert read(path, CLEAN.partition("\n")[2], ("1", "2")) == ROWS
+
+
+def test_workbook_and_parquet(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "d.xlsx") as book:
+        book.add_worksheet("About").write(0, 0, "nothing here")
+        sheet = book.add_worksheet("Run 2")
+        sheet.write(0, 1, "A title")
+        for at, row in enumerate([("x", "é"), *ROWS, (1 / 3, 0.1234567890123)]):
+            sheet.write_row(at + 2, 1, row)
+    assert read(tmp_path / "d.xlsx", sheet="run 2") == [*ROWS, (1 / 3, 0.1234567890123)]
+    with pytest.raises(InputError, match="Did you mean 'Run 2'"):
+        read(tmp_path / "d.xlsx", sheet="Run2x")
+    pl.DataFrame(ROWS, ["x", "é"], orient="row").write_parquet(tmp_path / "d.parquet")
+    assert read(tmp_path / "d.parquet") == ROWS
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y-%m-%d",
+        "%Y/%m/%d",
+        "%d.%m.%Y",
+        "%m/%d/%Y",
+        "%d-%b-%y",
+        "%B %d, %Y",
+        "%Y-%m-%dT%H:%M:%S",
+        "%m/%d/%Y %I:%M %p",
+    ],
+)
+def test_dates(path, spelling):
+    days = [datetime(2025, 4, 3), datetime(2025, 4, 23)]
+    assert read(path, "x;é\n" + "".join(f"{day:{spelling}};1\n" for day in days)) == [
+        (day, 1) for day in days
+    ]
+
+
+def test_ambiguity_names_the_option_that_settles_it(path):
+    with pytest.raises(InputError, match="--dates"):
+        read(path, "x,é\n03/04/2025,1\n05/04/2025,2\n")
+    assert read(path, dates="dmy")[0][0] == datetime(2025, 4, 3)
+    with pytest.raises(InputError, match="--decimal"):
+        read(path, 'x,é\n1,"1,234"\n2,"5,678"\n')
+    assert (read(path, decimal=".")[0][1], read(path, decimal=",")[0][1]) == (1234, 1.234)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("2.5", "2.5o"), r"line 3: '2.5o' in column 'x'"),
+        (CLEAN.replace("2.5,", "2,5,"), "line 3 has 3 cells"),
+        (CLEAN + '5,"6\n7,8\n9,1\n', "line 5"),
+        ("", "empty"),
+        ("x,é\n", "no rows"),
+        ("x,x,é\n1,2,3\n", "more than one column"),
+        (b"PAR1 and no more", "Parquet"),
+        (b"PK\x03\x04 and no more", "workbook"),
+        pytest.param("x,é\n1," + "2" * (1 << 21), "longer than the limit", id="long line"),
+        pytest.param(
+            ",".join(f"c{j}" for j in range(20_001)) + "\n" + "1," * 20_000 + "1",
+            "above the limit",
+            id="wide",
+        ),
+    ],
+)
+def test_refusals(path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(path, content)
+
+
+def test_standard_input_and_category_limit(path):
+    assert cli_json("fit", "-", "--target", "y", "--model", "linear", input="x y\n1 3\n2 5\n4 9\n")[
+        "coefficients"
+    ] == {"x": 2}
+    pl.DataFrame({"k": [f"k{i}" for i in range(1100)], "y": np.arange(1100)}).write_csv(path)
+    assert "limit of 1,000" in cli_error("fit", path, "--target", "y", "--features", "k")
