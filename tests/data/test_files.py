@@ -135,3 +135,8 @@ def test_standard_input_and_category_limit(path):
     ] == {"x": 2}
     pl.DataFrame({"k": [f"k{i}" for i in range(1100)], "y": np.arange(1100)}).write_csv(path)
     assert "limit of 1,000" in cli_error("fit", path, "--target", "y", "--features", "k")
+
+
+def test_a_spreadsheets_day_numbers_get_a_notice():
+    found = cli_json("fit", "-", "--target", "y", input="Date,y\n45000,1\n45001,3\n45003,4\n45004,8\n")
+    assert "Date holds plain numbers" in found["notes"][0]

@@ -11,7 +11,13 @@ from batten.cli.options import names_in
 from batten.cli.outcome import Outcome
 from batten.cli.recipe import Recipe
 from batten.data.files.batch import find_column
-from batten.data.files.selection import Dropped, default_features, first_values, note_lookalikes
+from batten.data.files.selection import (
+    Dropped,
+    default_features,
+    first_values,
+    note_lookalikes,
+    note_serial_dates,
+)
 from batten.data.files.source import Source
 from batten.data.files.stream import Roles, Stream, Total, gathered
 from batten.data.memory import available_bytes, require_memory
@@ -68,6 +74,8 @@ def find_roles(
     for name in kinds:
         if kinds[name] == "category" and name != group:
             note_lookalikes(source, typer.read(batch, name, "category").drop_nulls().alias(name))
+        elif kinds[name] == "number" and name in inputs:
+            note_serial_dates(source, typer.read(batch, name, "number").head(1000).drop_nulls().alias(name))
     return Roles(tuple(inputs), target, kinds, weight, group), by
 
 

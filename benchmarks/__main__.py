@@ -1,0 +1,78 @@
+"""Run the benchmarks, each suite in a process of its own, and print or write their tables."""
+
+import argparse
+import platform
+import re
+import subprocess
+import sys
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from threadpoolctl import threadpool_info
+
+ROOT = Path(__file__).parent.parent
+PAGES = {
+    "least_squares": "performance",
+    "ladder": "performance",
+    "local": "performance",
+    "solvers": "performance",
+    "startup": "performance",
+    "scale": "performance",
+    "digits": "accuracy",
+    "bands": "accuracy",
+    "honesty": "accuracy",
+}
+
+
+def machine():
+    import numpy  # noqa: F401  (loads the BLAS that is described)
+
+    from batten.threads import thread_count
+
+    cpu = (
+        re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        if sys.platform == "linux"
+        else None
+    )
+    blas = next(item for item in threadpool_info() if item["user_api"] == "blas")
+    packages = ["numpy", "scipy", "numba", "scikit-learn", "polars", "statsmodels", "fastlowess", "fastloess"]
+    return (
+        f"{cpu[1] if cpu else platform.processor()}, {thread_count()} threads, {platform.system()} {platform.machine()}. "
+        f"Python {platform.python_version()}, {blas['internal_api']} {blas['version']} ({blas.get('architecture')} kernels),\n"
+        + ", ".join(f"{name} {version(name)}" for name in packages)
+        + "."
+    )
+
+
+def write(page, section, text):
+    path = ROOT / "docs" / f"{page}.md"
+    before, opening, rest = path.read_text().partition(f"<!-- {section} -->\n")
+    path.write_text(f"{before}{opening}{text}\n{rest[rest.index('<!-- end -->') :]}")
+
+
+def run(suite, writing):
+    module, lines = import_module(f"benchmarks.{suite}"), []
+    for cells in [module.HEADER, ["---"] * len(module.HEADER)]:
+        lines.append(f"| {' | '.join(cells)} |")
+    print(*lines, sep="\n")
+    for cells in module.rows():
+        lines.append(f"| {' | '.join(cells)} |")
+        print(lines[-1], flush=True)
+    if writing and len(lines) > 2:
+        write(PAGES[suite], suite, "\n".join(lines))
+        write("performance", "machine", machine())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(PAGES)}; all by default")
+    parser.add_argument("--write", action="store_true", help="put the tables into docs/")
+    options = parser.parse_args()
+    if len(options.suites) == 1:
+        run(options.suites[0], options.write)
+    else:
+        for name in options.suites or PAGES:
+            subprocess.run(
+                [sys.executable, "-m", "benchmarks", name, *["--write"] * options.write], check=True
+            )

@@ -1,0 +1,96 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import scipy.linalg
+from sklearn import linear_model
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+
+from batten import LinearRegression, PolynomialRegression
+from benchmarks.harness import HEADER, agree, extra_megabytes, race, under, versus, within
+
+__all__ = ["HEADER", "rows"]
+
+
+def data(n, d):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, d))
+    return X, X @ rng.standard_normal(d) + rng.standard_normal(n)
+
+
+def cholesky():
+    return linear_model.Ridge(1e-12, solver="cholesky")
+
+
+def against_ridge(work, X, y, convert=lambda X: X):
+    (ours, theirs), answers = race(
+        lambda: LinearRegression().fit(X, y).coef_, lambda: cholesky().fit(convert(X), y).coef_, rounds=4
+    )
+    agree(*answers, 1e-11)
+    return versus(work, ours, "Cholesky `Ridge`", theirs, 1)
+
+
+def headline():
+    X, y = data(1_000_000, 100)
+    fits = [
+        lambda make=make: make().fit(X, y).coef_
+        for make in (LinearRegression, linear_model.LinearRegression, cholesky)
+    ]
+    (ours, plain, ridge, bare), answers = race(*fits, lambda: X.T @ X, rounds=9)
+    agree(answers[1:3], answers[0], 1e-11)
+    yield versus("1e6 × 100", ours, "scikit-learn `LinearRegression`", plain, 15)
+    yield versus("1e6 × 100", ours, "Cholesky `Ridge`", ridge, 2)
+    yield within("1e6 × 100", ours, "a bare `X.T @ X`", bare, 1.5, 1.15)
+    yield under("1e6 × 100, extra memory", extra_megabytes(fits[0]), X.nbytes / 1e7, "MB")
+    yield against_ridge("1e6 × 100, Fortran order", np.asfortranarray(X), y)
+    yield against_ridge(
+        "1e6 × 100, float32 (solved in float64)", X.astype(np.float32), y, lambda X: X.astype(float)
+    )
+    yield against_ridge("1e6 × 100, pandas frame", pd.DataFrame(X).add_prefix("c"), y)
+    yield against_ridge("1e6 × 100, polars frame", pl.DataFrame(X), y)
+
+
+def small():
+    X, y = data(100, 5)
+    ours, peer = LinearRegression(), linear_model.LinearRegression()
+    times, answers = race(
+        *(lambda model=model: [model.fit(X, y).coef_ for _ in range(200)] for model in (ours, peer))
+    )
+    agree(*answers, 1e-12)
+    return versus("100 × 5, one call", times[0] / 200, "scikit-learn `LinearRegression`", times[1] / 200, 1)
+
+
+def skewed():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(0, 0.8, (200_000, 2))
+    y = np.log(X).sum(axis=1) + rng.standard_normal(len(X))
+    model = PolynomialRegression(7)
+
+    def householder():
+        Z = PolynomialFeatures(7).fit_transform(StandardScaler().fit_transform(X))
+        Z /= np.linalg.norm(Z, axis=0)
+        return Z[:1000] @ scipy.linalg.lstsq(Z, y, lapack_driver="gelsy", check_finite=False)[0]
+
+    (ours, theirs), answers = race(lambda: model.fit(X, y).predict(X[:1000]), householder)
+    agree(*answers, 1e-7)
+    assert "QR" in repr(model.summary())
+    return versus(
+        "2e5 × 2 lognormal, degree 7 (QR route)", ours, "scaled lift and SciPy's QR `lstsq`", theirs, 1
+    )
+
+
+def cubic():
+    X, y = data(200_000, 10)
+    peer = make_pipeline(PolynomialFeatures(3, include_bias=False), cholesky().set_params(copy_X=False))
+    (ours, theirs), answers = race(
+        lambda: PolynomialRegression(3).fit(X, y).coef_, lambda: peer.fit(X, y)[-1].coef_
+    )
+    agree(*answers, 1e-10)
+    return versus("2e5 × 10, degree 3", ours, "`PolynomialFeatures` and `Ridge`", theirs, 1)
+
+
+def rows():
+    yield from headline()
+    yield against_ridge("4e6 × 10", *data(4_000_000, 10))
+    yield against_ridge("1e5 × 500", *data(100_000, 500))
+    yield from (small(), skewed(), cubic())
