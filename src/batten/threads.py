@@ -126,3 +126,12 @@ def gather(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     results: list[Result] = []
     run(function, items, results.append)
     return results
+
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Yield the items, none of them None, while another thread makes the next one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming: Future[Any] = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

@@ -35,7 +35,7 @@ def folder(tmp_path):
 def in_small_batches(monkeypatch):
     """Return the list that counts the passes."""
     monkeypatch.setenv("BATTEN_MEMORY_MB", "0.1")
-    monkeypatch.setattr(source, "_BATCH_CELLS", 8000)
+    monkeypatch.setattr(source, "_BATCH_CELLS", 4000)
     monkeypatch.setattr(text, "_BLOCK", 50_000)
     passes, read = [], stream._read
     monkeypatch.setattr(stream, "_read", lambda *arguments: passes.append(1) or read(*arguments))

@@ -6,6 +6,9 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 from batten import LinearRegression, PolynomialRegression, RankWarning
+from batten.linalg.scatter import survey_and_scatter
+from batten.linear.small import fit_small
+from batten.rows import Chunk
 from tests.support import all_coefficients, all_errors, column, exact_fit, monomials, quiet
 
 
@@ -132,3 +135,39 @@ def test_polynomials_on_dependent_inputs_find_the_true_rank(shape, n):
     Z = waves if shape == "circle" else monomials(column(t / 3 - 1), 5)
     assert model.rank_ == Z.shape[1]
     assert_allclose(model.predict(X), Z @ np.linalg.lstsq(Z, y)[0], atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_small_short_cut_equals_the_general_route(seed):
+    rng = np.random.default_rng(seed)
+    d = int(rng.integers(1, 9))
+    X = (rng.normal(size=(300, d)) + 10.0 ** rng.integers(0, 6, d)) * 10.0 ** rng.integers(-9, 9, d)
+    y = (X / X.std(axis=0)) @ rng.normal(size=(d, 2)) + rng.normal(size=(300, 2))
+    assert fit_small(Chunk(X, y)) is not None
+    quick, general = LinearRegression().fit(X, y), LinearRegression().fit(X, y, np.ones(300))
+    for name, tolerance in [
+        ("coef_", 3e-16),
+        ("intercept_", 3e-16),
+        ("coef_se_", 1e-13),
+        ("intercept_se_", 1e-13),
+        ("sigma_", 1e-15),
+    ]:
+        np.testing.assert_allclose(getattr(quick, name), getattr(general, name), rtol=tolerance)
+
+
+@pytest.mark.parametrize("d", [1, 7, 30])
+@pytest.mark.parametrize("order", "CF")
+def test_scatter_by_fold_equals_the_plain_sum(d, order):
+    rng = np.random.default_rng(d)
+    X, y, w, labels = (
+        rng.normal(5, 1, (9001, d)).copy(order),
+        rng.normal(size=(9001, 2)),
+        rng.random(9001),
+        rng.integers(0, 5, 9001),
+    )
+    survey, scatter = survey_and_scatter(Chunk(X, y, w), labels, 5)
+    U = np.c_[np.c_[X, y] - scatter.centre, np.ones(9001)]
+    np.testing.assert_allclose(
+        scatter.grams, [(U.T * w * (labels == fold)) @ U for fold in range(5)], atol=1e-10
+    )
+    np.testing.assert_array_equal([survey.low, survey.high], [X.min(axis=0), X.max(axis=0)])

@@ -1,5 +1,7 @@
 """Carry coefficients from the internal basis to other bases, in double-double."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.polynomial import Chebyshev
 
@@ -27,11 +29,22 @@ def _apply(basis: Basis, tables: tuple[Array, Array], coefficients: Double, anch
     return result
 
 
+def _linear_to_raw(basis: Basis, coefficients: Double, origin: Array | float) -> Array:
+    factors = np.concatenate([[1.0], basis.scale]) if basis.intercept else basis.anchor
+    scaled = Double.zeros(*coefficients.shape).plus_scaled(factors, coefficients)
+    raw = scaled.hi
+    if basis.intercept:
+        raw[0] = (Double.of(np.concatenate([[1.0], origin - basis.centre])[None]) @ scaled).hi
+    return raw
+
+
 def to_raw(basis: Basis, coefficients: Double, origin: Array | float = 0.0) -> Array:
     """Return the coefficients of the monomials of x − origin in the user's units, rounded once.
 
     Without an intercept, each term's first factor stays x whatever the origin.
     """
+    if basis.degree == 1:  # nothing to expand, which matters with very many inputs
+        return _linear_to_raw(basis, coefficients, origin)
     result = _apply(basis, _tables(basis, basis.centre - origin, basis.scale), coefficients, basis.anchor)
     with np.errstate(invalid="ignore"):
         return result.hi + result.lo
@@ -39,6 +52,8 @@ def to_raw(basis: Basis, coefficients: Double, origin: Array | float = 0.0) -> A
 
 def raw_reach(basis: Basis, sizes: Array) -> Array:
     """Bound the raw coefficients that internal ones of the given sizes can produce."""
+    if basis.degree == 1:
+        return _linear_to_raw(replace(basis, centre=-np.abs(basis.centre)), Double.of(sizes), 0.0)
     hi, lo = _tables(basis, basis.centre, basis.scale)
     return _apply(basis, (np.abs(hi), np.zeros_like(lo)), Double.of(sizes), basis.anchor).hi
 

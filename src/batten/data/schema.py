@@ -168,12 +168,15 @@ class Schema:
     named: bool = False
 
     @staticmethod
-    def of(table: Any, intercept: bool = True) -> tuple["Schema", Array]:
+    def of(table: Any, intercept: bool = True, finite: bool = True) -> tuple["Schema", Array]:
         """Learn the schema of a narwhals frame or a mixed array, and encode it."""
         if 0 in table.shape:
             raise InputError(
                 f"X has {table.shape[0]} rows and {table.shape[1]} columns; it needs at least one of each."
             )
+        if _is_floats(table):
+            schema = Schema.learnt(Glimpse.whole(table.head(0)), intercept)
+            return schema, schema.encode(table, finite)
         glimpse = Glimpse.whole(table)
         schema = Schema.learnt(glimpse, intercept)
         return schema, schema._fill(table, glimpse.values)
@@ -225,43 +228,58 @@ class Schema:
     def units(self) -> dict[str, str]:
         return {column.name: column.measure for column in self.columns if column.unit}
 
-    def encode(self, table: Any) -> Array:
-        """Encode a narwhals frame or a mixed array: by name where both sides have names, else by position."""
+    def encode(self, table: Any, finite: bool = True) -> Array:
+        """Encode a narwhals frame or a mixed array: by name where both sides have names, else by position.
+
+        Without `finite`, the caller answers for gaps in plain floats.
+        """
         columns = self.all_columns
         if (
             self.named
             and not isinstance(table, np.ndarray)
             and any(isinstance(n, str) for n in table.columns)
         ):
-            wanted = [column.name for column in columns]
-            missing = [name for name in wanted if name not in set(table.columns)]
+            wanted, places = (
+                [column.name for column in columns],
+                {name: j for j, name in enumerate(table.columns)},
+            )
+            missing = [name for name in wanted if name not in places]
             if missing:
                 raise InputError(
                     f"X lacks the column {listing(missing)}, which the model was fitted on."
                     f"{suggestion(missing[0], map(str, table.columns))} Its columns are {listing(table.columns)}."
                 )
-            table = (
-                table if table.columns == wanted else table[:, [table.columns.index(name) for name in wanted]]
-            )
+            table = table if table.columns == wanted else table[:, [places[name] for name in wanted]]
         elif table.shape[1] != self.count:
             raise InputError(f"X has {table.shape[1]} columns, but the model was fitted on {self.count}.")
         if not table.shape[0]:
             return np.empty((0, len(self.inputs)))
+        if self.numeric and _is_floats(table):
+            X = np.asarray(table.to_numpy(), dtype=np.float64)  # a view where the frame allows
+            if finite:
+                require_finite(X, "X", self.names)
+            return X
         read = _reader(table)
         return self._fill(table, [read(j, column.name) for j, column in enumerate(columns)])
 
     def _fill(self, table: Any, values: Sequence[Values]) -> Array:
-        if self.numeric and all(item.data.dtype == np.float64 for item in values) and len(values) > 1:
-            X = table if isinstance(table, np.ndarray) else table.to_numpy()  # a view where the frame allows
-            X = np.asarray(X, dtype=np.float64)
-        else:
-            X, at = np.empty((table.shape[0], len(self.inputs)), order="F"), 0
-            for column, item in zip(self.all_columns, values, strict=True):
-                width = len(column.indicated) if column.levels else 1
-                column.encode(item, X[:, at : at + width])
-                at += width
+        X, at = np.empty((table.shape[0], len(self.inputs)), order="F"), 0
+        for column, item in zip(self.all_columns, values, strict=True):
+            width = len(column.indicated) if column.levels else 1
+            column.encode(item, X[:, at : at + width])
+            at += width
         require_finite(X, "X", self.names)
         return X
+
+
+def _is_floats(table: Any) -> bool:
+    """Whether a frame converts to an array as a whole. pandas' nullable types do not."""
+    if isinstance(table, np.ndarray):
+        return False
+    return all(
+        str(dtype) == ("float64" if table.implementation.is_pandas_like() else "Float64")
+        for dtype in getattr(table.to_native(), "dtypes", [None])
+    )
 
 
 def _reader(table: Any) -> Callable[[int, str], Values]:

@@ -1,12 +1,15 @@
 """LinearRegression."""
 
+from contextlib import suppress
 from typing import Any
 
 from batten.data.columns import require_finite
 from batten.errors import NotFiniteError
+from batten.estimators.base import Record
 from batten.estimators.lazy import is_lazy, lazy_data
 from batten.estimators.least_squares import LeastSquares
 from batten.estimators.validation import Data, is_auto, learn_inputs, regression_data
+from batten.linear.small import fit_small
 from batten.rows import Chunk
 from batten.selection.ladder import Ladder
 from batten.selection.search import Search, search_linear
@@ -62,13 +65,26 @@ class LinearRegression(LeastSquares):
         schema, X = learn_inputs(X, intercept=bool(self.fit_intercept), sparse=True, finite=checked)
         return regression_data(schema, X, y, sample_weight, groups)
 
+    def _solve(self, data: Data) -> Record:
+        settings = self._settings(data)
+        plain = (
+            self.alpha == 0
+            and self.solver == "direct"
+            and settings.intercept
+            and settings.covariance == "classical"
+        )
+        with suppress(NotFiniteError):  # the general route names the cell
+            if plain and isinstance(data.rows, Chunk) and (fit := fit_small(data.rows)):
+                return Record(data.schema, data.targets, data.flat, fit)
+        return super()._solve(data)
+
     def _search(self, data: Data, **overrides: Any) -> tuple[Problem, Ladder | None]:
         search = Search(choose_alpha=is_auto(self.alpha), grouped=data.grouped, **overrides)
         try:
             return search_linear(data.rows, self._settings(data), search)
         except NotFiniteError:
             if isinstance(data.rows, Chunk):
-                require_finite(data.rows.X, "X")
+                require_finite(data.rows.X, "X", data.schema.names if data.schema.named else None)
             raise
 
     def _title(self) -> str:

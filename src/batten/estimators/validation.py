@@ -63,7 +63,7 @@ def learn_inputs(
         )
     table = X if _is_mixed(X, None) else as_frame(X)
     if table is not None:
-        return Schema.of(table, intercept)
+        return Schema.of(table, intercept, finite)
     X = _matrix(X, sparse)
     if finite or scipy.sparse.issparse(X):
         require_finite(X, "X")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from batten.kernels.jit import Mat, OutInts, OutMat, OutVec, Strided, Vec, helper, kernel
+from batten.kernels.vectors import widest_vectors
 
 
 @kernel
@@ -22,15 +23,17 @@ def shift_rows(X: Mat, y: Strided, centre: Vec, low: OutVec, high: OutVec, out: 
 
 @kernel
 def shift_columns(X: Strided, y: Strided, centre: Vec, low: OutVec, high: OutVec, out: OutMat) -> None:
-    """The same as `shift_rows` with `out` transposed, for narrow or column-major X."""
+    """The same as `shift_rows` with `out` transposed, for column-major X."""
     (n, d), k = X.shape, y.shape[1]
     for j in range(d):
-        least, most, shift = low[j], high[j], centre[j]
+        least, most, shift, outside = low[j], high[j], centre[j], 0
         for r in range(n):
-            value = X[r, j]
-            out[j, r] = value - shift
-            if not least <= value <= most:
-                least, most = min(least, value), max(most, value)
+            out[j, r] = X[r, j]
+        for r in range(n):  # this vectorises, and a new extreme soon becomes rare
+            outside += (out[j, r] < least) | (out[j, r] > most)
+            out[j, r] -= shift
+        for r in range(n if outside else 0):
+            least, most = min(least, X[r, j]), max(most, X[r, j])
         low[j], high[j] = least, most
     for j in range(k):
         for r in range(n):
@@ -64,11 +67,21 @@ def mix(key: np.uint64) -> np.uint64:
 @kernel
 def row_keys(X: Strided, origin: Vec, cells: Vec, seed: int, keys: OutInts) -> None:
     """Hash each row to a non-negative integer: its exact values, or its grid cell if `cells` is given."""
-    for r in range(X.shape[0]):
-        key = np.uint64(seed)
+    widest_vectors()
+    state, values = np.empty(256, np.uint64), np.empty(256)
+    for start in range(0, X.shape[0], 256):  # column by column, so that the rows' hashes advance together
+        count = min(256, X.shape[0] - start)
+        for r in range(count):
+            state[r] = seed
         for j in range(X.shape[1]):
-            value = X[r, j] + 0.0  # turns -0.0 into 0.0
-            if cells.shape[0]:
-                value = np.floor((value - origin[j]) * cells[j] + 0.381966)  # round values miss the edges
-            key = mix(key ^ np.float64(value).view(np.uint64))
-        keys[r] = np.int64(key >> np.uint64(1))
+            column = X[start:, j]
+            for r in range(count):
+                values[r] = column[r] + 0.0  # turns -0.0 into 0.0
+            for r in range(count if cells.shape[0] else 0):
+                values[r] = np.floor(
+                    (values[r] - origin[j]) * cells[j] + 0.381966
+                )  # round values miss the edges
+            for r in range(count):
+                state[r] = mix(state[r] ^ np.float64(values[r]).view(np.uint64))
+        for r in range(count):
+            keys[start + r] = np.int64(state[r] >> np.uint64(1))

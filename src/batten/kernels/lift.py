@@ -5,6 +5,7 @@ row i of `maps` is the (centre, scale) of an INPUT operation.
 """
 
 from batten.kernels.jit import IntMat, Mat, OutMat, Strided, kernel
+from batten.kernels.vectors import widest_vectors
 
 CONSTANT = 0  # 1
 INPUT = 1  # (x[a] - centre) * scale
@@ -15,6 +16,7 @@ RECURRENCE = 3  # 2 * z[a] * z[b] - z[c]
 @kernel
 def lift(X: Strided, ops: IntMat, maps: Mat, Z: OutMat) -> None:
     """Fill Z (functions by rows), so that every inner loop runs along the rows."""
+    widest_vectors()
     n = X.shape[0]
     for i in range(ops.shape[0]):
         operation, a, b, c = ops[i, 0], ops[i, 1], ops[i, 2], ops[i, 3]

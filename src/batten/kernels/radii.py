@@ -32,21 +32,30 @@ def line_radii(x: Vec, running: Vec, target: float, queries: Vec, out: OutVec) -
 
 
 @helper
-def _select(values: Array, weights: Array, count: int, target: float, bins: Array) -> float:
-    """The least value at which the weights reach the target, by ever finer histograms."""
+def _select(
+    values: Array, weights: Array, count: int, target: float, least: float, most: float, bins: Array
+) -> float:
+    """The least value at which the weights reach the target, by ever finer histograms.
+
+    `least` and `most` bound the values, if they are finite.
+    """
     while True:
-        least, most = np.inf, -np.inf
-        for i in range(count):
-            least, most = min(least, values[i]), max(most, values[i])
+        if not 0 < (_BINS - 0.5) / (most - least) < np.inf:
+            least, most = np.inf, -np.inf
+            for i in range(count):
+                least, most = min(least, values[i]), max(most, values[i])
         per_bin = (_BINS - 0.5) / (most - least)
         if not 0 < per_bin < np.inf:
             return most
         for b in range(_BINS):
             bins[b] = 0.0
         for i in range(count):
-            bins[int((values[i] - least) * per_bin)] += weights[i]
+            bins[np.uint64(int((values[i] - least) * per_bin))] += weights[i]
         found = 0
-        while found < _BINS - 1 and (bins[found] < target or bins[found] == 0):
+        top = _BINS - 1
+        while top and bins[top] == 0:
+            top -= 1
+        while found < top and (bins[found] < target or bins[found] == 0):
             target -= bins[found]
             found += 1
         kept = 0
@@ -54,7 +63,7 @@ def _select(values: Array, weights: Array, count: int, target: float, bins: Arra
             if int((values[i] - least) * per_bin) == found:
                 values[kept], weights[kept] = values[i], weights[i]
                 kept += 1
-        count = kept
+        count, most = kept, np.inf
 
 
 @kernel
@@ -107,8 +116,15 @@ def tree_radii(
                     row, origin, factor = points[j, start:], queries[q, j], shrink[j]
                     for r in range(size):
                         squares[r] += ((row[r] - origin) * factor) ** 2
+                own, nearer = weights[start:], 0.0
                 for r in range(size):
-                    shell[count], shell_weights[count] = squares[r], weights[start + r]
-                    inside += weights[start + r] * (squares[r] < inner)
-                    count += (squares[r] >= inner) & (squares[r] <= outer)
-        out[q] = np.sqrt(_select(shell, shell_weights, count, target - inside, bins)) if count else out[q - 1]
+                    square, weight, at = squares[r], own[r], np.uint64(count)
+                    shell[at], shell_weights[at] = square, weight
+                    nearer += weight if square < inner else 0.0
+                    count += (square >= inner) & (square <= outer)
+                inside += nearer
+        out[q] = (
+            np.sqrt(_select(shell, shell_weights, count, target - inside, inner, outer, bins))
+            if count
+            else out[q - 1]
+        )

@@ -18,10 +18,12 @@ from numba.extending import intrinsic
 
 from batten.arrays import Array
 from batten.kernels.jit import OutCube, OutMat, Vec, fast_helper, fast_kernel
+from batten.kernels.vectors import widest_vectors
 
 _LANES = 18  # powers 0 to 17: the tricube's 9, and twice a quartic's 4
 _WIDTH = 24
-_BLOCK = 96
+_NARROW = 16  # lanes that serve up to a quadratic
+_BLOCK = 64
 _DRIFT = 0.3
 _CAREFUL_COST = 1000  # a careful fit costs about as much as adding this many sites
 
@@ -37,9 +39,11 @@ def _sum_run(
     shrink: float,
     sums: Array,
     side: int,
+    powers: int,
     scratch: Array,
 ) -> None:
-    """Set one side's sums (side, a or a·y, power), whose next slot totals absolute values."""
+    """Set one side's sums (side, a or a·y, 1 + power), whose first slot totals absolute values."""
+    widest_vectors()
     for k in range(_LANES + 1):
         sums[side, 0, k], sums[side, 1, k] = 0.0, 0.0
     for first in range(start, stop, scratch.shape[1]):
@@ -48,9 +52,9 @@ def _sum_run(
         for r in range(count):
             scratch[0, r], scratch[1, r] = (xs[r] - centre) * shrink, 1.0
             mass, size = mass + weights[r], size + abs(loads[r])
-        sums[side, 0, _LANES] += mass
-        sums[side, 1, _LANES] += size
-        for k in range(0, _LANES, 2):
+        sums[side, 0, 0] += mass
+        sums[side, 1, 0] += size
+        for k in range(1, powers + 1, 2):
             even_a, even_b, odd_a, odd_b = 0.0, 0.0, 0.0, 0.0
             for r in range(count):
                 even = scratch[1, r]
@@ -64,39 +68,50 @@ def _sum_run(
             sums[side, 1, k + 1] += odd_b
 
 
-def _move(context: Any, sums: Any, side: Any, t: Any, a: Any, b: Any, size: Any) -> Any:
-    """Add a·tᵏ and b·tᵏ, then a and `size`, to one side's sums, as whole vectors.
+def _move(context: Any, sums: Any, side: Any, t: Any, a: Any, b: Any, size: Any, wide: Any) -> Any:
+    """Add a and `size`, then a·tᵏ and b·tᵏ, to one side's sums, as whole vectors.
 
     The plain loop would be a chain of 18 multiplications, which no compiler vectorises.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array, side, t, a, b, size = arguments
-        data = context.make_array(signature.args[0])(context, builder, array).data
-        vector, index = ir.VectorType(ir.DoubleType(), _WIDTH), ir.IntType(32)
+        array, side, t, a, b, size, wide = arguments
+        data, index = context.make_array(signature.args[0])(context, builder, array).data, ir.IntType(32)
+        vector = ir.VectorType(ir.DoubleType(), 8)
 
         def spread(value: Any) -> Any:
             one = builder.insert_element(vector(None), value, index(0))
-            return builder.shuffle_vector(one, one, ir.VectorType(index, _WIDTH)(None))
+            return builder.shuffle_vector(one, one, ir.VectorType(index, 8)(None))
 
-        def where(lanes: list[bool], value: Any, other: Any) -> Any:
-            return builder.select(ir.VectorType(ir.IntType(1), _WIDTH)(lanes), spread(value), other)
-
-        powers = ones = vector([1.0] * _WIDTH)
-        for bit in range(_LANES.bit_length()):
-            powers = builder.fmul(
-                powers, where([k < _LANES and k >> bit & 1 > 0 for k in range(_WIDTH)], t, ones)
+        def where(lanes: list[int], value: Any, other: Any) -> Any:
+            return builder.select(
+                ir.VectorType(ir.IntType(1), 8)([k in lanes for k in range(8)]), value, other
             )
-            t = builder.fmul(t, t)
-        for row, factor in enumerate(
-            [spread(a), where([k == _LANES for k in range(_WIDTH)], size, spread(b))]
-        ):
-            offset = builder.add(builder.mul(side, side.type(2 * _WIDTH)), side.type(row * _WIDTH))
-            place = builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
-            total = builder.fadd(builder.load(place, align=8, typ=vector), builder.fmul(factor, powers))
-            builder.store(total, place, align=8)
 
-    return types.void(sums, types.int64, *[types.float64] * 4), emit
+        def add(first: int, powers: Any, loads: Any) -> None:
+            for row, factor in enumerate([spread(a), loads]):
+                offset = builder.add(
+                    builder.mul(side, side.type(2 * _WIDTH)), side.type(row * _WIDTH + first)
+                )
+                place = builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+                term = builder.fmul(factor, powers, flags=["contract"])
+                builder.store(
+                    builder.fadd(builder.load(place, align=8, typ=vector), term, flags=["contract"]),
+                    place,
+                    align=8,
+                )
+
+        squares, low, high = [spread(t)], vector([1.0] * 8), vector([1.0] * 8)
+        for bit in range(4):  # lane k of `low` gets t^(k − 1), or 1 in lane 0, and of `high` t^(k + 7)
+            low = where([k for k in range(1, 8) if k - 1 >> bit & 1], builder.fmul(low, squares[-1]), low)
+            high = where([k for k in range(8) if k + 7 >> bit & 1], builder.fmul(high, squares[-1]), high)
+            squares.append(builder.fmul(squares[-1], squares[-1]))
+        add(0, low, where([0], spread(size), spread(b)))
+        add(8, high, spread(b))
+        with builder.if_then(wide):
+            add(_NARROW, builder.fmul(high, squares[3]), spread(b))
+
+    return types.void(sums, types.int64, *[types.float64] * 4, types.boolean), emit
 
 
 move: Any = intrinsic(_move)
@@ -126,7 +141,6 @@ def _advance(x: Array, at: int, edge: float) -> int:
 def _solve(
     S: Array,
     facts: Array,
-    count: int,
     shape: Array,
     p: int,
     typical: float,
@@ -135,7 +149,8 @@ def _solve(
     M: Array,
 ) -> None:
     """Fit a block of queries from their sums, all in step. facts: t₀, 1/h, Σ a, Σ |a·y|; then the results."""
-    top = shape.shape[0]
+    widest_vectors()
+    top, count = shape.shape[0], _BLOCK
     # W[side, k]: the coefficient of tᵏ in K((t − t₀)/h) on that side.
     for r in range(count):
         facts[4, r] = 1.0
@@ -215,10 +230,11 @@ def slide(
     `shape` holds K's coefficients to the right of the query. `typical` is the usual size of y, and
     `heaviest` the greatest weight divided by the limit on Σ l².
     """
+    widest_vectors()
     p, powers, total, n = degree + 1, shape.shape[0] + 2 * degree, queries.shape[0], x.shape[0]
-    S, scratch = np.empty((2, 2, powers, _BLOCK)), np.empty((2, 512))
-    facts, W, M = np.empty((6, _BLOCK)), np.empty((2, shape.shape[0], _BLOCK)), np.empty((p + 2, p, _BLOCK))
-    left, middle, right = 0, 0, 0
+    S, scratch = np.zeros((2, 2, powers, _BLOCK)), np.empty((2, 512))
+    facts, W, M = np.zeros((6, _BLOCK)), np.empty((2, shape.shape[0], _BLOCK)), np.empty((p + 2, p, _BLOCK))
+    left, middle, right, wide = 0, 0, 0, powers >= _NARROW
     centre, shrink, peak_mass, peak_size = 0.0, np.nan, 0.0, 0.0
     for start in range(0, total, _BLOCK):
         count = min(_BLOCK, total - start)
@@ -227,17 +243,17 @@ def slide(
             holds = (q - centre) * shrink <= _DRIFT and 0.75 <= h * shrink <= 1.33
             if holds:
                 while right < n and x[right] - q < h:
-                    move(sums, 1, (x[right] - centre) * shrink, a[right], b[right], abs(b[right]))
+                    move(sums, 1, (x[right] - centre) * shrink, a[right], b[right], abs(b[right]), wide)
                     right += 1
                 while middle < right and x[middle] < q:
                     t = (x[middle] - centre) * shrink
-                    move(sums, 1, t, -a[middle], -b[middle], -abs(b[middle]))
-                    move(sums, 0, t, a[middle], b[middle], abs(b[middle]))
+                    move(sums, 1, t, -a[middle], -b[middle], -abs(b[middle]), wide)
+                    move(sums, 0, t, a[middle], b[middle], abs(b[middle]), wide)
                     middle += 1
                 while left < middle and q - x[left] >= h:
-                    move(sums, 0, (x[left] - centre) * shrink, -a[left], -b[left], -abs(b[left]))
+                    move(sums, 0, (x[left] - centre) * shrink, -a[left], -b[left], -abs(b[left]), wide)
                     left += 1
-                mass, size = sums[0, 0, _LANES] + sums[1, 0, _LANES], sums[0, 1, _LANES] + sums[1, 1, _LANES]
+                mass, size = sums[0, 0, 0] + sums[1, 0, 0], sums[0, 1, 0] + sums[1, 1, 0]
                 peak_mass, peak_size = max(peak_mass, mass), max(peak_size, size)
                 # Something huge that has left the window has taken digits with it.
                 holds = peak_mass <= 8 * mass and peak_size <= 8 * (size + typical * mass)
@@ -262,15 +278,16 @@ def slide(
                             shrink,
                             sums,
                             side,
+                            powers,
                             scratch,
                         )
-                    peak_mass = sums[0, 0, _LANES] + sums[1, 0, _LANES]
-                    peak_size = sums[0, 1, _LANES] + sums[1, 1, _LANES]
+                    peak_mass = sums[0, 0, 0] + sums[1, 0, 0]
+                    peak_size = sums[0, 1, 0] + sums[1, 1, 0]
             facts[0, r], facts[1, r] = (q - centre) * shrink, 1 / (h * shrink)
             facts[2, r], facts[3, r] = peak_mass, peak_size
             for k in range(powers):
-                S[0, 0, k, r], S[0, 1, k, r] = sums[0, 0, k], sums[1, 0, k]
-                S[1, 0, k, r], S[1, 1, k, r] = sums[0, 1, k], sums[1, 1, k]
-        _solve(S, facts, count, shape, p, typical, heaviest, W, M)
+                S[0, 0, k, r], S[0, 1, k, r] = sums[0, 0, k + 1], sums[1, 0, k + 1]
+                S[1, 0, k, r], S[1, 1, k, r] = sums[0, 1, k + 1], sums[1, 1, k + 1]
+        _solve(S, facts, shape, p, typical, heaviest, W, M)
         for r in range(count):
             out[start + r, 0], out[start + r, 1] = facts[4, r], facts[5, r]

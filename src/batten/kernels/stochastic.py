@@ -11,7 +11,10 @@ running total for averaging) is done once in `period` batches, so that sparse st
 
 import numpy as np
 
-from batten.kernels.jit import Indices, Ints, Mat, OutMat, OutVec, Vec, fast_kernel
+from batten.kernels.jit import Indices, Ints, Mat, OutMat, OutVec, Vec, fast_kernel, kernel
+from batten.kernels.vectors import prefetch
+
+_AHEAD = 4  # rows
 
 
 @fast_kernel
@@ -26,6 +29,9 @@ def dense_steps(
         rows = min(batch, order.shape[0] - start)
         for r in range(rows):
             i, value, norm = order[start + r], theta[0], free
+            coming = order[min(start + r + _AHEAD, order.shape[0] - 1)]
+            for j in range(0, min(d, 256), 8):
+                prefetch(X, coming * d + j)
             for j in range(d):
                 U[r, j] = (X[i, j] - shift[j]) * factor[j]
                 value, norm = value + U[r, j] * theta[j + 1], norm + U[r, j] ** 2
@@ -47,7 +53,7 @@ def dense_steps(
     return squares
 
 
-@fast_kernel
+@kernel
 def sparse_steps(
     values: Vec, columns: Indices, starts: Ints, y: Vec, w: Vec, order: Ints, factor: Vec, free: float, rate: float,
     implicit: bool, batch: int, period: int, drift: Vec, ridge: Vec, theta: OutVec, total: OutVec,
@@ -62,6 +68,15 @@ def sparse_steps(
         rows = min(batch, order.shape[0] - start)
         for r in range(rows):
             i, value, norm = order[start + r], theta[0], free
+            last = order.shape[0] - 1
+            coming, later = order[min(start + r + 2, last)], order[min(start + r + 4 * _AHEAD, last)]
+            prefetch(starts, order[min(start + r + 8 * _AHEAD, last)])
+            prefetch(y, later)
+            prefetch(values, starts[later])
+            prefetch(values, starts[later + 1])
+            prefetch(columns, starts[later + 1])
+            for at in range(np.uint64(starts[coming]), np.uint64(starts[coming + 1])):
+                prefetch(state, 2 * np.int64(columns[at]))
             for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
                 column = np.uint64(columns[at])
                 value, norm = value + values[at] * state[column, 0], norm + values[at] ** 2 * state[column, 1]
@@ -92,7 +107,7 @@ def sparse_steps(
     return squares
 
 
-@fast_kernel
+@kernel
 def sparse_columns(values: Vec, columns: Indices, starts: Ints, w: Vec, out: OutMat) -> None:
     """Update each column's row of (least, greatest, stored entries, Σ w·x²)."""
     for i in range(starts.shape[0] - 1):

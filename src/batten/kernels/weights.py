@@ -4,6 +4,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.kernels.jit import OutVec, fast_helper, helper, kernel
+from batten.kernels.vectors import widest_vectors
 
 TRICUBE, EPANECHNIKOV, GAUSSIAN, FLAT = 0, 1, 2, 3
 
@@ -28,6 +29,7 @@ def _decay(x: float) -> float:
 @helper
 def weigh(kind: int, values: Array, count: int, nearest: float) -> None:
     """Turn squared distances, in radii, into weights. Gaussian ones are relative to `nearest`'s."""
+    widest_vectors()
     if kind == TRICUBE:
         for r in range(count):
             rest = 1.0 - values[r] * np.sqrt(values[r])

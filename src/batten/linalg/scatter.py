@@ -1,16 +1,19 @@
 """The Gram matrix of a linear model, measured in the same pass as the survey."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from batten.arrays import Array, dense, spans
 from batten.errors import NotFiniteError
 from batten.kernels import columns
+from batten.kernels.scatter import narrow_scatter
 from batten.linalg.gram import block_rows
 from batten.linalg.survey import Survey
 from batten.rows import Chunk
+
+_NARROW = 24
+_NO_WEIGHTS, _NO_LABELS = np.empty(0), np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -41,39 +44,43 @@ class Scatter:
             return Scatter(centre, self.about(centre) + other.about(centre))
 
 
-def survey_and_scatter(chunk: Chunk, labels: Array | None = None, folds: int = 1) -> tuple[Survey, Scatter]:
-    """Read dense rows once: shift each block while it is in cache, then hand it to syrk.
+def _by_blas(
+    chunk: Chunk, labels: Array | None, centre: Array, low: Array, high: Array, grams: Array
+) -> None:
+    """Shift each block while it is in cache, then hand it to syrk."""
+    X, y, w, width = chunk.X, chunk.y, chunk.weights, grams.shape[1]
+    size, by_rows = block_rows(width) * min(len(grams), 4), X.flags.c_contiguous
+    buffer = np.empty(min(size, len(chunk)) * width)
+    for part in spans(len(chunk), size):
+        cells = buffer[: (part.stop - part.start) * width]
+        if by_rows:
+            columns.shift_rows(dense(X[part]), y[part], centre, low, high, cells.reshape(-1, width))
+            block = cells.reshape(-1, width).T
+        else:
+            block = cells.reshape(width, -1)
+            columns.shift_columns(dense(X[part]), y[part], centre, low, high, block)
+        if w is not None:
+            block *= np.sqrt(w[part])
+        for fold, gram in enumerate(grams):
+            own = block if labels is None else block[:, labels[part] == fold]
+            gram += own @ own.T
 
-    Squares of extreme values may overflow. The extents tell the caller when to measure again.
-    """
+
+def survey_and_scatter(chunk: Chunk, labels: Array | None = None, folds: int = 1) -> tuple[Survey, Scatter]:
+    """Read dense rows once. Squares of extreme values may overflow: the extents tell when to measure again."""
     X, y, w = chunk.X, chunk.y, chunk.weights
     d, width = chunk.width, chunk.width + y.shape[1] + 1
-    size = block_rows(width)
-    by_rows = X.flags.c_contiguous and d >= 16
-    low, high = np.full(d, np.inf), np.full(d, -np.inf)
-    grams, buffer = np.zeros((folds, width, width)), np.empty(min(size, len(chunk)) * width)
+    low, high, grams = np.full(d, np.inf), np.full(d, -np.inf), np.zeros((folds, width, width))
     with np.errstate(all="ignore"):
         # The centre only has to be near the mean; uneven weights can hide that from a sample.
         lead = slice(0, len(chunk), max(1, len(chunk) // 128) if w is None else 1)
         share = np.ones(len(y[lead])) if w is None else w
         centre = np.concatenate([share @ dense(X[lead]), share @ y[lead]]) / share.sum()
-        for part in spans(len(chunk), size):
-            cells = buffer[: (part.stop - part.start) * width]
-            if by_rows:
-                columns.shift_rows(dense(X[part]), y[part], centre, low, high, cells.reshape(-1, width))
-                block = cells.reshape(-1, width).T
-            else:
-                block = cells.reshape(width, -1)
-                columns.shift_columns(dense(X[part]), y[part], centre, low, high, block)
-            if w is not None:
-                block *= np.sqrt(w[part])
-            edges = [0, block.shape[1]]
-            if labels is not None:
-                block = block.take(np.argsort(labels[part].astype(np.int16), kind="stable"), axis=1)
-                edges = [0, *np.bincount(labels[part], minlength=folds).cumsum()]
-            for gram, (start, stop) in zip(grams, pairwise(edges), strict=True):
-                own = block[:, start:stop]
-                gram += own @ own.T
+        if width > _NARROW:
+            _by_blas(chunk, labels, centre, low, high, grams)
+        for part in spans(len(chunk), 32_768) if width <= _NARROW else ():
+            optional = _NO_WEIGHTS if w is None else w[part], _NO_LABELS if labels is None else labels[part]
+            narrow_scatter(dense(X[part]), y[part], *optional, centre, low, high, grams)
     if not np.isfinite(grams).all() and not np.isfinite(X).all():
         raise NotFiniteError("X holds NaN or infinity.")
     return Survey.of(chunk, (low, high)), Scatter(centre, grams)

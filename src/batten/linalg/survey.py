@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from batten.arrays import Array, Matrix, contiguous, csr_parts, dense
+from batten import threads
+from batten.arrays import Array, Matrix, contiguous, csr_parts, dense, spans
 from batten.errors import InputError
 from batten.kernels import columns
 from batten.kernels.stochastic import sparse_columns
@@ -51,10 +52,11 @@ class Survey:
         n, w = len(chunk), chunk.weights
         weight = float(n if w is None else w.sum())
         with np.errstate(all="ignore"):  # `centre` refuses targets whose squares overflow
-            mean = chunk.full_weights @ chunk.y / weight
+            shares = chunk.full_weights
+            mean = shares @ chunk.y / weight
             gaps = chunk.y - mean
-            drift = chunk.full_weights @ gaps / weight
-            scatter = np.maximum(chunk.full_weights @ gaps**2 - weight * drift**2, 0.0)
+            drift = shares @ gaps / weight
+            scatter = np.maximum(shares @ np.square(gaps, out=gaps) - weight * drift**2, 0.0)
         picked = spread_out(n, _sample_size(chunk.width))
         picked_weights = np.ones((len(picked), 1)) if w is None else w[picked, None]
         sample = np.hstack([dense(chunk.X[picked]), chunk.y[picked], picked_weights])
@@ -108,11 +110,34 @@ class Survey:
         return np.clip(self.y_mean, self.y_low, self.y_high) if intercept else np.zeros(len(size))
 
 
-def sparse_statistics(X: Matrix, weights: Array | None = None) -> tuple[Array, Array, Array]:
+def sparse_statistics(X: Matrix, weights: Array | None = None) -> tuple[Array, ...]:
     """Return each sparse column's least and greatest value, and its weighted sum of squares."""
-    found = np.tile([np.inf, -np.inf, 0.0, 0.0], (X.shape[1], 1))
-    sparse_columns(*csr_parts(X), np.empty(0) if weights is None else weights, found)
-    low, high, stored, squares = found.T
+    values, indices, starts = csr_parts(X)
+
+    def measure(part: slice) -> Array:
+        found = np.zeros((X.shape[1], 4))
+        found[:, 0], found[:, 1] = np.inf, -np.inf
+        sparse_columns(
+            values,
+            indices,
+            starts[part.start : part.stop + 1],
+            np.empty(0) if weights is None else weights[part],
+            found,
+        )
+        return found
+
+    n = X.shape[0]
+    first, *others = threads.gather(
+        measure, spans(n, -(-n // 2) if X.nnz > 10 * max(X.shape[1], 10_000) else n)
+    )
+    low, high, stored, squares = first.T
+    for more in others:
+        low, high, stored, squares = (
+            np.minimum(low, more[:, 0]),
+            np.maximum(high, more[:, 1]),
+            stored + more[:, 2],
+            squares + more[:, 3],
+        )
     has_zero = stored < X.shape[0]
     return np.where(has_zero, np.minimum(low, 0), low), np.where(has_zero, np.maximum(high, 0), high), squares
 
@@ -120,7 +145,8 @@ def sparse_statistics(X: Matrix, weights: Array | None = None) -> tuple[Array, A
 def extent(X: Matrix) -> tuple[Array, Array]:
     """Return each column's least and greatest value."""
     if not isinstance(X, np.ndarray):
-        return sparse_statistics(X)[:2]
+        low, high, _ = sparse_statistics(X)
+        return low, high
     low, high = np.full(X.shape[1], np.inf), np.full(X.shape[1], -np.inf)
     columns.extent(dense(X), low, high)
     return low, high

@@ -13,7 +13,7 @@ from batten.arrays import Array, positive
 
 _NODES = np.array([-1.0, -0.5, 0.5, 1.0])
 _TO_POWERS = np.linalg.inv(np.vander(_NODES, increasing=True))
-_PROBES = 12
+_PROBES = 10
 _MARGIN = 4.0
 
 
@@ -27,31 +27,30 @@ def _interpolate(values: Array, t: Array) -> Array:
 
 
 def interpolate_cells(
-    fit: Callable[[Array], Array], queries: Array, shrink: Array, tolerance: float
+    fit: Callable[[Array], Array],
+    radii: Callable[[Array], Array],
+    queries: Array,
+    shrink: Array,
+    tolerance: float,
 ) -> Array:
     """Return the value and the leverage at each query, or NaN where an exact fit is cheaper or safer.
 
-    `fit` gives the exact value (NaN for a degenerate window), the leverage and the radius at any points.
+    `fit` gives the exact value (NaN for a degenerate window) and the leverage at any points.
     """
     d = queries.shape[1]
     out, cost = np.full((len(queries), 2), np.nan), len(_NODES) ** d + _PROBES
     if len(queries) < 4 * cost:
         return out
-    grid = np.array(list(product(_NODES, repeat=d)))
+    grid, columns = np.array(list(product(_NODES, repeat=d))), np.ascontiguousarray(queries.T)
     cells, rng = [np.arange(len(queries))], np.random.default_rng(0)
     while cells:
-        lows, highs = (
-            np.array([extreme(queries[cell], axis=0) for cell in cells]) for extreme in (np.min, np.max)
-        )
+        held = [columns.take(cell, axis=1) for cell in cells]
+        lows, highs = (np.array([extreme(own, axis=1) for own in held]) for extreme in (np.min, np.max))
         middles, halves = lows / 2 + highs / 2, highs / 2 - lows / 2
-        narrow = np.linalg.norm(halves * shrink, axis=1) <= 0.5 * fit(middles)[:, 2]
-        probes = {i: rng.choice(cells[i], _PROBES, replace=False) for i in np.flatnonzero(narrow)}
+        narrow = np.linalg.norm(halves * shrink, axis=1) <= 0.5 * radii(middles)
+        probes = {i: rng.choice(cells[i], _PROBES, replace=False) for i in np.flatnonzero(narrow).tolist()}
         points = [np.vstack([middles[i] + halves[i] * grid, queries[at]]) for i, at in probes.items()]
-        exact = (
-            dict(zip(probes, fit(np.vstack(points))[:, :2].reshape(-1, cost, 2), strict=True))
-            if points
-            else {}
-        )
+        exact = dict(zip(probes, fit(np.vstack(points)).reshape(-1, cost, 2), strict=True)) if points else {}
         smaller = []
         for i, cell in enumerate(cells):
             if narrow[i]:
@@ -62,7 +61,7 @@ def interpolate_cells(
                         out[part] = _interpolate(values, (queries[part] - middles[i]) / positive(halves[i]))
                     continue
             axis = int(np.argmax(halves[i] * shrink))
-            lower = queries[cell, axis] <= middles[i, axis]
+            lower = held[i][axis] <= middles[i, axis]
             smaller += [half for half in (cell[lower], cell[~lower]) if 2 * cost < len(half) < len(cell)]
         cells = smaller
     return out

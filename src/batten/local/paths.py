@@ -1,7 +1,7 @@
 """Choose the fastest exact way to a set of local fits. What a fast path doubts goes to the careful one."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from batten.kernels.surface import fit_surface
 from batten.local.boxes import on_busy_boxes, on_lattice
 from batten.local.careful import GAIN_LIMIT, Loads, fit_carefully, term_table
 from batten.local.cells import interpolate_cells
-from batten.local.sites import visiting_order
+from batten.local.sites import Sites, visiting_order
 from batten.local.window import KERNELS, Window, term_count
 
 LEAST_WORK = 2e5
@@ -21,6 +21,7 @@ LEAST_WORK = 2e5
 
 _SHAPES = {"tricube": np.array([1.0, 0, 0, -3, 0, 0, 3, 0, 0, -1]), "epanechnikov": np.array([1.0, 0, -1])}
 _MOST_MOMENTS = 3000
+_ROUGH_NEIGHBOURS = 300  # enough to tell whether a cell is narrower than its window
 
 
 @dataclass(frozen=True)
@@ -107,11 +108,13 @@ def fit_ordered(
     if interpolated:
 
         def exact(points: Array) -> Array:
-            own_radii = window.radii(sites, points)
-            fitted = fit_ordered(loads, window, degree, points, own_radii)
-            return np.c_[np.where(fitted.lowered, np.nan, fitted.value), fitted.leverage, own_radii]
+            ordered, back = in_visiting_order(points, window)
+            fitted = fit_ordered(loads, window, degree, ordered)
+            return np.c_[np.where(fitted.lowered, np.nan, fitted.value), fitted.leverage][back]
 
-        out = interpolate_cells(exact, queries, window.shrink, tolerance)
+        step = max(int((window.span or 0) * len(sites) / _ROUGH_NEIGHBOURS), 1)
+        few = sites if step == 1 else Sites(sites.X[::step], sites.weights[::step] * step, window.shrink)
+        out = interpolate_cells(exact, partial(window.radii, few), queries, window.shrink, tolerance)
     else:
         radii = window.radii(sites, queries) if radii is None else radii
         out = _fast(loads, window, degree, queries, radii)

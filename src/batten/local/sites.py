@@ -156,7 +156,7 @@ class Sites:
                 out[part],
             )
 
-        threads.run(fill, spans(len(queries), 512))
+        threads.run(fill, spans(len(queries), int(np.clip(len(queries) // 8, 32, 512))))
         return out
 
     def excess(self, queries: Array) -> Array:

@@ -64,7 +64,8 @@ class Hashed:
     cells: Array = field(default_factory=lambda: np.empty(0))
 
     def labels(self, chunk: Chunk) -> Array:
-        return row_keys(units_of(chunk), self.seed, self.origin, self.cells) % self.count
+        keys = row_keys(units_of(chunk), self.seed, self.origin, self.cells)
+        return keys - keys // self.count * self.count  # NumPy vectorises division, but not %
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """One pass of stochastic steps over rows in memory."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class Stepper:
         stride = 16 * len(v) * len(self.rows) // max(X.size, 1) if sparse else 16
         stepwise = not self.implicit and self.ridge.any() and (not sparse or len(v) <= 1000)
         period = 1 if stepwise else max(min(stride, len(order) // 8) // batch, 1)
-        rest = (
+        rest: tuple[Any, ...] = (
             float(free),
             rate,
             self.implicit,

@@ -11,13 +11,14 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
+from batten.arrays import spans
 from batten.data.files.batch import MAX_COLUMNS, Batch, Options
 from batten.data.files.text import read_text
 from batten.data.files.typed import Typer
 from batten.errors import InputError
 
 _SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq", ".xlsx"}
-_BATCH_CELLS = 1 << 22
+_BATCH_CELLS = 1 << 21
 _PIECE_ROWS = 1 << 21
 _PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
 
@@ -39,6 +40,13 @@ def _paths(name: str) -> list[Path]:
         problem = "holds no CSV, TSV, Parquet or xlsx file" if path.is_dir() else "does not exist"
         raise InputError(f"{name} {problem}. Check the path.")
     return sorted(found)
+
+
+def _stride(scan: pl.LazyFrame, size: int) -> int:
+    """Rows to decode at once: whole row groups, since a cut through one decodes much of it twice."""
+    most = 6 * size
+    group = scan.select(pl.nth(0)).head(most).collect().to_series().chunk_lengths()[0]
+    return max(size // group, 1) * group if group < most else most // 2
 
 
 class Source:
@@ -90,11 +98,15 @@ class Source:
             n = scan.select(pl.len()).collect().item()
             if wanted is not None and set(wanted) <= set(names):
                 scan, names = scan.select(pl.nth([names.index(name) for name in wanted])), wanted
-            step = max(_BATCH_CELLS // max(len(names), 8), 1)
+            size = max(_BATCH_CELLS // max(len(names), 8), 1)
+            step = size if wanted is None or n <= size else _stride(scan, size)
             first, n = (0, n) if self._stretch is None else (self._stretch.start, min(self._stretch.stop, n))
             for start in range(first, max(n, 1), step):
                 frame = scan.slice(start, min(step, n - start)).collect()
-                yield Batch(frame, np.arange(start + 1, start + frame.height + 1), label, "row")
+                for part in spans(frame.height, -(-step // max(step // size, 1))):
+                    yield Batch(
+                        frame[part], np.arange(start + part.start + 1, start + part.stop + 1), label, "row"
+                    )
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             reason = str(error).splitlines()[0]
             raise InputError(f"{label} cannot be read as Parquet ({reason}). It may be truncated.") from error

@@ -44,7 +44,7 @@ class Roles:
     def chunk(self, frame: pl.DataFrame, schema: Schema) -> Chunk:
         groups, y = self.groups(frame), frame[self.target].to_numpy()[:, None]
         keys = None if groups is None else group_keys(groups)
-        return Chunk(schema.encode(self.inputs(frame)), y, self.weights(frame), keys)
+        return Chunk(schema.encode(self.inputs(frame), finite=False), y, self.weights(frame), keys)
 
 
 Total = Callable[[Callable[[Source], Any]], Any]
@@ -58,7 +58,7 @@ def _in_turn(pieces: Sequence[Source], function: Callable[[Source], Any]) -> Any
 def _read(roles: Roles, function: Callable[[pl.DataFrame], Any], source: Source) -> tuple[Any, Dropped]:
     dropped, total, seen = Dropped(), None, 0
     with threads.progress() as report:
-        for frame in complete_rows(source, roles.kinds, dropped):
+        for frame in threads.ahead(complete_rows(source, roles.kinds, dropped)):
             total, seen = merge(total, function(frame) if frame.height else None), seen + frame.height
             if not source.is_piece:
                 report(min((seen + dropped.rows) / source.rows_estimate, 1.0))
