@@ -38,8 +38,10 @@ def machine():
     blas = next(item for item in threadpool_info() if item["user_api"] == "blas")
     packages = ["numpy", "scipy", "numba", "scikit-learn", "polars", "statsmodels", "fastlowess", "fastloess"]
     return (
-        f"{cpu[1] if cpu else platform.processor()}, {thread_count()} threads, {platform.system()} {platform.machine()}. "
-        f"Python {platform.python_version()}, {blas['internal_api']} {blas['version']} ({blas.get('architecture')} kernels),\n"
+        f"{cpu[1] if cpu else platform.processor()}, {thread_count()} threads, {platform.system()} "
+        f"{platform.machine()}. "
+        f"Python {platform.python_version()}, {blas['internal_api']} {blas['version']} "
+        f"({blas.get('architecture')} kernels),\n"
         + ", ".join(f"{name} {version(name)}" for name in packages)
         + "."
     )

@@ -50,7 +50,7 @@ def robust():
         smoother(x, y, span=0.3, robust=3),
         lambda: peer.fit(x, y).y,
         smoother(*curve(10_000_000), span=0.3, robust=3),
-        patience=10,
+        patience=20,
         rounds=5,
     )
     agree(
@@ -122,7 +122,8 @@ def automatic():
     )
     yield within(work, ours, "one plain fit", plain, 20)
     code = "import numpy as np, batten; r = np.random.default_rng(0); x = r.uniform(0, 10, (10**6, 1))\n"
-    code += "print(batten.LocalRegression().fit(x, np.sin(x[:, 0]) + 0.3 * r.normal(size=10**6)).predict_interval(x[:200]).size)"
+    code += "y = np.sin(x[:, 0]) + 0.3 * r.normal(size=10**6)\n"
+    code += "print(batten.LocalRegression().fit(x, y).predict_interval(x[:200]).size)"
     yield under(f"{work}, whole process", in_a_process(code)[-1], 500, "MB")
 
 

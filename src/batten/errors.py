@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
@@ -97,9 +97,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {folded[close[0]]!r}?" if close else ""
 
 
-def require_choice(name: str, value: Any, choices: Iterable[str]) -> str:
+def require_choice(name: str, value: Any, choices: Collection[str]) -> str:
     """Return `value` if it is one of the named choices."""
-    choices = list(choices)
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {listing(choices)}, not {value!r}.")
     return value

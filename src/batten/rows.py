@@ -114,7 +114,7 @@ class Chunk:
 
     def _parts(self) -> list[slice]:
         """Equal parts, an even number of them, sized by the data alone."""
-        size = min(max(_CHUNK_ROWS, len(self) // 4), 4 * _CHUNK_ROWS)
+        size = _CHUNK_ROWS if len(self) < 4 * _CHUNK_ROWS else 4 * _CHUNK_ROWS
         if isinstance(self.X, np.ndarray):
             size = min(size, max(4096, _CHUNK_CELLS // max(self.width, 1)))
         if 2 * len(self) <= size:

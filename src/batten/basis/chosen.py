@@ -20,7 +20,8 @@ def _from_exponents(exponents: Sequence[Any], width: int) -> Term:
         isinstance(k, Integral) and 0 <= int(k) <= _MOST_POWER for k in exponents
     ):
         raise InputError(
-            f"The term {tuple(exponents)!r} must hold {width} whole exponents from 0 to {_MOST_POWER}, one for each input."
+            f"The term {tuple(exponents)!r} must hold {width} whole exponents from 0 to {_MOST_POWER}, one "
+            "for each input."
         )
     return tuple(j for j, power in enumerate(exponents) for _ in range(power))
 

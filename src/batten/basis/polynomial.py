@@ -73,9 +73,8 @@ class Basis:
 
     @cached_property
     def maps(self) -> Array:
-        ops = self.layout.ops
-        inputs = np.where(ops[:, 0] == INPUT, ops[:, 1], 0)
-        maps = np.stack([self.centre[inputs], self.scale[inputs]], axis=1)
+        ops, inputs = self.layout.ops, self.layout.inputs
+        maps = np.array([self.centre, self.scale]).T.take(inputs, axis=0)
         if not self.intercept:
             first = len(ops) - self.size
             maps[first:, 0], maps[first:, 1] = 0.0, self.anchor[inputs[first:]]

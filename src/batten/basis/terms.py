@@ -130,6 +130,11 @@ class Layout:
                 ops.append((PRODUCT, lead, at[term[1:]], 0) if term[1:] else (INPUT, term[0], 0, 0))
         return np.array(ops, dtype=np.int64)
 
+    @cached_property
+    def inputs(self) -> Array:
+        """The input that each step of the program reads, or 0."""
+        return np.where(self.ops[:, 0] == INPUT, self.ops[:, 1], 0)
+
     def _op(self, term: Term, at: dict[Term, int]) -> tuple[int, int, int, int]:
         if len(term) < 2:
             return (INPUT, term[0], 0, 0) if term else (CONSTANT, 0, 0, 0)

@@ -53,7 +53,8 @@ def _require_known(column: Column, values: pl.Series, batch: Batch, rows: Array)
         at = int(unseen.arg_true()[0])
         raise InputError(
             f"{batch.place(int(rows[at]))}: {column.name} is {values[at]!r}, a level that the fit never saw."
-            f"{suggestion(values[at], column.levels)} It knows {listing(column.levels)}. Remove such rows, or refit with them."
+            f"{suggestion(values[at], column.levels)} It knows {listing(column.levels)}. "
+            "Remove such rows, or refit with them."
         )
 
 

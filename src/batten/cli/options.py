@@ -71,7 +71,7 @@ def open_source(
     separator = separator and _NAMED_SEPARATORS.get(separator, separator)
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise InputError(f"--separator must be one character, or tab or space, not {separator!r}.")
-    decimal = decimal and require_choice("--decimal", decimal, ".,")
+    decimal = decimal and require_choice("--decimal", decimal, (".", ","))
     dates = dates and require_choice("--dates", dates.lower(), ORDERS)
     return Source(file, Options(sheet, separator, decimal, dates, header, tuple(filter(None, expect))))
 

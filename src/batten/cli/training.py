@@ -61,7 +61,8 @@ def find_roles(
     )
     if target in (*inputs, weight, by) or by in (*inputs, weight or ""):
         raise InputError(
-            f"{target if target in (*inputs, weight, by) else by!r} is given two parts in the fit. Give each column one."
+            f"{target if target in (*inputs, weight, by) else by!r} is given two parts in the fit. "
+            "Give each column one."
         )
     kinds = {name: "category" if name in levelled else typer.kind(name) for name in (*inputs, target)}
     kinds = (
@@ -109,7 +110,8 @@ def _data(frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> Data:
         return regression_data(*inputs, y, roles.weights(frame), roles.groups(frame))
     if y.n_unique() > max(len(y) / 2, 10):
         raise InputError(
-            f"The target {y.name!r} has {y.n_unique():,} different values in {len(y):,} rows, so they are not classes. Check --target and --model."
+            f"The target {y.name!r} has {y.n_unique():,} different values in {len(y):,} rows, so they are "
+            "not classes. Check --target and --model."
         )
     return classification_data(*inputs, y, roles.weights(frame), roles.groups(frame))
 
@@ -191,7 +193,8 @@ def train(source: Source, roles: Roles, by: str | None, recipe: Recipe, schedule
     if scheduler is not None:
         if not streams:
             raise InputError(
-                "--scheduler serves linear and polynomial fits, without --by, --cv blocked or the stochastic solver. Leave it out."
+                "--scheduler serves linear and polynomial fits, without --by, --cv blocked or the "
+                "stochastic solver. Leave it out."
             )
         return _on_cluster(source, roles, recipe, scheduler)
     if streams and size > min(_STREAM_BYTES, available_bytes() / _COPIES):
@@ -205,7 +208,8 @@ def train(source: Source, roles: Roles, by: str | None, recipe: Recipe, schedule
     ):
         say(
             "Note",
-            "An exact local fit in several inputs takes time in step with the square of the rows. --tol 0.001 is far quicker.",
+            "An exact local fit in several inputs takes time in step with the square of the rows. "
+            "--tol 0.001 is far quicker.",
         )
     return _in_memory(source, roles, by, recipe)
 

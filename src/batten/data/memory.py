@@ -37,6 +37,7 @@ def require_memory(needed: float, who: str, rows: int) -> None:
     free = available_bytes()
     if needed > free:
         raise InputError(
-            f"{who} needs its rows in memory: about {needed / 1e6:,.0f} MB for {rows:,} rows, and {free / 1e6:,.0f} MB are "
+            f"{who} needs its rows in memory: about {needed / 1e6:,.0f} MB for {rows:,} rows, and "
+            f"{free / 1e6:,.0f} MB are "
             "free. Use a sample of the rows, or a linear or polynomial fit, which streams the file."
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import Any
 
@@ -15,6 +15,11 @@ from batten.errors import BattenWarning, InputError, listing, suggestion, warn
 MAX_LEVELS = 1000
 SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "year": 31_557_600}
 _KINDS = {"number": "numbers", "time": "dates or times", "duration": "durations", "category": "categories"}
+
+
+@lru_cache(maxsize=8)
+def _default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{j}" for j in range(count))
 
 
 def _split_seconds(data: Array) -> tuple[Array, Array]:
@@ -152,7 +157,8 @@ class Glimpse:
         for mine, theirs in pairs:
             if mine.kind != theirs.kind:
                 raise InputError(
-                    f"Column {mine.name!r} holds {_KINDS[mine.kind]} in some rows and {_KINDS[theirs.kind]} in others. Give it one type."
+                    f"Column {mine.name!r} holds {_KINDS[mine.kind]} in some rows and {_KINDS[theirs.kind]} "
+                    "in others. Give it one type."
                 )
         return Glimpse(
             tuple(_telling(replace(a, data=np.concatenate([a.data, b.data]))) for a, b in pairs), self.named
@@ -190,7 +196,8 @@ class Schema:
         schema = Schema(len(columns), tuple(columns), named)
         if not schema.inputs:
             raise InputError(
-                f"{listing(column.name for column in columns)} holds one value only, so there is nothing to fit on. Add a column."
+                f"{listing(column.name for column in columns)} holds one value only, so there is nothing to "
+                "fit on. Add a column."
             )
         return schema
 
@@ -206,11 +213,7 @@ class Schema:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return (
-            tuple(item.name for item in self.inputs)
-            if self.columns
-            else tuple(f"x{j}" for j in range(self.count))
-        )
+        return tuple(item.name for item in self.inputs) if self.columns else _default_names(self.count)
 
     @property
     def alone(self) -> Array:

@@ -32,6 +32,7 @@ from batten.present.forms import forms
 from batten.present.summary import LONGEST_EQUATION, Summary, regression_sections, statistics_of, terms_of
 from batten.present.tables import Paragraphs
 from batten.selection.ladder import Ladder
+from batten.solvers.online import Steps
 from batten.solvers.problem import Problem
 
 
@@ -111,8 +112,7 @@ class LeastSquares(Regressor):
             record.running,
             record.descent,
             rows,
-            solver._schedule()[0],
-            *solver._stepping(),
+            Steps(solver._schedule()[0], *solver._stepping()),
         )
         return Record(data.schema, data.targets, data.flat, fit, descent=descent, running=online)
 

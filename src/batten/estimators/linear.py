@@ -1,7 +1,8 @@
 """LinearRegression."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from batten.data.columns import require_finite
 from batten.errors import NotFiniteError
@@ -65,7 +66,7 @@ class LinearRegression(LeastSquares):
         schema, X = learn_inputs(X, intercept=bool(self.fit_intercept), sparse=True, finite=checked)
         return regression_data(schema, X, y, sample_weight, groups)
 
-    def _solve(self, data: Data) -> Record:
+    def _fit(self, data: Data, solve: Callable[[Data], Record] | None = None) -> Self:
         settings = self._settings(data)
         plain = (
             self.alpha == 0
@@ -74,9 +75,10 @@ class LinearRegression(LeastSquares):
             and settings.covariance == "classical"
         )
         with suppress(NotFiniteError):  # the general route names the cell
-            if plain and isinstance(data.rows, Chunk) and (fit := fit_small(data.rows)):
-                return Record(data.schema, data.targets, data.flat, fit)
-        return super()._solve(data)
+            if plain and solve is None and isinstance(data.rows, Chunk) and (fit := fit_small(data.rows)):
+                self._store(Record(data.schema, data.targets, data.flat, fit))
+                return self
+        return super()._fit(data, solve)
 
     def _search(self, data: Data, **overrides: Any) -> tuple[Problem, Ladder | None]:
         search = Search(choose_alpha=is_auto(self.alpha), grouped=data.grouped, **overrides)

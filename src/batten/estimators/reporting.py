@@ -34,7 +34,8 @@ def _shape(model: Any, record: Record) -> str:
         )
         return f"{target} is fitted to {inputs} locally, each point from {reach}. Such a fit has no single equation."
     form = {0: "does not depend measurably on", 1: "is fitted as a linear function of"}
-    return f"{target} {form.get(fit.basis.degree, f'is fitted as a polynomial of degree {fit.basis.degree} in')} {inputs}."
+    verb = form.get(fit.basis.degree, f"is fitted as a polynomial of degree {fit.basis.degree} in")
+    return f"{target} {verb} {inputs}."
 
 
 def _verdict(model: Any, record: Record) -> list[str]:

@@ -12,7 +12,9 @@ from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_args
 import numba
 from numba import types
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 
 from batten.arrays import Array
 
@@ -63,6 +65,24 @@ def _helper_digest(function: Callable[..., Any]) -> int:
     return zlib.crc32(b"".join(file.read_bytes() for file in files if file.is_file()))
 
 
+def _cached(function: Callable[..., Any], signature: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Load compiled code, or give None. numba's own loader first imports its whole compiler, for half a second.
+
+    This leans on numba's internals, so it serves only the version that it was tested with.
+    """
+    if not numba.__version__.startswith("0.68."):
+        return None
+    dispatcher: Any = numba.njit(cache=True, **options)(function)
+    with global_compiler_lock:
+        rtsys.initialize(dispatcher.targetctx)
+        found = dispatcher._cache._load_overload(signature, dispatcher.targetctx)
+        if found is None:
+            return None
+        dispatcher.add_overload(found)
+    dispatcher.disable_compile()
+    return dispatcher
+
+
 def _compile(function: Callable[..., Any], fastmath: set[str] | bool) -> Callable[..., Any]:
     hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
     signature = tuple(_SCALARS.get(hint) or get_args(hint)[1] for hint in hints)
@@ -70,7 +90,9 @@ def _compile(function: Callable[..., Any], fastmath: set[str] | bool) -> Callabl
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     with event.install_listener("numba:compile", _Notice()):
         try:
-            return numba.njit(signature, cache=True, **options)(function)
+            return _cached(function, signature, options) or numba.njit(signature, cache=True, **options)(
+                function
+            )
         except (RuntimeError, OSError):  # no writable cache folder
             return numba.njit(signature, **options)(function)
 

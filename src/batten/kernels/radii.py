@@ -3,10 +3,11 @@
 import numpy as np
 
 from batten.arrays import Array
-from batten.kernels.jit import IntMat, Mat, OutVec, Vec, helper, kernel
+from batten.kernels.jit import IntMat, Mat, OutVec, Vec, fast_helper, helper, kernel
+from batten.kernels.vectors import widest_vectors
 from batten.kernels.weights import box_distances
 
-_BINS = 64
+_RUN = 128  # sites that are measured rather than split further
 
 
 @kernel
@@ -31,39 +32,79 @@ def line_radii(x: Vec, running: Vec, target: float, queries: Vec, out: OutVec) -
         out[q] = radius
 
 
-@helper
-def _select(
-    values: Array, weights: Array, count: int, target: float, least: float, most: float, bins: Array
-) -> float:
-    """The least value at which the weights reach the target, by ever finer histograms.
+@fast_helper
+def _add_sites(
+    points: Array,
+    weights: Array,
+    start: int,
+    size: int,
+    queries: Array,
+    q: int,
+    shrink: Array,
+    shell: Array,
+    count: int,
+) -> None:
+    """Append some sites' squared distances and weights to the shell."""
+    widest_vectors()
+    at, source = np.uint64(count), np.uint64(start)
+    for r in range(np.uint64(size)):
+        shell[0, at + r], shell[1, at + r] = 0.0, weights[source + r]
+    for j in range(points.shape[0]):
+        origin, factor = queries[q, j], shrink[j]
+        for r in range(np.uint64(size)):
+            shell[0, at + r] += ((points[j, source + r] - origin) * factor) ** 2
 
-    `least` and `most` bound the values, if they are finite.
+
+@fast_helper
+def _weight_within(shell: Array, count: int, near: float, far: float) -> tuple[float, float]:
+    widest_vectors()
+    first, second = 0.0, 0.0
+    for i in range(count):
+        square, weight = shell[0, i], shell[1, i]
+        first, second = (
+            first + (weight if square <= near else 0.0),
+            second + (weight if square <= far else 0.0),
+        )
+    return first, second
+
+
+@helper
+def _select(shell: Array, count: int, target: float, low: float, high: float) -> float:
+    """The least value at which the weights reach the target, which lies in (low, high].
+
+    Weighing a guess costs far less than moving values, so the bracket is narrowed before any are moved.
     """
-    while True:
-        if not 0 < (_BINS - 0.5) / (most - least) < np.inf:
-            least, most = np.inf, -np.inf
-            for i in range(count):
-                least, most = min(least, values[i]), max(most, values[i])
-        per_bin = (_BINS - 0.5) / (most - least)
-        if not 0 < per_bin < np.inf:
-            return most
-        for b in range(_BINS):
-            bins[b] = 0.0
+    below, upto = _weight_within(shell, count, low, high)
+    for _ in range(3 + (count > 5000) if below < target <= upto else 0):
+        guess, step = low + (high - low) * (target - below) / (upto - below), (high - low) / 12
+        near, far = max(guess - step, low), min(guess + step, high)
+        first, second = _weight_within(shell, count, near, far)
+        if target <= first:
+            high, upto = near, first
+        elif target <= second:
+            low, below, high, upto = near, first, far, second
+        else:
+            low, below = far, second
+    target, kept = target - below, 0
+    for i in range(count):
+        if (shell[0, i] > low) & (shell[0, i] <= high):
+            shell[0, kept], shell[1, kept] = shell[0, i], shell[1, i]
+            kept += 1
+    while kept:  # quickselect
+        pivot, less, same = shell[0, kept // 2], 0.0, 0.0
+        for i in range(kept):
+            less, same = (
+                less + shell[1, i] * (shell[0, i] < pivot),
+                same + shell[1, i] * (shell[0, i] == pivot),
+            )
+        if less < target <= less + same:
+            return pivot
+        side, count, kept, high = 1.0 if target > less else -1.0, kept, 0, pivot
+        target -= (less + same) * (side > 0)
         for i in range(count):
-            bins[np.uint64(int((values[i] - least) * per_bin))] += weights[i]
-        found = 0
-        top = _BINS - 1
-        while top and bins[top] == 0:
-            top -= 1
-        while found < top and (bins[found] < target or bins[found] == 0):
-            target -= bins[found]
-            found += 1
-        kept = 0
-        for i in range(count):
-            if int((values[i] - least) * per_bin) == found:
-                values[kept], weights[kept] = values[i], weights[i]
-                kept += 1
-        count, most = kept, np.inf
+            shell[0, kept], shell[1, kept] = shell[0, i], shell[1, i]
+            kept += side * shell[0, i] > side * pivot
+    return high
 
 
 @kernel
@@ -81,20 +122,16 @@ def tree_radii(
 ) -> None:
     """A radius differs from the previous query's by at most their distance, so only a shell is searched."""
     d, n = points.shape
-    shell, shell_weights, squares = (
-        np.empty(n + 1),
-        np.empty(n + 1),
-        np.empty(bounds[bounds.shape[0] // 2, 1]),
-    )
-    stack, bins = np.empty(128, np.int64), np.empty(_BINS)
+    shell, stack = np.empty((2, n + 1)), np.empty(128, np.int64)
     for q in range(queries.shape[0]):
-        inner, outer = 0.0, np.inf
+        inner, outer = -1e-300, box_distances(low, high, 1, queries, q, shrink)[1] * (1 + 1e-9)
         if q:
             step = 0.0
             for j in range(d):
                 step += ((queries[q, j] - queries[q - 1, j]) * shrink[j]) ** 2
             step = np.sqrt(step) * (1 + 1e-9) + 1e-9 * out[q - 1]
-            inner, outer = max(out[q - 1] - step, 0.0) ** 2, (out[q - 1] + step) ** 2
+            inner = (out[q - 1] - step) ** 2 if out[q - 1] > step else inner
+            outer = min(outer, (out[q - 1] + step) ** 2)
         inside, count, depth = 0.0, 0, 1
         stack[0] = 1
         while depth:
@@ -106,25 +143,10 @@ def tree_radii(
                 continue
             if far < inner:
                 inside += running[start + size] - running[start]
-            elif 2 * node < bounds.shape[0]:
+            elif size > _RUN and (near < inner or far > outer):
                 stack[depth], stack[depth + 1] = 2 * node + 1, 2 * node
                 depth += 2
             else:
-                for r in range(size):
-                    squares[r] = 0.0
-                for j in range(d):
-                    row, origin, factor = points[j, start:], queries[q, j], shrink[j]
-                    for r in range(size):
-                        squares[r] += ((row[r] - origin) * factor) ** 2
-                own, nearer = weights[start:], 0.0
-                for r in range(size):
-                    square, weight, at = squares[r], own[r], np.uint64(count)
-                    shell[at], shell_weights[at] = square, weight
-                    nearer += weight if square < inner else 0.0
-                    count += (square >= inner) & (square <= outer)
-                inside += nearer
-        out[q] = (
-            np.sqrt(_select(shell, shell_weights, count, target - inside, inner, outer, bins))
-            if count
-            else out[q - 1]
-        )
+                _add_sites(points, weights, start, size, queries, q, shrink, shell, count)
+                count += size
+        out[q] = np.sqrt(_select(shell, count, target - inside, inner, outer))

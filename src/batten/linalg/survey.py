@@ -20,8 +20,8 @@ def spread_out(n: int, count: int) -> Array:
     """Pick `count` of `n` places, one from each equal stretch, without falling into a period."""
     if count >= n:
         return np.arange(n)
-    edges = np.arange(count + 1) * n // max(count, 1)
-    return edges[:-1] + (np.diff(edges) * (np.arange(count) * 0.6180339887498949 % 1)).astype(int)
+    edges, turns = np.arange(count + 1) * n // max(count, 1), np.arange(count) * 0.6180339887498949
+    return edges[:-1] + ((edges[1:] - edges[:-1]) * (turns - np.floor(turns))).astype(int)
 
 
 def _sample_size(width: int) -> int:
@@ -57,9 +57,9 @@ class Survey:
             gaps = chunk.y - mean
             drift = shares @ gaps / weight
             scatter = np.maximum(shares @ np.square(gaps, out=gaps) - weight * drift**2, 0.0)
-        picked = spread_out(n, _sample_size(chunk.width))
-        picked_weights = np.ones((len(picked), 1)) if w is None else w[picked, None]
-        sample = np.hstack([dense(chunk.X[picked]), chunk.y[picked], picked_weights])
+        size = _sample_size(chunk.width)
+        picked = slice(None) if n <= size else spread_out(n, size)
+        sample = np.concatenate([dense(chunk.X[picked]), chunk.y[picked], shares[picked, None]], axis=1)
         log_weight = 0.0 if w is None else float(np.log(w).sum())
         return Survey(n, weight, log_weight, low, high, *extent(chunk.y), mean + drift, scatter, sample)
 

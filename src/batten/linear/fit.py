@@ -107,7 +107,7 @@ def _undetermined(basis: Basis, null: Array | None) -> Array:
     if null is None or not null.size:
         return np.full(basis.size, null is None)
     reach = raw_reach(basis, np.abs(null))
-    return (np.abs(to_raw(basis, Double.of(null))) > 1e-9 * reach).any(axis=1)
+    return np.asarray((np.abs(to_raw(basis, Double.of(null))) > 1e-9 * reach).any(axis=1))
 
 
 def _warn_of_rank(problem: Problem, geometry: Geometry, loose: Array, names: tuple[str, ...]) -> None:

@@ -1,9 +1,14 @@
 """Bring a global fit up to date with one more chunk of rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
+from typing import Any
 
 import numpy as np
 
+from batten import threads
 from batten.arrays import Array
 from batten.basis.levels import Distinct, power_caps
 from batten.basis.polynomial import Basis
@@ -16,7 +21,7 @@ from batten.linear.problems import SPARSE_GRAM_TERMS, Settings, is_sparse, linea
 from batten.rows import Chunk
 from batten.solvers.direct import solve_direct
 from batten.solvers.history import Descent
-from batten.solvers.online import Online, descend, term_moments
+from batten.solvers.online import Online, Steps, descend, term_moments
 from batten.solvers.problem import Problem, with_gram
 from batten.solvers.running import Running, solve_running
 
@@ -100,45 +105,72 @@ def add_directly(
     return assemble(*solve_running(replace(problem, whole=False), running), shape.settings), running
 
 
-def add_stochastically(
-    shape: Shape,
-    fit: GlobalFit | None,
-    state: object,
-    earlier: Descent | None,
-    rows: Chunk,
-    rate: float | None,
-    batch: int,
-    scale: bool,
-    seed: int,
-) -> tuple[GlobalFit, Online, Descent | None]:
-    rows, sparse = rows.weighed(), is_sparse(rows)
-    low, high, squares = sparse_statistics(rows.X, rows.weights) if sparse else (*extent(rows.X), None)
-    own = Survey.of(rows, (low, high))
-    survey = own if fit is None else fit.survey + own
+def _started(
+    shape: Shape, fit: GlobalFit | None, state: object, survey: Survey, sparse: bool, scale: bool
+) -> Online:
+    """Where the descent stands, in a basis that suits the rows of `survey`."""
     if fit is None:
         basis = (
             linear_basis(survey, sparse, shape.settings.intercept)
             if shape.degree is None
             else shape.basis(survey)
         )
-        theta = np.zeros((basis.size, rows.y.shape[1]))
+        theta = np.zeros((basis.size, len(survey.y_mean)))
         theta[0] = survey.centre(basis.intercept) * scale
-        state = Online.at(basis if scale else basis.raw(), theta, 0, np.zeros(theta.shape[1]))
-    elif not isinstance(state, Online):
-        state = Online.at(fit.basis, fit.theta.hi, fit.survey.n, fit.rss)
+        return Online.at(basis if scale else basis.raw(), theta, 0, np.zeros(theta.shape[1]))
+    state = state if isinstance(state, Online) else Online.at(fit.basis, fit.theta.hi, fit.survey.n, fit.rss)
     shape.require_same(state.basis, state.basis.degree > 1)
     if scale != state.basis.chebyshev:
         raise InputError("The solver's scale has changed since the last chunk. Start again from a clone.")
-    if fit is not None and scale and shape.degree is not None:
-        state = state.widened(
+    if scale and shape.degree is not None:
+        return state.widened(
             replace(shape.basis(survey), caps=state.basis.caps, degree=state.basis.degree), fit.survey
         )
+    return state
+
+
+def _with_rows(state: Online, rows: Chunk, weight: float, squares: Array | None) -> Online:
+    """Add the rows' moments. For sparse rows that are not shifted, the columns' `squares` give them."""
     basis = state.basis
     if squares is None or basis.centre.any():
-        moments = rows.reduce(lambda part: term_moments(basis, part))
+        return replace(state, moments=state.moments + rows.reduce(partial(term_moments, basis)))
+    moments = state.moments.copy()
+    moments[0] += weight
+    moments[2] += np.concatenate([[weight] * basis.intercept, squares * basis.scale**2])
+    return replace(state, moments=moments)
+
+
+def add_stochastically(
+    shape: Shape, fit: GlobalFit | None, state: object, earlier: Descent | None, rows: Chunk, steps: Steps
+) -> tuple[GlobalFit, Online, Descent | None]:
+    rows, sparse = rows.weighed(), is_sparse(rows)
+    measure = partial(sparse_statistics, rows.X, rows.weights) if sparse else lambda: (*extent(rows.X), None)
+    if (
+        sparse
+        and fit is not None
+        and isinstance(state, Online)
+        and state.moments[0, 0] >= rows.full_weights.sum()
+    ):
+        # The earlier rows standardise these well enough, so measuring them need not hold up the steps.
+        own = Survey.of(rows, (fit.survey.low, fit.survey.high))
+        survey = fit.survey + own
+        problem, start = (
+            shape.problem(rows, state.basis, survey),
+            _started(shape, fit, state, survey, True, steps.scale),
+        )
+        tasks: list[Callable[[], Any]] = [partial(descend, problem, start, steps, earlier), measure]
+        (state, solution), (low, high, squares) = threads.gather(call, tasks)
+        problem = replace(
+            problem, survey=replace(survey, low=np.minimum(low, own.low), high=np.maximum(high, own.high))
+        )
+        state = _with_rows(state, rows, own.weight, squares)
     else:
-        moments = np.zeros((3, basis.size))
-        moments[0], moments[2] = own.weight, np.r_[[own.weight] * basis.intercept, squares * basis.scale**2]
-    problem = shape.problem(rows, basis, survey)
-    state, solution = descend(problem, state, moments, rate, batch, scale, seed, earlier)
+        low, high, squares = measure()
+        own = Survey.of(rows, (low, high))
+        survey = own if fit is None else fit.survey + own
+        start = _with_rows(
+            _started(shape, fit, state, survey, sparse, steps.scale), rows, own.weight, squares
+        )
+        problem = shape.problem(rows, start.basis, survey)
+        state, solution = descend(problem, start, steps, earlier)
     return assemble(problem, solution, shape.settings), state, solution.descent

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from batten.basis.polynomial import Basis
+from batten.basis.terms import ALONE
 from batten.basis.units import to_raw
 from batten.linalg.double import Double
 from batten.linalg.scatter import survey_and_scatter
@@ -33,8 +34,9 @@ def fit_small(rows: Chunk) -> GlobalFit | None:
         spreads.max() < _SCALE_LIMIT and (spreads > np.abs(centre) / _OFFSET_LIMIT + 1 / _SCALE_LIMIT).all()
     ):
         return None
-    basis = Basis.linear(centre[:d], survey.low, survey.high, True)
-    order, scale = np.arange(-1, d), np.concatenate([[1.0], basis.scale])[:, None]
+    factors = np.ldexp(1.0, -np.frexp(survey.high - survey.low)[1])
+    basis = Basis(centre[:d], factors, factors, np.full(d, ALONE), 1, True)
+    order, scale = np.arange(-1, d), np.concatenate([[1.0], factors])[:, None]
     norms = np.sqrt(gram.diagonal()[order, None])
     root, failed = lapack.dpotrf(gram[order[:, None], order] / norms / norms.T)
     inverse = lapack.dtrtri(root)[0]
@@ -49,10 +51,11 @@ def fit_small(rows: Chunk) -> GlobalFit | None:
     theta = Double.of(start) + Double.of(-whitener @ (whitener.T @ slope.hi))
     if (np.abs(theta.hi).min(axis=0) < 1e-9 * spreads[d:]).any():  # perhaps an exact 0
         return None
-    held = Double.of(whitener)
-    errors = np.sqrt(np.square(to_raw(basis, held)).sum(axis=1, keepdims=True) * (rss / (n - p)))
+    spread = whitener * scale
+    spread[0] -= centre[:d] @ spread[1:]
+    errors = np.sqrt(np.square(spread).sum(axis=1, keepdims=True) * (rss / (n - p)))
     greatest = float(np.square(whitener.T @ basis.lift(X)).sum(axis=0).max()) if d > 1 else np.inf
-    covariance = Covariance("classical", held, False, None, greatest, None)
+    covariance = Covariance("classical", Double.of(whitener), False, None, greatest, None)
     return GlobalFit(
         basis,
         theta,

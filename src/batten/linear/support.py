@@ -56,7 +56,7 @@ def outside_range(survey: Survey, X: Matrix) -> Array:
     """Flag rows with an input beyond its training range by more than rounding."""
     slack = 1e-12 * (survey.high / 2 - survey.low / 2)
     rows = dense(X)
-    return ((rows < survey.low - slack) | (rows > survey.high + slack)).any(axis=1)
+    return np.asarray(((rows < survey.low - slack) | (rows > survey.high + slack)).any(axis=1))
 
 
 def _linear(survey: Survey) -> Basis:

@@ -56,18 +56,18 @@ class Uncertainty:
     @cached_property
     def _residuals(self) -> Array:
         """Each row's residual from the higher fit made without that row."""
-        fitted, without_site = self._higher.left_out()
-        sites = self.cloud.sites
+        higher, sites = replace(self._higher), self.cloud.sites  # a copy, whose cache goes with it
+        fitted, without_site = higher.left_out()
         alone = self.response.gaps - sites.spread(without_site)
         if not sites.tied:
             return alone
         slack = 1 - self.a * sites.spread(fitted.leverage)
-        return np.where(slack > 0.01, self._higher.residuals / np.maximum(slack, 0.01), alone)
+        return np.where(slack > 0.01, higher.residuals / np.maximum(slack, 0.01), alone)
 
     @cached_property
     def _sandwich_loads(self) -> Loads:
-        plain, trust = self.a**2 / self.weights, self.response.trust
-        meat = (self.a * self._residuals) ** 2
+        trust, meat = self.response.trust, (self.a * self._residuals) ** 2
+        plain = self.a if trust is None else self.a * trust
         if trust is not None:  # the weights depend on the residuals, which flattens the estimating equation
             meat *= (
                 trust.mean() / max(float(np.mean(5 * trust - 4 * np.sqrt(trust))), 0.3 * trust.mean())

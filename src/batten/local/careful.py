@@ -65,7 +65,10 @@ class Loads:
 
     @cached_property
     def stacked(self) -> Array:
-        return np.stack([self.a, self.ay, self.a**2, *self.extra])
+        stacked = np.stack([self.a, self.ay, self.a, *self.extra])
+        stacked[2] **= 2
+        self.extra = tuple(stacked[3:])  # lets the originals go
+        return stacked
 
     @cached_property
     def sources(self) -> Array:

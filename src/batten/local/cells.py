@@ -43,25 +43,31 @@ def interpolate_cells(
         return out
     grid, columns = np.array(list(product(_NODES, repeat=d))), np.ascontiguousarray(queries.T)
     cells, rng = [np.arange(len(queries))], np.random.default_rng(0)
+    widest = [np.inf]
     while cells:
         held = [columns.take(cell, axis=1) for cell in cells]
         lows, highs = (np.array([extreme(own, axis=1) for own in held]) for extreme in (np.min, np.max))
         middles, halves = lows / 2 + highs / 2, highs / 2 - lows / 2
-        narrow = np.linalg.norm(halves * shrink, axis=1) <= 0.5 * radii(middles)
+        widths = np.linalg.norm(halves * shrink, axis=1)
+        allowed = np.minimum(widest, 0.5 * radii(middles))
+        narrow = widths <= allowed
         probes = {i: rng.choice(cells[i], _PROBES, replace=False) for i in np.flatnonzero(narrow).tolist()}
         points = [np.vstack([middles[i] + halves[i] * grid, queries[at]]) for i, at in probes.items()]
         exact = dict(zip(probes, fit(np.vstack(points)).reshape(-1, cost, 2), strict=True)) if points else {}
-        smaller = []
+        smaller, widest = [], []
         for i, cell in enumerate(cells):
             if narrow[i]:
                 values, truth = exact[i][: len(grid)], exact[i][len(grid) :]
                 t = (queries[probes[i]] - middles[i]) / positive(halves[i])
-                if np.abs(_interpolate(values, t) - truth)[:, 0].max() <= tolerance / _MARGIN:
+                excess = np.abs(_interpolate(values, t) - truth)[:, 0].max() * _MARGIN / tolerance
+                if excess <= 1:
                     for part in np.array_split(cell, -(-len(cell) * len(grid) // 1_000_000)):
                         out[part] = _interpolate(values, (queries[part] - middles[i]) / positive(halves[i]))
                     continue
+                allowed[i] = widths[i] * np.fmax(excess**-0.25, 0.45)  # a cubic's error goes as width⁴
             axis = int(np.argmax(halves[i] * shrink))
             lower = held[i][axis] <= middles[i, axis]
             smaller += [half for half in (cell[lower], cell[~lower]) if 2 * cost < len(half) < len(cell)]
+            widest += [allowed[i]] * (len(smaller) - len(widest))
         cells = smaller
     return out

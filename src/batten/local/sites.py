@@ -80,6 +80,8 @@ class Sites:
             self.order = np.arange(len(X)) if is_sorted(X[:, 0]) else np.argsort(X[:, 0])
         else:
             self.order = np.lexsort(X.T[::-1])
+        self.X: Array
+        self.of_row: Array | None
         rows = self.arrange(X)
         new = np.concatenate([[True], (rows[1:] != rows[:-1]).any(axis=1)])
         self.X, self.of_row = (rows, None) if new.all() else (rows[new], np.cumsum(new) - 1)

@@ -64,7 +64,8 @@ def _code(raw: Form, centred: Form, schema: Schema, language: str) -> str:
     if form.sensitivity * rounding > 100 * _CODE_ERROR:  # the bound is some hundred times the usual error
         warn(
             PrecisionWarning(
-                f"This formula's terms cancel, so it may differ from predict by up to {form.sensitivity * rounding:.0e} "
+                "This formula's terms cancel, so it may differ from predict by up to "
+                f"{form.sensitivity * rounding:.0e} "
                 "of the fit's spread. Lower the degree, or use the saved model instead."
             )
         )

@@ -151,7 +151,8 @@ def regression_sections(fit: GlobalFit, terms: Array, targets: Sequence[str], le
             ["R-squared", f"{number(s['r_squared'], 8)} (adjusted {number(s['adj_r_squared'], 8)})"],
             [
                 "F",
-                f"{number(s['f_statistic'])} on {s['df_model']:.6g} and {s['df_residual']:,.10g}, p {probability(s['f_p'])}",
+                f"{number(s['f_statistic'])} on {s['df_model']:.6g} and {s['df_residual']:,.10g}, p "
+                f"{probability(s['f_p'])}",
             ],
             [
                 "log-likelihood",

@@ -60,7 +60,8 @@ class Calibration:
             if len(left) > 1:
                 roots = np.sort(self._roots(np.full(len(left), reading), left, right))
                 raise InputError(
-                    f"There are several solutions for y = {reading:.10g}: x = {', '.join(f'{x:.10g}' for x in roots[:6])}"
+                    f"There are several solutions for y = {reading:.10g}: x = "
+                    f"{', '.join(f'{x:.10g}' for x in roots[:6])}"
                     f"{' and more' * (len(roots) > 6)}. Choose a stretch with between=(low, high)."
                 )
             starts[i], ends[i] = left[0], right[0]

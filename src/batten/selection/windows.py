@@ -51,7 +51,7 @@ class WindowSearch:
         self.start, self.robust, self.power = start, robust, 1 if robust else 2
         self.trials: dict[tuple[float, ...], _Trial] = {}
         self.weights = np.ones(len(start.y)) if start.weights is None else start.weights
-        self.folds = splits and [(subset(start, train), test) for train, test in splits]
+        self.folds = [(subset(start, train), test) for train, test in splits or ()]
         self.shares = np.ones(1)
         if start.y.shape[1] > 1:
             spread = np.sqrt(start.survey.y_scatter / start.survey.weight)
@@ -109,7 +109,7 @@ class WindowSearch:
 
     def _on_folds(self, window: Window) -> Scores:
         losses, weights = [], []
-        for fit, test in self.folds or ():
+        for fit, test in self.folds:
             test = test[fit.knows(self.start.X[test])]
             with collect_warnings():
                 errors = fit.refitted(window, self.robust).predict(self.start.X[test]) - self.start.y[test]

@@ -26,7 +26,7 @@ def solve_batch(
     per_row = problem.survey.weight if scale else 1.0
     step = 1 / land.steepest if rate is None else rate / per_row
     v, slope = np.zeros(land.right.shape), -land.right
-    earlier_v, earlier_slope, streak = v, slope, np.zeros(v.shape[1])
+    earlier_v, earlier_slope, streak = v, slope, np.zeros(slope.shape[1])
     recorder, start, iterations = Recorder(), land.loss(v, slope).sum(), 0
     recorder.add(0, start, v)
     unstable = rate is not None and step * land.steepest > 2

@@ -16,7 +16,7 @@ _CACHED_CELLS = 1_000_000
 
 
 def shuffled(rng: np.random.Generator, rows: Chunk, anywhere: bool) -> Array:
-    """A random order. Unless rows must come from `anywhere`, big data move in short runs, which memory serves faster."""
+    """A random order. Unless rows must come from `anywhere`, big data move in short runs, which are quicker."""
     n, cells = len(rows), rows.X.size
     if anywhere or cells <= _CACHED_CELLS:
         return rng.permutation(n)

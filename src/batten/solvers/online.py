@@ -5,6 +5,7 @@ answer is an average of the iterates that favours the later ones. A fixed rate i
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,15 @@ from batten.solvers.stochastic import AUTO_RATE
 
 _RECENCY = 4  # the average weighs step t by t³
 _PATIENCE = 100  # rows for each term before the rate begins to fall
+
+
+class Steps(NamedTuple):
+    """`rate` is None for the automatic one."""
+
+    rate: float | None
+    batch: int
+    scale: bool
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -72,17 +82,13 @@ def term_moments(basis: Basis, chunk: Chunk) -> Array:
 def descend(
     problem: Problem,
     state: Online,
-    moments: Array,
-    rate: float | None,
-    batch: int,
-    scale: bool,
-    seed: int,
+    steps: Steps,
     earlier: Descent | None,
 ) -> tuple[Online, Solution]:
-    """One pass over the problem's rows, whose `moments` are given. Its survey covers the earlier rows too."""
+    """One pass over the problem's rows. Its survey covers the earlier rows too."""
     rows, basis, survey = problem.rows, state.basis, problem.survey
     assert isinstance(rows, Chunk)
-    moments, n, penalty = state.moments + moments, len(rows), problem.penalty()
+    (rate, batch, scale, seed), moments, n, penalty = steps, state.moments, len(rows), problem.penalty()
     if scale:
         sums = None if basis.is_sparse(rows.X) else moments[1]
         coordinates = Coordinates.standard(basis, sums, moments[2], moments[0, 0], problem.centre)
@@ -121,7 +127,7 @@ def descend(
                 squares + met * unit,
             )
     reach = float(survey.total_squares(False).sum())
-    if rate is not None and not squares.sum() + np.abs(v).max() * 0 <= 1e3 * reach:
+    if rate is not None and not (squares.sum() <= 1e3 * reach and np.isfinite(v).all()):
         steepest = batch * (stepper.row_norms().max() + stepper.ridge.max())
         if step * steepest > 2:
             raise diverged("Stochastic gradient descent", rate, 2 / steepest * rate / step)

@@ -69,7 +69,8 @@ def solve_perceptron(
         warn(
             ConvergenceWarning(
                 f"PLA made {updates:,} updates without a clean pass, and its last weights misclassify {wrong:,} rows. "
-                'The classes may not be separable at this degree: use solver="pocket", a higher degree, or more max_updates.'
+                'The classes may not be separable at this degree: use solver="pocket", a higher degree, '
+                "or more max_updates."
             )
         )
     descent = recorder.finish(coordinates.in_raw_units, passes, updates, not wrong)

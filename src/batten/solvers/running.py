@@ -26,7 +26,7 @@ class _Triangle:
     R: Array
 
     def __add__(self, other: "_Triangle") -> "_Triangle":
-        return _Triangle(np.linalg.qr(np.vstack([self.R, other.R]), mode="r"))
+        return _Triangle(np.asarray(np.linalg.qr(np.vstack([self.R, other.R]), mode="r")))
 
 
 def _triangle(basis: Basis, centre: Array, chunk: Chunk) -> _Triangle:

@@ -91,5 +91,6 @@ def find_column(name: str, batch: Batch) -> str:
         return f"column_{name}"
     hint = " If the separator was misread, set --separator." if len(columns) == 1 else ""
     raise InputError(
-        f"{batch.source} has no column {name!r}.{suggestion(name, columns)} Its columns are {listing(columns, 20)}.{hint}"
+        f"{batch.source} has no column {name!r}.{suggestion(name, columns)} Its columns are "
+        f"{listing(columns, 20)}.{hint}"
     )

@@ -89,7 +89,8 @@ def _aligned(frames: Iterator[tuple[pl.DataFrame, str]]) -> Iterator[tuple[pl.Da
         own = [name if name in first else names.get(folded(name), name) for name in frame.columns]
         if sorted(own) != sorted(first):
             raise InputError(
-                f"The input files differ in the columns {listing(set(own) ^ set(first))}. Run the command on each kind of file."
+                f"The input files differ in the columns {listing(set(own) ^ set(first))}. "
+                "Run the command on each kind of file."
             )
         yield frame.rename(dict(zip(frame.columns, own, strict=True)))[first], decimal
 

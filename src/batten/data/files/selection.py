@@ -130,7 +130,9 @@ def default_features(source: Source, taken: Sequence[str], categories: Sequence[
                 features.append(name)
     if not features:
         raise InputError(
-            f"{source.name} has no column to fit on besides {listing(taken)}. {' '.join(source.options.notices)}".strip()
+            " ".join(
+                [f"{source.name} has no column to fit on besides {listing(taken)}.", *source.options.notices]
+            )
         )
     return features
 
@@ -139,7 +141,8 @@ def note_serial_dates(source: Source, column: pl.Series) -> None:
     """Point out a column that is named like a date, but holds day numbers or digits such as 20250131."""
     if re.search(r"\bdat(e|um)", folded(column.name)) and len(column) and (column >= 10_000).all():
         source.options.notice(
-            f"{column.name} holds plain numbers, and is used as such. To count it in days or years, save it as dates such as 2025-01-31."
+            f"{column.name} holds plain numbers, and is used as such. "
+            "To count it in days or years, save it as dates such as 2025-01-31."
         )
 
 

@@ -119,7 +119,8 @@ def gathered(source: Source, roles: Roles, dropped: Dropped) -> pl.DataFrame:
         frame = pl.concat(frames, how="vertical_relaxed")
     except pl.exceptions.PolarsError as error:
         raise InputError(
-            f"The parts of {source.name} disagree on a column's type, such as times with and without a zone. Save them alike."
+            f"The parts of {source.name} disagree on a column's type, such as times with and without a zone. "
+            "Save them alike."
         ) from error
     dropped.require_others(frame.height > 0)
     return frame

@@ -53,7 +53,12 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = Non
 def dots(ax: Axes, x: Array, y: Array, **style: Any) -> Any:
     """Scatter points that shrink and fade as they grow in number."""
     many = len(x) > 400
-    defaults = {"s": 6 if many else 18, "alpha": 0.4 if many else 0.75, "linewidths": 0, "rasterized": many}
+    defaults: dict[str, Any] = {
+        "s": 6 if many else 18,
+        "alpha": 0.4 if many else 0.75,
+        "linewidths": 0,
+        "rasterized": many,
+    }
     return ax.scatter(x, y, **defaults | ({} if "c" in style else {"color": GREY}) | style)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -45,7 +46,7 @@ def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
     x = np.arange(len(rows)) if column.levels else along(ax.xaxis, column, rows[:, place.start])
     floor, height = (0, 1) if view.quantity == "probability" else (values.min(), np.ptp(values) or 1)
     for i, name in enumerate(view.classes):
-        style = (
+        style: dict[str, Any] = (
             {"marker": MARKERS[i % len(MARKERS)], "linestyle": ""}
             if column.levels
             else {"linestyle": ("-", "--", "-.", ":")[i % 4]}
