@@ -183,6 +183,8 @@ class LocalRegression(Regressor):
         return self._fitted.fit.standard_errors(X)
 
     def _interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
+        if kind == "simultaneous" and self._fitted.ladder is not None:
+            level = 1 - (1 - level) / 2  # a search narrows the window just when the noise looks like a bump
         return self._fitted.fit.interval(X, level, kind, weights)
 
     def _gradient(self, X: Matrix) -> Array:

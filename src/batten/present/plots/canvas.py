@@ -59,7 +59,8 @@ def dots(ax: Axes, x: Array, y: Array, **style: Any) -> Any:
         "linewidths": 0,
         "rasterized": many,
     }
-    return ax.scatter(x, y, **defaults | ({} if "c" in style else {"color": GREY}) | style)
+    defaults.update({} if "c" in style else {"color": GREY}, **style)
+    return ax.scatter(x, y, **defaults)
 
 
 def along(axis: Any, column: Column, values: Array) -> Array:

@@ -81,11 +81,9 @@ def _surface(view: View, ax: Axes) -> None:
     ax.contourf(x, y, heights, 14, cmap="viridis", norm=norm)
     if np.ptp(heights) > 0:
         ax.contour(x, y, heights, 14, colors="white", linewidths=0.4, linestyles="solid")
-    outline: dict[str, Any] = (
-        {} if len(view.X) > 400 else {"edgecolors": "black", "linewidths": 0.6, "s": 28, "alpha": 1}
-    )
-    rows = along(ax.xaxis, first, view.X[:, 0]), along(ax.yaxis, second, view.X[:, 1])
-    shown = dots(ax, *rows, c=view.y, cmap="viridis", norm=norm, clip_on=False, **{"alpha": 1} | outline)
+    outline: dict[str, Any] = {} if len(view.X) > 400 else {"edgecolors": "black", "linewidths": 0.6, "s": 28}
+    across, up = along(ax.xaxis, first, view.X[:, 0]), along(ax.yaxis, second, view.X[:, 1])
+    shown = dots(ax, across, up, c=view.y, cmap="viridis", norm=norm, clip_on=False, alpha=1, **outline)
     ax.figure.colorbar(shown, ax=ax, label=plain(view.target))
     label(ax, axis_name(first), axis_name(second), view.caption)
 

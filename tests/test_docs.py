@@ -1,0 +1,65 @@
+"""Run the manual: every Python block, and every line of a shell block that starts with `batten`.
+
+A `text` block right after a Python block must be what that prints. To renew those and the pictures, run
+with BATTEN_REFRESH_DOCS=1.
+"""
+
+import os
+import re
+import shlex
+import shutil
+
+import matplotlib
+import pytest
+from matplotlib import pyplot
+
+import batten
+from tests.support import EXAMPLES, ROOT, cli
+
+matplotlib.use("Agg")
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), EXAMPLES / "README.md"]
+BLOCK = re.compile(r"```(python|sh)\n(.*?)```\n(?:\n```text\n(.*?)```\n)?", re.S)
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+@every_page
+@pytest.mark.filterwarnings("ignore::batten.BattenWarning")
+def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+
+    def run(block):
+        language, code, shown = block.groups()
+        if language == "sh":
+            for command in re.findall(r"^(?:uv run )?batten (.*)", code.replace("\\\n", ""), re.M):
+                cli(*shlex.split(command, comments=True))
+            return block[0]
+        exec(code, names)
+        printed = capsys.readouterr().out
+        return block[0] if shown is None else f"```python\n{code}```\n\n```text\n{printed}```\n"
+
+    fresh = BLOCK.sub(run, page.read_text())
+    pyplot.close("all")
+    if os.environ.get("BATTEN_REFRESH_DOCS"):
+        page.write_text(fresh)
+        for picture in tmp_path.glob("*.png"):
+            shutil.copy(picture, ROOT / "docs" / "images")
+    assert fresh == page.read_text()
+
+
+@every_page
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_reference_is_complete():
+    api, commands = ((ROOT / "docs" / name).read_text() for name in ("api.md", "cli.md"))
+    assert [name for name in batten.__all__ if name not in api] == []
+    flags = {
+        flag
+        for name in ("fit", "predict", "smooth", "score", "show")
+        for flag in re.findall(r"--[a-z-]+", cli(name, "--help").stdout)
+    }
+    assert [flag for flag in flags - {"--help", "--intercept"} if flag not in commands] == []
