@@ -230,3 +230,13 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops_the_fit():
         assert process.wait(30) == 130
     os.close(screen)
     assert os.listdir() == ["d.parquet"]
+
+
+def test_numbered_levels_survive_a_round_trip_through_parquet():
+    example("cars").with_columns(g=pl.int_range(50) % 2 * 1.0).write_csv("d.csv")
+    for option in ("--by", "--categories"):
+        cli("fit", "d.csv", "--target", "distance_ft", "--model", "linear", option, "g", "--save", "m")
+        cli("predict", "m", "d.csv", "--out", "o.parquet")
+        rows = cli_table("predict", "m", "o.parquet")
+        assert_allclose(rows["prediction_2"], rows["prediction"])
+        assert cli_json("score", "m", "o.parquet")["rows_used"] == 50

@@ -71,3 +71,10 @@ def test_slopes_come_in_a_named_unit_at_any_resolution_and_zone(step, unit, slop
     assert model.coef_[0] == pytest.approx(slope, rel=1e-12) and f"in {unit} since 1990" in model.equation()
     elsewhere = times.assign(t=times.t.dt.tz_convert("Asia/Tokyo").dt.as_unit("ms"))
     assert_array_equal(model.predict(elsewhere), model.predict(times))
+
+
+def test_numbers_as_names_and_as_levels():
+    frame = pd.DataFrame({"g": pd.Categorical([1, 2] * 20), 2021: np.arange(40.0)})
+    model = LinearRegression().fit(frame, [0, 10.0] * 20)
+    assert_allclose(model.predict(frame[[2021, "g"]])[:2], [0, 10], atol=1e-12)
+    assert [eval(model.equation("python"), {"g": g, "x_2021": 0}) for g in (1, 2, "2")] == [0, 10, 10]

@@ -92,3 +92,10 @@ def test_flipped_bytes_are_refused_or_harmless(tmp_path):
         except batten.ModelFileError:
             continue
         assert_array_equal(model.predict(X), batten.load(GOOD).predict(X))
+
+
+def test_an_edited_file_is_refused(tmp_path):
+    with pytest.raises(batten.ModelFileError, match="changed"):
+        batten.load(
+            rewritten(GOOD, tmp_path / "m", lambda _, data: data.replace(b'"flat": true', b'"flat": null'))
+        )

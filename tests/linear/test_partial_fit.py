@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
@@ -68,7 +69,9 @@ def test_collinear_chunks_warn_and_match():
         assert_allclose(model.coef_, LinearRegression().fit(X, y).coef_, rtol=1e-8)
 
 
-@pytest.mark.parametrize("model", [LinearRegression(), PolynomialRegression(4)], ids=repr)
+@pytest.mark.parametrize(
+    "model", [LinearRegression(), PolynomialRegression(4), PolynomialRegression(3, alpha=5.0)], ids=repr
+)
 @pytest.mark.parametrize("first", [100, 4000])
 def test_carries_on_from_fit_and_from_a_file(model, first, tmp_path):
     X, y, _ = sorted_rows()
@@ -127,3 +130,24 @@ def test_sgd_on_raw_sorted_chunks_nears_the_direct_fit(model):
     assert_allclose(
         model.predict(x), clone(model).set_params(solver="direct").fit(x, y).predict(x), atol=0.25
     )
+
+
+def test_sgd_statistics_describe_the_model_not_its_path():
+    x = np.linspace(-3, 3, 12_000)[:, None]
+    model = in_chunks(LinearRegression(solver="stochastic"), x, x[:, 0] ** 2, 12)
+    assert model.summary().statistics["r_squared"] == pytest.approx(model.score(x, x[:, 0] ** 2), abs=0.05)
+
+
+def test_declared_levels_and_named_targets_in_sorted_chunks():
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame(
+        {
+            "x": rng.normal(size=90),
+            "on": np.arange(90) > 70,
+            "site": pl.Series(np.repeat(["a", "b", "c"], 30), dtype=pl.Enum(["c", "b", "a"])),
+        }
+    )
+    y = pl.DataFrame(rng.normal(size=(90, 2)), ["u", "v"])
+    with quiet(batten.RankWarning):
+        model = LinearRegression().partial_fit(X[:0], y[:0]).partial_fit(X[:20], y[:20])
+    assert_allclose(model.partial_fit(X[20:], y["v", "u"][20:]).coef_, LinearRegression().fit(X, y).coef_)

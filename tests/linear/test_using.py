@@ -36,7 +36,13 @@ def test_gradient_in_the_users_units():
 
 @pytest.mark.parametrize(
     "model",
-    [LinearRegression(), PolynomialRegression(2), LocalRegression(0.5), PolynomialClassifier(1)],
+    [
+        LinearRegression(),
+        LinearRegression(1e4),
+        PolynomialRegression(2),
+        LocalRegression(0.5),
+        PolynomialClassifier(1),
+    ],
     ids=repr,
 )
 def test_hidden_extrapolation(model):

@@ -3,7 +3,9 @@ import pytest
 from scipy import stats
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import batten
 from batten import (
@@ -15,6 +17,7 @@ from batten import (
     assess,
     compare,
 )
+from batten.estimators.trials import outer_folds
 from tests.support import quiet
 
 pytestmark = pytest.mark.filterwarnings("ignore::batten.SelectionWarning")
@@ -151,3 +154,23 @@ def test_holdout_notices_the_training_rows():
     X, y = cubic()
     with pytest.warns(batten.SelectionWarning, match="fitted on these rows"):
         Holdout(X, y).score(LinearRegression().fit(X, y))
+
+
+def test_the_outer_folds_are_blind_to_the_labels():
+    X, y = cubic()
+    folds = [
+        outer_folds(PolynomialClassifier()._prepare(X, y > cut, None, None), None, 0)[0].folds
+        for cut in (0, 1)
+    ]
+    np.testing.assert_array_equal(*folds)
+
+
+def test_other_libraries_models_get_weights_and_groups():
+    X, y = cubic()
+    w, groups = np.arange(150) % 3 + 1, np.arange(150) // 5
+    expected = assess(LinearRegression(), X, y, w, groups).estimate
+    for model in (
+        make_pipeline(StandardScaler(), Ridge(0)),
+        GridSearchCV(Ridge(), {"alpha": [0]}, cv=GroupKFold(3)),
+    ):
+        assert assess(model, X, y, w, groups).estimate == pytest.approx(expected)

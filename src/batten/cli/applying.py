@@ -9,6 +9,7 @@ import polars as pl
 from batten.arrays import Array
 from batten.data.files.batch import Batch, folded
 from batten.data.files.selection import Dropped, read_columns
+from batten.data.files.stream import with_categories
 from batten.data.files.typed import Typer
 from batten.data.schema import Column
 from batten.errors import InputError, listing, suggestion
@@ -88,7 +89,7 @@ def usable_parts(
 
 
 def inputs_of(model: Any, part: pl.DataFrame) -> pl.DataFrame:
-    return part[[column.name for column in model._fitted.schema.all_columns]]
+    return with_categories(part[[column.name for column in model._fitted.schema.all_columns]])
 
 
 def spread(parts: list[tuple[Array, pl.DataFrame]], n: int, empty: pl.DataFrame) -> dict[str, pl.Series]:

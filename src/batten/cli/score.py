@@ -64,6 +64,7 @@ def score(
     from batten import Holdout, load
     from batten.cli.applying import first_record, needed
     from batten.cli.training import as_labels
+    from batten.data.files.stream import with_categories
     from batten.data.memory import require_memory
     from batten.errors import collect_warnings
     from batten.present.tables import Paragraphs, Table, number
@@ -93,7 +94,7 @@ def score(
 
         def scored(path: str, frame: pl.DataFrame) -> Any:
             with collect_warnings() as raised:
-                error = holdout._score(models[path], frame[list(needed(models[path]))], 0.95)
+                error = holdout._score(models[path], with_categories(frame[list(needed(models[path]))]), 0.95)
             for warning in raised:
                 warn(type(warning)(f"{path}: {warning}"))
             return error

@@ -105,7 +105,7 @@ def as_labels(column: pl.Series) -> pl.Series:
 
 
 def _data(frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> Data:
-    inputs, y = learn_inputs(frame[list(roles.features)], intercept=recipe.intercept), frame[roles.target]
+    inputs, y = learn_inputs(roles.inputs(frame).to_native(), intercept=recipe.intercept), frame[roles.target]
     if recipe.kind != "classifier":
         return regression_data(*inputs, y, roles.weights(frame), roles.groups(frame))
     if y.n_unique() > max(len(y) / 2, 10):

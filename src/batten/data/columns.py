@@ -101,7 +101,11 @@ def _from_objects(name: str, data: Array) -> Values:
     families: list[Any] = [bool | np.bool_, str, Real | Decimal, datetime.date, datetime.timedelta]
     family = next((item for item in families if isinstance(first, item)), None)
     for row, item in enumerate(data):
-        if family is None or not isinstance(item, family):
+        if family is None:
+            raise InputError(
+                f"Column {name!r} holds values such as {item!r}. Convert it to numbers, timestamps, durations or text."
+            )
+        if not isinstance(item, family):
             raise InputError(
                 f"Column {name!r} holds {item!r} at row {row}, and starts with {first!r}. "
                 "Give it one type: numbers, dates, text or booleans."
@@ -136,16 +140,37 @@ def from_array(name: str, data: Array) -> Values:
     return Values(name, "number", data)
 
 
+def level_names(items: Sequence[Any]) -> Array:
+    """Levels as text, in which 2 and 2.0 are one."""
+    if items and not isinstance(items[0], str):
+        items = [
+            str(int(item)) if isinstance(item, float) and item.is_integer() else str(item) for item in items
+        ]
+    return np.array(items, dtype=str)
+
+
+def declared_levels(series: Any) -> Array:
+    """The levels that a column's type allows, whether or not they occur."""
+    if series.dtype == nw.Boolean:
+        return np.array(["false", "true"])
+    declares = series.dtype == nw.Enum or (
+        series.dtype == nw.Categorical and series.implementation.is_pandas_like()
+    )
+    return level_names(list(series.to_native().dtype.categories) if declares else [])
+
+
 def from_series(name: str, series: Any) -> Values:
     """Type a narwhals series."""
     if series.null_count():
         refuse_gap("X", int(series.is_null().to_numpy().argmax()), name, "a missing value (null or NaN)")
     dtype = series.dtype
     if dtype in (nw.Categorical, nw.Enum):
-        return Values(name, "category", np.array([str(item) for item in series.to_list()], dtype=str))
+        return Values(name, "category", level_names(series.to_list()))
     if dtype == nw.Datetime and dtype.time_zone:
         naive = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return Values(name, "time", naive.to_numpy(), str(dtype.time_zone))
     if dtype == nw.String:
         return from_array(name, np.array(series.to_list(), dtype=str))
-    return from_array(name, (series.cast(nw.Float64) if dtype == nw.Decimal else series).to_numpy())
+    return from_array(
+        name, (series.cast(nw.Float64) if dtype in (nw.Decimal, nw.Int128, nw.UInt128) else series).to_numpy()
+    )

@@ -10,6 +10,7 @@ import math
 import os
 import zipfile
 from collections.abc import Mapping
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from batten.errors import InputError, ModelFileError
 FORMAT = 1
 MAX_UNPACKED = 4 << 30
 _MAX_DOCUMENT = 64 << 20
-_DOCUMENT = "model.json"
+_DOCUMENT, _CHECKSUM = "model.json", "checksum"
 
 
 def _encode(value: Any, types: Mapping[str, type], arrays: list[Array]) -> Any:
@@ -89,6 +90,12 @@ def _decode(node: Any, types: Mapping[str, type], archive: zipfile.ZipFile) -> A
     return node
 
 
+def _checksum(archive: zipfile.ZipFile) -> bytes:
+    """Ties the members together, so that a file with one of them edited or swapped is refused."""
+    members = sorted((item.filename, item.CRC) for item in archive.infolist() if item.filename != _CHECKSUM)
+    return sha256("".join(f"{name} {crc:08x}\n" for name, crc in members).encode()).hexdigest().encode()
+
+
 def write_model(path: str | os.PathLike[str], model: Any, types: Mapping[str, type]) -> None:
     arrays: list[Array] = []
     document = {"batten_model": True, "format": FORMAT, "model": _encode(model, types, arrays)}
@@ -99,6 +106,7 @@ def write_model(path: str | os.PathLike[str], model: Any, types: Mapping[str, ty
                 zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=array.nbytes > 1 << 30
             ) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+        archive.writestr(zipfile.ZipInfo(_CHECKSUM), _checksum(archive))
 
 
 def damaged(path: str | os.PathLike[str], error: Exception) -> ModelFileError:
@@ -139,6 +147,8 @@ def read_model(path: str | os.PathLike[str], types: Mapping[str, type]) -> Any:
                         f"{name} has format {document['format']}, from a newer release; this one reads up to "
                         f"format {FORMAT}. Upgrade batten."
                     )
+                if archive.read(_CHECKSUM) != _checksum(archive):
+                    raise ValueError("its contents have been changed")
                 return _decode(document["model"], types, archive)
         except ModelFileError:
             raise

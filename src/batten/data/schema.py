@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array
-from batten.data.columns import Values, from_array, from_series, require_finite
+from batten.data.columns import Values, declared_levels, from_array, from_series, require_finite
 from batten.errors import BattenWarning, InputError, listing, suggestion, warn
 
 MAX_LEVELS = 1000
@@ -126,6 +126,11 @@ class Input:
         return self.column.name if self.level is None else f"{self.column.name}[{self.level}]"
 
 
+def _has_names(table: Any) -> bool:
+    """pandas labels unnamed columns 0, 1, …"""
+    return not isinstance(table, np.ndarray) and list(table.columns) != list(range(table.shape[1]))
+
+
 def _telling(values: Values) -> Values:
     """As few of the values as give the same `Column`."""
     data = values.data
@@ -143,14 +148,29 @@ class Glimpse:
 
     @staticmethod
     def whole(table: Any) -> "Glimpse":
-        named = not isinstance(table, np.ndarray) and all(isinstance(name, str) for name in table.columns)
-        names, read = table.columns if named else [f"x{j}" for j in range(table.shape[1])], _reader(table)
+        named = _has_names(table)
+        names, read = (
+            list(map(str, table.columns)) if named else _default_names(table.shape[1]),
+            _reader(table),
+        )
         return Glimpse(tuple(read(j, name) for j, name in enumerate(names)), named)
 
     @staticmethod
     def of(table: Any) -> "Glimpse | None":
         whole = Glimpse.whole(table) if table.shape[0] else None
         return whole and Glimpse(tuple(map(_telling, whole.values)), whole.named)
+
+    @staticmethod
+    def declared(table: Any) -> "Glimpse":
+        """A frame's columns with the levels that their types allow, which later chunks may bring."""
+        whole = Glimpse.whole(table)
+        values = (
+            replace(item, data=np.concatenate([item.data, declared_levels(table.get_column(label))]))
+            if item.kind == "category"
+            else item
+            for item, label in zip(whole.values, table.columns, strict=True)
+        )
+        return Glimpse(tuple(values), whole.named)
 
     def __add__(self, other: "Glimpse") -> "Glimpse":
         pairs = list(zip(self.values, other.values, strict=True))
@@ -237,14 +257,10 @@ class Schema:
         Without `finite`, the caller answers for gaps in plain floats.
         """
         columns = self.all_columns
-        if (
-            self.named
-            and not isinstance(table, np.ndarray)
-            and any(isinstance(n, str) for n in table.columns)
-        ):
+        if self.named and _has_names(table):
             wanted, places = (
                 [column.name for column in columns],
-                {name: j for j, name in enumerate(table.columns)},
+                {str(name): j for j, name in enumerate(table.columns)},
             )
             missing = [name for name in wanted if name not in places]
             if missing:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
 
 from batten import threads
 from batten.arrays import Array
@@ -15,7 +16,14 @@ from batten.data.schema import Schema
 from batten.errors import InputError, require_fraction
 from batten.estimators.base import Model
 from batten.estimators.trials import held_out, outer_folds, score_splits, trial_of
-from batten.estimators.validation import Data, check_seed, classification_data, learn_inputs, regression_data
+from batten.estimators.validation import (
+    Data,
+    check_seed,
+    classification_data,
+    in_memory,
+    learn_inputs,
+    regression_data,
+)
 from batten.present.comparison import Comparison
 from batten.rows import Chunk
 from batten.selection.assessment import Assessment, Trial
@@ -33,10 +41,20 @@ def _foreign_data(model: Any, X: Any, y: Any, weights: Any, groups: Any) -> Data
     )
 
 
+def _foreign_extras(model: Any, rows: Chunk, train: Array) -> dict[str, Array]:
+    """Weights go to the model, or to a pipeline's last step. Groups go to a search that draws its own folds."""
+    extras = {"groups": rows.groups[train]} if rows.groups is not None and hasattr(model, "refit") else {}
+    if rows.weights is None:
+        return extras
+    step, last = model.steps[-1] if hasattr(model, "steps") else ("", model)
+    if not (has_fit_parameter(last, "sample_weight") or hasattr(last, "refit")):
+        raise InputError(f"{last!r} takes no sample_weight. Leave the weights out, or choose another model.")
+    return extras | {f"{step}__" * bool(step) + "sample_weight": rows.weights[train]}
+
+
 def _foreign_predict(model: Any, X: Any, y: Any, data: Data, train: Array, test: Array) -> Array:
-    assert isinstance(data.rows, Chunk)
-    weighted = {} if data.rows.weights is None else {"sample_weight": data.rows.weights[train]}
-    fitted = clone(model).fit(_safe_indexing(X, train), _safe_indexing(y, train), **weighted)
+    extras = _foreign_extras(model, in_memory(data.rows, repr(model)), train)
+    fitted = clone(model).fit(_safe_indexing(X, train), _safe_indexing(y, train), **extras)
     values = np.asarray(fitted.predict(_safe_indexing(X, test))).reshape(len(test), -1)
     return values if data.classes is None else np.searchsorted(data.classes, values)
 

@@ -9,7 +9,15 @@ from batten.arrays import Array, dense
 from batten.basis.levels import row_keys
 from batten.errors import InputError, SelectionWarning, listing, require_fraction, warn
 from batten.estimators.base import Model
-from batten.estimators.validation import check_labels, check_targets, check_weights, classes_of
+from batten.estimators.lazy import is_lazy
+from batten.estimators.validation import (
+    check_labels,
+    check_targets,
+    check_weights,
+    classes_of,
+    in_order,
+    require_target,
+)
 from batten.linalg.survey import Survey
 from batten.rows import Chunk
 from batten.selection.assessment import Assessment, on_holdout
@@ -38,6 +46,8 @@ class Holdout:
     """
 
     def __init__(self, X: Any, y: Any, sample_weight: Any = None) -> None:
+        require_target(y)
+        X, y, sample_weight = (item.compute() if is_lazy(item) else item for item in (X, y, sample_weight))
         n = X.shape[0] if hasattr(X, "shape") else len(X)
         if not n or len(y) != n:
             raise InputError(f"A holdout needs rows, and one y for each; X has {n:,} and y has {len(y):,}.")
@@ -63,6 +73,8 @@ class Holdout:
 
     def score(self, model: Any, level: float = 0.95) -> Assessment:
         """The fitted model's error on these rows, with an interval that holds for all models scored so far."""
+        if not hasattr(model, "predict"):
+            raise InputError(f"{model!r} is not a model. Pass a fitted estimator.")
         return self._score(model, self._X, require_fraction("level", level))
 
     def _score(self, model: Any, X: Any, level: float) -> Assessment:
@@ -71,7 +83,8 @@ class Holdout:
             metric, (losses, y, baseline) = "error_rate", self._classify(model, predicted)
             predicted = predicted.astype(str)
         else:
-            y, predicted = check_targets(self._y, n).reshape(n, -1), predicted.reshape(n, -1)
+            y = in_order(self._y, model._fitted.targets) if isinstance(model, Model) else self._y
+            y, predicted = check_targets(y, n).reshape(n, -1), predicted.reshape(n, -1)
             if y.shape != predicted.shape:
                 raise InputError(f"y has {y.shape[1]} columns, but the model predicts {predicted.shape[1]}.")
             survey = Chunk(y, y, self._weights).reduce(Survey.of)

@@ -130,6 +130,8 @@ def lazily(method: Method) -> Method:
         from batten.distributed import map_rows
 
         record = self._fitted
+        if np.ndim(options.get("sample_weight", 1.0)):
+            raise InputError("With a Dask collection, sample_weight must be one number for all rows.")
         if hasattr(X, "columns"):
             record.schema.encode(as_frame(X._meta))
         else:

@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from batten.arrays import Array, Matrix
+from batten.data.columns import as_frame
+from batten.data.schema import Glimpse, Schema
 from batten.errors import (
     InputError,
     UnavailableError,
@@ -20,7 +22,16 @@ from batten.errors import (
 from batten.estimators.base import Record
 from batten.estimators.regressor import Regressor
 from batten.estimators.solvers import REGRESSION, BatchGD, resolve, solve_regression
-from batten.estimators.validation import Data, check_flag, in_memory, is_auto, learn_inputs, regression_data
+from batten.estimators.validation import (
+    Data,
+    check_flag,
+    in_memory,
+    in_order,
+    is_auto,
+    learn_inputs,
+    regression_data,
+    require_target,
+)
 from batten.linear import inference
 from batten.linear.fit import assemble
 from batten.linear.incremental import Shape, add_directly, add_stochastically
@@ -81,13 +92,21 @@ class LeastSquares(Regressor):
         return self._partial_fit
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        if not self.__sklearn_is_fitted__():
-            inputs = learn_inputs(X, intercept=bool(self.fit_intercept), sparse=self._takes_sparse)
-            return self._fit(regression_data(*inputs, y, sample_weight, None), self._add_chunk)
-        record = self._record
-        if not np.shape(y)[0] or (sample_weight is not None and not np.any(sample_weight)):
+        require_target(y)
+        if np.shape(y)[:1] == (0,) or (sample_weight is not None and not np.any(sample_weight)):
             return self
-        data = regression_data(record.schema, self._inputs(X), y, sample_weight, None)
+        if not self.__sklearn_is_fitted__():
+            frame, intercept = as_frame(X), bool(self.fit_intercept)
+            if frame is None or not len(frame):
+                schema, X = learn_inputs(X, intercept=intercept, sparse=self._takes_sparse)
+            else:
+                schema = Schema.learnt(Glimpse.declared(frame), intercept)
+                X = schema.encode(frame)
+            return self._fit(regression_data(schema, X, y, sample_weight, None), self._add_chunk)
+        record = self._record
+        data = regression_data(
+            record.schema, self._inputs(X), in_order(y, record.targets), sample_weight, None
+        )
         if len(data.targets) != len(record.targets):
             raise InputError(
                 f"y has {len(data.targets)} columns, but the earlier chunks had {len(record.targets)}."

@@ -92,7 +92,10 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):
         require_fraction("level", level), require_choice("kind", kind, _KINDS)
         low, high = fit.survey.low[0], fit.survey.high[0]
         if between is not None:
-            low, high = np.sort(check_targets(np.ravel(between), 2))
+            ends = np.reshape(between, (-1, 1))
+            if len(ends) != 2:
+                raise InputError(f"between must be a pair of values of the input, not {between!r}.")
+            low, high = np.sort(ends[:, 0] if ends.dtype.kind in "fiu" else self._inputs(ends)[:, 0])
         seen = fit.survey.rows.X[:, 0]
         grid = np.union1d(np.linspace(low, high, _GRID), seen[(low < seen) & (seen < high)])
 

@@ -20,11 +20,10 @@ from batten.linear.problems import is_sparse
 from batten.local.fit import LocalFit
 from batten.rows import Chunk
 from batten.selection.assessment import Trial, effective_rows
-from batten.selection.classes import class_folds, class_weights
+from batten.selection.classes import class_weights
 from batten.selection.folds import Folds, Listed, Split, as_splits, look_for_folds, make_folds
 from batten.selection.ladder import Ladder
 from batten.selection.rule import Scores, target_shares
-from batten.selection.search import Search
 
 LEVEL = 0.95
 _FEW_LEVELS = 12
@@ -45,17 +44,17 @@ def trial_of(data: Data, survey: Survey) -> Trial:
 
 
 def outer_folds(data: Data, cv: Any, seed: int) -> tuple[Folds | list[Split], Survey]:
-    """The folds that every model shares, however it encodes the inputs."""
+    """The folds that every model shares, however it encodes the inputs.
+
+    They are blind to y. Stratifying would carry a chance imbalance of classes into every fold, and reward it.
+    """
     rows, cv = data.rows, check_cv(cv, data.rows)
     survey, units = rows.reduce(look_for_folds)
     if units.count(3) < 3 - data.grouped and not isinstance(cv, list):
         raise InputError(
             "Cross-validation needs at least three distinct rows of inputs, or two groups. Add rows."
         )
-    if data.classes is None:
-        folds = make_folds(cv, rows, survey, units, seed, data.grouped)
-    else:
-        folds = class_folds(rows, survey, units, Search(cv=cv, seed=seed, grouped=data.grouped))
+    folds = make_folds(cv, rows, survey, units, seed, data.grouped)
     if isinstance(rows, Chunk) and not isinstance(folds, list):
         folds = Listed(folds.count, folds.labels(rows))
     return folds, survey

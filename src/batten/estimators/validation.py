@@ -146,10 +146,17 @@ def target_names(y: Any, count: int) -> tuple[str, ...]:
     return ("y",) if count == 1 else tuple(f"y{j}" for j in range(count))
 
 
+def in_order(y: Any, targets: tuple[str, ...]) -> Any:
+    """Put a frame's targets in the model's order, where their names are the model's."""
+    return y[list(targets)] if hasattr(y, "columns") and set(y.columns) == set(targets) else y
+
+
 def check_targets(y: Any, n: int) -> Array:
     """Return numeric targets, one- or two-dimensional as given."""
     require_target(y)
     require_unmasked(y, "y")
+    if np.isscalar(y):
+        raise InputError(f"y is the single value {y!r}. Give one target for each row, as a list or an array.")
     if getattr(getattr(y, "dtype", None), "kind", "") in ("M", "m"):
         raise InputError("y holds dates or durations. Convert it to a number, such as seconds or days.")
     plain = type(y) is np.ndarray and y.ndim in (1, 2) and y.size and y.dtype.kind in "fiub"

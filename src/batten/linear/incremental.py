@@ -62,20 +62,22 @@ def _resumed(shape: Shape, fit: GlobalFit) -> Running:
     if len(survey.sample) == survey.n:
         return shape.running(survey.rows, survey)
     whole = fit.basis.layout.terms == basis.layout.terms and fit.rank == basis.size
-    if fit.alpha or fit.covariance is None or not (whole and fit.basis.chebyshev) or "descent" in fit.route:
+    covariance, direct = fit.covariance, "descent" not in fit.route
+    if covariance is None or covariance.kind != "classical" or not (whole and direct):
         raise InputError(
-            "partial_fit can carry on from fit only where that was direct, of full rank and without a ridge. "
+            "partial_fit can carry on from fit only where that was direct and determined every term of the degree. "
             "Give the earlier rows to partial_fit too."
         )
-    root, centre = np.linalg.inv(fit.covariance.whitener.hi), survey.centre(basis.intercept)
+    root, centre = np.linalg.inv(covariance.whitener.hi), survey.centre(basis.intercept)
+    root = root if covariance.factors is None else covariance.factors[0].T @ root
     level = Double.zeros(*fit.theta.shape)
     level.hi[0] = -centre
-    R = np.block(
-        [
-            [root, root @ (fit.theta + level).hi],
-            [np.zeros((len(centre), len(root))), np.diag(np.sqrt(fit.rss))],
-        ]
-    )
+    theta, penalty = (fit.theta + level).hi, shape.problem(survey.rows, fit.basis, survey).penalty(fit.alpha)
+    withheld = np.linalg.lstsq(root.T, penalty[:, None] * theta)[
+        0
+    ]  # the part of y that a ridge left unfitted
+    rest = np.diag(np.sqrt(np.maximum(fit.rss - np.square(withheld).sum(axis=0), 0.0)))
+    R = np.block([[root, root @ theta + withheld], [np.zeros((len(centre), len(root))), rest]])
     return Running(fit.basis, centre, R, (Distinct(None, 0),) * basis.width)
 
 
@@ -117,8 +119,8 @@ def _started(
         )
         theta = np.zeros((basis.size, len(survey.y_mean)))
         theta[0] = survey.centre(basis.intercept) * scale
-        return Online.at(basis if scale else basis.raw(), theta, 0, np.zeros(theta.shape[1]))
-    state = state if isinstance(state, Online) else Online.at(fit.basis, fit.theta.hi, fit.survey.n, fit.rss)
+        return Online.at(basis if scale else basis.raw(), theta, 0)
+    state = state if isinstance(state, Online) else Online.at(fit.basis, fit.theta.hi, fit.survey.n)
     shape.require_same(state.basis, state.basis.degree > 1)
     if scale != state.basis.chebyshev:
         raise InputError("The solver's scale has changed since the last chunk. Start again from a clone.")

@@ -8,7 +8,7 @@ from batten.errors import InputError
 from batten.linalg.gram import block_rows
 from batten.linear.fit import GlobalFit
 from batten.linear.statistics import t_quantile
-from batten.linear.support import leverages, outside_range
+from batten.linear.support import Region, leverages, outside_range
 
 
 def standard_errors(fit: GlobalFit, X: Matrix) -> Array:
@@ -57,9 +57,12 @@ def gradient(fit: GlobalFit, X: Matrix) -> Array:
 def extrapolating(fit: GlobalFit, X: Matrix) -> Array:
     """Flag rows outside an input's range, more remote than any training row, or off its collinearities."""
     flags, covariance = np.zeros(X.shape[0], bool), fit.covariance
+    # A ridge blunts the leverages, and some solvers have none: then the inputs' own ellipsoid serves.
+    blunt = (covariance is None or fit.alpha) and len(fit.survey.sample) > 2 * fit.width > 2
+    region = Region.of(fit.survey.rows, fit.survey, False) if blunt else None
     for part in spans(X.shape[0], block_rows(fit.basis.size)):
         rows = X[part]
-        flags[part] = outside_range(fit.survey, rows)
+        flags[part] = region.excludes(dense(rows)) if region else outside_range(fit.survey, rows)
         if covariance is not None and np.isfinite(covariance.greatest_leverage):
             remoteness = leverages(fit.basis, covariance.whitener, covariance.exact, rows)
             flags[part] |= remoteness > covariance.greatest_leverage * (1 + 1e-6)

@@ -94,6 +94,10 @@ def _is_boolean(column: Column) -> bool:
     return set(column.levels) <= {"false", "true"}
 
 
+def _is_number(level: str) -> bool:
+    return re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", level) is not None
+
+
 class Python:
     def __init__(self, columns: Sequence[Column]) -> None:
         def usable(name: str) -> bool:
@@ -109,6 +113,8 @@ class Python:
         name = self.names[item.column.name]
         if item.level is None:
             return name
+        if _is_number(item.level):  # the column may hold the level as a number or as text
+            return f"(({name} == {item.level}) | ({name} == {item.level!r}))"
         return f"({name} == {item.level == 'true' if _is_boolean(item.column) else item.level!r})"
 
     def finish(self, expressions: list[str]) -> str:
@@ -158,12 +164,21 @@ def _quoted(text: str, mark: str) -> str:
 
 class Sql:
     def __init__(self, columns: Sequence[Column]) -> None:
-        pass
+        for column in columns:
+            if column.kind == "duration":
+                warn(
+                    BattenWarning(
+                        f"The SQL expression expects the duration {column.name!r} as a number of seconds."
+                    )
+                )
 
     def spell(self, item: Input) -> str:
         column, name = item.column, _quoted(item.column.name, '"')
         if item.level is not None:
             value = item.level.upper() if _is_boolean(column) else _quoted(item.level, "'")
+            if _is_number(item.level):
+                either = f"{name} = {value} OR {name} = {item.level}"
+                return f"(CASE WHEN {either} THEN 1.0 WHEN {name} IS NOT NULL THEN 0.0 END)"
             return f"(CASE WHEN {name} = {value} THEN 1.0 WHEN {name} <> {value} THEN 0.0 END)"
         if column.kind == "time":  # SQLite's spelling; other engines refuse it rather than misread it
             whole = f"strftime('%s', {name}) - ({column.origin})"
@@ -184,12 +199,21 @@ def excel_cell(position: int) -> str:
 
 
 def excel_cells(columns: Sequence[Column]) -> str:
-    return ", ".join(f"{column.name} in {excel_cell(j)}" for j, column in enumerate(columns))
+    return ", ".join(
+        f"{column.name}{' (UTC)' * bool(column.zone)} in {excel_cell(j)}" for j, column in enumerate(columns)
+    )
 
 
 class Excel:
     def __init__(self, columns: Sequence[Column]) -> None:
         self.cells = {column.name: excel_cell(j) for j, column in enumerate(columns)}
+        for column in columns:
+            if column.zone not in ("", "UTC"):
+                warn(
+                    BattenWarning(
+                        f"A spreadsheet has no time zones, so the formula expects {column.name!r} in UTC."
+                    )
+                )
 
     def spell(self, item: Input) -> str:
         column, cell = item.column, self.cells[item.column.name]

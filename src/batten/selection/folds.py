@@ -115,7 +115,9 @@ def stratified(units: Array, classes: Array, count: int, seed: int) -> Dealt:
     keys, first, unit = np.unique(row_keys(units), return_index=True, return_inverse=True)
     leaning = np.round(np.bincount(unit, classes) / np.bincount(unit))
     count, folds = min(count, len(keys)), np.empty(len(keys), np.int64)
-    folds[np.lexsort([*units[first].T[::-1], leaning])] = _deal(count, len(keys), seed)
+    # Within a class the order is random: dealing along the inputs would copy chance patterns into every fold.
+    order = np.random.default_rng(seed).permutation(np.lexsort(units[first].T[::-1]))
+    folds[order[np.argsort(leaning[order], kind="stable")]] = _deal(count, len(keys), seed)
     return Dealt(count, keys, folds)
 
 

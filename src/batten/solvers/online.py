@@ -22,6 +22,7 @@ from batten.solvers.landscape import Coordinates, require_textbook_ridge
 from batten.solvers.problem import Problem, Solution
 from batten.solvers.stochastic import AUTO_RATE
 
+_LEAST_SAMPLE = 200
 _RECENCY = 4  # the average weighs step t by t³
 _PATIENCE = 100  # rows for each term before the rate begins to fall
 
@@ -47,11 +48,10 @@ class Online:
     average: Array
     moments: Array
     seen: int
-    squares: Array
 
     @staticmethod
-    def at(basis: Basis, theta: Array, seen: int, squares: Array) -> "Online":
-        return Online(basis, theta, theta, np.zeros((3, basis.size)), seen, squares)
+    def at(basis: Basis, theta: Array, seen: int) -> "Online":
+        return Online(basis, theta, theta, np.zeros((3, basis.size)), seen)
 
     def widened(self, basis: Basis, earlier: Survey) -> "Online":
         """Move to a polynomial basis on a wider range, dropping what the narrow one could not determine."""
@@ -77,6 +77,14 @@ def term_moments(basis: Basis, chunk: Chunk) -> Array:
         moments[1] += Z @ w[part]
         moments[2] += np.square(Z, out=Z) @ w[part]
     return moments
+
+
+def _sampled_squares(basis: Basis, theta: Double, survey: Survey) -> Array:
+    """The residual sum of squares, estimated from the sample of the rows so far; NaN if that is too small."""
+    if len(survey.sample) < min(survey.n, _LEAST_SAMPLE):
+        return np.full(theta.shape[1], np.nan)
+    rows = survey.rows
+    return np.square(basis.combine(rows.X, -theta, False, rows.y)) @ rows.full_weights * survey.n / len(rows)
 
 
 def descend(
@@ -131,11 +139,14 @@ def descend(
         steepest = batch * (stepper.row_norms().max() + stepper.ridge.max())
         if step * steepest > 2:
             raise diverged("Stochastic gradient descent", rate, 2 / steepest * rate / step)
-    state = Online(
-        basis, coordinates.theta(v), coordinates.theta(average), moments, seen, state.squares + squares
-    )
+    state = Online(basis, coordinates.theta(v), coordinates.theta(average), moments, seen)
     theta = Double.of(state.average)
     descent = Descent.extended(earlier, float(squares.sum()) / 2, to_raw(basis, theta), -(-n // batch))
     return state, Solution(
-        basis, theta, state.squares, "stochastic gradient descent, in chunks", None, descent
+        basis,
+        theta,
+        _sampled_squares(basis, theta, survey),
+        "stochastic gradient descent, in chunks",
+        None,
+        descent,
     )

@@ -68,6 +68,9 @@ def column_names(cells: Sequence[str], source: str) -> list[str]:
             f"{source} has {len(cells):,} columns, above the limit of {MAX_COLUMNS:,}. Is it transposed?"
         )
     names = [unicodedata.normalize("NFC", cell.strip()) or f"column_{j}" for j, cell in enumerate(cells, 1)]
+    names = [
+        name + "_" * bool(re.fullmatch(r"\^.*\$|\*", name)) for name in names
+    ]  # polars would read a pattern
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
         raise InputError(

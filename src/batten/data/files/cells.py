@@ -76,6 +76,7 @@ def present(cells: pl.Series, gaps: frozenset[str] = MISSING) -> pl.Series:
 
 def bare_numbers(cells: pl.Series) -> pl.Series:
     """Take currency and percent signs off, and spell minus signs and exponents plainly."""
+    cells = cells.str.replace_all(r"\p{No}", "?")  # a superscript or a fraction is no digit
     cells = cells.str.normalize("NFKC").str.replace_many(["−", "–", "’"], ["-", "-", "'"])
     cells = cells.str.replace(r"^\((.*)\)$", "-${1}").str.replace(
         rf"^([+-]?)(?:{_SIGNS}) ?| ?(?:{_SIGNS})$", "${1}"

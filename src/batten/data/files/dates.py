@@ -17,7 +17,7 @@ _FORMS = (
     rf"^(?<m>{_MONTH}) (?<d>\d{{1,2}}),? (?<y>\d{{4}})",
     rf"^(?<m>{_MONTH})[- ](?<y>\d{{4}})(?<d>)",
 )
-_EITHER_ORDER = r"^(\d{1,2})[-/.](\d{1,2})[-/.](?:\d{4}|\d\d)(?:$|[ ,tT])"
+_EITHER_ORDER = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)(?:$|[ ,tT])"
 _ORDERED = {
     "dmy": r"^(?<d>\d{1,2})[-/.](?<m>\d{1,2})[-/.](?<y>\d{4}|\d\d)",
     "mdy": r"^(?<m>\d{1,2})[-/.](?<d>\d{1,2})[-/.](?<y>\d{4}|\d\d)",
@@ -25,7 +25,7 @@ _ORDERED = {
 }
 ORDERS = tuple(_ORDERED)
 CENTURY_TURN = 50
-_DURATION = r"^(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$"
+_DURATION = r"(?i)^(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])m)?$"
 
 
 def looks_like_dates(cells: pl.Series) -> pl.Series:
@@ -41,12 +41,23 @@ def has_short_years(cells: pl.Series) -> bool:
     return not cells.str.contains(r"\d{4}").all()
 
 
+def _fields(cells: pl.Series) -> list[pl.Series]:
+    return [cells.str.extract(_EITHER_ORDER, group).cast(pl.Int32).drop_nulls() for group in (1, 2, 3)]
+
+
+def order_votes(cells: pl.Series) -> dict[str, int]:
+    """Count the dates in which a number above 12 shows where the day stands."""
+    first, second, _ = _fields(cells)
+    return {"dmy": int((first > 12).sum()), "mdy": int((second > 12).sum())}
+
+
 def date_order(cells: pl.Series) -> str | None:
-    """Tell from numbers above 12 whether the day comes first. None means that nothing tells."""
-    first, second = (cells.str.extract(_EITHER_ORDER, group).cast(pl.Int32) for group in (1, 2))
-    days_first, months_first = int((first > 12).sum()), int((second > 12).sum())
-    if days_first != months_first:
-        return "dmy" if days_first > months_first else "mdy"
+    """Tell whether the day comes first. None means that nothing tells, or that a two-digit year might."""
+    (first, second, third), votes = _fields(cells), order_votes(cells)
+    if third.n_unique() > first.n_unique() and third.is_between(1, 31).all() and not votes["mdy"]:
+        return None
+    if votes["dmy"] != votes["mdy"]:
+        return max(votes, key=votes.__getitem__)
     return None if (first != second).any() else "dmy"
 
 
@@ -89,8 +100,10 @@ def to_durations(cells: pl.Series) -> pl.Series:
     hours, minutes, seconds = (
         cells.str.extract(_DURATION, group).cast(pl.Float64, strict=False) for group in (1, 2, 3)
     )
+    half = cells.str.extract(_DURATION, 4).str.to_lowercase()
+    hours = hours.zip_with(half.is_null(), hours % 12 + (half == "p").cast(pl.Float64) * 12)
     return (
-        (((60 * hours + minutes) * 60 + seconds) * 1e6)
+        (((60 * hours + minutes) * 60 + seconds.fill_null(0)) * 1e6)
         .round()
         .cast(pl.Int64, strict=False)
         .cast(pl.Duration("us"))

@@ -15,7 +15,11 @@ ALIGNED = "  "
 """Runs of two or more spaces, for names or values that hold single ones."""
 
 _SEPARATORS = ("\t", ";", ",", "|", SPACES, ALIGNED)
-_TOTAL = re.compile(r"(grand |sub)?totals?|sum(me)?|gesamt|average|mean", re.I)
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?|sum(me)?|gesamt|average|avg|mean|median|sd|sem|std\.? ?(dev\.?)?|stdev|min|max|count)"
+    r"( ?\(.*\))?",
+    re.I,
+)
 
 Row = tuple[int, list[str]]
 """A line number and the cells on that line."""
@@ -41,11 +45,21 @@ def trimmed(cells: Sequence[str]) -> list[str]:
 
 
 def is_comment(line: str) -> bool:
-    """A line that starts with #, unless it is a spreadsheet's error value or a number such as #12."""
-    return re.match(r"\s*(#(?![0-9A-F]+[,;\t]|[A-Z/0]+[!?]|N/A)|//|```|%\s)", line) is not None
+    """A line that starts with #, unless it is a spreadsheet's error value or a label such as #12."""
+    return (
+        re.match(r"\s*(#(?![A-Za-z-]*\d[\w-]*[,;\t]|[0-9A-F]+[,;\t]|[A-Z/0]+[!?]|N/A)|//|```|%\s)", line)
+        is not None
+    )
 
 
-def choose_separator(lines: Sequence[str]) -> str:
+def _is_aligned(sample: Sequence[str]) -> bool:
+    """Whether wide gaps cut every line alike, leaving single spaces only inside names."""
+    rows = [split_line(line, ALIGNED) for line in sample]
+    joined = (cell.split() for row in rows for cell in row if " " in cell)
+    return len(set(map(len, rows))) == 1 < len(rows[0]) and not any(is_value(words[0]) for words in joined)
+
+
+def choose_separator(lines: Sequence[str], expect: Sequence[str]) -> str:
     """Take the separator that cuts most lines alike and leaves most cells looking like values."""
     sample = [line for line in lines if line.strip() and not is_comment(line)]
 
@@ -62,7 +76,14 @@ def choose_separator(lines: Sequence[str]) -> str:
         unheaded = not headed and any(len(row) == 1 for row in rows[:1])  # perhaps one column of 1,5
         return (0.5 + values + 0.3 * headed) * (len(alike) / len(rows)) ** 0.5 * (0.9 if unheaded else 1)
 
-    return max(_SEPARATORS, key=score) if any(map(score, _SEPARATORS)) else ","
+    if sample and [folded(sample[0])] == list(map(folded, expect)) and all(map(is_value, sample[1:])):
+        return ";"  # one column, so a comma is part of a number
+    best = max(_SEPARATORS, key=score) if any(map(score, _SEPARATORS)) else ","
+    return (
+        ALIGNED
+        if best == SPACES and _is_aligned(sample) and not any('"' in line for line in sample)
+        else best
+    )
 
 
 @dataclass(frozen=True)
@@ -80,7 +101,15 @@ def _find_header(rows: Sequence[Row], width: int, expect: Sequence[str]) -> int 
     full = [i for i, (_, cells) in enumerate(rows) if len(cells) >= width - 1 and len(cells) >= min(width, 2)]
     matches = {i: len(wanted & set(map(folded, rows[i][1]))) for i in full}
     if any(matches.values()):
-        return max(full, key=lambda i: (matches[i], _is_label_row(rows[i][1]), len(rows[i][1]) >= width))
+        return max(
+            full,
+            key=lambda i: (
+                matches[i],
+                _is_label_row(rows[i][1]),
+                len(rows[i][1]) >= width,
+                any(not _is_label_row(cells) for _, cells in rows[i + 1 : i + 2]),
+            ),
+        )
     labels = [i for i in full if _is_label_row(rows[i][1]) and not all(map(is_missing, rows[i][1]))]
     data = next((i for i in full if not _is_label_row(rows[i][1])), None)
     if data is None:
@@ -118,7 +147,7 @@ def find_layout(
     if any(line <= header[0] and cells is not header[1] for line, cells in rows):
         options.notice(f"{source}: the text above {unit} {header[0] + (not header[1])} was skipped.")
     units = next((i for i, (_, cells) in enumerate(body[:3]) if not _is_label_row(cells)), 0)
-    if units and header[1] and not any(set(body[i][1]) & _texts(body[units:]) for i in range(units)):
+    if units and header[1] and all(_holds_units(cells, body[units:]) for _, cells in body[:units]):
         options.notice(
             f"{source}: {unit} {body[0][0]} holds no number, so it was skipped as part of the header."
         )
@@ -136,8 +165,15 @@ def find_layout(
     return Layout(column_names(cells, source), body[0][0] if body else header[0] + 1)
 
 
-def _texts(rows: Sequence[Row]) -> set[str]:
-    return {cell for _, cells in rows for cell in cells if not is_missing(cell)}
+def _holds_units(cells: Sequence[str], below: Sequence[Row]) -> bool:
+    """Whether a row without numbers has words over the numeric columns, rather than gaps or mistyped numbers."""
+    over = [
+        cell
+        for cell, value in zip(cells, below[0][1], strict=False)
+        if is_value(value) and not is_missing(cell)
+    ]
+    repeated = set(cells) & {cell for _, row in below for cell in row if not is_missing(cell)}
+    return bool(over) and not repeated and not any(re.match(r"[-+<>.]?\d(?!/)", cell) for cell in over)
 
 
 def _numbered(rows: Sequence[Row]) -> bool:

@@ -76,7 +76,8 @@ def _typed(column: pl.Series, decimal: str) -> pl.Series:
     lossless = (
         numbers.null_count() == text.null_count() and not text.str.contains(r"^(0\d|\+|-?\d{16,}$)").any()
     )
-    return numbers if lossless else column
+    whole = text.cast(pl.Int64, strict=False)
+    return column if not lossless else whole if whole.null_count() == text.null_count() else numbers
 
 
 def _aligned(frames: Iterator[tuple[pl.DataFrame, str]]) -> Iterator[tuple[pl.DataFrame, str]]:

@@ -93,10 +93,14 @@ def first_values(source: Source, name: str, kind: str, most: int) -> pl.Series:
     return found
 
 
+def _named_as_identifier(name: str) -> bool:
+    return _IDENTIFIER.fullmatch(folded(re.sub("(?<=[a-z])(?=I[Dd]$)", " ", name))) is not None
+
+
 def _useless(name: str, column: pl.Series, headed: bool) -> str | None:
     """Say why a column cannot be an input."""
     values = (column.fill_nan(None) if column.dtype == pl.Float64 else column).drop_nulls()
-    if column.dtype != pl.String and len(values) > 5000 and not _IDENTIFIER.fullmatch(folded(name)):
+    if column.dtype != pl.String and len(values) > 5000 and not _named_as_identifier(name):
         values = values if values.head(1000).n_unique() == 1 else values.head(1000)
     distinct = values.n_unique()
     if distinct <= 1:
@@ -106,11 +110,7 @@ def _useless(name: str, column: pl.Series, headed: bool) -> str | None:
         return "it looks like an identifier or free text" if many else None
     unnamed = headed and name == "column_1"
     counted = column.dtype == pl.Float64 and distinct == len(values) and (values == values.round()).all()
-    return (
-        "it looks like an identifier"
-        if counted and (unnamed or _IDENTIFIER.fullmatch(folded(name)))
-        else None
-    )
+    return "it looks like an identifier" if counted and (unnamed or _named_as_identifier(name)) else None
 
 
 def default_features(source: Source, taken: Sequence[str], categories: Sequence[str]) -> list[str]:
@@ -147,8 +147,10 @@ def note_serial_dates(source: Source, column: pl.Series) -> None:
 
 
 def note_lookalikes(source: Source, column: pl.Series) -> None:
-    """Point out levels that differ only in case, spacing or punctuation."""
+    """Point out levels that are numbers, or that differ only in case, spacing or punctuation."""
     seen: dict[str, str] = {}
+    if 0 < column.cast(pl.Float64, strict=False).count() < len(column):
+        source.options.notice(f"{column.name} mixes numbers with text, and is used as a category.")
     for level in column.unique().sort().head(MAX_LEVELS):
         twin = seen.setdefault(folded(level).rstrip(".") or level, level)
         if twin != level:

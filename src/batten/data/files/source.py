@@ -147,7 +147,7 @@ class Source:
         for at in range(max(len(self.paths), 1)):
             typer = self._typers.get(at)
             for batch in self._read(at, wanted):
-                typer = typer or Typer(batch, self.options)
+                typer = typer or Typer(batch, self.options, next(iter(self._typers.values()), None))
                 if batch.frame.height and not self._typers:  # each holds a batch, so keep the first only
                     self._typers[at] = typer
                 yield batch, typer

@@ -17,6 +17,11 @@ from batten.errors import InputError
 from batten.rows import Chunk, Summary, merge, require_rows
 
 
+def with_categories(frame: pl.DataFrame) -> pl.DataFrame:
+    """The reader has settled which columns are categories, so their text must not be checked for numbers again."""
+    return frame.cast({pl.String: pl.Categorical}) if pl.String in frame.dtypes else frame
+
+
 @dataclass(frozen=True)
 class Roles:
     """Which columns play which part, and the kind that each is read as."""
@@ -28,7 +33,7 @@ class Roles:
     group: str | None = None
 
     def inputs(self, frame: pl.DataFrame) -> Any:
-        return nw.from_native(frame[list(self.features)])
+        return nw.from_native(with_categories(frame[list(self.features)]))
 
     def weights(self, frame: pl.DataFrame) -> Array | None:
         weights = None if self.weight is None else frame[self.weight].to_numpy()

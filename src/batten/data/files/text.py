@@ -134,12 +134,17 @@ class _Cutter:
         )
 
     def cut(self, lines: pl.Series, first: int) -> Batch:
+        marked = np.flatnonzero(lines.str.contains(r"^\s*[#/`%]").to_numpy()).tolist()
+        comments = [row for row in marked if is_comment(lines[row])]
+        if any(len(split_line(lines[row], self.separator)) == len(self.names) for row in comments):
+            self.options.notice(
+                f"{self.source}: lines that start like a comment, such as line {first + comments[0]}, were skipped."
+            )
         if lines.str.contains('"', literal=True).any():
             batch = self.quoted(lines.to_list(), first)
         else:
             kept = (lines.str.strip_chars(self.separator + " \t\x1a\xa0") != "").to_numpy(writable=True)
-            for row in np.flatnonzero(lines.str.contains(r"^\s*[#/`%]").to_numpy()):
-                kept[row] &= not is_comment(lines[int(row)])
+            kept[comments] = False
             batch = self.plain(
                 lines if kept.all() else lines.filter(pl.Series(kept)), first + np.flatnonzero(kept)
             )
@@ -158,6 +163,13 @@ class _Cutter:
                 unique = (
                     not lines.head(row).str.starts_with(lines[row][: len(cells[0]) + 1]).any() or not cells[0]
                 )
+                if (
+                    not note
+                    and unique
+                    and is_footer(cells, len(self.names))
+                    and len(lines) - row <= _FOOTER_LINES
+                ):
+                    continue  # a row of gaps, unless it proves to stand below a footer
                 if not (note and unique and is_footer(cells, len(self.names))) or lines[row].count('"') % 2:
                     break
                 self.options.notice(
@@ -173,7 +185,7 @@ def _start(head: list[str], options: Options, source: str) -> tuple[_Cutter, int
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*', head[0], re.I)
     if declared:
         head = ["", *head[1:]]
-    separator = options.separator or (declared[1] if declared else choose_separator(head))
+    separator = options.separator or (declared[1] if declared else choose_separator(head, options.expect))
     rows, comments = list[Row](), list[Row]()
     for number, line in enumerate(head, 1):
         cells = trimmed(split_line(line.lstrip("#/% \t") if is_comment(line) else line, separator))

@@ -15,10 +15,12 @@ _SAMPLE = 2000
 class Typer:
     """Reads the columns of one file as "number", "time", "duration" or "category"."""
 
-    def __init__(self, first: Batch, options: Options) -> None:
+    def __init__(self, first: Batch, options: Options, earlier: "Typer | None" = None) -> None:
+        """Files that are laid out alike share the conventions of an `earlier` one."""
         self.first, self.options = first, options
-        self.decimals: dict[str, str] = {}
-        self._orders: dict[str, str] = {}
+        alike = earlier if earlier and earlier.first.separator == first.separator else None
+        self.decimals: dict[str, str] = alike.decimals if alike else {}
+        self._orders: dict[str, str] = alike._orders if alike else {}
 
     def kind(self, name: str) -> str:
         """Tell a column's kind by the majority of its cells, so that a typo does not change it."""
@@ -29,7 +31,7 @@ class Typer:
         sample = sample if len(sample) else cells.present(column).drop_nulls().head(_SAMPLE)
         bare = cells.bare_numbers(sample)
         shares = {
-            "number": bare.str.contains(cells.STYLES["."]) | bare.str.contains(cells.STYLES[","]),
+            "number": bare.str.contains("|".join([*cells.STYLES.values(), r"^[<>≤≥~] ?[\d.,]+$"])),
             "time": dates.looks_like_dates(sample),
             "duration": dates.looks_like_durations(sample),
         }
@@ -78,9 +80,17 @@ class Typer:
 
     @cached_property
     def _file_votes(self) -> dict[str, int]:
-        texts = [column.head(200) for column in self.first.frame if column.dtype == pl.String]
+        texts = [
+            column.head(200)
+            for column in self.first.frame[:, :50]
+            if column.dtype == pl.String and self.kind(column.name) == "number"
+        ]
         return cells.decimal_votes(
-            cells.bare_numbers(pl.concat([text.alias("") for text in texts]).str.strip_chars())
+            cells.bare_numbers(
+                pl.concat(
+                    [pl.Series("", [], pl.String), *(text.alias("") for text in texts)]
+                ).str.strip_chars()
+            )
         )
 
     def _decimal(self, batch: Batch, name: str) -> str:
@@ -93,17 +103,31 @@ class Typer:
             bare = cells.bare_numbers(sample.str.strip_chars())
             votes = cells.decimal_votes(bare)
             if any(votes.values()):
-                return self.decimals.setdefault(name, max(votes, key=votes.__getitem__))
-        doubtful = bare.str.contains(cells.STYLES["."]) & bare.str.contains("[.,]")
-        if not doubtful.any():
+                break
+        doubtful = (
+            bare.str.contains(cells.STYLES["."])
+            & bare.str.contains(cells.STYLES[","])
+            & bare.str.contains("[.,]")
+        )
+        mark, points = max(votes, key=votes.__getitem__), not bare.filter(doubtful).str.contains(",").any()
+        if any(votes.values()):  # one stray cell must not multiply the others by a thousand
+            thousands = bare.filter(doubtful).str.contains("," if mark == "." else r"\.").sum()
+            if votes[mark] > thousands / 2 or bare.str.contains(r"[.,]\d{3}[.,]").any():
+                return self.decimals.setdefault(name, mark)
+        elif not doubtful.any():
             return "."
-        votes = self._file_votes
-        if bool(votes["."]) != bool(votes[","]):
-            return self.decimals.setdefault(name, "." if votes["."] else ",")
-        if batch.separator == ";" or bare.filter(doubtful).str.contains(",").any():
-            problem = "could have a decimal mark or a thousands separator. Say which with --decimal . or --decimal ,"
-            self._refuse(batch, name, column.is_in(marked.filter(doubtful).implode()), problem)
-        return self.decimals.setdefault(name, ".")
+        elif points and batch.separator == ",":
+            return self.decimals.setdefault(name, ".")
+        elif (
+            bool(self._file_votes["."]) != bool(self._file_votes[","]) and sum(self._file_votes.values()) > 1
+        ):
+            return self.decimals.setdefault(name, "." if self._file_votes["."] else ",")
+        elif points and batch.separator != ";" and not self._file_votes[","]:
+            return self.decimals.setdefault(name, ".")
+        problem = (
+            "could have a decimal mark or a thousands separator. Say which with --decimal . or --decimal ,"
+        )
+        return self._refuse(batch, name, column.is_in(sample.filter(doubtful).implode()), problem)
 
     def _numbers(self, batch: Batch, name: str) -> pl.Series:
         column, decimal = batch.frame[name], self._decimal(batch, name)
@@ -134,11 +158,21 @@ class Typer:
         text = cells.present(batch.frame[name])
         if kind == "duration":
             times = dates.to_durations(text)
+            if (text.str.count_matches(":") == 1).any():
+                self.options.notice(
+                    f"{name} was read as hours and minutes. Write minutes and seconds as 0:07:30."
+                )
         else:
             order = self.options.dates or self._orders.get(name) or dates.date_order(text)
             if order is None:
-                problem = "could have the day or the month first. Say which with --dates dmy or --dates mdy."
+                problem = (
+                    "could have its day, month and year in another order. Say which: --dates dmy, mdy or ymd."
+                )
                 self._refuse(batch, name, text.is_not_null(), problem)
+            if not (self.options.dates or name in self._orders) and 0 < dates.order_votes(text)[order] < 3:
+                self.options.notice(
+                    f"{name} was read as {order}, on the evidence of very few dates. If that is wrong, set --dates."
+                )
             times = dates.to_times(text, self._orders.setdefault(name, order))
             if dates.has_short_years(text):
                 turn = dates.CENTURY_TURN
@@ -153,6 +187,7 @@ class Typer:
 
 
 def _levels(text: pl.Series) -> pl.Series:
-    text = cells.present(text, cells.MISSING_TEXT).str.normalize("NFC")
+    text = text.zip_with((text == "Na").fill_null(False), cells.present(text, cells.MISSING_TEXT))  # sodium
+    text = text.str.normalize("NFC").str.replace(r"^(-?\d+)\.0$", "${1}")
     lower = text.str.to_lowercase()
     return lower.zip_with(lower.is_in(["true", "false"]).fill_null(False), text)

@@ -42,9 +42,9 @@ def _as_text(book: Any, sheet: str) -> pl.DataFrame:
     columns = []
     for words, values in zip(text, numbers, strict=True):
         rounded = (words.cast(pl.Float64, strict=False) - values).abs() > 0
-        columns.append(
-            values.cast(pl.String).zip_with(rounded.fill_null(False), words).fill_null("").alias(words.name)
-        )
+        exact = values.cast(pl.String).zip_with(rounded.fill_null(False), words).fill_null("")
+        # A fourth decimal keeps a number such as 1.125 from being taken for thousands.
+        columns.append(exact.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0").alias(words.name))
     return pl.DataFrame(columns)
 
 
@@ -65,6 +65,10 @@ def read_workbook(stream: BinaryIO, source: str, options: Options) -> Batch:
         raise InputError(
             f"{source} cannot be read as an xlsx workbook ({reason}). Save it again, or as CSV."
         ) from error
+    if not cells.height:
+        raise InputError(
+            f"That sheet of {source} is empty. Choose among {listing(book.sheet_names)} with --sheet."
+        )
     cells = cells[[column.name for column in cells if (column != "").any()]]
     head = [(number, trimmed(row)) for number, row in enumerate(cells.head(_HEAD_ROWS).iter_rows(), 1)]
     layout = find_layout([row for row in head if row[1]], [], options, source, "row")
