@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from batten import LocalRegression, RankWarning
+from batten.local.sites import sorting_order
 from tests.support import column, monomials, quiet
 
 KERNELS = {
@@ -142,3 +143,16 @@ def test_whole_weights_equal_repeated_rows(d, settings):
     weighted = LocalRegression(**settings).fit(X, y, sample_weight=w)
     repeated = LocalRegression(**settings).fit(X.repeat(w, axis=0), y.repeat(w))
     assert_allclose(weighted.predict(X), repeated.predict(X), atol=1e-10)
+
+
+@pytest.mark.parametrize("kind", ["normal", "epoch", "ties", "extreme"])
+def test_the_packed_sort_sorts(kind):
+    x = np.random.default_rng(0).normal(size=200_000)
+    x = {
+        "normal": x,
+        "epoch": 1.8e9 + 1e-3 * x,
+        "ties": x.round(1) * -1,
+        "extreme": x * 10.0 ** (60 * x).round(),
+    }[kind]
+    order = sorting_order(x)
+    assert (x[order] == np.sort(x)).all() and len(np.unique(order)) == len(x)

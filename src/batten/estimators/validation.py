@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import call
 from typing import Any
 
 import narwhals as nw
@@ -9,6 +10,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils import check_array, check_random_state, column_or_1d
 
+from batten import threads
 from batten.arrays import Array, Matrix, contiguous
 from batten.data.columns import as_frame, refuse_gap, require_finite, require_unmasked
 from batten.data.schema import MAX_LEVELS, Schema, group_keys
@@ -46,7 +48,8 @@ def _matrix(X: Any, sparse: bool) -> Matrix:
     X = _numbers(X, "X", accept_sparse="csr", dtype=[np.float64, np.float32])
     if scipy.sparse.issparse(X):
         X = scipy.sparse.csr_array(X, dtype=np.float64)
-        if not X.has_canonical_format:
+        checks = [lambda: X.has_canonical_format, lambda: require_finite(X, "X")]
+        if not (threads.gather(call, checks) if X.nnz > 1e6 else [check() for check in checks])[0]:
             X = X.copy()
             X.sum_duplicates()
     return X
@@ -65,7 +68,7 @@ def learn_inputs(
     if table is not None:
         return Schema.of(table, intercept, finite)
     X = _matrix(X, sparse)
-    if finite or scipy.sparse.issparse(X):
+    if finite and isinstance(X, np.ndarray):
         require_finite(X, "X")
     return Schema(X.shape[1]), X
 
@@ -92,7 +95,8 @@ def encode_inputs(X: Any, schema: Schema, owner: str, *, sparse: bool = False) -
         raise InputError(
             f"X has {X.shape[1]} features, but {owner} is expecting {schema.count} features as input."
         )
-    require_finite(X, "X", schema.names if schema.named else None)
+    if isinstance(X, np.ndarray):
+        require_finite(X, "X", schema.names if schema.named else None)
     return X
 
 

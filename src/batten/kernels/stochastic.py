@@ -11,6 +11,7 @@ running total for averaging) is done once in `period` batches, so that sparse st
 
 import numpy as np
 
+from batten.kernels.arithmetic import fma
 from batten.kernels.jit import Indices, Ints, Mat, OutMat, OutVec, Vec, fast_kernel, kernel
 from batten.kernels.vectors import prefetch
 
@@ -79,7 +80,10 @@ def sparse_steps(
                 prefetch(state, 2 * np.int64(columns[at]))
             for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
                 column = np.uint64(columns[at])
-                value, norm = value + values[at] * state[column, 0], norm + values[at] ** 2 * state[column, 1]
+                value, norm = (
+                    fma(values[at], state[column, 0], value),
+                    fma(values[at] ** 2, state[column, 1], norm),
+                )
             for at in range(starts[i], starts[i + 1] if drifts else 0):
                 value -= rate * waiting * values[at] * factor[columns[at]] * drift[columns[at] + 1]
             error, weight = value - (y[i] if y.shape[0] else 0.0), w[i] if w.shape[0] else 1.0
@@ -97,7 +101,7 @@ def sparse_steps(
             theta[0] -= free * (step + rate * drift[0])
             for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
                 column = np.uint64(columns[at])
-                state[column, 0] -= step * values[at] * state[column, 1]
+                state[column, 0] = fma(-step, values[at] * state[column, 1], state[column, 0])
         if due:
             total[0] += waiting * theta[0]
             for j in range(d):

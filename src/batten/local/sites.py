@@ -10,6 +10,7 @@ from batten.arrays import Array, contiguous, positive, spans
 from batten.kernels.radii import line_radii, tree_radii
 
 LEAF = 32
+_PART = 1 << 17
 
 
 def tree_order(points: Array, leaf: int = LEAF) -> Array:
@@ -35,11 +36,36 @@ def is_sorted(x: Array) -> bool:
     return bool((x[1:] >= x[:-1]).all())
 
 
+def gather(values: Array, order: Array) -> Array:
+    """values[order], on threads: random access waits on memory."""
+    out = np.empty((len(order), *values.shape[1:]), values.dtype)
+    threads.run(lambda part: values.take(order[part], 0, out[part], "clip"), spans(len(order), _PART))
+    return out
+
+
+def sorting_order(x: Array) -> Array:
+    """`np.argsort`, which is slow once x outgrows the cache. Sort the leading bits with the index behind them."""
+    if len(x) < _PART:
+        return np.argsort(x)
+    bits = len(x).bit_length()
+    keys = (x / 2 - x[len(x) // 2] / 2).view(np.int64)
+    keys ^= (keys >> 63) & np.int64(2**63 - 1)  # negative floats count the other way
+    keys &= -1 << bits
+    keys |= np.arange(len(x))
+    keys.sort()
+    order = keys & ((1 << bits) - 1)
+    keys >>= bits
+    same = keys[1:] == keys[:-1]
+    tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+    order[tied] = order[tied][np.argsort(x[order[tied]])]
+    return order
+
+
 def visiting_order(queries: Array, shrink: Array) -> Array | None:
     """An order in which each query is near the last, or None if they have it already."""
     if queries.shape[1] > 1:
         return tree_order(queries * shrink, 4)
-    return None if is_sorted(queries[:, 0]) else np.argsort(queries[:, 0])
+    return None if is_sorted(queries[:, 0]) else sorting_order(queries[:, 0])
 
 
 @dataclass(frozen=True)
@@ -77,7 +103,7 @@ class Sites:
 
     def __init__(self, X: Array, weights: Array | None, shrink: Array) -> None:
         if X.shape[1] == 1:
-            self.order = np.arange(len(X)) if is_sorted(X[:, 0]) else np.argsort(X[:, 0])
+            self.order = np.arange(len(X)) if is_sorted(X[:, 0]) else sorting_order(X[:, 0])
         else:
             self.order = np.lexsort(X.T[::-1])
         self.X: Array
@@ -106,11 +132,13 @@ class Sites:
         return self.of_row is not None
 
     def arrange(self, values: Array) -> Array:
-        return values.take(self.order, axis=0)
+        return gather(values, self.order)
 
     def restore(self, values: Array) -> Array:
         restored = np.empty_like(values)
-        restored[self.order] = values
+        threads.run(
+            lambda part: restored.put(self.order[part], values[part], "clip"), spans(len(values), _PART)
+        )
         return restored
 
     def total(self, values: Array) -> Array:

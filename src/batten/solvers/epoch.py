@@ -21,8 +21,12 @@ def shuffled(rng: np.random.Generator, rows: Chunk, anywhere: bool) -> Array:
     if anywhere or cells <= _CACHED_CELLS:
         return rng.permutation(n)
     run = int(np.clip(2000 * n // cells, 4, 64))
-    order = (rng.permutation(-(-n // run))[:, None] * run + np.arange(run)).ravel()
-    return order if len(order) == n else order[order < n]
+    order = np.empty(n, np.int64)  # the rows that fill no run come last
+    np.add(
+        rng.permutation(n // run)[:, None] * run, np.arange(run), out=order[: n - n % run].reshape(-1, run)
+    )
+    order[n - n % run :] = np.arange(n - n % run, n)
+    return order
 
 
 @dataclass(frozen=True)

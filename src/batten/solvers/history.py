@@ -8,7 +8,7 @@ import numpy as np
 from batten.arrays import Array
 
 _MOST_STEPS = 1000
-_MOST_CELLS = 1_000_000
+_MOST_CELLS = 250_000
 
 
 def _room(theta: Array) -> int:
