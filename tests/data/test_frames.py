@@ -78,3 +78,10 @@ def test_numbers_as_names_and_as_levels():
     model = LinearRegression().fit(frame, [0, 10.0] * 20)
     assert_allclose(model.predict(frame[[2021, "g"]])[:2], [0, 10], atol=1e-12)
     assert [eval(model.equation("python"), {"g": g, "x_2021": 0}) for g in (1, 2, "2")] == [0, 10, 10]
+
+
+def test_categories_alone_are_tested_on_levels_that_the_fit_has_seen():
+    levels = np.arange(100) % 5
+    X, y = pl.DataFrame({"g": levels.astype(str)}), levels + 0.1 * np.random.default_rng(0).normal(size=100)
+    assert PolynomialRegression().fit(X, y).degree_ == 1
+    assert batten.assess(LinearRegression(), X, y).estimate == pytest.approx(0.1, abs=0.02)

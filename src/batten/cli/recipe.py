@@ -6,7 +6,7 @@ from inspect import signature
 from typing import Any
 
 from batten.basis.terms import MAX_TERMS
-from batten.errors import InputError, require_choice
+from batten.errors import InputError, require_choice, require_count
 from batten.estimators.auto import fit_auto
 from batten.estimators.base import Model
 from batten.estimators.classifier import PolynomialClassifier
@@ -38,6 +38,8 @@ class Recipe:
         given = {name: value for name, value in settings.items() if value is not None}
         require_choice("--model", kind, ["auto", *KINDS])
         solver = require_choice("--solver", given.get("solver", "direct"), REGRESSION | CLASSIFICATION)
+        if given.get("cv", "blocked") != "blocked":
+            require_count("--cv", given["cv"], 2, " or blocked")
         if kind == "auto" and given.keys() & {"span", "bandwidth", "robust", "tol"}:
             kind = "local"
         return Recipe("classifier" if kind == "auto" and solver in CLASSIFICATION else kind, given)

@@ -1,25 +1,19 @@
 """How a table's columns become a model's numeric inputs. The schema is saved with the model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
 from batten.arrays import Array
-from batten.data.columns import Values, declared_levels, from_array, from_series, require_finite
+from batten.data.columns import Values, require_finite
+from batten.data.glimpse import KINDS, MAX_LEVELS, Glimpse, default_names, has_names, reader
 from batten.errors import BattenWarning, InputError, listing, suggestion, warn
 
-MAX_LEVELS = 1000
 SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "year": 31_557_600}
-_KINDS = {"number": "numbers", "time": "dates or times", "duration": "durations", "category": "categories"}
-
-
-@lru_cache(maxsize=8)
-def _default_names(count: int) -> tuple[str, ...]:
-    return tuple(f"x{j}" for j in range(count))
 
 
 def _split_seconds(data: Array) -> tuple[Array, Array]:
@@ -85,8 +79,8 @@ class Column:
         """Fill this column's part of X."""
         if values.kind != self.kind:
             raise InputError(
-                f"Column {self.name!r} held {_KINDS[self.kind]} when the model was fitted, "
-                f"but now holds {_KINDS[values.kind]}. Convert it to the same type."
+                f"Column {self.name!r} held {KINDS[self.kind]} when the model was fitted, "
+                f"but now holds {KINDS[values.kind]}. Convert it to the same type."
             )
         if self.kind == "number":
             out[:, 0] = values.data
@@ -124,65 +118,6 @@ class Input:
     @property
     def name(self) -> str:
         return self.column.name if self.level is None else f"{self.column.name}[{self.level}]"
-
-
-def _has_names(table: Any) -> bool:
-    """pandas labels unnamed columns 0, 1, …"""
-    return not isinstance(table, np.ndarray) and list(table.columns) != list(range(table.shape[1]))
-
-
-def _telling(values: Values) -> Values:
-    """As few of the values as give the same `Column`."""
-    data = values.data
-    if values.kind == "category":
-        return replace(values, data=np.unique(data)[: 10 * MAX_LEVELS])
-    return replace(values, data=data[:1] if values.kind == "number" else data[[data.argmin(), data.argmax()]])
-
-
-@dataclass(frozen=True)
-class Glimpse:
-    """What a piece of a table says about its columns. Pieces add up, so a schema can be learnt in chunks."""
-
-    values: tuple[Values, ...]
-    named: bool
-
-    @staticmethod
-    def whole(table: Any) -> "Glimpse":
-        named = _has_names(table)
-        names, read = (
-            list(map(str, table.columns)) if named else _default_names(table.shape[1]),
-            _reader(table),
-        )
-        return Glimpse(tuple(read(j, name) for j, name in enumerate(names)), named)
-
-    @staticmethod
-    def of(table: Any) -> "Glimpse | None":
-        whole = Glimpse.whole(table) if table.shape[0] else None
-        return whole and Glimpse(tuple(map(_telling, whole.values)), whole.named)
-
-    @staticmethod
-    def declared(table: Any) -> "Glimpse":
-        """A frame's columns with the levels that their types allow, which later chunks may bring."""
-        whole = Glimpse.whole(table)
-        values = (
-            replace(item, data=np.concatenate([item.data, declared_levels(table.get_column(label))]))
-            if item.kind == "category"
-            else item
-            for item, label in zip(whole.values, table.columns, strict=True)
-        )
-        return Glimpse(tuple(values), whole.named)
-
-    def __add__(self, other: "Glimpse") -> "Glimpse":
-        pairs = list(zip(self.values, other.values, strict=True))
-        for mine, theirs in pairs:
-            if mine.kind != theirs.kind:
-                raise InputError(
-                    f"Column {mine.name!r} holds {_KINDS[mine.kind]} in some rows and {_KINDS[theirs.kind]} "
-                    "in others. Give it one type."
-                )
-        return Glimpse(
-            tuple(_telling(replace(a, data=np.concatenate([a.data, b.data]))) for a, b in pairs), self.named
-        )
 
 
 @dataclass(frozen=True)
@@ -233,7 +168,7 @@ class Schema:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(item.name for item in self.inputs) if self.columns else _default_names(self.count)
+        return tuple(item.name for item in self.inputs) if self.columns else default_names(self.count)
 
     @property
     def alone(self) -> Array:
@@ -248,6 +183,10 @@ class Schema:
     def numeric(self) -> bool:
         return all(column.kind == "number" for column in self.columns)
 
+    def fold_keys(self, groups: Array | None, n: int) -> Array | None:
+        """Identical inputs share a fold, except with categories alone: that would hold out whole levels."""
+        return np.arange(n, dtype=float) if groups is None and self.columns and self.alone.all() else groups
+
     def units(self) -> dict[str, str]:
         return {column.name: column.measure for column in self.columns if column.unit}
 
@@ -257,7 +196,7 @@ class Schema:
         Without `finite`, the caller answers for gaps in plain floats.
         """
         columns = self.all_columns
-        if self.named and _has_names(table):
+        if self.named and has_names(table):
             wanted, places = (
                 [column.name for column in columns],
                 {str(name): j for j, name in enumerate(table.columns)},
@@ -278,7 +217,7 @@ class Schema:
             if finite:
                 require_finite(X, "X", self.names)
             return X
-        read = _reader(table)
+        read = reader(table)
         return self._fill(table, [read(j, column.name) for j, column in enumerate(columns)])
 
     def _fill(self, table: Any, values: Sequence[Values]) -> Array:
@@ -299,13 +238,6 @@ def _is_floats(table: Any) -> bool:
         str(dtype) == ("float64" if table.implementation.is_pandas_like() else "Float64")
         for dtype in getattr(table.to_native(), "dtypes", [None])
     )
-
-
-def _reader(table: Any) -> Callable[[int, str], Values]:
-    if isinstance(table, np.ndarray):
-        return lambda j, name: from_array(name, table[:, j])
-    labels = table.columns
-    return lambda j, name: from_series(name, table.get_column(labels[j]))
 
 
 def group_keys(groups: Array) -> Array:

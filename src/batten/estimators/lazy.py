@@ -9,7 +9,8 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.columns import as_frame
-from batten.data.schema import Glimpse, Schema
+from batten.data.glimpse import Glimpse
+from batten.data.schema import Schema
 from batten.errors import InputError, collect_warnings
 from batten.estimators.validation import (
     Data,
@@ -70,7 +71,10 @@ def _summarise(
     )
     inputs = encode_inputs(X, schema, "the model")
     return Chunk(
-        inputs, targets.reshape(n, -1), check_weights(weights, n), check_groups(groups, n)
+        inputs,
+        targets.reshape(n, -1),
+        check_weights(weights, n),
+        schema.fold_keys(check_groups(groups, n), n),
     ).summarise(summarise)
 
 

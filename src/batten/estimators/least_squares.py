@@ -9,7 +9,8 @@ import numpy as np
 
 from batten.arrays import Array, Matrix
 from batten.data.columns import as_frame
-from batten.data.schema import Glimpse, Schema
+from batten.data.glimpse import Glimpse
+from batten.data.schema import Schema
 from batten.errors import (
     InputError,
     UnavailableError,

@@ -13,7 +13,8 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from batten import threads
 from batten.arrays import Array, Matrix, contiguous
 from batten.data.columns import as_frame, refuse_gap, require_finite, require_unmasked
-from batten.data.schema import MAX_LEVELS, Schema, group_keys
+from batten.data.glimpse import MAX_LEVELS
+from batten.data.schema import Schema, group_keys
 from batten.errors import BattenError, InputError
 from batten.rows import Chunk, Rows
 from batten.selection.folds import fold_count
@@ -186,7 +187,9 @@ class Data:
 def regression_data(schema: Schema, X: Matrix, y: Any, weights: Any, groups: Any) -> Data:
     n = X.shape[0]
     values = check_targets(y, n)
-    rows = Chunk(X, values.reshape(n, -1), check_weights(weights, n), check_groups(groups, n))
+    rows = Chunk(
+        X, values.reshape(n, -1), check_weights(weights, n), schema.fold_keys(check_groups(groups, n), n)
+    )
     return Data(schema, rows, target_names(y, rows.y.shape[1]), values.ndim == 1, groups is not None)
 
 
@@ -219,7 +222,12 @@ def classes_of(labels: Array) -> tuple[Array, Array]:
 def classification_data(schema: Schema, X: Matrix, y: Any, weights: Any, groups: Any) -> Data:
     n = X.shape[0]
     classes, codes = classes_of(check_labels(y, n))
-    rows = Chunk(X, codes.astype(np.float64)[:, None], check_weights(weights, n), check_groups(groups, n))
+    rows = Chunk(
+        X,
+        codes.astype(np.float64)[:, None],
+        check_weights(weights, n),
+        schema.fold_keys(check_groups(groups, n), n),
+    )
     return Data(schema, rows, target_names(y, 1), True, groups is not None, classes)
 
 

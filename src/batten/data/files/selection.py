@@ -12,7 +12,7 @@ from batten.arrays import Array
 from batten.data.files.batch import Batch, find_column, folded
 from batten.data.files.source import Source
 from batten.data.files.typed import Typer
-from batten.data.schema import MAX_LEVELS
+from batten.data.glimpse import MAX_LEVELS
 from batten.errors import InputError, listing
 
 _IDENTIFIER = re.compile(

@@ -12,7 +12,8 @@ from batten import threads
 from batten.arrays import Array
 from batten.data.files.selection import Dropped, complete_rows
 from batten.data.files.source import Source
-from batten.data.schema import Glimpse, Schema, group_keys
+from batten.data.glimpse import Glimpse
+from batten.data.schema import Schema, group_keys
 from batten.errors import InputError
 from batten.rows import Chunk, Summary, merge, require_rows
 
@@ -48,7 +49,7 @@ class Roles:
 
     def chunk(self, frame: pl.DataFrame, schema: Schema) -> Chunk:
         groups, y = self.groups(frame), frame[self.target].to_numpy()[:, None]
-        keys = None if groups is None else group_keys(groups)
+        keys = schema.fold_keys(None if groups is None else group_keys(groups), len(y))
         return Chunk(schema.encode(self.inputs(frame), finite=False), y, self.weights(frame), keys)
 
 

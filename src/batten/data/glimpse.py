@@ -1,0 +1,85 @@
+"""What a table, or a piece of one, says about its columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from batten.data.columns import Values, declared_levels, from_array, from_series
+from batten.errors import InputError
+
+MAX_LEVELS = 1000
+KINDS = {"number": "numbers", "time": "dates or times", "duration": "durations", "category": "categories"}
+
+
+@lru_cache(maxsize=8)
+def default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{j}" for j in range(count))
+
+
+def reader(table: Any) -> Callable[[int, str], Values]:
+    if isinstance(table, np.ndarray):
+        return lambda j, name: from_array(name, table[:, j])
+    labels = table.columns
+    return lambda j, name: from_series(name, table.get_column(labels[j]))
+
+
+def has_names(table: Any) -> bool:
+    """pandas labels unnamed columns 0, 1, …"""
+    return not isinstance(table, np.ndarray) and list(table.columns) != list(range(table.shape[1]))
+
+
+def _telling(values: Values) -> Values:
+    """As few of the values as give the same `Column`."""
+    data = values.data
+    if values.kind == "category":
+        return replace(values, data=np.unique(data)[: 10 * MAX_LEVELS])
+    return replace(values, data=data[:1] if values.kind == "number" else data[[data.argmin(), data.argmax()]])
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """What a piece of a table says about its columns. Pieces add up, so a schema can be learnt in chunks."""
+
+    values: tuple[Values, ...]
+    named: bool
+
+    @staticmethod
+    def whole(table: Any) -> "Glimpse":
+        named = has_names(table)
+        names, read = (
+            list(map(str, table.columns)) if named else default_names(table.shape[1]),
+            reader(table),
+        )
+        return Glimpse(tuple(read(j, name) for j, name in enumerate(names)), named)
+
+    @staticmethod
+    def of(table: Any) -> "Glimpse | None":
+        whole = Glimpse.whole(table) if table.shape[0] else None
+        return whole and Glimpse(tuple(map(_telling, whole.values)), whole.named)
+
+    @staticmethod
+    def declared(table: Any) -> "Glimpse":
+        """A frame's columns with the levels that their types allow, which later chunks may bring."""
+        whole = Glimpse.whole(table)
+        values = (
+            replace(item, data=np.concatenate([item.data, declared_levels(table.get_column(label))]))
+            if item.kind == "category"
+            else item
+            for item, label in zip(whole.values, table.columns, strict=True)
+        )
+        return Glimpse(tuple(values), whole.named)
+
+    def __add__(self, other: "Glimpse") -> "Glimpse":
+        pairs = list(zip(self.values, other.values, strict=True))
+        for mine, theirs in pairs:
+            if mine.kind != theirs.kind:
+                raise InputError(
+                    f"Column {mine.name!r} holds {KINDS[mine.kind]} in some rows and {KINDS[theirs.kind]} "
+                    "in others. Give it one type."
+                )
+        return Glimpse(
+            tuple(_telling(replace(a, data=np.concatenate([a.data, b.data]))) for a, b in pairs), self.named
+        )
