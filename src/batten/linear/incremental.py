@@ -146,33 +146,35 @@ def add_stochastically(
     shape: Shape, fit: GlobalFit | None, state: object, earlier: Descent | None, rows: Chunk, steps: Steps
 ) -> tuple[GlobalFit, Online, Descent | None]:
     rows, sparse = rows.weighed(), is_sparse(rows)
-    measure = partial(sparse_statistics, rows.X, rows.weights) if sparse else lambda: (*extent(rows.X), None)
+
+    def measure() -> tuple[Survey, Array | None]:
+        low, high, squares = sparse_statistics(rows.X, rows.weights) if sparse else (*extent(rows.X), None)
+        return Survey.of(rows, (low, high)), squares
+
     if (
         sparse
         and fit is not None
         and isinstance(state, Online)
-        and state.moments[0, 0] >= rows.full_weights.sum()
+        and fit.survey.n >= 4 * len(rows)
+        and state.moments.any()
     ):
         # The earlier rows standardise these well enough, so measuring them need not hold up the steps.
-        own = Survey.of(rows, (fit.survey.low, fit.survey.high))
-        survey = fit.survey + own
-        problem, start = (
-            shape.problem(rows, state.basis, survey),
-            _started(shape, fit, state, survey, True, steps.scale),
-        )
-        tasks: list[Callable[[], Any]] = [partial(descend, problem, start, steps, earlier), measure]
-        (state, solution), (low, high, squares) = threads.gather(call, tasks)
-        problem = replace(
-            problem, survey=replace(survey, low=np.minimum(low, own.low), high=np.maximum(high, own.high))
-        )
-        state = _with_rows(state, rows, own.weight, squares)
+        start = _started(shape, fit, state, fit.survey, True, steps.scale)
+        tasks: list[Callable[[], Any]] = [
+            partial(descend, shape.problem(rows, start.basis, fit.survey), start, steps, earlier),
+            measure,
+        ]
+        (state, descent), (own, squares) = threads.gather(call, tasks)
+        survey, state = fit.survey + own, _with_rows(state, rows, own.weight, squares)
     else:
-        low, high, squares = measure()
-        own = Survey.of(rows, (low, high))
+        own, squares = measure()
         survey = own if fit is None else fit.survey + own
         start = _with_rows(
             _started(shape, fit, state, survey, sparse, steps.scale), rows, own.weight, squares
         )
-        problem = shape.problem(rows, start.basis, survey)
-        state, solution = descend(problem, start, steps, earlier)
-    return assemble(problem, solution, shape.settings), state, solution.descent
+        state, descent = descend(shape.problem(rows, start.basis, survey), start, steps, earlier)
+    return (
+        assemble(shape.problem(rows, state.basis, survey), state.solution(survey), shape.settings),
+        state,
+        descent,
+    )

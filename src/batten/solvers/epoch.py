@@ -20,7 +20,7 @@ def shuffled(rng: np.random.Generator, rows: Chunk, anywhere: bool) -> Array:
     n, cells = len(rows), rows.X.size
     if anywhere or cells <= _CACHED_CELLS:
         return rng.permutation(n)
-    run = int(np.clip(2000 * n // cells, 4, 64))
+    run = int(np.clip(2000 * n // cells, 4, 256))
     order = np.empty(n, np.int64)  # the rows that fill no run come last
     np.add(
         rng.permutation(n // run)[:, None] * run, np.arange(run), out=order[: n - n % run].reshape(-1, run)

@@ -53,6 +53,19 @@ class Online:
     def at(basis: Basis, theta: Array, seen: int) -> "Online":
         return Online(basis, theta, theta, np.zeros((3, basis.size)), seen)
 
+    def solution(self, survey: Survey) -> Solution:
+        """The residual sum of squares is estimated from the sample of the rows so far, or NaN if that is too small."""
+        theta, rows = Double.of(self.average), survey.rows
+        rss = np.full(theta.shape[1], np.nan)
+        if len(rows) >= min(survey.n, _LEAST_SAMPLE):
+            rss = (
+                np.square(self.basis.combine(rows.X, -theta, False, rows.y))
+                @ rows.full_weights
+                * survey.n
+                / len(rows)
+            )
+        return Solution(self.basis, theta, rss, "stochastic gradient descent, in chunks")
+
     def widened(self, basis: Basis, earlier: Survey) -> "Online":
         """Move to a polynomial basis on a wider range, dropping what the narrow one could not determine."""
         if np.array_equal(basis.scale, self.basis.scale) and np.array_equal(basis.centre, self.basis.centre):
@@ -79,20 +92,12 @@ def term_moments(basis: Basis, chunk: Chunk) -> Array:
     return moments
 
 
-def _sampled_squares(basis: Basis, theta: Double, survey: Survey) -> Array:
-    """The residual sum of squares, estimated from the sample of the rows so far; NaN if that is too small."""
-    if len(survey.sample) < min(survey.n, _LEAST_SAMPLE):
-        return np.full(theta.shape[1], np.nan)
-    rows = survey.rows
-    return np.square(basis.combine(rows.X, -theta, False, rows.y)) @ rows.full_weights * survey.n / len(rows)
-
-
 def descend(
     problem: Problem,
     state: Online,
     steps: Steps,
     earlier: Descent | None,
-) -> tuple[Online, Solution]:
+) -> tuple[Online, Descent]:
     """One pass over the problem's rows. Its survey covers the earlier rows too."""
     rows, basis, survey = problem.rows, state.basis, problem.survey
     assert isinstance(rows, Chunk)
@@ -140,13 +145,5 @@ def descend(
         if step * steepest > 2:
             raise diverged("Stochastic gradient descent", rate, 2 / steepest * rate / step)
     state = Online(basis, coordinates.theta(v), coordinates.theta(average), moments, seen)
-    theta = Double.of(state.average)
-    descent = Descent.extended(earlier, float(squares.sum()) / 2, to_raw(basis, theta), -(-n // batch))
-    return state, Solution(
-        basis,
-        theta,
-        _sampled_squares(basis, theta, survey),
-        "stochastic gradient descent, in chunks",
-        None,
-        descent,
-    )
+    raw = to_raw(basis, Double.of(state.average))
+    return state, Descent.extended(earlier, float(squares.sum()) / 2, raw, -(-n // batch))
