@@ -73,11 +73,11 @@ def _lengths(values: Any) -> tuple[int, ...]:
     return _known_lengths(values) or dask.compute(*(dask.delayed(len)(piece) for piece in _pieces(values)))
 
 
-def _beside(X: Any, values: Any, what: str) -> list[Any]:
-    """Cut `values` as X is cut."""
-    lazy, pieces = dask.is_dask_collection(values), len(_pieces(X))
-    if lazy and len(_pieces(values)) == pieces and _known_lengths(values) == _known_lengths(X):
-        return _pieces(values)
+def _beside(X: Any, count: int, values: Any, what: str) -> list[Any]:
+    """Cut `values` as X is cut, into `count` pieces."""
+    lazy = dask.is_dask_collection(values)
+    if lazy and len(pieces := _pieces(values)) == count and _known_lengths(values) == _known_lengths(X):
+        return pieces
     if not lazy:
         values = da.from_array(np.asarray(values))
     elif not _known_lengths(values):
@@ -99,7 +99,9 @@ def aligned(X: Any, **columns: Any) -> Partitions:
             f"X must have rows and columns, but it has {X.ndim} dimension. Use X[:, None] for one input."
         )
     pieces = _pieces(X)
-    others = [[None] * len(pieces) if v is None else _beside(X, v, what) for what, v in columns.items()]
+    others = [
+        [None] * len(pieces) if v is None else _beside(X, len(pieces), v, what) for what, v in columns.items()
+    ]
     return Partitions(list(zip(pieces, *others, strict=True)))
 
 

@@ -83,6 +83,15 @@ def collect_warnings() -> Iterator[list[BattenWarning]]:
         _collector.reset(token)
 
 
+@contextmanager
+def warnings_about(subject: str) -> Iterator[None]:
+    """Pass warnings on with their subject in front, if the block succeeds."""
+    with collect_warnings() as raised:
+        yield
+    for warning in raised:
+        warn(type(warning)(f"{subject}: {warning}"))
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Quote a few items for a message."""
     quoted = [repr(item) for item in items]

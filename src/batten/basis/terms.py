@@ -40,6 +40,11 @@ def count_terms(caps: Sequence[int], degree: int) -> int:
     return sum(ways * comb(degree - used + len(curved), len(curved)) for used, ways in signed.items()) + alone
 
 
+def attainable_degree(caps: Array) -> int:
+    """The highest degree that still adds a term."""
+    return max(int(caps.sum()), 1)
+
+
 def largest_degree(caps: Sequence[int], most_terms: int, top: int) -> int:
     """Return the largest degree up to `top` that has at most `most_terms` terms."""
     degree = 0

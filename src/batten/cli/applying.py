@@ -1,6 +1,7 @@
 """Apply a saved model to the rows of a file."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,13 +40,7 @@ def _named_by_position(saved: Any, batch: Batch) -> Batch:
             f"The model was fitted on an array of {len(names)} columns, and {batch.source} has {frame.width}. "
             f"Name the ones to use {listing(names, 3)}, or remove the others."
         )
-    return Batch(
-        frame.rename(dict(zip(frame.columns, names, strict=False))),
-        batch.lines,
-        batch.source,
-        batch.unit,
-        batch.separator,
-    )
+    return replace(batch, frame=frame.rename(dict(zip(frame.columns, names, strict=False))))
 
 
 def _require_known(column: Column, values: pl.Series, batch: Batch, rows: Array) -> None:

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from batten.cli import options
 from batten.cli.console import print_json, progress_bar, say
-from batten.errors import InputError, SelectionWarning, warn
+from batten.errors import InputError, SelectionWarning, warn, warnings_about
 
 if TYPE_CHECKING:
     from batten.data.files.source import Source
@@ -66,7 +66,6 @@ def score(
     from batten.cli.training import as_labels
     from batten.data.files.stream import with_categories
     from batten.data.memory import require_memory
-    from batten.errors import collect_warnings
     from batten.present.tables import Paragraphs, Table, number
     from batten.selection.assessment import METRICS
 
@@ -91,16 +90,11 @@ def score(
         frames = [frame.filter(pl.Series(np.isin(frame[_PLACE].to_numpy(), shared))) for frame, _ in found]
         y = frames[0][target] if records[0].classes is None else as_labels(frames[0][target])
         holdout = Holdout(frames[0], y, frames[0][weight] if weight else None)
-
-        def scored(path: str, frame: pl.DataFrame) -> Any:
-            with collect_warnings() as raised:
-                error = holdout._score(models[path], with_categories(frame[list(needed(models[path]))]), 0.95)
-            for warning in raised:
-                warn(type(warning)(f"{path}: {warning}"))
-            return error
-
-        for _ in range(2):  # the second round's intervals allow for every model
-            errors = {path: scored(path, frame) for path, frame in zip(models, frames, strict=True)}
+        assessors = {}
+        for (path, saved), frame in zip(models.items(), frames, strict=True):
+            with warnings_about(path):
+                assessors[path] = holdout._look(saved, with_categories(frame[list(needed(saved))]))
+    errors = {path: assess(0.95, holdout.n_models) for path, assess in assessors.items()}
     best = min(errors, key=lambda path: errors[path].estimate)
     if errors[best].estimate >= errors[best].baseline > 0:
         warn(SelectionWarning("On these rows no model is better than a constant."))

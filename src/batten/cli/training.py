@@ -21,7 +21,7 @@ from batten.data.files.selection import (
 from batten.data.files.source import Source
 from batten.data.files.stream import Roles, Stream, Total, gathered
 from batten.data.memory import available_bytes, require_memory
-from batten.errors import BattenError, InputError, collect_warnings, listing, warn
+from batten.errors import BattenError, InputError, listing, warnings_about
 from batten.estimators.base import Model
 from batten.estimators.grouped import Grouped
 from batten.estimators.validation import Data, classification_data, learn_inputs, regression_data
@@ -128,13 +128,11 @@ def each_group(
     with threads.progress() as report:
         for done, (level, part) in enumerate(parts.items(), 1):
             try:
-                with collect_warnings() as raised:
+                with warnings_about(f"{by} = {level}"):
                     result = work(part)
             except BattenError as error:
                 skipped[level] = str(error)
                 continue
-            for warning in raised:
-                warn(type(warning)(f"{by} = {level}: {warning}"))
             yield level, result
             report(done / len(parts))
     if len(skipped) == len(parts):

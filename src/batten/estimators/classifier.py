@@ -13,10 +13,10 @@ from batten.classify.conic import boundary_of
 from batten.classify.fit import ClassifierFit, Separator, confusion, fit_least_squares, fit_logistic
 from batten.errors import BattenWarning, InputError, collect_warnings, require_number, warn
 from batten.estimators.base import Model, Record
-from batten.estimators.lazy import is_lazy, lazily, lazy_data
+from batten.estimators.lazy import lazily, lazy_data
 from batten.estimators.polynomial import degree_search
 from batten.estimators.solvers import CLASSIFICATION, resolve
-from batten.estimators.validation import Data, classification_data, in_memory, is_auto, learn_inputs
+from batten.estimators.validation import Data, classification_data, in_memory, is_auto, is_lazy, learn_inputs
 from batten.linalg.double import Double
 from batten.linear.fit import raw_coefficients
 from batten.linear.problems import Settings

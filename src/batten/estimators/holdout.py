@@ -1,5 +1,7 @@
 """Holdout: test rows that remember how many models have seen them."""
 
+from collections.abc import Callable
+from functools import partial
 from hashlib import blake2b
 from typing import Any
 
@@ -9,18 +11,18 @@ from batten.arrays import Array, dense
 from batten.basis.levels import row_keys
 from batten.errors import InputError, SelectionWarning, listing, require_fraction, warn
 from batten.estimators.base import Model
-from batten.estimators.lazy import is_lazy
 from batten.estimators.validation import (
     check_labels,
     check_targets,
     check_weights,
     classes_of,
     in_order,
+    is_lazy,
     require_target,
 )
 from batten.linalg.survey import Survey
 from batten.rows import Chunk
-from batten.selection.assessment import Assessment, on_holdout
+from batten.selection.assessment import Assessment, on_holdout, regression_baseline
 from batten.selection.rule import target_shares
 
 
@@ -75,9 +77,12 @@ class Holdout:
         """The fitted model's error on these rows, with an interval that holds for all models scored so far."""
         if not hasattr(model, "predict"):
             raise InputError(f"{model!r} is not a model. Pass a fitted estimator.")
-        return self._score(model, self._X, require_fraction("level", level))
+        level = require_fraction("level", level)
+        assess = self._look(model, self._X)
+        return assess(level, self.n_models)
 
-    def _score(self, model: Any, X: Any, level: float) -> Assessment:
+    def _look(self, model: Any, X: Any) -> Callable[[float, int], Assessment]:
+        """Predict and count the model. The result gives its error for a level and a number of models."""
         predicted, n, used = np.asarray(model.predict(X)), len(self._weights), self._weights > 0
         if hasattr(model, "classes_"):
             metric, (losses, y, baseline) = "error_rate", self._classify(model, predicted)
@@ -88,12 +93,9 @@ class Holdout:
             if y.shape != predicted.shape:
                 raise InputError(f"y has {y.shape[1]} columns, but the model predicts {predicted.shape[1]}.")
             survey = Chunk(y, y, self._weights).reduce(Survey.of)
-            shares, metric = target_shares(survey), "rmse" if y.shape[1] == 1 else "relative_rmse"
-            losses, baseline = (
-                np.square(predicted - y) @ shares,
-                float(np.sqrt(shares @ survey.y_scatter / survey.weight)),
-            )
+            metric, baseline = regression_baseline(survey)
+            losses = np.square(predicted - y) @ target_shares(survey)
         if isinstance(model, Model):
             _warn_if_trained_on(model, X, y)
         self._seen.add(blake2b(predicted.tobytes()).digest())
-        return on_holdout(metric, losses[used], self._weights[used], baseline, level, self.n_models)
+        return partial(on_holdout, metric, losses[used], self._weights[used], baseline)

@@ -21,16 +21,13 @@ from batten.estimators.validation import (
     check_weights,
     classes_of,
     encode_inputs,
+    is_lazy,
     require_target,
     target_names,
 )
 from batten.rows import Chunk, Summary, require_rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def is_lazy(values: Any) -> bool:
-    return hasattr(type(values), "__dask_graph__")
 
 
 @dataclass(frozen=True)
@@ -99,9 +96,9 @@ def lazy_data(
     from batten.distributed import aligned
 
     require_target(y)
-    partitions = aligned(X, y=y, sample_weight=None if np.isscalar(weights) else weights, groups=groups)
     if np.isscalar(weights):
         raise InputError("With a Dask collection, sample_weight needs one value for each row.")
+    partitions = aligned(X, y=y, sample_weight=weights, groups=groups)
     framed = hasattr(X, "columns")
     numeric = all(
         getattr(dtype, "kind", "O") in ("f", "i", "u") for dtype in (X.dtypes if framed else [X.dtype])

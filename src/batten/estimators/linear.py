@@ -7,9 +7,9 @@ from typing import Any, Self
 from batten.data.columns import require_finite
 from batten.errors import NotFiniteError
 from batten.estimators.base import Record
-from batten.estimators.lazy import is_lazy, lazy_data
+from batten.estimators.lazy import lazy_data
 from batten.estimators.least_squares import LeastSquares
-from batten.estimators.validation import Data, is_auto, learn_inputs, regression_data
+from batten.estimators.validation import Data, is_auto, is_lazy, learn_inputs, regression_data
 from batten.linear.small import fit_small
 from batten.rows import Chunk
 from batten.selection.ladder import Ladder

@@ -3,9 +3,17 @@
 from typing import Any
 
 from batten.errors import require_count
-from batten.estimators.lazy import is_lazy, lazy_data
+from batten.estimators.lazy import lazy_data
 from batten.estimators.least_squares import LeastSquares
-from batten.estimators.validation import Data, check_cv, check_seed, is_auto, learn_inputs, regression_data
+from batten.estimators.validation import (
+    Data,
+    check_cv,
+    check_seed,
+    is_auto,
+    is_lazy,
+    learn_inputs,
+    regression_data,
+)
 from batten.selection.ladder import Ladder
 from batten.selection.search import Search, search_polynomial
 from batten.solvers.problem import Problem

@@ -19,7 +19,7 @@ from batten.linalg.survey import Survey
 from batten.linear.problems import is_sparse
 from batten.local.fit import LocalFit
 from batten.rows import Chunk
-from batten.selection.assessment import Trial, effective_rows
+from batten.selection.assessment import Trial, effective_rows, regression_baseline
 from batten.selection.classes import class_weights
 from batten.selection.folds import Folds, Listed, Split, as_splits, look_for_folds, make_folds
 from batten.selection.ladder import Ladder
@@ -33,11 +33,8 @@ Predictor = Callable[[Array, Array], Array]
 
 def trial_of(data: Data, survey: Survey) -> Trial:
     if data.classes is None:
-        baseline = float(np.sqrt(target_shares(survey) @ survey.y_scatter / survey.weight))
         levels = Distinct.of(survey.rows.X, _FEW_LEVELS).count(0) if len(survey.sample) == survey.n else 0
-        return Trial(
-            "rmse" if len(data.targets) == 1 else "relative_rmse", baseline, survey.weight, survey.n, levels
-        )
+        return Trial(*regression_baseline(survey), survey.weight, survey.n, levels)
     rows = in_memory(data.rows, "Assessing a classifier")
     commonest = class_weights(len(data.classes), rows).max() / survey.weight
     return Trial("error_rate", float(1 - commonest), survey.weight, effective_rows(rows.full_weights))
@@ -80,9 +77,9 @@ def score_splits(predict: Predictor, data: Data, folds: Folds | list[Split], sur
 def refit_and_predict(solve: Callable[[Data], Record], data: Data, train: Array, test: Array) -> Array:
     rows = in_memory(data.rows, "Refitting in every fold")
     fit, X = solve(replace(data, rows=rows.take(train).renumbered())).fit, rows.X[test]
-    if not isinstance(fit, LocalFit) or fit.knows(X).all():
+    if not isinstance(fit, LocalFit) or (known := fit.knows(X)).all():
         return fit.predict(X)
-    values, known = np.tile(fit.survey.y_mean, (len(X), 1)), fit.knows(X)
+    values = np.tile(fit.survey.y_mean, (len(X), 1))
     values[known] = fit.predict(X[known])
     return values
 
@@ -123,7 +120,7 @@ def held_out(model: Model, data: Data, folds: Folds | list[Split], survey: Surve
 def assessed(record: Record, data: Data, scores: Scores) -> Record:
     """Attach the error to a fit, with a warning if a constant does as well."""
     assessment = trial_of(data, record.fit.survey).assessment(scores, LEVEL)
-    already_said = record.ladder is not None and record.ladder["chosen"].any() and _is_constant(record)
+    already_said = record.ladder is not None and _is_constant(record)
     if assessment.estimate >= assessment.baseline > 0 and not already_said:
         warn(
             SelectionWarning(

@@ -20,6 +20,10 @@ from batten.rows import Chunk, Rows
 from batten.selection.folds import fold_count
 
 
+def is_lazy(values: Any) -> bool:
+    return hasattr(type(values), "__dask_graph__")
+
+
 def _is_mixed(X: Any, schema: Schema | None) -> bool:
     if not isinstance(X, np.ndarray) or X.ndim != 2:
         return False
@@ -61,7 +65,7 @@ def learn_inputs(
 ) -> tuple[Schema, Matrix]:
     """Return the schema and the numeric inputs of training data."""
     require_unmasked(X, "X")
-    if hasattr(type(X), "__dask_graph__"):
+    if is_lazy(X):
         raise InputError(
             "This needs its rows in memory. Compute the Dask collection first, or take a sample of it."
         )

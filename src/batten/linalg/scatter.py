@@ -78,9 +78,13 @@ def survey_and_scatter(chunk: Chunk, labels: Array | None = None, folds: int = 1
         centre = np.concatenate([share @ dense(X[lead]), share @ y[lead]]) / share.sum()
         if width > _NARROW:
             _by_blas(chunk, labels, centre, low, high, grams)
-        for part in spans(len(chunk), 32_768) if width <= _NARROW else ():
-            optional = _NO_WEIGHTS if w is None else w[part], _NO_LABELS if labels is None else labels[part]
-            narrow_scatter(dense(X[part]), y[part], *optional, centre, low, high, grams)
+        else:
+            for part in spans(len(chunk), 32_768):
+                optional = (
+                    _NO_WEIGHTS if w is None else w[part],
+                    _NO_LABELS if labels is None else labels[part],
+                )
+                narrow_scatter(dense(X[part]), y[part], *optional, centre, low, high, grams)
     if not np.isfinite(grams).all() and not np.isfinite(X).all():
         raise NotFiniteError("X holds NaN or infinity.")
     return Survey.of(chunk, (low, high)), Scatter(centre, grams)

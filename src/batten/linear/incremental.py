@@ -12,7 +12,7 @@ from batten import threads
 from batten.arrays import Array
 from batten.basis.levels import Distinct, power_caps
 from batten.basis.polynomial import Basis
-from batten.basis.terms import ALONE
+from batten.basis.terms import ALONE, attainable_degree
 from batten.errors import InputError
 from batten.linalg.double import Double
 from batten.linalg.survey import Survey, extent, sparse_statistics
@@ -99,7 +99,7 @@ def add_directly(
     basis = running.basis
     if shape.degree is not None:
         caps = power_caps(running.values, shape.alone, shape.degree + 1)
-        basis = replace(basis, caps=caps, degree=min(shape.degree, max(int(caps.sum()), 1)))
+        basis = replace(basis, caps=caps, degree=min(shape.degree, attainable_degree(caps)))
     problem = shape.problem(survey.rows, basis, survey)
     if len(survey.sample) == survey.n:  # every row is still at hand, so every digit can be had
         problem = with_gram(problem)

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import special
 
 from batten.arrays import Array, positive
+from batten.linalg.survey import Survey
 from batten.linear.statistics import t_quantile
-from batten.selection.rule import Scores
+from batten.selection.rule import Scores, target_shares
 
 METRICS = {"rmse": "RMSE", "relative_rmse": "RMSE relative to each target's SD", "error_rate": "error rate"}
 
@@ -54,6 +55,12 @@ def _rate_limits(rate: float, rows: float, level: float) -> tuple[float, float, 
     low = special.betaincinv(wrong, right + 1, tail) if wrong > 0 else 0.0
     high = special.betaincinv(wrong + 1, right, 1 - tail) if right > 0 else 1.0
     return rate, float(low), float(high)
+
+
+def regression_baseline(survey: Survey) -> tuple[str, float]:
+    """The metric for these targets, and the error of their mean in it."""
+    metric = "rmse" if len(survey.y_mean) == 1 else "relative_rmse"
+    return metric, float(np.sqrt(target_shares(survey) @ survey.y_scatter / survey.weight))
 
 
 def effective_rows(weights: Array) -> float:

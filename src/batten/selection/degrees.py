@@ -3,17 +3,12 @@
 import numpy as np
 
 from batten.arrays import Array
-from batten.basis.terms import ALONE, count_terms, largest_degree
+from batten.basis.terms import ALONE, attainable_degree, count_terms, largest_degree
 from batten.errors import SelectionWarning, warn
 
 HIGHEST = 15
 _MOST_TERMS = 500
 _MOST_QUADRATIC_TERMS = 1500
-
-
-def attainable_degree(caps: Array) -> int:
-    """The highest degree that still adds a term."""
-    return max(int(caps.sum()), 1)
 
 
 def default_top_degree(caps: Array, distinct_rows: int) -> int:

@@ -8,13 +8,13 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.basis.levels import FEW_ROWS, Distinct, distinct_values, power_caps
-from batten.basis.terms import ALONE, MAX_TERMS, require_size
+from batten.basis.terms import ALONE, MAX_TERMS, attainable_degree, require_size
 from batten.errors import InputError, RankWarning, SelectionWarning, warn
 from batten.linalg.scatter import Scatter, survey_and_scatter
 from batten.linalg.survey import Survey
 from batten.linear.problems import Settings, leading, linear_problem, polynomial_problem, scattered_problem
 from batten.rows import Chunk, Rows
-from batten.selection.degrees import HIGHEST, attainable_degree, default_top_degree, warn_of_choice
+from batten.selection.degrees import HIGHEST, default_top_degree, warn_of_choice
 from batten.selection.fold_grams import FoldGrams
 from batten.selection.folds import Hashed, distinct_units, fold_count, make_folds
 from batten.selection.ladder import Ladder

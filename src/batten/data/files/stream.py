@@ -1,8 +1,8 @@
 """A file's rows for a fit: gathered in memory, or read again for every pass."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import narwhals as nw
@@ -57,10 +57,6 @@ Total = Callable[[Callable[[Source], Any]], Any]
 """Adds up a function of every piece of a source."""
 
 
-def _in_turn(pieces: Sequence[Source], function: Callable[[Source], Any]) -> Any:
-    return reduce(merge, map(function, pieces))
-
-
 def _read(roles: Roles, function: Callable[[pl.DataFrame], Any], source: Source) -> tuple[Any, Dropped]:
     dropped, total, seen = Dropped(), None, 0
     with threads.progress() as report:
@@ -91,7 +87,7 @@ class Stream:
     @staticmethod
     def of(source: Source, roles: Roles, intercept: bool, total: Total | None = None) -> "Stream":
         """Categories and dates cost one pass to learn; plain numbers none."""
-        stream = Stream(roles, total or partial(_in_turn, [source]))
+        stream = Stream(roles, total or (lambda function: function(source)))
         if all(roles.kinds[name] == "number" for name in roles.features):
             glimpse = Glimpse.whole(
                 nw.from_native(pl.DataFrame(schema=dict.fromkeys(roles.features, pl.Float64)))
@@ -114,7 +110,7 @@ class Stream:
 
 
 def _agreed(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Put every batch's times in one resolution, so that the batches can be joined."""
+    """Put every batch's zoned times in UTC, so that the batches can be joined."""
     for frame in frames:
         yield frame.with_columns(pl.selectors.datetime(time_zone="*").dt.convert_time_zone("UTC"))
 
