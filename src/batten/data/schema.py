@@ -183,10 +183,6 @@ class Schema:
     def numeric(self) -> bool:
         return all(column.kind == "number" for column in self.columns)
 
-    def fold_keys(self, groups: Array | None, n: int) -> Array | None:
-        """Identical inputs share a fold, except with categories alone: that would hold out whole levels."""
-        return np.arange(n, dtype=float) if groups is None and self.columns and self.alone.all() else groups
-
     def units(self) -> dict[str, str]:
         return {column.name: column.measure for column in self.columns if column.unit}
 

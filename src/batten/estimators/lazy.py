@@ -71,7 +71,7 @@ def _summarise(
         inputs,
         targets.reshape(n, -1),
         check_weights(weights, n),
-        schema.fold_keys(check_groups(groups, n), n),
+        check_groups(groups, n),
     ).summarise(summarise)
 
 

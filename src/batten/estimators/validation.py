@@ -191,9 +191,7 @@ class Data:
 def regression_data(schema: Schema, X: Matrix, y: Any, weights: Any, groups: Any) -> Data:
     n = X.shape[0]
     values = check_targets(y, n)
-    rows = Chunk(
-        X, values.reshape(n, -1), check_weights(weights, n), schema.fold_keys(check_groups(groups, n), n)
-    )
+    rows = Chunk(X, values.reshape(n, -1), check_weights(weights, n), check_groups(groups, n))
     return Data(schema, rows, target_names(y, rows.y.shape[1]), values.ndim == 1, groups is not None)
 
 
@@ -230,7 +228,7 @@ def classification_data(schema: Schema, X: Matrix, y: Any, weights: Any, groups:
         X,
         codes.astype(np.float64)[:, None],
         check_weights(weights, n),
-        schema.fold_keys(check_groups(groups, n), n),
+        check_groups(groups, n),
     )
     return Data(schema, rows, target_names(y, 1), True, groups is not None, classes)
 

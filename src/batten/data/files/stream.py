@@ -49,7 +49,7 @@ class Roles:
 
     def chunk(self, frame: pl.DataFrame, schema: Schema) -> Chunk:
         groups, y = self.groups(frame), frame[self.target].to_numpy()[:, None]
-        keys = schema.fold_keys(None if groups is None else group_keys(groups), len(y))
+        keys = None if groups is None else group_keys(groups)
         return Chunk(schema.encode(self.inputs(frame), finite=False), y, self.weights(frame), keys)
 
 
