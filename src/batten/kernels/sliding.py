@@ -6,7 +6,7 @@ The plain method is, for each query x₀ with radius h:
 
 K is a polynomial on either side of the query, so M and b follow from running sums of a·tᵏ and a·y·tᵏ
 over the two half-windows. Here t is measured from a centre that is renewed as the query moves on.
-A query whose answer could have lost digits gets NaN, and is left to `kernels.careful`.
+A query whose answer could have lost digits gets NaN, and is left to `kernels.window_fit`.
 """
 
 from typing import Any
@@ -25,7 +25,7 @@ _WIDTH = 24
 _NARROW = 16  # lanes that serve up to a quadratic
 _BLOCK = 64
 _DRIFT = 0.3
-_CAREFUL_COST = 1000  # a careful fit costs about as much as adding this many sites
+_WINDOW_FIT_COST = 1000  # a window fit costs about as much as adding this many sites
 
 
 @fast_helper
@@ -263,7 +263,7 @@ def slide(
                 middle = _advance(x, max(middle, left), q)
                 right = _advance(x, max(right, middle), q + h)
                 right += right < n and x[right] - q < h
-                served = min(start + r + (right - left) // _CAREFUL_COST, total - 1)
+                served = min(start + r + (right - left) // _WINDOW_FIT_COST, total - 1)
                 centre, shrink = q + _DRIFT * h, np.nan
                 if h > 0 and queries[served] - q <= 2 * _DRIFT * h and abs(radii[served] - h) <= h / 4:
                     shrink = 1 / h

@@ -1,6 +1,6 @@
 """Fits in several predictors, from the distinct weighted moments of each window.
 
-A query whose normal equation is poorly conditioned gets NaN, and is left to `kernels.careful`.
+A query whose normal equation is poorly conditioned gets NaN, and is left to `kernels.window_fit`.
 """
 
 import numpy as np

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import special
 
 from batten.arrays import Array, contiguous, positive
-from batten.local.careful import Loads, fit_carefully
 from batten.local.paths import in_visiting_order
 from batten.local.sites import Sites
 from batten.local.smoother import Response, Smoother
 from batten.local.window import Window, trimmed_deviations
+from batten.local.window_fit import Loads, fit_each_window
 
 _DRAWS = 1000
 _SIMULATED_SITES = 3000
@@ -106,7 +106,7 @@ class Uncertainty:
             np.zeros((len(queries), len(thinned))),
             Loads(thinned, thinned.weights, np.zeros(len(thinned)), 0.0),
         )
-        fit_carefully(loads, window, self._higher.degree, queries, window.radii(sites, queries), rows=rows)
+        fit_each_window(loads, window, self._higher.degree, queries, window.radii(sites, queries), rows=rows)
         rows /= positive(np.linalg.norm(rows, axis=1))[:, None]
         noise = (
             rng.integers(0, 2, (len(thinned), _DRAWS)) * 2.0 - 1

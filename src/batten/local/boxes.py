@@ -11,7 +11,7 @@ import numpy as np
 from batten import threads
 from batten.arrays import Array, spans
 from batten.kernels.sources import BOX_ORDER, box_moments, box_series
-from batten.local.careful import GAIN_LIMIT, chebyshev_nodes
+from batten.local.window_fit import GAIN_LIMIT, chebyshev_nodes
 
 _NEIGHBOURS = 12
 _PART = 1 << 17

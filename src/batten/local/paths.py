@@ -1,4 +1,4 @@
-"""Choose the fastest exact way to a set of local fits. What a fast path doubts goes to the careful one."""
+"""Choose the fastest exact way to a set of local fits. Queries that a fast path cannot serve get a window fit."""
 
 from dataclasses import dataclass
 from functools import cache, partial
@@ -11,13 +11,13 @@ from batten.basis.terms import layout
 from batten.kernels.sliding import running_sums, slide
 from batten.kernels.surface import fit_surface
 from batten.local.boxes import on_busy_boxes, on_lattice
-from batten.local.careful import GAIN_LIMIT, Loads, fit_carefully, term_table
 from batten.local.cells import interpolate_cells
 from batten.local.sites import Sites, visiting_order
 from batten.local.window import KERNELS, Window, term_count
+from batten.local.window_fit import GAIN_LIMIT, Loads, fit_each_window, term_table
 
 LEAST_WORK = 2e5
-"""Below this many pairs of a query and a site, the careful fit is quick enough for everything."""
+"""Below this many pairs of a query and a site, fitting each window on its own is quick enough."""
 
 _SHAPES = {"tricube": np.array([1.0, 0, 0, -3, 0, 0, 3, 0, 0, -1]), "epanechnikov": np.array([1.0, 0, -1])}
 _MOST_MOMENTS = 3000
@@ -75,7 +75,7 @@ def _boxes(loads: Loads, window: Window, degree: int, queries: Array) -> Array:
     out = on_lattice(loads.sites.points[0], loads.a, y, 0.0, loads.typical, width, degree, x, 2)
 
     def at_nodes(nodes: Array) -> Array:
-        details = fit_carefully(loads, window, degree, nodes, np.ones(len(nodes)))
+        details = fit_each_window(loads, window, degree, nodes, np.ones(len(nodes)))
         return np.c_[np.where(details.lowered, np.nan, details.value), details.leverage]
 
     return on_busy_boxes(at_nodes, loads.typical, width, x) if out is None else out
@@ -125,7 +125,7 @@ def fit_ordered(
         mended = (
             fit_ordered(loads, window, degree, left)
             if radii is None or interpolated
-            else fit_carefully(loads, window, degree, left, radii[rest])
+            else fit_each_window(loads, window, degree, left, radii[rest])
         )
         value[rest], leverage[rest], lowered[rest] = mended.value, mended.leverage, mended.lowered
     return Fitted(value, leverage, lowered)

@@ -7,10 +7,10 @@ import numpy as np
 
 from batten.arrays import EPS, Array, contiguous
 from batten.local.boxes import on_lattice
-from batten.local.careful import Details, Loads, fit_carefully
 from batten.local.paths import LEAST_WORK, Fitted, fit_ordered, in_visiting_order
 from batten.local.sites import Sites
 from batten.local.window import Window, weighted_median
+from batten.local.window_fit import Details, Loads, fit_each_window
 
 _HIGH_LEVERAGE = 0.99
 
@@ -146,7 +146,7 @@ class Smoother:
     def details(self, queries: Array, loads: Loads) -> Details:
         """Gradients, and sums of the extra loads, at queries in any order."""
         ordered, back = in_visiting_order(queries, self.window)
-        found = fit_carefully(
+        found = fit_each_window(
             loads, self.window, self.degree, ordered, self.window.radii(loads.sites, ordered)
         )
         return Details(*(part[back] for part in vars(found).values()))
@@ -162,7 +162,9 @@ class Smoother:
         alone = np.flatnonzero((slack < 1 - _HIGH_LEVERAGE) | fitted.lowered)
         if len(alone):
             radii, names = self.window.radii(sites, queries[alone]), np.arange(len(sites))[at][alone]
-            values[alone] = fit_carefully(loads, self.window, self.degree, queries[alone], radii, names).value
+            values[alone] = fit_each_window(
+                loads, self.window, self.degree, queries[alone], radii, names
+            ).value
         return fitted, values
 
     def made_robust(self, passes: int) -> "Smoother":

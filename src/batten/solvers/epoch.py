@@ -9,7 +9,7 @@ from batten.arrays import Array, contiguous, csr_parts, dense, spans
 from batten.kernels.stochastic import dense_steps, sparse_steps
 from batten.linalg.gram import block_rows
 from batten.rows import Chunk
-from batten.solvers.landscape import Coordinates
+from batten.solvers.quadratic import Coordinates
 
 _NONE = np.empty(0)
 _CACHED_CELLS = 1_000_000

@@ -18,8 +18,8 @@ from batten.rows import Chunk
 from batten.solvers.batch import diverged
 from batten.solvers.epoch import Stepper, shuffled
 from batten.solvers.history import Descent
-from batten.solvers.landscape import Coordinates, require_textbook_ridge
 from batten.solvers.problem import Problem, Solution
+from batten.solvers.quadratic import Coordinates, require_textbook_ridge
 from batten.solvers.stochastic import AUTO_RATE
 
 _LEAST_SAMPLE = 200

@@ -8,7 +8,7 @@ from batten.errors import ConvergenceWarning, InputError, warn
 from batten.kernels.perceptron import perceptron_pass
 from batten.rows import Chunk
 from batten.solvers.history import Descent, Recorder
-from batten.solvers.landscape import Coordinates
+from batten.solvers.quadratic import Coordinates
 
 _MOST_BYTES = 8 << 30
 _POCKET_WORK = 2e8

@@ -76,7 +76,7 @@ def require_textbook_ridge(problem: Problem) -> None:
         )
 
 
-class Landscape:
+class QuadraticLoss:
     """J(v) = ½ (Σ w (uᵀv − y)² + Σ ridge·v²), with one column of v for each target."""
 
     def __init__(self, problem: Problem, scale: bool) -> None:

@@ -1,4 +1,4 @@
-"""Drive the careful local fit, and mend the windows that it finds empty."""
+"""Fit each window by orthogonalisation, and widen the windows that hold too few rows."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -8,9 +8,9 @@ import numpy as np
 from batten import threads
 from batten.arrays import Array, contiguous, spans
 from batten.basis.terms import layout
-from batten.kernels.careful import CANCELLED, EMPTY, FULL, LOWERED, STARVED, fit_windows
 from batten.kernels.sources import compress
 from batten.kernels.weights import FLAT
+from batten.kernels.window_fit import CANCELLED, EMPTY, FULL, LOWERED, STARVED, fit_windows
 from batten.local.sites import Sites
 from batten.local.window import KERNELS, Window
 
@@ -108,7 +108,7 @@ def _compresses(sites: Sites, queries: Array, reaches: Array, window: Window) ->
     return bool((held - 500) * len(queries) > 10 * len(sites))
 
 
-def fit_carefully(
+def fit_each_window(
     loads: Loads,
     window: Window,
     degree: int,
