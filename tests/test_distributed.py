@@ -13,6 +13,7 @@ import batten
 from batten import LinearRegression, LocalRegression, PolynomialClassifier, PolynomialRegression
 from tests.support import cli_json, quiet
 
+dask = pytest.importorskip("dask")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("dask.distributed")
 
@@ -85,6 +86,61 @@ def test_frames_with_dates_categories_groups_and_empty_partitions(client):
     spread = PolynomialRegression(max_degree=4).fit(frame[names], frame.y, frame.w, frame.lot)
     assert_allclose(spread.predict(frame).compute(), local.predict(table), rtol=0, atol=1e-10)
     assert spread.equation() == local.equation()
+
+
+def keyed_table():
+    rng = np.random.default_rng(0)
+    x, lot = rng.normal(size=900), rng.integers(0, 30, 900)
+    y = 2 * x + lot / 30 + 0.1 * rng.normal(size=900)
+    return pd.DataFrame(
+        {"x": x, "y": y, "w": rng.lognormal(size=900), "lot": lot, "k": rng.integers(0, 9, 900)}
+    )
+
+
+REORDERINGS = {
+    "shuffle": lambda frame: frame.shuffle("k"),
+    "sort": lambda frame: frame.sort_values("k"),
+    "index": lambda frame: frame.set_index("k"),
+    "merge": lambda frame: frame.merge(dd.from_pandas(pd.DataFrame({"k": range(9), "z": 1}), 4), on="k"),
+}
+
+
+def assert_paired(frame, table):
+    local = LinearRegression().fit(table[["x"]], table.y, table.w, table.lot)
+    spread = LinearRegression().fit(frame[["x"]], frame.y, frame.w, frame.lot)
+    assert_allclose([spread.coef_, spread.coef_se_], [local.coef_, local.coef_se_], rtol=1e-9)
+    return local
+
+
+@pytest.mark.parametrize("reorder", REORDERINGS)
+@pytest.mark.parametrize(("scheduler", "method"), [("threads", "disk"), ("threads", "tasks"), (None, "p2p")])
+def test_rows_stay_paired_after_reordering(client, reorder, scheduler, method):
+    table = keyed_table()
+    with dask.config.set({"scheduler": scheduler or client, "dataframe.shuffle.method": method}):
+        frame = REORDERINGS[reorder](dd.from_pandas(table, npartitions=4))
+        model = assert_paired(frame, table).fit(table[["x"]] + 0.01, table.y)
+        held = batten.Holdout(frame[["x"]], frame.y).score(model).estimate
+        rows = frame.assign(predicted=model.predict(frame)).compute()
+    assert held == pytest.approx(batten.Holdout(table[["x"]], table.y).score(model).estimate)
+    assert_allclose(rows.predicted, model.predict(rows))
+
+
+def test_an_array_beside_a_shuffled_frame_warns(client):
+    table = keyed_table()
+    frame = dd.from_pandas(table, npartitions=4).shuffle("k")
+    with pytest.warns(batten.BattenWarning, match="no fixed order"):
+        LinearRegression().fit(frame[["x"]], table.y.to_numpy())
+
+
+def test_a_frame_from_parquet_files(tmp_path):
+    table = keyed_table()
+    with dask.config.set(scheduler="threads"):
+        dd.from_pandas(table, npartitions=6).to_parquet(tmp_path)
+        frame = dd.read_parquet(tmp_path)
+        assert_paired(frame[frame.k > 2], table[table.k > 2])
+        model = assert_paired(frame, table)
+        limits = model.predict_interval(frame, kind="prediction", sample_weight="w").compute()
+    assert_allclose(limits, model.predict_interval(table, kind="prediction", sample_weight=table.w))
 
 
 def test_assess_does_not_depend_on_the_partitioning(client):

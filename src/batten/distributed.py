@@ -3,18 +3,28 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.utils import key_split
 
 from batten.arrays import Array
-from batten.errors import InputError, collect_warnings
+from batten.errors import BattenWarning, InputError, collect_warnings, warn
 from batten.rows import merge
 
 _FAN_IN = 8
+_SHUFFLING_TASKS = (
+    "diskshuffle",
+    "taskshuffle",
+    "simpleshuffle",
+    "p2pshuffle",
+    "shuffle-transfer",
+    "hash-join",
+    "hashjoin",
+)
 
 
 def _apply(function: Callable[..., Any], number: int, *part: Any) -> Any:
@@ -59,10 +69,49 @@ def _is_array(values: Any) -> bool:
     return isinstance(values, da.Array)
 
 
+def _is_frame(values: Any) -> bool:
+    """Whether this is a Dask frame or series."""
+    return dask.is_dask_collection(values) and not _is_array(values)
+
+
+def _is_shuffled(values: Any) -> bool:
+    """Whether a sort, merge or shuffle may put a partition's rows in another order each time it runs."""
+    graph = values.__dask_graph__() if dask.is_dask_collection(values) else ()
+    return any(key_split(key).startswith(_SHUFFLING_TASKS) for key in graph)
+
+
 def _pieces(values: Any) -> list[Any]:
+    """One delayed value for each partition.
+
+    Dask optimises each collection on its own: it gives each its own shuffle, and joins small Parquet files by
+    the columns that each reads. Left as written, the columns of one frame come from the same tasks.
+    """
     if _is_array(values):
         return list((values.rechunk({1: -1}) if values.ndim == 2 else values).to_delayed().ravel())
-    return list(values.to_delayed())
+    if not _is_shuffled(values) and len(pieces := values.to_delayed()) == values.npartitions:
+        return list(pieces)
+    return list(values.to_delayed(optimize_graph=False))
+
+
+def _warn_if_unpaired(*columns: Any) -> None:
+    given = [values for values in columns if values is not None]
+    if not all(map(_is_frame, given)) and any(map(_is_shuffled, given)):
+        warn(
+            BattenWarning(
+                "After a Dask sort, merge or shuffle, rows have no fixed order, so an array may be paired with the "
+                "wrong ones. Pass columns of the one Dask frame, or persist it before taking arrays from it."
+            )
+        )
+
+
+def gathered(*columns: Any) -> list[Any]:
+    """Bring collections into memory in one computation, so that their rows stay paired."""
+    _warn_if_unpaired(*columns)
+    parts = (
+        dask.delayed(values.__dask_postcompute__()[0])(_pieces(values)) if _is_frame(values) else values
+        for values in columns
+    )
+    return list(dask.compute(*parts, traverse=False))
 
 
 def _known_lengths(values: Any) -> tuple[int, ...] | None:
@@ -98,6 +147,7 @@ def aligned(X: Any, **columns: Any) -> Partitions:
         raise InputError(
             f"X must have rows and columns, but it has {X.ndim} dimension. Use X[:, None] for one input."
         )
+    _warn_if_unpaired(X, *columns.values())
     pieces = _pieces(X)
     others = [
         [None] * len(pieces) if v is None else _beside(X, len(pieces), v, what) for what, v in columns.items()
@@ -109,8 +159,21 @@ def _filled(function: Callable[[Any], Array], like: Array, rows: Any) -> Array:
     return function(rows) if rows.shape[0] else like[:0]
 
 
+def _labelled(function: Callable[[Any], Array], like: Array, rows: Any) -> Any:
+    import pandas as pd
+
+    return (pd.Series if like.ndim == 1 else pd.DataFrame)(_filled(function, like, rows), index=rows.index)
+
+
 def map_rows(function: Callable[[Any], Array], X: Any, like: Array) -> Any:
-    """Apply `function` lazily. Its results have the type of `like`, and its shape after the rows."""
+    """Apply `function` lazily. Its results have the type of `like`, and its shape after the rows.
+
+    The result is an array. Where a frame's rows have no fixed order, it is a series or frame in the same
+    expression instead, which `assign` keeps beside its rows.
+    """
+    if _is_frame(X) and like.ndim <= 2 and _is_shuffled(X):
+        labelled = partial(_labelled, function, like)
+        return X.map_partitions(labelled, meta=labelled(X._meta))
     pieces, shared = _pieces(X), _whole([function])[0]
     lengths = _known_lengths(X) or [np.nan] * len(pieces)
     blocks = [

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from batten.arrays import Array
-from batten.data.files.batch import Batch, folded
+from batten.data.files.batch import Batch, find_column, folded
 from batten.data.files.selection import Dropped, read_columns
 from batten.data.files.stream import with_categories
 from batten.data.files.typed import Typer
@@ -85,6 +85,14 @@ def usable_parts(
 
 def inputs_of(model: Any, part: pl.DataFrame) -> pl.DataFrame:
     return with_categories(part[[column.name for column in model._fitted.schema.all_columns]])
+
+
+def weights_in(saved: Any, batch: Batch, typer: Typer, name: str | None) -> Array:
+    """The named column, or the one that the fit was weighted by if the file has it. NaN where there is none."""
+    remembered = first_record(saved).schema.weight
+    if name is None and not (remembered and folded(remembered) in map(folded, batch.frame.columns)):
+        return np.full(batch.frame.height, np.nan)
+    return typer.read(batch, find_column(name or remembered, batch), "number").to_numpy()
 
 
 def spread(parts: list[tuple[Array, pl.DataFrame]], n: int, empty: pl.DataFrame) -> dict[str, pl.Series]:

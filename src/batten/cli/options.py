@@ -27,6 +27,13 @@ Out = Annotated[
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 By = Annotated[str | None, Option(metavar="COL", help="Fit each level of this column on its own.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
+WeightKind = Annotated[
+    str | None,
+    Option(
+        metavar="KIND",
+        help="What a local fit's weights are: counts of rows, precisions, or auto (counts if all are whole).",
+    ),
+]
 Span = Annotated[str | None, Option(metavar="S", help="The share of rows in each local window, or auto.")]
 Bandwidth = Annotated[
     str | None,

@@ -11,8 +11,12 @@ from batten.cli.console import progress_bar, say
 from batten.errors import BattenWarning, InputError, collect_warnings, require_choice, require_fraction, warn
 
 
-def _results(model: Any, X: Any, interval: float | None, kind: str) -> dict[str, Any]:
+def _results(model: Any, X: Any, interval: float | None, kind: str, weights: Any = None) -> dict[str, Any]:
+    from batten.selection.new_weights import complete_weights
+
     record = model._fitted
+    if weights is not None:
+        weights = complete_weights(record.fit.survey, record.fit.predict, model._inputs(X), weights)
     predicted, columns = model.predict(X), {}
     if record.classes is not None:
         columns["prediction"] = predicted.tolist()
@@ -25,7 +29,9 @@ def _results(model: Any, X: Any, interval: float | None, kind: str) -> dict[str,
         limits = (
             None
             if interval is None
-            else model.predict_interval(X, interval, kind).reshape(len(predicted), 2, -1)
+            else model.predict_interval(X, interval, kind, sample_weight=weights).reshape(
+                len(predicted), 2, -1
+            )
         )
         for j, values in enumerate(predicted.reshape(len(predicted), -1).T):
             suffix = f"_{record.targets[j]}" * (len(record.targets) > 1)
@@ -49,6 +55,13 @@ def predict(
             help="What the limits cover: prediction (a new observation), confidence (the mean) or simultaneous.",
         ),
     ] = "prediction",
+    weight: Annotated[
+        str | None,
+        Option(
+            metavar="COL",
+            help="The new rows' weights, for a prediction interval. By default the fit's own column, or inferred.",
+        ),
+    ] = None,
     out: options.Out = None,
     sheet: options.Sheet = None,
     separator: options.Separator = None,
@@ -60,7 +73,7 @@ def predict(
     import polars as pl
 
     from batten import load, threads
-    from batten.cli.applying import first_record, inputs_of, needed, spread, usable_parts
+    from batten.cli.applying import first_record, inputs_of, needed, spread, usable_parts, weights_in
     from batten.data.files.output import beside, require_not_input, write_rows
     from batten.data.files.selection import Dropped
     from batten.estimators.grouped import members
@@ -76,6 +89,11 @@ def predict(
         raise InputError(
             "A classifier has no interval. Leave --interval out; the probabilities say how sure it is."
         )
+    weighs = interval is not None and kind == "prediction"
+    if weight is not None and not weighs:
+        raise InputError(
+            "--weight sets the width of a prediction interval. Add --interval, with no other --kind."
+        )
     source = options.open_source(file, needed(saved), sheet, separator, decimal, dates, header)
     require_not_input(out, [model, *source.paths])
     with collect_warnings():  # every batch gets the same columns, whichever rows it holds
@@ -90,10 +108,12 @@ def predict(
         seen = 0
         with threads.progress() as report:
             for batch, typer in source.batches():
-                parts = [
-                    (rows, pl.DataFrame(_results(own, inputs_of(own, part), interval, kind)))
-                    for own, rows, part in usable_parts(saved, batch, typer, dropped, {})
-                ]
+                weights, parts = weights_in(saved, batch, typer, weight) if weighs else None, []
+                for own, rows, part in usable_parts(saved, batch, typer, dropped, {}):
+                    given = None if weights is None else weights[rows]
+                    parts.append(
+                        (rows, pl.DataFrame(_results(own, inputs_of(own, part), interval, kind, given)))
+                    )
                 added, seen = spread(parts, batch.frame.height, empty), seen + batch.frame.height
                 outside += int(added["extrapolating"].sum())
                 yield beside(batch.frame, added), typer.decimal

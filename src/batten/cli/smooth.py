@@ -6,7 +6,7 @@ from typer import Option
 
 from batten.cli import options
 from batten.cli.console import progress_bar, say
-from batten.errors import InputError, require_fraction
+from batten.errors import InputError, require_choice, require_fraction
 
 
 def smooth(
@@ -19,6 +19,7 @@ def smooth(
     degree: Annotated[int, Option(metavar="Q", help="The local degree, 0 to 3.")] = 1,
     robust: options.Robust = 0,
     weight: options.Weight = None,
+    weight_kind: options.WeightKind = None,
     cv: options.Cv = None,
     interval: Annotated[float, Option(metavar="LEVEL", help="The level of the confidence band.")] = 0.95,
     out: options.Out = None,
@@ -38,9 +39,11 @@ def smooth(
     from batten.data.files.selection import Dropped
     from batten.data.files.stream import gathered
     from batten.estimators.grouped import Grouped, members
+    from batten.local.window import WEIGHT_KINDS
 
     require_fraction("--interval", interval)
     settings = options.window_settings(span, bandwidth) | {"cv": options.value_of("--cv", cv, int, "blocked")}
+    settings["weight_kind"] = require_choice("--weight-kind", weight_kind or "auto", WEIGHT_KINDS)
     source = options.open_source(file, [x, y, by, weight], sheet, separator, decimal, dates, header)
     require_not_input(out, source.paths)
     roles, by = find_roles(source, y, x, None, weight, None, by)

@@ -1,6 +1,7 @@
 """From a file to fitted models: in memory, streamed, on a cluster, or group by group."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import polars as pl
@@ -105,7 +106,8 @@ def as_labels(column: pl.Series) -> pl.Series:
 
 
 def _data(frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> Data:
-    inputs, y = learn_inputs(roles.inputs(frame).to_native(), intercept=recipe.intercept), frame[roles.target]
+    schema, X = learn_inputs(roles.inputs(frame).to_native(), intercept=recipe.intercept)
+    inputs, y = (replace(schema, weight=roles.weight or ""), X), frame[roles.target]
     if recipe.kind != "classifier":
         return regression_data(*inputs, y, roles.weights(frame), roles.groups(frame))
     if y.n_unique() > max(len(y) / 2, 10):
@@ -169,7 +171,8 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe) -> 
 
 def _streamed(source: Source, roles: Roles, recipe: Recipe, total: Total | None = None) -> Outcome:
     rows = Stream.of(source, roles, recipe.intercept, total)
-    model = recipe.fit(Data(rows.schema, rows, (roles.target,), True, roles.group is not None))
+    schema = replace(rows.schema, weight=roles.weight or "")
+    model = recipe.fit(Data(schema, rows, (roles.target,), True, roles.group is not None))
     return Outcome(source, model, rows.dropped)
 
 

@@ -122,11 +122,15 @@ class Input:
 
 @dataclass(frozen=True)
 class Schema:
-    """`columns` is empty for a plain numeric array, whose columns are called x0, x1, …"""
+    """`columns` is empty for a plain numeric array, whose columns are called x0, x1, …
+
+    `weight` names the column that the training weights came from, if they came from one.
+    """
 
     count: int
     columns: tuple[Column, ...] = ()
     named: bool = False
+    weight: str = ""
 
     @staticmethod
     def of(table: Any, intercept: bool = True, finite: bool = True) -> tuple["Schema", Array]:
@@ -186,24 +190,30 @@ class Schema:
     def units(self) -> dict[str, str]:
         return {column.name: column.measure for column in self.columns if column.unit}
 
+    def _labels_in(self, table: Any) -> list[str] | None:
+        """The labels to look for, or None to go by position. pandas' 0, 1, … count if the other side has one."""
+        if isinstance(table, np.ndarray) or not self.columns:
+            return None
+        labels = [column.name if self.named else str(j) for j, column in enumerate(self.columns)]
+        shared = not set(labels).isdisjoint(map(str, table.columns))
+        return labels if shared or (self.named and has_names(table)) else None
+
     def encode(self, table: Any, finite: bool = True) -> Array:
-        """Encode a narwhals frame or a mixed array: by name where both sides have names, else by position.
+        """Encode a narwhals frame or a mixed array: by label where both sides have labels, else by position.
 
         Without `finite`, the caller answers for gaps in plain floats.
         """
         columns = self.all_columns
-        if self.named and has_names(table):
-            wanted, places = (
-                [column.name for column in columns],
-                {str(name): j for j, name in enumerate(table.columns)},
-            )
+        if wanted := self._labels_in(table):
+            places = {str(name): j for j, name in enumerate(table.columns)}
             missing = [name for name in wanted if name not in places]
             if missing:
                 raise InputError(
                     f"X lacks the column {listing(missing)}, which the model was fitted on."
                     f"{suggestion(missing[0], map(str, table.columns))} Its columns are {listing(table.columns)}."
                 )
-            table = table if table.columns == wanted else table[:, [places[name] for name in wanted]]
+            if list(places) != wanted:
+                table = table[:, [places[name] for name in wanted]]
         elif table.shape[1] != self.count:
             raise InputError(f"X has {table.shape[1]} columns, but the model was fitted on {self.count}.")
         if not table.shape[0]:

@@ -6,12 +6,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from batten import threads
 from batten.arrays import Array
+from batten.data.pairing import warn_if_indexes_differ
 from batten.data.schema import Schema
 from batten.errors import InputError, require_fraction
 from batten.estimators.base import Model
@@ -41,20 +44,34 @@ def _foreign_data(model: Any, X: Any, y: Any, weights: Any, groups: Any) -> Data
     )
 
 
-def _foreign_extras(model: Any, rows: Chunk, train: Array) -> dict[str, Array]:
-    """Weights go to the model, or to a pipeline's last step. Groups go to a search that draws its own folds."""
-    extras = {"groups": rows.groups[train]} if rows.groups is not None and hasattr(model, "refit") else {}
-    if rows.weights is None:
-        return extras
-    step, last = model.steps[-1] if hasattr(model, "steps") else ("", model)
-    if not (has_fit_parameter(last, "sample_weight") or hasattr(last, "refit")):
-        raise InputError(f"{last!r} takes no sample_weight. Leave the weights out, or choose another model.")
-    return extras | {f"{step}__" * bool(step) + "sample_weight": rows.weights[train]}
+def _keyword(model: Any, name: str) -> str | None:
+    """The argument of `fit` that takes `name` to the final estimator, or groups to a search's own folds."""
+    if hasattr(model, "steps"):
+        step, last = model.steps[-1]
+        inner = _keyword(last, name)
+        return inner and f"{step}__{inner}"
+    if hasattr(model, "refit") and hasattr(model, "estimator"):
+        return name if name == "groups" else _keyword(model.estimator, name)
+    return name if has_fit_parameter(model, name) else None
+
+
+def _fit_foreign(model: Any, X: Any, y: Any, rows: Chunk) -> Any:
+    """Follow the model's own metadata requests where they take the weights, and otherwise route by name."""
+    given = {"sample_weight": rows.weights, "groups": rows.groups}
+    given = {name: values for name, values in given.items() if values is not None}
+    if get_config()["enable_metadata_routing"]:
+        requested = get_routing_for_object(model).consumes("fit", given)
+        if rows.weights is None or "sample_weight" in requested:
+            return model.fit(X, y, **{name: given[name] for name in requested})
+    if rows.weights is not None and not _keyword(model, "sample_weight"):
+        raise InputError(f"{model!r} takes no sample_weight. Leave the weights out, or choose another model.")
+    with config_context(enable_metadata_routing=False):
+        return model.fit(X, y, **{key: given[name] for name in given if (key := _keyword(model, name))})
 
 
 def _foreign_predict(model: Any, X: Any, y: Any, data: Data, train: Array, test: Array) -> Array:
-    extras = _foreign_extras(model, in_memory(data.rows, repr(model)), train)
-    fitted = clone(model).fit(_safe_indexing(X, train), _safe_indexing(y, train), **extras)
+    rows = in_memory(data.rows, repr(model)).take(train)
+    fitted = _fit_foreign(clone(model), _safe_indexing(X, train), _safe_indexing(y, train), rows)
     values = np.asarray(fitted.predict(_safe_indexing(X, test))).reshape(len(test), -1)
     return values if data.classes is None else np.searchsorted(data.classes, values)
 
@@ -69,6 +86,7 @@ def _run(
         raise InputError("Regressors and classifiers have no error in common. Compare each kind on its own.")
     if cv is None:
         cv = next((m.cv for m in models if isinstance(m, Model) and getattr(m, "cv", None) is not None), None)
+    warn_if_indexes_differ(X, y=y, sample_weight=weights, groups=groups)
     parts: list[Scores] = []
     with threads.single_blas:
         for model in models:

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from batten import threads
 from batten.arrays import Array, Matrix
+from batten.data.pairing import warn_if_indexes_differ
 from batten.data.schema import Schema
 from batten.errors import BattenWarning, collect_warnings, warn
 from batten.estimators.lazy import lazily
@@ -42,6 +43,8 @@ class Record:
 class Model(BaseEstimator, ABC):
     _record: Record
     _takes_sparse: ClassVar[bool] = False
+    # Like scikit-learn's group splitters, a model asks for groups without being told to.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     @abstractmethod
     def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Data:
@@ -71,6 +74,7 @@ class Model(BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to X, an array or a frame. Rows with the same value in `groups` share a fold."""
+        warn_if_indexes_differ(X, y=y, sample_weight=sample_weight, groups=groups)
         return self._fit(self._prepare(X, y, sample_weight, groups))
 
     def _fit(self, data: Data, solve: Callable[[Data], Record] | None = None) -> Self:

@@ -9,6 +9,7 @@ import numpy as np
 
 from batten.arrays import Array, dense
 from batten.basis.levels import row_keys
+from batten.data.pairing import warn_if_indexes_differ
 from batten.errors import InputError, SelectionWarning, listing, require_fraction, warn
 from batten.estimators.base import Model
 from batten.estimators.validation import (
@@ -49,7 +50,11 @@ class Holdout:
 
     def __init__(self, X: Any, y: Any, sample_weight: Any = None) -> None:
         require_target(y)
-        X, y, sample_weight = (item.compute() if is_lazy(item) else item for item in (X, y, sample_weight))
+        if any(map(is_lazy, (X, y, sample_weight))):
+            from batten.distributed import gathered
+
+            X, y, sample_weight = gathered(X, y, sample_weight)
+        warn_if_indexes_differ(X, y=y, sample_weight=sample_weight)
         n = X.shape[0] if hasattr(X, "shape") else len(X)
         if not n or len(y) != n:
             raise InputError(f"A holdout needs rows, and one y for each; X has {n:,} and y has {len(y):,}.")

@@ -10,8 +10,9 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.columns import as_frame
 from batten.data.glimpse import Glimpse
+from batten.data.pairing import weight_column
 from batten.data.schema import Schema
-from batten.errors import InputError, collect_warnings
+from batten.errors import InputError, collect_warnings, warn
 from batten.estimators.validation import (
     Data,
     Encoded,
@@ -26,6 +27,7 @@ from batten.estimators.validation import (
     target_names,
 )
 from batten.rows import Chunk, Summary, require_rows
+from batten.selection.new_weights import AssumedWeight
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -131,14 +133,22 @@ def lazily(method: Method) -> Method:
         from batten.distributed import map_rows
 
         record = self._fitted
-        if np.ndim(options.get("sample_weight", 1.0)):
-            raise InputError("With a Dask collection, sample_weight must be one number for all rows.")
+        weight, trial = options.get("sample_weight"), options
+        if is_lazy(weight) or np.ndim(weight):
+            raise InputError("With a Dask collection, sample_weight must be one number, or a column's name.")
+        column = weight if isinstance(weight, str) else record.schema.weight if weight is None else ""
+        in_column = weight_column(getattr(X, "_meta", None), column, isinstance(weight, str)) is not None
+        if isinstance(weight, str):
+            trial = options | {"sample_weight": 1.0}
         if hasattr(X, "columns"):
             record.schema.encode(as_frame(X._meta))
         else:
             encode_inputs(np.zeros((1, *X.shape[1:])), Schema(record.schema.count), type(self).__name__)
-        with collect_warnings():
-            like = method(self, Encoded(record.fit.survey.any_row), *arguments, **options)
+        with collect_warnings() as raised:
+            like = method(self, Encoded(record.fit.survey.any_row), *arguments, **trial)
+        for warning in raised:
+            if isinstance(warning, AssumedWeight) and not in_column:
+                warn(warning)
         frozen = type(self)(**self.get_params(deep=False))  # a later refit must not change the answer
         frozen._store(replace(record, running=None))
 

@@ -21,7 +21,7 @@ from batten.estimators.validation import (
 )
 from batten.linear.support import Region
 from batten.local.fit import LocalFit
-from batten.local.window import KERNELS, Window, term_count, trimmed_deviations, weight_unit
+from batten.local.window import KERNELS, Window, are_precisions, term_count, trimmed_deviations, weight_unit
 from batten.present.summary import Summary, statistics_of
 from batten.present.tables import Section, Table, number
 from batten.rows import Chunk
@@ -43,7 +43,7 @@ class LocalRegression(Regressor):
     Parameters
     ----------
     span : float or "auto"
-        h reaches the ⌊span·n⌋-th nearest row. Whole-number weights count as repeated rows.
+        h reaches the ⌊span·n⌋-th nearest row.
     bandwidth : None, float, one float for each predictor, or "auto"
         A fixed h in the predictors' own units. It replaces `span`.
     degree : 0, 1, 2 or 3
@@ -58,6 +58,9 @@ class LocalRegression(Regressor):
     cv : None, int, "blocked" or a scikit-learn splitter
         How automatic choices are scored. None is leave-one-out, or folds if there are `groups`.
     random_state : seeds the folds
+    weight_kind : "auto", "counts" or "precisions"
+        Counts act as repeated rows. With precisions the span counts rows, as in R's `loess`. "auto" takes
+        whole numbers for counts, and any other weights for precisions.
 
     Attributes
     ----------
@@ -77,6 +80,8 @@ class LocalRegression(Regressor):
         tol: float = 0.0,
         cv: Any = None,
         random_state: Any = 0,
+        *,
+        weight_kind: str = "auto",
     ) -> None:
         self.span = span
         self.bandwidth = bandwidth
@@ -87,6 +92,7 @@ class LocalRegression(Regressor):
         self.tol = tol
         self.cv = cv
         self.random_state = random_state
+        self.weight_kind = weight_kind
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Data:
         return regression_data(*learn_inputs(X), y, sample_weight, groups)
@@ -124,11 +130,12 @@ class LocalRegression(Regressor):
                 f"Degree {degree} in {d} predictors has over {MAX_TERMS:,} terms. Use fewer of either."
             )
         X = np.array(rows.X, dtype=np.float64, order="C")
-        window = self._window(X[:, ~alone] if alone.any() else X, rows.weights)
+        precisions = are_precisions(rows.weights, self.weight_kind)
+        window = self._window(X[:, ~alone] if alone.any() else X, None if precisions else rows.weights)
         weights = None if rows.weights is None else rows.weights.copy()
-        return LocalFit(
-            X, rows.y.copy(), weights, alone, window, degree, require_number("tol", self.tol, zero=True)
-        )
+        tol = require_number("tol", self.tol, zero=True)
+        dependent = data.grouped or (isinstance(self.cv, str) and self.cv == "blocked")
+        return LocalFit(X, rows.y.copy(), weights, alone, window, degree, tol, None, precisions, dependent)
 
     def _splits(self, data: Data) -> list[Split] | None:
         if self.cv is None and not data.grouped:
@@ -207,6 +214,7 @@ class LocalRegression(Regressor):
         fit = self._fitted.fit
         with collect_warnings() as raised:
             residuals = fit.predict(fit.X) - fit.y
+            fit.warn_if_dependent()
         weights = np.ones(len(fit.y)) if fit.weights is None else fit.weights
         explained = 1 - weights @ residuals**2 / np.where(
             fit.survey.y_scatter > 0, fit.survey.y_scatter, np.nan

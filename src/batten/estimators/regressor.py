@@ -8,14 +8,23 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from batten import threads
 from batten.arrays import Array, Matrix
+from batten.data.pairing import weight_column
 from batten.errors import InputError, collect_warnings, require_choice, require_fraction
 from batten.estimators.base import Model
 from batten.estimators.lazy import lazily
 from batten.estimators.validation import check_targets, check_weights
 from batten.selection.calibration import Calibration
+from batten.selection.new_weights import complete_weights, infer_weights
 
 _KINDS = ("confidence", "prediction", "simultaneous")
 _GRID = 1001
+
+
+def _given_weights(sample_weight: Any, n: int) -> Array:
+    weights = check_weights(sample_weight, n or 1)
+    if weights is None or not weights.all():
+        raise InputError("A new observation's sample_weight must be above 0.")
+    return weights
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, Model):
@@ -52,13 +61,18 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):
         """Lower and upper limits, of shape (n, 2), or (n, 2, targets) for a two-dimensional y.
 
         "confidence" covers the mean at each row, "simultaneous" the whole curve at once, and "prediction"
-        a new observation whose weight is `sample_weight` (1 by default).
+        a new observation. Its weight is `sample_weight`: numbers, or the name of a column of X. By default it
+        comes from the column that the fit was weighted by, or else is inferred from the training weights.
         """
-        inputs = self._inputs(X)
-        weights = check_weights(1.0 if sample_weight is None else sample_weight, inputs.shape[0] or 1)
-        if weights is None or not weights.all():
-            raise InputError("A new observation's sample_weight must be above 0.")
+        inputs, record, named = self._inputs(X), self._fitted, isinstance(sample_weight, str)
         with threads.single_blas:
+            if kind == "prediction" and (named or sample_weight is None):
+                given = weight_column(X, sample_weight or record.schema.weight, required=named)
+                weights = complete_weights(record.fit.survey, record.fit.predict, inputs, given)
+            else:
+                weights = _given_weights(
+                    1.0 if named or sample_weight is None else sample_weight, inputs.shape[0]
+                )
             limits = self._interval(
                 inputs, require_fraction("level", level), require_choice("kind", kind, _KINDS), weights
             )
@@ -78,12 +92,14 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):
         level: float = 0.95,
         kind: str = "prediction",
         between: Any = None,
+        sample_weight: Any = None,
     ) -> Any:
         """Find the x at which a one-input curve gives each y, within the data's range or `between` two values.
 
         With `return_interval`, also return limits of shape (n, 2): the x whose band of that `kind` holds y.
         A limit is infinite where the interval runs off the range. No solution, or several, is an error.
-        A dated input is given in its own unit, as its slope is.
+        A dated input is given in its own unit, as its slope is. `sample_weight` is each reading's weight;
+        by default it is inferred from the training weights.
         """
         record, fit = self._fitted, self._fitted.fit
         if fit.width != 1 or len(record.targets) != 1 or record.schema.alone.any():
@@ -103,10 +119,16 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):
             with collect_warnings():
                 return fit.predict(x[:, None])[:, 0]
 
-        def band(x: Array) -> Array:
-            return self._interval(x[:, None], level, kind, np.ones(len(x)))[:, :, 0]
+        def band(x: Array, weights: Array) -> Array:
+            return self._interval(x[:, None], level, kind, weights)[:, :, 0]
 
         with threads.single_blas:
             calibration = Calibration(curve, grid)
             roots = calibration.solve(readings)
-            return (roots, calibration.limits(band, readings, roots)) if return_interval else roots
+            if not return_interval:
+                return roots
+            if sample_weight is None and kind == "prediction":
+                weights = infer_weights(fit.survey, fit.predict)(roots[:, None])
+            else:
+                weights = _given_weights(1.0 if sample_weight is None else sample_weight, len(roots))
+            return roots, calibration.limits(band, readings, roots, weights)

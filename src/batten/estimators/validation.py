@@ -14,6 +14,7 @@ from batten import threads
 from batten.arrays import Array, Matrix, contiguous
 from batten.data.columns import as_frame, refuse_gap, require_finite, require_unmasked
 from batten.data.glimpse import MAX_LEVELS
+from batten.data.pairing import require_no_times
 from batten.data.schema import Schema, group_keys
 from batten.errors import BattenError, InputError
 from batten.rows import Chunk, Rows
@@ -129,6 +130,7 @@ def check_weights(weights: Any, n: int) -> Array | None:
     if weights is None:
         return None
     column = np.full(n, weights) if np.isscalar(weights) else column_of(weights, "sample_weight", n)
+    require_no_times(column, "sample_weight")
     column = contiguous(_numbers(column, "sample_weight", ensure_2d=False, dtype=np.float64))
     require_finite(column, "sample_weight")
     if (column < 0).any():
@@ -166,9 +168,9 @@ def check_targets(y: Any, n: int) -> Array:
     require_unmasked(y, "y")
     if np.isscalar(y):
         raise InputError(f"y is the single value {y!r}. Give one target for each row, as a list or an array.")
-    if getattr(getattr(y, "dtype", None), "kind", "") in ("M", "m"):
-        raise InputError("y holds dates or durations. Convert it to a number, such as seconds or days.")
     plain = type(y) is np.ndarray and y.ndim in (1, 2) and y.size and y.dtype.kind in "fiub"
+    if not plain:
+        require_no_times(y, "y")
     values = contiguous(y if plain else _numbers(y, "y", ensure_2d=False, dtype=np.float64))
     if len(values) != n:
         raise InputError(f"y has {len(values):,} rows, but X has {n:,}. Give one target for each row.")

@@ -80,7 +80,7 @@ class Uncertainty:
         cloud, trust = self.cloud, self.response.trust
         n, d = cloud.X.shape
         neighbours = min(max(1.5 * n ** (2 / 3), 20.0), n)
-        scale = trimmed_deviations(cloud.X, cloud.weights) if d > 1 else self.smoother.window.scale
+        scale = trimmed_deviations(cloud.X, cloud.counts) if d > 1 else self.smoother.window.scale
         kept = np.ones(n) if trust is None else (trust > 0).astype(float)
         squares = Response(cloud, cloud.sites.restore(self.weights * self._residuals**2), kept / self.weights)
         return Smoother(squares, Window("tricube", neighbours / n, scale), 0), 0.7 * neighbours

@@ -9,7 +9,7 @@ import numpy as np
 
 from batten.arrays import Array, contiguous, positive
 from batten.basis.levels import row_keys
-from batten.errors import InputError, RankWarning, warn
+from batten.errors import BattenWarning, InputError, RankWarning, warn
 from batten.kernels.weights import weigh_all
 from batten.linalg.survey import Survey
 from batten.local.bands import Uncertainty
@@ -33,7 +33,11 @@ class Stratum:
 
 @dataclass(frozen=True)
 class LocalFit:
-    """`alone` flags the indicator columns of X, and `trust` holds the robustness weights (rows by targets)."""
+    """`alone` flags the indicator columns of X, and `trust` holds the robustness weights (rows by targets).
+
+    With `precisions`, a span counts rows, and otherwise weight. `dependent` says that the rows were declared
+    to come in groups or as a series.
+    """
 
     X: Array
     y: Array
@@ -43,6 +47,8 @@ class LocalFit:
     degree: int
     tol: float = 0.0
     trust: Array | None = None
+    precisions: bool = False
+    dependent: bool = False
 
     def __post_init__(self) -> None:
         n, d = self.X.shape
@@ -66,7 +72,7 @@ class LocalFit:
 
     @cached_property
     def unit(self) -> float:
-        return weight_unit(self.weights)
+        return weight_unit(self.weights, self.precisions)
 
     def _split(self, X: Array) -> Iterator[tuple[int, Array | slice, Array]]:
         """Yield each combination of categories: its key, its rows, and their numeric predictors."""
@@ -82,9 +88,8 @@ class LocalFit:
     def strata(self) -> list[Stratum]:
         strata = []
         for key, rows, X in self._split(self.X):
-            cloud = Cloud(
-                X, None if self.weights is None else self.weights[rows] / self.unit, self.window.shrink
-            )
+            weights = None if self.weights is None else self.weights[rows] / self.unit
+            cloud = Cloud(X, weights, self.window.shrink, self.precisions)
             trusts = (
                 [None] * self.y.shape[1]
                 if self.trust is None
@@ -200,7 +205,18 @@ class LocalFit:
         ).T
         return np.sqrt(self.unit * rss / np.where(df > 1e-6, df, np.nan))
 
+    def warn_if_dependent(self) -> None:
+        if self.dependent:
+            warn(
+                BattenWarning(
+                    "A local fit's bands and standard errors treat the rows as independent. They do not allow for "
+                    "the dependence that groups or blocks declare, so they may be too narrow. A linear or "
+                    "polynomial fit's do."
+                )
+            )
+
     def standard_errors(self, X: Array) -> Array:
+        self.warn_if_dependent()
         if np.isnan(self.sigma).any():
             raise InputError(
                 "The fit passes through every row, so its error cannot be estimated. Widen the window."
@@ -212,6 +228,7 @@ class LocalFit:
 
     def interval(self, X: Array, level: float, kind: str, weights: Array) -> Array:
         """Limits, rows by (lower, upper) by targets."""
+        self.warn_if_dependent()
 
         def compute(stratum: Stratum, j: int, queries: Array, rows: Any) -> Array:
             if len(stratum.smoothers[j].cloud.X) < 3:

@@ -99,9 +99,10 @@ class Sites:
     """Rows with identical inputs make one site, so ties cost nothing and row order cannot matter.
 
     Values of rows are kept in the order of their sites; `arrange` and `restore` convert from and to the user's.
+    `weights` is how much each site counts towards a span: its rows' weight, or their number under `precisions`.
     """
 
-    def __init__(self, X: Array, weights: Array | None, shrink: Array) -> None:
+    def __init__(self, X: Array, weights: Array | None, shrink: Array, precisions: bool = False) -> None:
         if X.shape[1] == 1:
             self.order = np.arange(len(X)) if is_sorted(X[:, 0]) else sorting_order(X[:, 0])
         else:
@@ -122,7 +123,7 @@ class Sites:
             )
         self.points = contiguous(self.X.T)
         self.row_weights = np.ones(len(X)) if weights is None else self.arrange(weights)
-        self.weights = self.total(self.row_weights)
+        self.weights = self.total(np.ones(len(X)) if precisions else self.row_weights)
 
     def __len__(self) -> int:
         return len(self.X)

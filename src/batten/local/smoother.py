@@ -18,13 +18,14 @@ _HIGH_LEVERAGE = 0.99
 class Cloud:
     """Rows of inputs with their weights, in units of one row. They are sorted into sites only on demand."""
 
-    def __init__(self, X: Array, weights: Array | None, shrink: Array) -> None:
-        self.X, self.weights, self._shrink = X, weights, shrink
+    def __init__(self, X: Array, weights: Array | None, shrink: Array, precisions: bool = False) -> None:
+        self.X, self.weights, self._shrink, self.precisions = X, weights, shrink, precisions
+        self.counts = None if precisions else weights
         self._measured: tuple[Window, Array] | None = None
 
     @cached_property
     def sites(self) -> Sites:
-        return Sites(self.X, self.weights, self._shrink)
+        return Sites(self.X, self.weights, self._shrink, self.precisions)
 
     def radii(self, window: Window) -> Array:
         """The window's radius at every site, kept for the next pass."""
@@ -173,7 +174,9 @@ class Smoother:
         rounding = 1e-11 * response.typical + 4 * EPS * abs(response.centre)
         for _ in range(passes):
             sizes = np.abs(smoother.residuals)
-            median = weighted_median(sizes, None if cloud.weights is None else cloud.sites.row_weights)
+            if cloud.precisions:  # an imprecise row may miss by more before it is an outlier
+                sizes *= np.sqrt(cloud.sites.row_weights)
+            median = weighted_median(sizes, None if cloud.counts is None else cloud.sites.row_weights)
             if median <= rounding:  # most rows fit exactly, so nothing says how large an outlier is
                 break
             trust = np.minimum(sizes, 6 * median, out=sizes)

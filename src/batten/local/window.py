@@ -6,10 +6,12 @@ from math import comb
 import numpy as np
 
 from batten.arrays import Array, positive
+from batten.errors import require_choice
 from batten.kernels import weights as shapes
 from batten.local.sites import Sites
 
 KERNELS = {"tricube": shapes.TRICUBE, "epanechnikov": shapes.EPANECHNIKOV, "gaussian": shapes.GAUSSIAN}
+WEIGHT_KINDS = ("auto", "counts", "precisions")
 
 _GAUSSIAN_REACH = 12.0  # weights beyond it are below 1e-31 of the nearest rows'
 
@@ -52,9 +54,17 @@ def term_count(d: int, degree: int) -> int:
     return comb(d + degree, d)
 
 
-def weight_unit(weights: Array | None) -> float:
-    """The weight that counts as one row: 1 for whole numbers, which act as repeats, or else the mean."""
-    return 1.0 if weights is None or (weights == np.round(weights)).all() else float(weights.mean())
+def are_precisions(weights: Array | None, kind: str = "auto") -> bool:
+    """Whether weights say how precise rows are, and not how many. Under "auto", whole numbers are counts."""
+    require_choice("weight_kind", kind, WEIGHT_KINDS)
+    if weights is None or kind == "counts":
+        return False
+    return kind == "precisions" or not (weights == np.round(weights)).all()
+
+
+def weight_unit(weights: Array | None, precisions: bool = False) -> float:
+    """The weight that counts as one row: 1 for whole counts, which act as repeats, or else the mean."""
+    return float(weights.mean()) if weights is not None and (precisions or are_precisions(weights)) else 1.0
 
 
 def weighted_median(values: Array, weights: Array | None) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from batten.arrays import Array
 from batten.errors import BattenWarning, InputError, warn
 
 Curve = Callable[[Array], Array]
+Band = Callable[[Array, Array], Array]
+"""The limits, of shape (n, 2), at each x for an observation of each weight."""
+
 _HALVINGS = 60
 
 
@@ -71,12 +75,13 @@ class Calibration:
         side = np.sign(self.curve(left) - readings)
         return _bisect(lambda x: np.sign(self.curve(x) - readings) != side, left, right)
 
-    def limits(self, band: Curve, readings: Array, roots: Array) -> Array:
+    def limits(self, band: Band, readings: Array, roots: Array, weights: Array) -> Array:
         """The least and greatest x whose band holds the reading; infinite where that runs off the data."""
-        lower, upper = band(self.grid).T
+        on_grid = lru_cache(1)(lambda weight: band(self.grid, np.full(len(self.grid), weight)).T)
         inside, beyond = np.empty((2, len(readings), 2))
         open_ended = np.zeros((len(readings), 2), bool)
-        for i, (reading, root) in enumerate(zip(readings, roots, strict=True)):
+        for i in np.argsort(weights):
+            reading, root, (lower, upper) = readings[i], roots[i], on_grid(weights[i])
             held = np.r_[self.grid[(lower <= reading) & (reading <= upper)], root]
             inside[i] = held.min(), held.max()
             at = np.array(
@@ -89,7 +94,7 @@ class Calibration:
         both = np.repeat(readings, 2)
 
         def is_beyond(x: Array) -> Array:
-            low, high = band(x).T
+            low, high = band(x, np.repeat(weights, 2)).T
             return (both < low) | (both > high)
 
         if open_ended.any():
