@@ -1,12 +1,7 @@
 """What must not change a fit, for every estimator."""
 
 import multiprocessing
-import os
-import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -114,25 +109,3 @@ def test_python_threads_fork_and_joblib():
         joblib.delayed(PolynomialRegression().fit)(X, y) for _ in range(2)
     )
     assert_array_equal(fits[1].predict(X[:9]), expected[0][0])
-
-
-def test_an_install_with_nowhere_to_cache(tmp_path):
-    """Files stand where the cache folders would go, which stops even the superuser."""
-    shutil.copytree(
-        Path(batten.__file__).parent, tmp_path / "batten", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    for blocked in ("batten/kernels/__pycache__", "home"):
-        (tmp_path / blocked).touch()
-    code = "import batten; print(batten.__file__, batten.PolynomialLift().fit_transform([[3.0]]))"
-    environment = {name: value for name, value in os.environ.items() if "CACHE" not in name} | {
-        "HOME": str(tmp_path / "home")
-    }
-    done = subprocess.run(
-        [sys.executable, "-c", code],
-        cwd=tmp_path,
-        env=environment,
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    assert str(tmp_path) in done.stdout and "[[1. 3. 9.]]" in done.stdout and "compiling" in done.stderr

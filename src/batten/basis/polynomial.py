@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from batten import threads
 from batten.arrays import Array, Matrix, contiguous, csr_parts, dense, positive, spans
@@ -107,6 +106,8 @@ class Basis:
 
     def sparse_lift(self, X: Matrix) -> Matrix:
         """Return Z as a CSR matrix, for degree 1. Only shifted columns fill in."""
+        import scipy.sparse
+
         ones = scipy.sparse.csr_array(np.ones((X.shape[0], 1)))
         Z = scipy.sparse.csr_array(X, dtype=np.float64)
         if self.intercept and self.centre.any():
@@ -120,6 +121,8 @@ class Basis:
 
     def gram(self, chunk: Chunk, centre: Array) -> Array:
         if self.is_sparse(chunk.X):
+            import scipy.sparse
+
             both = scipy.sparse.hstack([self.sparse_lift(chunk.X), scipy.sparse.csr_array(chunk.y - centre)])
             return (both.T @ both.multiply(chunk.full_weights[:, None])).toarray()
 

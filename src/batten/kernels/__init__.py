@@ -1,1 +1,4 @@
-"""Compiled hot loops: the only importer of numba. Kernels are serial and release the GIL."""
+"""Hot loops, and their NumPy twins for small data. Kernels are serial and release the GIL.
+
+Only `compiler` and `intrinsics` import numba, and they are imported when a kernel is first needed.
+"""

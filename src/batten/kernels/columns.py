@@ -1,9 +1,14 @@
 """Column statistics and row keys."""
 
+from typing import Any
+
 import numpy as np
 
+from batten.arrays import Array
 from batten.kernels.jit import Mat, OutInts, OutMat, OutVec, Strided, Vec, helper, kernel
 from batten.kernels.vectors import widest_vectors
+
+_GRID_OFFSET = 0.381966  # keeps round values away from the edges of the cells
 
 
 @kernel
@@ -29,7 +34,7 @@ def shift_columns(X: Strided, y: Strided, centre: Vec, low: OutVec, high: OutVec
         least, most, shift, outside = low[j], high[j], centre[j], 0
         for r in range(n):
             out[j, r] = X[r, j]
-        for r in range(n):  # this vectorises, and a new extreme soon becomes rare
+        for r in range(n):  # counting vectorises; the slower search below runs only for a new extreme
             outside += (out[j, r] < least) | (out[j, r] > most)
             out[j, r] -= shift
         for r in range(n if outside else 0):
@@ -56,7 +61,7 @@ def extent(X: Strided, low: OutVec, high: OutVec) -> None:
 
 
 @helper
-def mix(key: np.uint64) -> np.uint64:
+def mix(key: Any) -> Any:
     """The SplitMix64 step: a bijection that scatters nearby keys."""
     key = key + np.uint64(0x9E3779B97F4A7C15)
     key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -78,10 +83,39 @@ def row_keys(X: Strided, origin: Vec, cells: Vec, seed: int, keys: OutInts) -> N
             for r in range(count):
                 values[r] = column[r] + 0.0  # turns -0.0 into 0.0
             for r in range(count if cells.shape[0] else 0):
-                values[r] = np.floor(
-                    (values[r] - origin[j]) * cells[j] + 0.381966
-                )  # round values miss the edges
+                values[r] = np.floor((values[r] - origin[j]) * cells[j] + _GRID_OFFSET)
             for r in range(count):
                 state[r] = mix(state[r] ^ np.float64(values[r]).view(np.uint64))
         for r in range(count):
             keys[start + r] = np.int64(state[r] >> np.uint64(1))
+
+
+def _few_cells(X: Array, *_: object) -> bool:
+    return X.size <= 300_000
+
+
+@extent.twin(_few_cells)
+def plain_extent(X: Array, low: Array, high: Array) -> None:
+    np.fmin(low, np.fmin.reduce(X, axis=0, initial=np.inf), out=low)
+    np.fmax(high, np.fmax.reduce(X, axis=0, initial=-np.inf), out=high)
+
+
+@shift_rows.twin(_few_cells)
+def plain_shift_rows(X: Array, y: Array, centre: Array, low: Array, high: Array, out: Array) -> None:
+    d = X.shape[1]
+    out[:, :d], out[:, d:-1], out[:, -1] = X - centre[:d], y - centre[d:], 1.0
+    plain_extent(X, low, high)
+
+
+@shift_columns.twin(_few_cells)
+def _plain_shift_columns(X: Array, y: Array, centre: Array, low: Array, high: Array, out: Array) -> None:
+    plain_shift_rows(X, y, centre, low, high, out.T)
+
+
+@row_keys.twin(_few_cells)
+def _plain_row_keys(X: Array, origin: Array, cells: Array, seed: int, keys: Array) -> None:
+    values = np.floor((X - origin) * cells + _GRID_OFFSET) if len(cells) else X + 0.0
+    state = np.full(len(X), int(seed) % 2**64, np.uint64)
+    for column in values.T:
+        state = mix(state ^ column.view(np.uint64))
+    keys[:] = state >> np.uint64(1)

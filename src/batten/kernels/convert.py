@@ -1,5 +1,8 @@
 """Change the basis of polynomial coefficients, one input at a time, in double-double."""
 
+import numpy as np
+
+from batten.arrays import Array
 from batten.kernels.arithmetic import add, multiply
 from batten.kernels.jit import Cube, IntMat, OutCube, OutMat, Vec, kernel
 
@@ -40,3 +43,31 @@ def convert(links: IntMat, Th: Cube, Tl: Cube, H: OutMat, L: OutMat) -> None:
         th, tl = Th[axis, power, power], Tl[axis, power, power]
         for j in range(H.shape[1]):
             H[term, j], L[term, j] = multiply(H[term, j], L[term, j], th, tl)
+
+
+@power_tables.twin(lambda centre, scale, chebyshev, H, L: H.size <= 100_000)
+def _plain_power_tables(centre: Array, scale: Array, chebyshev: bool, H: Array, L: Array) -> None:
+    H[:, 0, 0] = 1.0
+    for k in range(1, H.shape[1]):
+        recur, used = chebyshev and k > 1, slice(k + 1)
+        hi, lo = multiply(H[:, k - 1, used], L[:, k - 1, used], -centre[:, None], 0.0)
+        hi[:, 1:], lo[:, 1:] = add(hi[:, 1:], lo[:, 1:], H[:, k - 1, :k], L[:, k - 1, :k])
+        hi, lo = multiply(hi, lo, (2.0 * scale if recur else scale)[:, None], 0.0)
+        if recur:
+            hi, lo = add(hi, lo, -H[:, k - 2, used], -L[:, k - 2, used])
+        H[:, k, used], L[:, k, used] = hi, lo
+
+
+@convert.twin(lambda links, Th, Tl, H, L: len(links) * H.shape[1] <= 300_000)
+def _plain_convert(links: Array, Th: Array, Tl: Array, H: Array, L: Array) -> None:
+    for axis in np.unique(links[:, 0]):
+        at = np.flatnonzero(links[:, 0] == axis)
+        terms, powers = links[at, 1], links[at, 2]
+        hi, lo, th, tl = H[terms], L[terms], Th[axis, :, :, None], Tl[axis, :, :, None]
+        H[terms], L[terms] = multiply(hi, lo, th[powers, powers], tl[powers, powers])
+        for drop in range(1, powers.max() + 1):  # each term adds to the one `drop` powers below it
+            left = powers >= drop
+            at, powers, hi, lo = at[left], powers[left], hi[left], lo[left]
+            share = multiply(hi, lo, th[powers, powers - drop], tl[powers, powers - drop])
+            lower, at = links[at, 3], links[at, 4]
+            H[lower], L[lower] = add(H[lower], L[lower], *share)

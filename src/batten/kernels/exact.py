@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from batten.arrays import Array
-from batten.kernels.arithmetic import accumulate, add, multiply, two_sum
+from batten.arrays import Array, spans
+from batten.kernels.arithmetic import Pair, accumulate, add, multiply, sum_rows, two_sum
 from batten.kernels.jit import Indices, IntMat, Ints, Mat, OutMat, OutVec, Strided, Vec, helper, kernel
 from batten.kernels.lift import CONSTANT, INPUT, PRODUCT
 
 _BLOCK = 64
+_TWIN_WORK = 1_000_000  # products in one call, which take a twin about 30 ms
 
 
 @helper
@@ -154,3 +155,49 @@ def add_scaled(factors: Vec, Ah: Mat, Al: Mat, Ch: OutMat, Cl: OutMat) -> None:
         for j in range(Ah.shape[1]):
             ph, pl = multiply(Ah[i, j], Al[i, j], factors[i], 0.0)
             Ch[i, j], Cl[i, j] = add(Ch[i, j], Cl[i, j], ph, pl)
+
+
+def _plain_lift(X: Array, ops: Array, maps: Array, terms: int) -> Pair:
+    """The basis, terms by rows."""
+    H, L = np.ones((len(ops), len(X))), np.zeros((len(ops), len(X)))
+    for i, (operation, a, b, c) in enumerate(ops.tolist()):
+        if operation == INPUT:
+            H[i], L[i] = multiply(*two_sum(X[:, a], -maps[i, 0]), maps[i, 1], 0.0)
+        elif operation != CONSTANT:
+            hi, lo = multiply(H[a], L[a], H[b], L[b])
+            H[i], L[i] = (hi, lo) if operation == PRODUCT else add(2.0 * hi, 2.0 * lo, -H[c], -L[c])
+    return H[len(ops) - terms :], L[len(ops) - terms :]
+
+
+@product.twin(lambda Ah, Al, Bh, *_: len(Ah) * Bh.size <= _TWIN_WORK)
+def _plain_product(Ah: Array, Al: Array, Bh: Array, Bl: Array, Ch: Array, Cl: Array) -> None:
+    for rows in spans(len(Ah), max(16_384 // max(Bh.size, 1), 1)):
+        ah, al = Ah[rows].T[:, :, None], Al[rows].T[:, :, None]
+        hi, lo = np.where(ah != 0, multiply(ah, al, Bh[:, None], Bl[:, None]), 0.0)
+        Ch[rows], Cl[rows] = sum_rows(
+            np.concatenate([Ch[None, rows], hi]), np.concatenate([Cl[None, rows], lo])
+        )
+
+
+@combine.twin(lambda X, y, ops, maps, Ah, *_: len(X) * (len(ops) + Ah.size) <= _TWIN_WORK)
+def _plain_combine(X: Array, y: Array, ops: Array, maps: Array, Ah: Array, Al: Array, out: Array) -> None:
+    out[:] = 0.0
+    out[len(out) - y.shape[1] :] = y.T
+    _plain_product(Ah.T, Al.T, *_plain_lift(X, ops, maps, len(Ah)), out, np.zeros_like(out))
+
+
+@gradient.twin(lambda X, y, w, ops, maps, Th, *_: len(X) * (len(ops) + 2 * Th.size) <= _TWIN_WORK)
+def _plain_gradient(
+    X: Array, y: Array, w: Array, ops: Array, maps: Array, Th: Array, Tl: Array, Gh: Array, Gl: Array, rss: Array
+) -> None:  # fmt: skip
+    H, L = _plain_lift(X, ops, maps, len(Th))
+    eh, el = -y.T, np.zeros(y.T.shape)
+    _plain_product(Th.T, Tl.T, H, L, eh, el)
+    wh, wl = multiply(eh.T, el.T, w[:, None], 0.0)
+    rss += sum_rows(*multiply(wh, wl, eh.T, el.T))[0]
+    _plain_product(H, L, wh, wl, Gh, Gl)
+
+
+@add_scaled.twin(lambda factors, Ah, *_: Ah.size <= _TWIN_WORK)
+def _plain_add_scaled(factors: Array, Ah: Array, Al: Array, Ch: Array, Cl: Array) -> None:
+    Ch[:], Cl[:] = add(Ch, Cl, *multiply(Ah, Al, factors[:, None], 0.0))

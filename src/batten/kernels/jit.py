@@ -1,136 +1,142 @@
-"""Decorators that compile a kernel on its first call, for the one signature in its annotations."""
+"""Decorators for kernels, which are compiled on first use, and for the NumPy twins that serve small data."""
 
 import functools
-import logging
 import os
 import threading
-import zlib
+import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_args
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
-import numba
-from numba import types
-from numba.core import event
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.dispatcher import Dispatcher
-from numba.core.runtime import rtsys
+import numpy as np
 
 from batten.arrays import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
-# A read-only argument accepts writable arrays too, so one compilation serves both.
-Vec: TypeAlias = Annotated[Array, types.Array(types.float64, 1, "C", readonly=True)]
-Mat: TypeAlias = Annotated[Array, types.Array(types.float64, 2, "C", readonly=True)]
-Cube: TypeAlias = Annotated[Array, types.Array(types.float64, 3, "C", readonly=True)]
-Strided: TypeAlias = Annotated[Array, types.Array(types.float64, 2, "A", readonly=True)]
-Ints: TypeAlias = Annotated[Array, types.Array(types.int64, 1, "C", readonly=True)]
-Indices: TypeAlias = Annotated[Array, types.Array(types.int32, 1, "C", readonly=True)]
-IntMat: TypeAlias = Annotated[Array, types.Array(types.int64, 2, "C", readonly=True)]
-OutVec: TypeAlias = Annotated[Array, types.Array(types.float64, 1, "C")]
-OutMat: TypeAlias = Annotated[Array, types.Array(types.float64, 2, "C")]
-OutCube: TypeAlias = Annotated[Array, types.Array(types.float64, 3, "C")]
-OutInts: TypeAlias = Annotated[Array, types.Array(types.int64, 1, "C")]
 
-_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
-# Reordered sums let reductions vectorise. NaN and infinity keep their meaning.
-_REORDER = {"reassoc", "contract", "nsz"}
+class ArrayType(NamedTuple):
+    """An argument's type. A read-only one accepts writable arrays too, so one compilation serves both."""
+
+    dtype: str
+    ndim: int
+    layout: str = "C"
+    readonly: bool = True
+
+
+Vec: TypeAlias = Annotated[Array, ArrayType("float64", 1)]
+Mat: TypeAlias = Annotated[Array, ArrayType("float64", 2)]
+Cube: TypeAlias = Annotated[Array, ArrayType("float64", 3)]
+Strided: TypeAlias = Annotated[Array, ArrayType("float64", 2, "A")]
+Ints: TypeAlias = Annotated[Array, ArrayType("int64", 1)]
+Indices: TypeAlias = Annotated[Array, ArrayType("int32", 1)]
+IntMat: TypeAlias = Annotated[Array, ArrayType("int64", 2)]
+OutVec: TypeAlias = Annotated[Array, ArrayType("float64", 1, readonly=False)]
+OutMat: TypeAlias = Annotated[Array, ArrayType("float64", 2, readonly=False)]
+OutCube: TypeAlias = Annotated[Array, ArrayType("float64", 3, readonly=False)]
+OutInts: TypeAlias = Annotated[Array, ArrayType("int64", 1, readonly=False)]
+
+HELPERS: dict[Callable[..., Any], bool] = {}
+"""The functions that kernels may call, and whether their sums may be reordered."""
+
+INTRINSICS: set[Callable[..., Any]] = set()
+
+
+@dataclass
+class Policy:
+    use_twins: bool = True
+    """False sends all work to the kernels, so that tests reach them with small data."""
+
+    twin_seconds: float = 0.5
+    """CPU time left to the interchangeable twins: about what importing numba and loading kernels costs."""
+
+
+policy = Policy()
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-class _Notice(event.Listener):
-    """Says once why the first run is slow."""
+class Kernel(Generic[Arguments, Result]):
+    """A function that is compiled for the one signature in its annotations, unless its twin serves the call."""
 
-    shown = False
+    def __init__(self, function: Callable[Arguments, Result], reorder: bool) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.reorder = function, reorder
+        self.plain: Callable[..., Result] = function
+        self._is_small: Callable[..., bool] | None = None
+        self._interchangeable = False
+        self._compiled: Callable[..., Result] | None = None
 
-    def on_start(self, _: event.Event) -> None:
-        if not _Notice.shown:
-            _Notice.shown = True
-            logging.getLogger("batten").warning(
-                "batten is compiling its numerical kernels for this machine. This takes a few seconds, once."
-            )
+    def twin(
+        self, small: Callable[..., bool], interchangeable: bool = True
+    ) -> Callable[[Function], Function]:
+        """Register the NumPy function that serves whenever `small(*arguments)` holds.
 
-    def on_end(self, _: event.Event) -> None:
-        pass
+        An interchangeable twin gives the kernel's bits, or its double-double value. It retires once numba is
+        loaded or would have paid for itself. Any other twin rounds differently, so it is chosen by size alone,
+        and a result never depends on what the process did before.
+        """
 
+        def register(function: Function) -> Function:
+            self.plain, self._is_small, self._interchangeable = function, small, interchangeable
+            return function
 
-def _helper_digest(function: Callable[..., Any]) -> int:
-    """Checksum the files of the helpers in reach, since numba's cache watches the kernel's file only."""
-    helpers = [value for value in function.__globals__.values() if isinstance(value, Dispatcher)]
-    files = sorted({Path(item.py_func.__code__.co_filename) for item in helpers})
-    return zlib.crc32(b"".join(file.read_bytes() for file in files if file.is_file()))
+        return register
 
-
-def _cached(function: Callable[..., Any], signature: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """Load compiled code, or give None. numba's own loader first imports its whole compiler, for half a second.
-
-    This leans on numba's internals, so it serves only the version that it was tested with.
-    """
-    if not numba.__version__.startswith("0.68."):
-        return None
-    dispatcher: Any = numba.njit(cache=True, **options)(function)
-    with global_compiler_lock:
-        rtsys.initialize(dispatcher.targetctx)
-        found = dispatcher._cache._load_overload(signature, dispatcher.targetctx)
-        if found is None:
-            return None
-        dispatcher.add_overload(found)
-    dispatcher.disable_compile()
-    return dispatcher
-
-
-def _compile(function: Callable[..., Any], fastmath: set[str] | bool) -> Callable[..., Any]:
-    hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
-    signature = tuple(_SCALARS.get(hint) or get_args(hint)[1] for hint in hints)
-    function.__qualname__ = f"{function.__name__}_{_helper_digest(function):08x}"
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
-    with event.install_listener("numba:compile", _Notice()):
-        try:
-            return _cached(function, signature, options) or numba.njit(signature, cache=True, **options)(
-                function
-            )
-        except (RuntimeError, OSError):  # no writable cache folder
-            return numba.njit(signature, **options)(function)
-
-
-def _lazy(function: Function, fastmath: set[str] | bool) -> Function:
-    compiled: Callable[..., Any] | None = None
-
-    @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        if compiled is None:
+    @property
+    def compiled(self) -> Callable[..., Result]:
+        if self._compiled is None:
             with _lock:
-                compiled = compiled or _compile(function, fastmath)
-        return compiled(*arguments)
+                from batten.kernels import compiler
 
-    return cast(Function, call)
+                policy.twin_seconds = 0.0
+                self._compiled = self._compiled or (
+                    self._run_plain if compiler.is_disabled() else compiler.build(self.function, self.reorder)
+                )
+        return self._compiled
+
+    def _run_plain(self, *arguments: Any) -> Result:
+        with np.errstate(all="ignore"):  # compiled code raises no warnings either
+            return self.plain(*arguments)
+
+    def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
+        retired = self._interchangeable and policy.twin_seconds <= 0
+        if retired or not (policy.use_twins and self._is_small and self._is_small(*arguments)):
+            return self.compiled(*arguments)
+        start = time.thread_time()
+        result = self._run_plain(*arguments)
+        if self._interchangeable:
+            policy.twin_seconds -= time.thread_time() - start
+        return result
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]:
     """An entry point with strict IEEE arithmetic."""
-    return _lazy(function, False)
+    return Kernel(function, False)
 
 
-def fast_kernel(function: Function) -> Function:
+def fast_kernel(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]:
     """An entry point whose sums may be reordered."""
-    return _lazy(function, _REORDER)
-
-
-def _helper(function: Function, fastmath: set[str] | bool) -> Function:
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(error_model="numpy", fastmath=fastmath, **options)(function))
+    return Kernel(function, True)
 
 
 def helper(function: Function) -> Function:
-    """A function that only kernels call, with strict arithmetic whatever its caller's."""
-    return _helper(function, False)
+    """A function that kernels may call, with strict arithmetic whatever its caller's. Twins call it as it is."""
+    HELPERS[function] = False
+    return function
 
 
 def fast_helper(function: Function) -> Function:
-    """A function that only kernels call, whose sums may be reordered."""
-    return _helper(function, _REORDER)
+    """A function that kernels may call, whose sums may be reordered."""
+    HELPERS[function] = True
+    return function
+
+
+def intrinsic(function: Function) -> Function:
+    """A function that compiled code replaces with the instructions of its namesake in `intrinsics`."""
+    INTRINSICS.add(function)
+    return function

@@ -4,6 +4,7 @@ A basis is a short program. Row i of `ops` is (operation, a, b, c) and defines t
 row i of `maps` is the (centre, scale) of an INPUT operation.
 """
 
+from batten.arrays import Array
 from batten.kernels.jit import IntMat, Mat, OutMat, Strided, kernel
 from batten.kernels.vectors import widest_vectors
 
@@ -33,3 +34,16 @@ def lift(X: Strided, ops: IntMat, maps: Mat, Z: OutMat) -> None:
         else:
             for r in range(n):
                 Z[i, r] = 2.0 * Z[a, r] * Z[b, r] - Z[c, r]
+
+
+@lift.twin(lambda X, ops, *_: len(X) * len(ops) <= 300_000)
+def _plain_lift(X: Array, ops: Array, maps: Array, Z: Array) -> None:
+    for i, (operation, a, b, c) in enumerate(ops.tolist()):
+        if operation == CONSTANT:
+            Z[i] = 1.0
+        elif operation == INPUT:
+            Z[i] = (X[:, a] - maps[i, 0]) * maps[i, 1]
+        elif operation == PRODUCT:
+            Z[i] = Z[a] * Z[b]
+        else:
+            Z[i] = 2.0 * Z[a] * Z[b] - Z[c]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.arrays import Array, spans
 from batten.kernels.jit import IntMat, Mat, OutVec, Vec, fast_helper, helper, kernel
 from batten.kernels.vectors import widest_vectors
-from batten.kernels.weights import box_distances
+from batten.kernels.weights import box_distances, twins_serve
 
 _RUN = 128  # sites that are measured rather than split further
 
@@ -150,3 +150,32 @@ def tree_radii(
                 _add_sites(points, weights, start, size, queries, q, shrink, shell, count)
                 count += size
         out[q] = np.sqrt(_select(shell, count, target - inside, inner, outer))
+
+
+@line_radii.twin(
+    lambda x, running, target, queries, out: twins_serve(len(x), len(queries)), interchangeable=False
+)
+def _plain_line_radii(x: Array, running: Array, target: float, queries: Array, out: Array) -> None:
+    """Find the shortest run from each site that holds the target; the best is next to the one centred on the query."""
+    last = np.maximum(np.searchsorted(running, running[:-1] + target) - 1, np.arange(len(x)))
+    last[0] = min(last[0], len(x) - 1)
+    starts, ends = x[last < len(x)], x[last[last < len(x)]]
+    near = np.searchsorted(starts / 2 + ends / 2, queries) + np.arange(-2, 2)[:, None]
+    out[:] = np.maximum(queries - starts.take(near, mode="clip"), ends.take(near, mode="clip") - queries).min(
+        axis=0
+    )
+
+
+@tree_radii.twin(lambda points, *rest: twins_serve(points.shape[1], len(rest[-1])), interchangeable=False)
+def _plain_tree_radii(
+    points: Array, weights: Array, running: Array, low: Array, high: Array, bounds: Array, shrink: Array,
+    target: float, queries: Array, out: Array,
+) -> None:  # fmt: skip
+    n = points.shape[1]
+    for part in spans(len(queries), max(32_768 // n, 1)):
+        squares = np.square((points[:, None] - queries[part].T[:, :, None]) * shrink[:, None, None]).sum(
+            axis=0
+        )
+        order, each = np.argsort(squares, axis=1), np.arange(len(squares))
+        reached = np.minimum((np.cumsum(weights[order], axis=1) < target).sum(axis=1), n - 1)
+        out[part] = np.sqrt(squares[each, order[each, reached]])

@@ -5,6 +5,8 @@ The plain method is, for each row r:   grams[fold[r]] += w[r]·u uᵀ,   u = [X[
 
 import numpy as np
 
+from batten.arrays import Array
+from batten.kernels.columns import plain_shift_rows
 from batten.kernels.jit import Ints, OutCube, OutVec, Strided, Vec, fast_kernel
 from batten.kernels.vectors import widest_vectors
 
@@ -61,3 +63,16 @@ def narrow_scatter(
         for a in range(width):
             for b in range(a):
                 grams[fold, b, a] = grams[fold, a, b]
+
+
+@narrow_scatter.twin(lambda X, y, *_: len(X) <= 5000, interchangeable=False)
+def _plain_scatter(
+    X: Array, y: Array, w: Array, labels: Array, centre: Array, low: Array, high: Array, grams: Array
+) -> None:
+    U = np.empty((grams.shape[1], len(X)))
+    plain_shift_rows(np.asfortranarray(X), y, centre, low, high, U.T)
+    if len(w):
+        U *= np.sqrt(w)
+    for fold in range(len(grams) if len(labels) else 1):
+        own = U[:, labels == fold] if len(labels) else U
+        grams[fold] += own @ own.T

@@ -9,19 +9,14 @@ over the two half-windows. Here t is measured from a centre that is renewed as t
 A query whose answer could have lost digits gets NaN, and is left to `kernels.window_fit`.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from batten.arrays import Array
-from batten.kernels.jit import OutCube, OutMat, Vec, fast_helper, fast_kernel
+from batten.kernels.jit import OutCube, OutMat, Vec, fast_helper, fast_kernel, intrinsic
 from batten.kernels.vectors import widest_vectors
 
 _LANES = 18  # powers 0 to 17: the tricube's 9, and twice a quartic's 4
-_WIDTH = 24
+SUMS_WIDTH = 24
 _NARROW = 16  # lanes that serve up to a quadratic
 _BLOCK = 64
 _DRIFT = 0.3
@@ -68,60 +63,19 @@ def _sum_run(
             sums[side, 1, k + 1] += odd_b
 
 
-def _move(context: Any, sums: Any, side: Any, t: Any, a: Any, b: Any, size: Any, wide: Any) -> Any:
-    """Add a and `size`, then a·tᵏ and b·tᵏ, to one side's sums, as whole vectors.
-
-    The plain loop would be a chain of 18 multiplications, which no compiler vectorises.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array, side, t, a, b, size, wide = arguments
-        data, index = context.make_array(signature.args[0])(context, builder, array).data, ir.IntType(32)
-        vector = ir.VectorType(ir.DoubleType(), 8)
-
-        def spread(value: Any) -> Any:
-            one = builder.insert_element(vector(None), value, index(0))
-            return builder.shuffle_vector(one, one, ir.VectorType(index, 8)(None))
-
-        def where(lanes: list[int], value: Any, other: Any) -> Any:
-            return builder.select(
-                ir.VectorType(ir.IntType(1), 8)([k in lanes for k in range(8)]), value, other
-            )
-
-        def add(first: int, powers: Any, loads: Any) -> None:
-            for row, factor in enumerate([spread(a), loads]):
-                offset = builder.add(
-                    builder.mul(side, side.type(2 * _WIDTH)), side.type(row * _WIDTH + first)
-                )
-                place = builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
-                term = builder.fmul(factor, powers, flags=["contract"])
-                builder.store(
-                    builder.fadd(builder.load(place, align=8, typ=vector), term, flags=["contract"]),
-                    place,
-                    align=8,
-                )
-
-        squares, low, high = [spread(t)], vector([1.0] * 8), vector([1.0] * 8)
-        for bit in range(4):  # lane k of `low` gets t^(k − 1), or 1 in lane 0, and of `high` t^(k + 7)
-            low = where([k for k in range(1, 8) if k - 1 >> bit & 1], builder.fmul(low, squares[-1]), low)
-            high = where([k for k in range(8) if k + 7 >> bit & 1], builder.fmul(high, squares[-1]), high)
-            squares.append(builder.fmul(squares[-1], squares[-1]))
-        add(0, low, where([0], spread(size), spread(b)))
-        add(8, high, spread(b))
-        with builder.if_then(wide):
-            add(_NARROW, builder.fmul(high, squares[3]), spread(b))
-
-    return types.void(sums, types.int64, *[types.float64] * 4, types.boolean), emit
-
-
-move: Any = intrinsic(_move)
+@intrinsic
+def move(sums: Array, side: int, t: float, a: float, b: float, size: float, wide: bool) -> None:
+    """Add a and `size`, then a·tᵏ and b·tᵏ, to one side's sums."""
+    powers = t ** np.arange((SUMS_WIDTH if wide else _NARROW) - 1)
+    sums[side, :, 0] += a, size
+    sums[side, :, 1 : 1 + len(powers)] += np.outer([a, b], powers)
 
 
 def running_sums() -> Array:
     """Room for `slide`'s sums, aligned to cache lines so that each update can follow the last at once."""
-    room = np.zeros(4 * _WIDTH + 8)
+    room = np.zeros(4 * SUMS_WIDTH + 8)
     start = -room.ctypes.data % 64 // 8
-    return room[start : start + 4 * _WIDTH].reshape(2, 2, _WIDTH)
+    return room[start : start + 4 * SUMS_WIDTH].reshape(2, 2, SUMS_WIDTH)
 
 
 @fast_helper

@@ -3,13 +3,18 @@
 import numpy as np
 
 from batten.arrays import Array
-from batten.kernels.jit import OutVec, fast_helper, helper, kernel
+from batten.kernels.jit import OutVec, fast_helper, helper, kernel, policy
 from batten.kernels.vectors import widest_vectors
 
 TRICUBE, EPANECHNIKOV, GAUSSIAN, FLAT = 0, 1, 2, 3
 
 EDGE = 1 - 2e-12
 """Squared distances above this share of the squared radius lie on the window's edge, up to rounding."""
+
+
+def twins_serve(sites: int, queries: int) -> bool:
+    """Whether a local fit is small enough for the twins, which measure every pair of a site and a query."""
+    return policy.use_twins and sites <= 600 and sites * queries <= 1_200_000
 
 
 @helper
@@ -45,6 +50,23 @@ def weigh(kind: int, values: Array, count: int, nearest: float) -> None:
 @kernel
 def weigh_all(kind: int, values: OutVec, nearest: float) -> None:
     weigh(kind, values, values.shape[0], nearest)
+
+
+def plain_weights(kind: int, squares: Array, nearest: Array | float) -> Array:
+    """`weigh` on an array of any shape."""
+    if kind == GAUSSIAN:
+        exponents = 0.5 * np.maximum(squares - nearest, 0.0)
+        return np.exp(-np.minimum(exponents, 708.0)) * (exponents < 708.0)
+    inside = squares < EDGE
+    if kind == FLAT:
+        return inside.astype(np.float64)
+    rest = np.where(inside, 1.0 - (squares * np.sqrt(squares) if kind == TRICUBE else squares), 0.0)
+    return rest * rest * rest if kind == TRICUBE else rest
+
+
+@weigh_all.twin(lambda *_: True, interchangeable=False)
+def _plain_weigh_all(kind: int, values: Array, nearest: float) -> None:
+    values[:] = plain_weights(kind, values, nearest)
 
 
 @fast_helper

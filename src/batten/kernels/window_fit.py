@@ -9,12 +9,17 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.kernels.jit import Cube, IntMat, Ints, Mat, OutInts, OutMat, Vec, fast_helper, fast_kernel
-from batten.kernels.weights import GAUSSIAN, box_distances, weigh
-
-FULL, LOWERED, EMPTY, STARVED, CANCELLED = 0, 1, 2, 3, 4
-
-_NEAR_TIES = 1e-3  # a term's squared spread, in radii, below which it rests on nearly tied sites
-_WELL_SPREAD = 40.0  # how many times the limit on Σ l² any other term is allowed
+from batten.kernels.weights import GAUSSIAN, box_distances, twins_serve, weigh
+from batten.kernels.window_twin import (
+    CANCELLED,
+    EMPTY,
+    FULL,
+    LOWERED,
+    NEAR_TIES,
+    STARVED,
+    WELL_SPREAD,
+    plain_fit_windows,
+)
 
 
 @fast_helper
@@ -81,7 +86,7 @@ def _orthogonalise(
         for r in range(count):
             P[1, r] = P[0, r] + share * K[r] * Z[i, r]
             gain += loads[2, r] * P[1, r] ** 2
-        allowed = limit if norm < _NEAR_TIES * norms[terms[i, 0]] else _WELL_SPREAD * limit
+        allowed = limit if norm < NEAR_TIES * norms[terms[i, 0]] else WELL_SPREAD * limit
         if i and not (norm > 1e-24 * before and norm > 1e-290 and gain <= allowed):
             status = LOWERED
             continue
@@ -157,7 +162,7 @@ def fit_windows(
                         target[r] = (source[r] - origin) * factor
                 for r in range(size if rows.shape[0] else 0):
                     sites[count + r] = start + r
-                if skips:  # overwrite it with the last one
+                if skips:  # drop the left-out site by moving the last one into its place
                     size -= 1
                     for j in range(d):
                         T[j, count + left_out[q] - start] = T[j, count + size]
@@ -186,7 +191,7 @@ def fit_windows(
         for r in range(count):
             if aK[r] > greatest:
                 heaviest, greatest = r, aK[r]
-        for j in range(d):  # measured from the heaviest source, weights of any disparity stay resolved
+        for j in range(d):  # centring on the heaviest source keeps very unequal weights accurate
             T[j, count], origin = 0.0, T[j, heaviest]
             for r in range(count + 1):
                 T[j, r] -= origin
@@ -214,3 +219,10 @@ def fit_windows(
             for r in range(count if quartic and c == width - 1 else 0):
                 P[0, r] *= P[0, r]
             out[q, d + c] = _dot(P, 0, P, 0, L[c], count)
+
+
+def _is_small(points: Array, *rest: Array) -> bool:
+    return twins_serve(points.shape[1], len(rest[-2]))  # `status` has one entry for each query
+
+
+fit_windows.twin(_is_small, interchangeable=False)(plain_fit_windows)

@@ -11,6 +11,7 @@ import numpy as np
 from batten import threads
 from batten.arrays import Array, spans
 from batten.kernels.sources import BOX_ORDER, box_moments, box_series
+from batten.kernels.weights import twins_serve
 from batten.local.window_fit import GAIN_LIMIT, chebyshev_nodes
 
 _NEIGHBOURS = 12
@@ -63,10 +64,10 @@ def on_lattice(
     queries: Array,
     outputs: int,
 ) -> Array | None:
-    """Fit y − centre (and give the leverage as a second output), or None if the range has too many boxes."""
+    """Fit y − centre (and give the leverage as a second output), or None for few rows or too many boxes."""
     origin = float(x.min())
     reach = (float(x.max()) - origin) / width
-    if not reach * _ROWS_A_BOX < min(len(x), len(queries) + len(x) // 8):
+    if twins_serve(len(x), len(queries)) or not reach * _ROWS_A_BOX < min(len(x), len(queries) + len(x) // 8):
         return None
     moments = np.zeros((int(reach) + 1, 2 * BOX_ORDER))
 

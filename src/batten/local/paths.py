@@ -10,6 +10,7 @@ from batten.arrays import Array, contiguous, spans
 from batten.basis.terms import layout
 from batten.kernels.sliding import running_sums, slide
 from batten.kernels.surface import fit_surface
+from batten.kernels.weights import twins_serve
 from batten.local.boxes import on_busy_boxes, on_lattice
 from batten.local.cells import interpolate_cells
 from batten.local.sites import Sites, visiting_order
@@ -84,7 +85,7 @@ def _boxes(loads: Loads, window: Window, degree: int, queries: Array) -> Array:
 def _fast(loads: Loads, window: Window, degree: int, queries: Array, radii: Array) -> Array:
     """Values and leverages, with NaN for every query that no fast path serves."""
     d = queries.shape[1]
-    if len(queries) * len(loads.sites) >= LEAST_WORK:
+    if len(queries) * len(loads.sites) >= LEAST_WORK and not twins_serve(len(loads.sites), len(queries)):
         if d > 1 and term_count(d, 2 * degree) <= _MOST_MOMENTS:
             return _surface(loads, window, degree, queries, radii)
         if d == 1 and window.kernel in _SHAPES:

@@ -10,7 +10,8 @@ from batten.arrays import Array, contiguous, spans
 from batten.basis.terms import layout
 from batten.kernels.sources import compress
 from batten.kernels.weights import FLAT
-from batten.kernels.window_fit import CANCELLED, EMPTY, FULL, LOWERED, STARVED, fit_windows
+from batten.kernels.window_fit import fit_windows
+from batten.kernels.window_twin import CANCELLED, EMPTY, FULL, LOWERED, STARVED
 from batten.local.sites import Sites
 from batten.local.window import KERNELS, Window
 
@@ -157,7 +158,7 @@ def fit_each_window(
     fit(np.arange(count), kind, rows is None and _compresses(sites, queries, windows[:, 1], window))
     lowered = status != FULL
     if (status > LOWERED).any():
-        empty = np.flatnonzero(status == EMPTY)  # only the edge holds rows, or nothing does: take the nearest
+        empty = np.flatnonzero(status == EMPTY)  # no row lies inside the window, so take the nearest
         nearest = sites.radii(contiguous(queries[empty]), shrink, 1 + int(left_out.max() >= 0), counting=True)
         least = 1e-100 * float(np.max((tree.high[1] - tree.low[1]) * shrink)) or 1.0
         windows[empty, :2] = np.maximum(nearest * (1 + 1e-9), least)[:, None]

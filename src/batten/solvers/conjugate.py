@@ -1,7 +1,6 @@
 """The normal equation for sparse problems too wide for a Gram matrix: conjugate gradients, refined."""
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
 
 from batten.arrays import Array, positive
 from batten.errors import ConvergenceWarning, warn
@@ -17,6 +16,8 @@ _TOLERANCE = 1e-9
 
 def solve_conjugate(problem: Problem) -> Solution:
     """Solve with centred, scaled columns, neither of which is formed."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
     basis, rows, penalty = problem.basis, problem.rows, problem.penalty()
     assert isinstance(rows, Chunk)
     Z, w = basis.sparse_lift(rows.X), rows.full_weights

@@ -17,7 +17,7 @@ _POCKET_WORK = 2e8
 def _merged(rows: Chunk) -> Chunk:
     """Merge and sort identical rows, so that neither their order nor repeats in place of weights matter."""
     both, at = np.unique(np.c_[rows.X, rows.y], axis=0, return_inverse=True)
-    return Chunk(both[:, :-1], both[:, -1:], np.bincount(at, rows.full_weights))
+    return Chunk(both[:, :-1], both[:, -1:], np.bincount(at.ravel(), rows.full_weights))
 
 
 def _mistaken(Z: Array, theta: Array, classes: Array) -> Array:

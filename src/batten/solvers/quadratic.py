@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, eigsh
 
 from batten.arrays import Array, positive
 from batten.basis.grams import plain_gram
@@ -110,10 +109,9 @@ class QuadraticLoss:
         sparse = isinstance(rows, Chunk) and basis.is_sparse(rows.X)
         standard = Coordinates.standard(basis, None if sparse else sums, squares, weight, centre)
         self.coordinates = standard if scale else Coordinates.raw(basis, len(centre))
-        self.ridge = penalty / self.coordinates.sizes**2
         if scale:  # a heavy ridge on one term must not slow the others
             self.coordinates = replace(standard, sizes=np.sqrt(standard.sizes**2 + penalty / weight))
-            self.ridge = penalty / self.coordinates.sizes**2
+        self.ridge = penalty / self.coordinates.sizes**2
         self.right = self.coordinates.slope(right)
         self._norms = np.sqrt(weight) * (np.ones(p) if scale else standard.sizes + np.abs(standard.means))
 
@@ -130,6 +128,8 @@ class QuadraticLoss:
         p = len(self.ridge)
         if p <= 300:
             return float(positive(np.linalg.eigvalsh(self.curvature(np.eye(p)))[-1]))
+        from scipy.sparse.linalg import LinearOperator, eigsh
+
         operator = LinearOperator((p, p), lambda v: self.curvature(v.reshape(-1, 1)), dtype=float)
         return float(
             eigsh(operator, 1, v0=np.random.default_rng(0).random(p), tol=1e-8, return_eigenvectors=False)[0]

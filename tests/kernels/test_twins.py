@@ -1,0 +1,140 @@
+"""Each NumPy twin against its compiled kernel, on the arguments that real fits pass to it."""
+
+import math
+import subprocess
+import sys
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from batten import LinearRegression, LocalRegression, PolynomialRegression
+from batten.basis.levels import row_keys
+from batten.kernels.arithmetic import product_error, sum_rows
+from batten.kernels.jit import Kernel, policy
+from tests.support import EXAMPLES, quiet
+
+# The positions of the high and low parts that a double-double kernel writes.
+PAIRS = {
+    "product": (4, 5),
+    "add_scaled": (3, 4),
+    "gradient": (7, 8),
+    "convert": (3, 4),
+    "power_tables": (3, 4),
+}
+SAME_BITS = {"lift", "extent", "shift_rows", "shift_columns", "row_keys", "line_radii"}
+
+
+def exact_size(name, arguments):
+    """The size of the terms that a double-double kernel adds up."""
+    sizes = [np.abs(a).max(initial=1.0) for a in arguments if isinstance(a, np.ndarray) and a.dtype == float]
+    return 1e3 * max(sizes) ** (1 if name == "power_tables" else 2)
+
+
+@pytest.fixture
+def compared(monkeypatch):
+    """Run both forms at every call of a kernel that has a twin, and collect their names."""
+    names = set()
+
+    def call(kernel, *arguments):
+        if kernel.plain is kernel.function:
+            return kernel.compiled(*arguments)
+        name, copies = kernel.__name__, [np.copy(a) if isinstance(a, np.ndarray) else a for a in arguments]
+        with np.errstate(all="ignore"):
+            kernel.plain(*copies)
+        kernel.compiled(*arguments)
+        names.add(name)
+        hi, lo = PAIRS.get(name, (None, None))
+        if hi:
+            gap = (copies[hi] - arguments[hi]) + (copies[lo] - arguments[lo])
+            assert np.abs(gap).max(initial=0) <= 1e-30 * exact_size(name, arguments), name
+        for i, (plain, compiled) in enumerate(zip(copies, arguments, strict=True)):
+            if i in (hi, lo) or np.array_equal(plain, compiled, equal_nan=True):
+                continue
+            if name in SAME_BITS or compiled.dtype != float:
+                assert_array_equal(plain, compiled, name)
+            elif name in ("combine", "gradient"):
+                assert_allclose(plain, compiled, 3e-16, 1e-30 * exact_size(name, arguments), err_msg=name)
+            else:
+                assert_allclose(plain, compiled, 1e-9, 1e-12 * np.abs(compiled).max(), err_msg=name)
+        return None
+
+    monkeypatch.setattr(Kernel, "__call__", call)
+    return names
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_global_fits(compared, intercept):
+    rng = np.random.default_rng(0)
+    X, y, w = rng.uniform(1, 3, (150, 30)), rng.normal(size=(150, 2)), rng.random(150)
+    with quiet():
+        for rows in (X, np.asfortranarray(X), X[:, :3]):
+            LinearRegression(fit_intercept=intercept).fit(rows, y, sample_weight=w)
+        for d, degree in ((1, 9), (3, 4), (2, "auto")):
+            PolynomialRegression(degree, fit_intercept=intercept).fit(
+                X[:, :d], y[:, 0], sample_weight=w
+            ).predict(X[:, :d])
+        PolynomialRegression(3).fit(X[:, :1], X[:, 0] ** 3)
+    row_keys(np.array([[0.0, 1.0], [-0.0, 1.0]]), 7)
+    row_keys(X, 2**62, X.min(axis=0), np.full(30, 4.0))
+    assert compared >= {*PAIRS, *SAME_BITS, "narrow_scatter"} - {"line_radii"}
+
+
+@pytest.mark.parametrize("d", [1, 2])
+@pytest.mark.parametrize("kernel", ["tricube", "epanechnikov", "gaussian"])
+@pytest.mark.parametrize(
+    "settings", [{"span": 0.4, "degree": 2}, {"span": 0.05, "robust": 2}, {"bandwidth": 0.4}]
+)
+def test_local_fits(compared, d, kernel, settings):
+    rng = np.random.default_rng(d)
+    X, queries = rng.normal(size=(120, d)).round(1), 2 * rng.normal(size=(30, d))
+    y = np.sin(2 * X[:, 0]) + 0.2 * rng.standard_t(2, 120)
+    with quiet():
+        model = LocalRegression(kernel=kernel, **settings).fit(X, y, sample_weight=rng.integers(1, 4, 120))
+        model.predict_interval(queries, kind="simultaneous")
+    assert "fit_windows" in compared
+
+
+def test_products_and_sums_are_exact():
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, 500)) * 10.0 ** rng.integers(-100, 100, (2, 500))
+    a[0], b[0] = 1.7e308, 1 / 3
+    for x, y, error in zip(a, b, product_error(a, b, a * b), strict=True):
+        assert Fraction(x) * Fraction(y) == Fraction(x * y) + Fraction(error)
+    values = np.r_[1e15, rng.normal(size=100), -1e15]
+    assert sum_rows(values, 0 * values)[0] == math.fsum(values)
+
+
+def test_interchangeable_twins_retire_and_others_do_not(monkeypatch):
+    served = []
+    for interchangeable in (True, False):
+        kernel = Kernel(lambda n: None, False)
+        kernel.twin(lambda n: n < 10, interchangeable)(lambda n: served.append("twin"))
+        monkeypatch.setattr(Kernel, "compiled", lambda _, n: served.append("kernel"))
+        for seconds, n in ((1.0, 1), (1.0, 10), (0.0, 1)):
+            monkeypatch.setattr(policy, "twin_seconds", seconds)
+            kernel(n)
+    assert served == ["twin", "kernel", "kernel", "twin", "kernel", "twin"]
+
+
+SMALL_FITS = """
+import sys, warnings
+from pathlib import Path
+import polars as pl, batten
+warnings.simplefilter("ignore")
+for path in sorted(Path(sys.argv[1]).glob("*.csv")):
+    table = pl.read_csv(path, try_parse_dates=True, infer_schema_length=None)
+    X, y = table[:, :-1], table[:, -1]
+    if y.dtype == pl.String:
+        batten.PolynomialClassifier().fit(X, y).predict_proba(X)
+        continue
+    for kind in (batten.LinearRegression, batten.PolynomialRegression, batten.LocalRegression):
+        kind().fit(X, y).predict_interval(X, kind="simultaneous")
+    assert "numba" not in sys.modules, path
+assert "numba" not in sys.modules
+"""
+
+
+def test_small_fits_never_import_numba():
+    subprocess.run([sys.executable, "-c", SMALL_FITS, EXAMPLES], check=True)
