@@ -16,6 +16,7 @@ from batten.estimators.trials import assessed_by_refitting, refit_and_predict, s
 from batten.estimators.validation import Data
 from batten.local.fit import LocalFit
 from batten.rows import Chunk
+from batten.selection.folds import LEAVE_ONE_OUT_ROWS
 from batten.selection.rule import Contest, Scores, simplest_adequate, table
 
 _LOCAL_ROWS = {1: (20, 200_000), 2: (50, 5000), 3: (100, 5000)}
@@ -45,6 +46,7 @@ def _choose(polynomial: PolynomialRegression, data: Data) -> Record:
     losses = np.vstack(
         [ladder.scores.losses, score_splits(settled, data, ladder.folds, problem.survey).losses]
     )
+    losses[:-1][ladder.swinging] = np.inf
     scores, last = Scores(losses, ladder.weights), len(losses) - 1
     wins = simplest_adequate(scores, np.append(ladder.degrees, _LOCAL_RANK), ladder.floor) == last
     for warning in of_local if wins else of_polynomial:
@@ -72,8 +74,9 @@ def fit_auto(polynomial: PolynomialRegression, data: Data) -> Model:
     def solve(data: Data) -> Record:
         if not _suits_local(polynomial, data):
             return solve_assessed(polynomial, cv, seed, data)
-        choose = partial(_choose, polynomial)
-        return assessed_by_refitting(choose(data), choose, data, cv, seed)
+        folds = 10 if cv is None and len(data.rows) <= LEAVE_ONE_OUT_ROWS else cv  # type: ignore[arg-type]
+        choose = partial(_choose, clone(polynomial).set_params(cv=folds))
+        return assessed_by_refitting(choose(data), choose, data, folds, seed)
 
     record, raised = polynomial._solved(data, solve)
     model: Model = clone(polynomial)

@@ -10,7 +10,6 @@ from sklearn.base import clone
 
 from batten import threads
 from batten.arrays import Array
-from batten.basis.levels import Distinct
 from batten.errors import BattenError, InputError, SelectionWarning, collect_warnings, warn
 from batten.estimators.base import Model, Record
 from batten.estimators.least_squares import LeastSquares
@@ -21,20 +20,27 @@ from batten.local.fit import LocalFit
 from batten.rows import Chunk
 from batten.selection.assessment import Trial, effective_rows, regression_baseline
 from batten.selection.classes import class_weights
-from batten.selection.folds import Folds, Listed, Split, as_splits, look_for_folds, make_folds
+from batten.selection.folds import (
+    LEAVE_ONE_OUT_ROWS,
+    Folds,
+    Listed,
+    Split,
+    as_splits,
+    look_for_folds,
+    make_folds,
+    obstacle_to_folds,
+)
 from batten.selection.ladder import Ladder
 from batten.selection.rule import Scores, target_shares
 
 LEVEL = 0.95
-_FEW_LEVELS = 12
 Predictor = Callable[[Array, Array], Array]
 """Fits on the rows with the first indices, and predicts those with the second."""
 
 
 def trial_of(data: Data, survey: Survey) -> Trial:
     if data.classes is None:
-        levels = Distinct.of(survey.rows.X, _FEW_LEVELS).count(0) if len(survey.sample) == survey.n else 0
-        return Trial(*regression_baseline(survey), survey.weight, survey.n, levels)
+        return Trial(*regression_baseline(survey), survey.weight, survey.n)
     rows = in_memory(data.rows, "Assessing a classifier")
     commonest = class_weights(len(data.classes), rows).max() / survey.weight
     return Trial("error_rate", float(1 - commonest), survey.weight, effective_rows(rows.full_weights))
@@ -46,12 +52,14 @@ def outer_folds(data: Data, cv: Any, seed: int) -> tuple[Folds | list[Split], Su
     They are blind to y. Stratifying would carry a chance imbalance of classes into every fold, and reward it.
     """
     rows, cv = data.rows, check_cv(cv, data.rows)
-    survey, units = rows.reduce(look_for_folds)
-    if units.count(3) < 3 - data.grouped and not isinstance(cv, list):
-        raise InputError(
-            "Cross-validation needs at least three distinct rows of inputs, or two groups. Add rows."
-        )
-    folds = make_folds(cv, rows, survey, units, seed, data.grouped)
+    survey, groups = rows.reduce(look_for_folds)
+    if not isinstance(cv, list) and (
+        obstacle := obstacle_to_folds(survey.n, groups, data.schema.alone.sum())
+    ):
+        raise InputError(obstacle)
+    if cv is None and data.classes is not None and survey.n <= LEAVE_ONE_OUT_ROWS:
+        cv = 10  # leaving one row out always tips the balance of classes against it
+    folds = make_folds(cv, rows, survey, groups, seed)
     if isinstance(rows, Chunk) and not isinstance(folds, list):
         folds = Listed(folds.count, folds.labels(rows))
     return folds, survey
@@ -101,9 +109,13 @@ def has_summaries(model: Model, data: Data) -> bool:
 
 def nested_scores(ladder: Ladder | None) -> Scores | None:
     """None where a training fold might not determine every term, so that only refitting can tell."""
-    if ladder is None or ladder.problem.basis.size > ladder.problem.survey.n * (1 - 1 / len(ladder.weights)):
+    if (
+        ladder is None
+        or ladder.problem.basis.size > ladder.problem.survey.n * (1 - 1 / len(ladder.weights)) + 1e-9
+    ):
         return None
-    return ladder.nested()
+    scores = ladder.nested()
+    return scores if scores is not None and np.isfinite(scores.losses).all() else None
 
 
 def held_out(model: Model, data: Data, folds: Folds | list[Split], survey: Survey) -> Scores:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from batten import threads
-from batten.arrays import Array, Matrix, contiguous, csr_parts, dense, spans
+from batten.arrays import EPS, Array, Matrix, contiguous, csr_parts, dense, spans
 from batten.errors import InputError
 from batten.kernels import columns
 from batten.kernels.stochastic import sparse_columns
@@ -93,10 +93,15 @@ class Survey:
         """One row of inputs at which a model can be evaluated."""
         return self.rows.X[:1] if len(self.sample) else self.low[None]
 
+    @property
+    def y_constant(self) -> Array:
+        """Flags the targets that vary by rounding at most."""
+        return self.y_high - self.y_low <= 32 * EPS * np.abs(self.y_high)
+
     def total_squares(self, intercept: bool) -> Array:
         """The sum of squares that a model with no terms leaves."""
         if intercept:
-            return np.where(self.y_low == self.y_high, 0.0, self.y_scatter)
+            return np.where(self.y_constant, 0.0, self.y_scatter)
         return self.y_scatter + self.weight * self.y_mean**2
 
     def centre(self, intercept: bool) -> Array:

@@ -76,8 +76,6 @@ class Trial:
     baseline: float
     weight: float
     rows: float
-    levels: int = 0
-    """The number of distinct inputs, where they are so few that each fold leaves a wide gap."""
 
     def _overlap(self, scores: Scores) -> float:
         """Folds share their training rows, so their scatter understates the variance (Nadeau and Bengio)."""
@@ -95,10 +93,8 @@ class Trial:
             limits = float(np.sqrt(mean)), 0.0, np.inf
         else:
             limits = _root_limits(mean, error * np.sqrt(overlap), float(t_quantile(folds - 1, level)))
-        caveat = f", which is pessimistic with only {self.levels} distinct inputs" * bool(self.levels)
-        return Assessment(
-            self.metric, *limits, level, self.baseline, f"nested {folds}-fold cross-validation{caveat}"
-        )
+        method = "leave-one-out" if folds >= self.rows - 2 and folds > 10 else f"{folds}-fold"
+        return Assessment(self.metric, *limits, level, self.baseline, f"nested {method} cross-validation")
 
     def differences(self, scores: Scores, best: int, level: float) -> tuple[Array, Array]:
         """Each candidate's excess over the best in the metric's units, and the half-width of its interval.

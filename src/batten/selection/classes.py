@@ -1,22 +1,21 @@
-"""The classifier's ladder: degrees are judged by their error rate, and penalties by a smooth loss."""
+"""The classifier's ladder. It climbs by log loss where there are probabilities, and else by error rate."""
 
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from batten import threads
 from batten.arrays import Array
-from batten.basis.levels import FEW_ROWS, Distinct
 from batten.basis.terms import largest_degree
 from batten.classify.fit import Trainer, logistic_model, signs, weight_scale, winners
 from batten.errors import SelectionWarning, collect_warnings, warn
-from batten.linalg.survey import Survey
 from batten.linear.problems import Settings, polynomial_problem
 from batten.rows import Chunk, Rows
 from batten.selection import vc
 from batten.selection.degrees import warn_of_choice
-from batten.selection.folds import Folds, Split, as_splits, fold_count, make_folds, stratified, units_of
+from batten.selection.folds import Folds, Split, as_splits, class_folds
 from batten.selection.rule import Scores, simplest_adequate, table
 from batten.selection.search import Search, can_hold_out, explore
 from batten.solvers.logistic import ALL_ROWS, minimise
@@ -30,13 +29,13 @@ _GOAL = 0.02  # of log-likelihood: far below what tells two rungs apart
 
 @dataclass(frozen=True)
 class Rung:
-    """One candidate: its weighted mistakes on all rows and on each fold, and its smooth held-out loss."""
+    """One candidate: its weighted mistakes on all rows and on each fold, and its smooth loss on each fold."""
 
     problem: Problem
     wrong: float
     held_wrong: Array
     held_weight: Array
-    held_loss: float
+    held_loss: Array
     start: Array | None = None
 
 
@@ -48,12 +47,15 @@ def _by_refitting(
     for part, test in [(np.arange(len(rows)),) * 2, *splits]:
         own, held = rows.take(part), rows.take(test)
         with collect_warnings():
-            scores = train(replace(problem, rows=own), classes)[0].scores(held.X)
-        margins, w = scores * signs(held.y, classes), held.full_weights
-        losses = np.logaddexp(0, -margins) if smooth else (1 - margins) ** 2
+            separator = train(replace(problem, rows=own), classes)[0]
+        scores, w = separator.scores(held.X), held.full_weights
+        if smooth:
+            losses = -np.take_along_axis(separator.log_probabilities(held.X), held.y.astype(int), axis=1)
+        else:
+            losses = (1 - scores * signs(held.y, classes)) ** 2
         sums.append((w @ (winners(scores) != held.y[:, 0]), w.sum(), w @ losses.sum(axis=1)))
     wrong, weight, loss = np.array(sums).T
-    return Rung(problem, wrong[0], wrong[1:], weight[1:], loss[1:].sum())
+    return Rung(problem, wrong[0], wrong[1:], weight[1:], loss[1:])
 
 
 def _by_newton(classes: int, folds: Folds, problem: Problem, earlier: Rung | None) -> Rung:
@@ -83,32 +85,43 @@ def _by_newton(classes: int, folds: Folds, problem: Problem, earlier: Rung | Non
         whole.tally.wrong[0],
         parts.held_wrong[used],
         parts.held_weight[used],
-        parts.held_loss.sum(),
+        parts.held_loss[used],
         whole.theta,
     )
-
-
-def _labelled_units(chunk: Chunk) -> Distinct:
-    return Distinct.of(np.c_[units_of(chunk), chunk.y], FEW_ROWS)
-
-
-def class_folds(rows: Rows, survey: Survey, units: Distinct, search: Search) -> Folds | list[Split]:
-    """Stratified folds, unless `cv` says otherwise. Hashing many units stratifies them well enough."""
-    labelled = (
-        rows.reduce(_labelled_units).rows
-        if search.cv is None or isinstance(search.cv, int | np.integer)
-        else None
-    )
-    if labelled is None:
-        return make_folds(search.cv, rows, survey, units, search.seed, search.grouped)
-    return stratified(labelled[:, :-1], labelled[:, -1], fold_count(search.cv, True), search.seed)
 
 
 def class_weights(classes: int, chunk: Chunk) -> Array:
     return np.bincount(chunk.y[:, 0].astype(np.intp), chunk.full_weights, classes)
 
 
-def _table(rungs: list[Rung], scores: Scores, chosen: int, classes: int) -> Array:
+def _scores(rungs: list[Rung], smooth: bool) -> Scores:
+    return Scores(np.array([r.held_loss if smooth else r.held_wrong for r in rungs]), rungs[0].held_weight)
+
+
+def _separates(rung: Rung, shares: Array) -> bool:
+    """Whether the classes are apart, with too many rows in each for that to be chance."""
+    survey = rung.problem.survey
+    spare = survey.n >= 5 * rung.problem.basis.size and shares.min() * survey.n >= rung.problem.basis.size
+    return bool(spare and rung.wrong <= 2e-3 * shares.min() * survey.weight)
+
+
+def _warn_if_no_better(scores: Scores, chosen: int, shares: Array, logistic: bool) -> bool:
+    metric = "log loss" if logistic else "error rate"
+    constant = special.entr(shares).sum() if logistic else 1 - shares.max()
+    if scores.mean[chosen] + scores.standard_error[chosen] < constant:
+        return False
+    warn(
+        SelectionWarning(
+            f"The classifier is no better than a constant on held-out rows: its {metric} "
+            f"is {scores.mean[chosen]:.3g}, and a constant's {constant:.3g}. The inputs may say nothing about the "
+            "classes, or there may be too few rows to tell."
+        )
+    )
+    return True
+
+
+def _table(rungs: list[Rung], chosen: int, classes: int, logistic: bool) -> Array:
+    scores = _scores(rungs, False)
     survey = rungs[0].problem.survey
     terms = np.array([rung.problem.basis.size for rung in rungs])
     training = np.array([rung.wrong for rung in rungs]) / survey.weight
@@ -123,6 +136,7 @@ def _table(rungs: list[Rung], scores: Scores, chosen: int, classes: int) -> Arra
         vc_dimension=terms if classes == 2 else np.full(len(terms), np.nan),
         vc_bound=training + bounds,
         chosen=np.arange(len(rungs)) == chosen,
+        cv_log_loss=_scores(rungs, True).mean if logistic else np.full(len(rungs), np.nan),
     )
 
 
@@ -138,7 +152,8 @@ def search_classifier(
 ) -> tuple[Rung, Array | None]:
     """Return the winning rung and the ladder. `alphas` are the penalties to try, from heavy to light."""
     scored = (search.degree is None or len(alphas) > 1) and classes > 1
-    survey, caps, top, units = explore(rows, alone, search, scored)
+    seen = explore(rows, alone, search, scored)
+    survey, caps, top = seen.survey, seen.caps, seen.top
     if search.degree is None and search.max_degree is None:
         top = min(
             top, max(largest_degree(caps.tolist(), _MOST_COEFFICIENTS // max(classes - 1, 1), _TOP_DEGREE), 1)
@@ -153,41 +168,36 @@ def search_classifier(
             replace(settings, alpha=alpha * weight_scale(survey) if len(alphas) > 1 else alpha),
         )
 
-    if not (scored and can_hold_out(search, units)):
+    if not (scored and can_hold_out(search, survey.n, seen.groups, int(alone.sum()))):
         degree = top if search.degree is not None else 1
-        return Rung(problem_at(degree, alphas[len(alphas) // 2]), 0.0, np.zeros(0), np.zeros(0), 0.0), None
-    folds = class_folds(rows, survey, units, search)
+        return Rung(problem_at(degree, alphas[len(alphas) // 2]), 0.0, *np.zeros((3, 0))), None
+    folds = class_folds(search.cv, rows, survey, seen.groups, search.seed)
     if logistic and not isinstance(folds, list):
         score = partial(_by_newton, classes, folds)
     else:
         assert isinstance(rows, Chunk)
         score = partial(_by_refitting, train, classes, as_splits(folds, rows), logistic)
-    rungs, below = list[Rung](), None
+    rungs, below, apart, last = list[Rung](), None, False, top
+    shares = rows.reduce(partial(class_weights, classes)) / survey.weight
     with threads.progress() as report:
         for degree in range(1 if search.degree is None else top, top + 1):
             below = best = latest = score(problem_at(degree, alphas[0]), below)
             for alpha in alphas[1:]:  # lighten the penalty for as long as that pays
                 latest = score(problem_at(degree, alpha), latest)
-                if not latest.held_loss < best.held_loss - 0.1 * weight_scale(survey):
+                if not latest.held_loss.sum() < best.held_loss.sum() - 0.1 * weight_scale(survey):
                     break
                 best = latest
             rungs.append(best)
             report(degree / top)
-            errors = [rung.held_wrong.sum() for rung in rungs]
-            if search.max_degree is None and (
-                not errors[-1] or len(errors) - 1 - np.argmin(errors) >= _PATIENCE
-            ):
+            losses = _scores(rungs, logistic).mean
+            apart = _separates(best, shares) or _separates(latest, shares) or not losses[-1]
+            if apart and search.max_degree is not None:
+                last = min(last, len(rungs))
+            elif search.max_degree is None and (apart or len(losses) - 1 - losses.argmin() >= _PATIENCE):
                 break
-    scores = Scores(np.array([rung.held_wrong for rung in rungs]), rungs[0].held_weight)
-    chosen = simplest_adequate(scores, np.arange(len(rungs)))
-    shares = rows.reduce(partial(class_weights, classes)) / survey.weight
-    if scores.mean[chosen] + scores.standard_error[chosen] >= 1 - shares.max():
-        warn(
-            SelectionWarning(
-                "The classifier is no better than a constant on held-out rows: always naming the commonest class "
-                f"is wrong {1 - shares.max():.1%} of the time, and the fit {scores.mean[chosen]:.1%}."
-            )
-        )
-    elif search.degree is None and scores.mean[chosen]:
-        warn_of_choice(rungs[chosen].problem.basis.degree, top, caps)
-    return rungs[chosen], _table(rungs, scores, chosen, classes)
+    scores = _scores(rungs[:last], logistic)
+    chosen = simplest_adequate(scores, np.arange(len(scores.losses)))
+    if not _warn_if_no_better(scores, chosen, shares, logistic) and search.degree is None:
+        degree = rungs[chosen].problem.basis.degree
+        warn_of_choice(degree, degree == top and not apart and (top < seen.top or seen.room_above))
+    return rungs[chosen], _table(rungs, chosen, classes, logistic)

@@ -1,7 +1,8 @@
 """Which rows are held out together.
 
-A unit is a distinct row of inputs, or a value of `groups`; its rows always share a fold. The fold of a
-row follows from its values, so it depends on neither row order nor how the data are cut into chunks.
+Rows are dealt singly, so that each level's replicates are spread over the folds. Only groups tie rows
+together. A row's fold follows from its values, so it depends on neither row order nor how the data are
+cut into chunks. The exception is identical rows, whose copies go to successive folds.
 """
 
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from batten.arrays import Array, Matrix, dense, positive
+from batten.arrays import Array, dense, positive
 from batten.basis.levels import FEW_ROWS, Distinct, row_keys
 from batten.errors import InputError, require_count
 from batten.linalg.survey import Survey
@@ -18,18 +19,28 @@ from batten.rows import Chunk, Rows
 NEVER = -1
 """The label of rows that are never held out."""
 
+LEAVE_ONE_OUT_ROWS = 40
 _FEW_LEVELS = 20
 _GRID = 2.0**36
+_EXACT = np.empty(0)
 
 Split = tuple[Array, Array]
 
 
-def units_of(chunk: Chunk) -> Matrix:
-    return chunk.X if chunk.groups is None else chunk.groups[:, None]
+def distinct_groups(chunk: Chunk) -> Distinct | None:
+    return None if chunk.groups is None else Distinct.of(chunk.groups[:, None], FEW_ROWS)
 
 
-def distinct_units(chunk: Chunk) -> Distinct:
-    return Distinct.of(units_of(chunk), FEW_ROWS)
+def _copy_numbers(keys: Array) -> Array:
+    """Count, for each key, the equal keys before it."""
+    order = np.argsort(keys, kind="stable")
+    numbers = np.empty(len(keys), np.int64)
+    numbers[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return numbers
+
+
+def _whole_rows(chunk: Chunk) -> Array:
+    return np.c_[dense(chunk.X), chunk.y, chunk.full_weights]
 
 
 class Folds(Protocol):
@@ -43,28 +54,42 @@ class Folds(Protocol):
 
 @dataclass(frozen=True)
 class Dealt:
-    """Few units, looked up in a table."""
+    """Few rows or few groups, looked up in a table."""
 
     count: int
     keys: Array
     folds: Array
 
+    @staticmethod
+    def of(units: Array, folds: Array) -> "Dealt":
+        keys = row_keys(units)
+        order = np.argsort(keys, kind="stable")
+        return Dealt(int(folds.max()) + 1, keys[order], folds[order])
+
     def labels(self, chunk: Chunk) -> Array:
-        at = np.searchsorted(self.keys, row_keys(units_of(chunk)))
+        keys = row_keys(_whole_rows(chunk) if chunk.groups is None else chunk.groups[:, None])
+        at = np.searchsorted(self.keys, keys) + (_copy_numbers(keys) if chunk.groups is None else 0)
         return self.folds[np.minimum(at, len(self.keys) - 1)]
 
 
 @dataclass(frozen=True)
 class Hashed:
-    """Many units, hashed on a grid over their range so that a change of units moves almost none."""
+    """Many rows, hashed on a grid over the range of [X, y], so that a change of units moves almost none."""
 
     count: int
     seed: int
-    origin: Array = field(default_factory=lambda: np.empty(0))
-    cells: Array = field(default_factory=lambda: np.empty(0))
+    origin: Array = field(default_factory=lambda: _EXACT)
+    cells: Array = field(default_factory=lambda: _EXACT)
 
     def labels(self, chunk: Chunk) -> Array:
-        keys = row_keys(units_of(chunk), self.seed, self.origin, self.cells)
+        if chunk.groups is not None:
+            keys = row_keys(chunk.groups[:, None], self.seed)
+        else:
+            d = chunk.width
+            keys = row_keys(chunk.X, self.seed, self.origin[:d], self.cells[:d])
+            keys ^= row_keys(chunk.y, self.seed + 1, self.origin[d:], self.cells[d:])
+            if not np.diff(np.sort(keys[:: len(keys) // 1024 + 1])).all():
+                keys = (keys >> 1) + _copy_numbers(keys)
         return keys - keys // self.count * self.count  # NumPy vectorises division, but not %
 
 
@@ -81,44 +106,78 @@ class Listed:
 
 def _deal(count: int, size: int, seed: int) -> Array:
     """Deal sorted units round by round, each round in random order, so every fold spans the range."""
+    count = min(count, size)
     rounds = np.tile(np.arange(count), (-(-size // count), 1))
     return np.random.default_rng(seed).permuted(rounds, axis=1).ravel()[:size]
 
 
-def _dealt(units: Array, count: int, seed: int, ordered: bool) -> Dealt:
-    units = units[np.lexsort(units.T[::-1])]
-    folds = np.full(len(units), NEVER)
-    # Holding out the first or last of a few levels would score extrapolation, not fit.
-    inner = slice(1, -1) if ordered and 3 < len(units) <= _FEW_LEVELS else slice(None)
-    count = min(count, len(folds[inner]))
-    folds[inner] = _deal(count, len(folds[inner]), seed)
-    keys = row_keys(units)
-    order = np.argsort(keys)
-    return Dealt(count, keys[order], folds[order])
+def _shuffled(units: Array, seed: int) -> Array:
+    """The units in a random order that does not depend on the order in which they came."""
+    return units[np.random.default_rng(seed).permutation(np.lexsort(units.T[::-1]))]
 
 
-def _blocked(chunk: Chunk, count: int) -> Listed:
-    """Consecutive stretches: along a single input, or else in row order."""
-    used = chunk.weighed()
-    along_x = chunk.width == 1 and chunk.groups is None
-    keys = dense(used.X)[:, 0] if along_x else row_keys(units_of(used))
-    _, first, unit = np.unique(keys, return_index=True, return_inverse=True)
-    rank = np.arange(len(first)) if along_x else np.argsort(np.argsort(first))
-    count = min(count, len(first))
-    folds = np.full(len(chunk), NEVER)
-    folds[used.positions] = rank[unit] * count // len(first)
-    return Listed(count, folds)
+def _dealt_rows(chunk: Chunk, count: int, seed: int) -> Dealt:
+    """Rows are sorted by their inputs alone: dealing along y would make the folds agree too well."""
+    rows = _shuffled(_whole_rows(chunk), seed)
+    rows = rows[np.lexsort(rows[:, : chunk.width].T[::-1])]
+    first, last, x = 0, len(rows), rows[:, 0]
+    if chunk.width == 1 and 3 < len(rows) <= _FEW_LEVELS:
+        # Holding out a lone row at either end of a few would score extrapolation, not fit.
+        first, last = int(x[0] != x[1]), last - int(x[-1] != x[-2])
+    folds = np.full(len(rows), NEVER)
+    folds[first:last] = _deal(count, last - first, seed)
+    return Dealt.of(rows, folds)
 
 
 def stratified(units: Array, classes: Array, count: int, seed: int) -> Dealt:
-    """Deal units class by class, so that every fold holds its share of each. A unit may have several classes."""
-    keys, first, unit = np.unique(row_keys(units), return_index=True, return_inverse=True)
-    leaning = np.round(np.bincount(unit, classes) / np.bincount(unit))
-    count, folds = min(count, len(keys)), np.empty(len(keys), np.int64)
-    # Within a class the order is random: dealing along the inputs would copy chance patterns into every fold.
-    order = np.random.default_rng(seed).permutation(np.lexsort(units[first].T[::-1]))
-    folds[order[np.argsort(leaning[order], kind="stable")]] = _deal(count, len(keys), seed)
-    return Dealt(count, keys, folds)
+    """Deal units class by class, so that every fold holds its share of each.
+
+    Within a class the order is random: dealing along the inputs would copy chance patterns into every fold.
+    """
+    rows = _shuffled(np.c_[units, classes], seed)
+    rows = rows[np.argsort(rows[:, -1], kind="stable")]
+    return Dealt.of(rows[:, :-1], _deal(count, len(rows), seed))
+
+
+def _labelled_groups(chunk: Chunk) -> Distinct:
+    assert chunk.groups is not None
+    return Distinct.of(np.c_[chunk.groups, chunk.y], FEW_ROWS)
+
+
+def few_rows(rows: Rows, survey: Survey) -> Chunk | None:
+    """Every row of positive weight, if they are few."""
+    if isinstance(rows, Chunk) and survey.n <= FEW_ROWS:
+        return rows.weighed()
+    return survey.rows if len(survey.sample) == survey.n else None
+
+
+def class_folds(
+    cv: Any, rows: Rows, survey: Survey, groups: Distinct | None, seed: int
+) -> Folds | list[Split]:
+    """Stratified folds, unless `cv` says otherwise. Hashing many rows stratifies them well enough."""
+    if cv is None or isinstance(cv, int | np.integer):
+        if groups is None and (few := few_rows(rows, survey)) is not None:
+            return stratified(_whole_rows(few), few.y[:, 0], fold_count(cv, True), seed)
+        if groups is not None and (pairs := rows.reduce(_labelled_groups).rows) is not None:
+            keys, group = np.unique(pairs[:, 0], return_inverse=True)
+            leaning = np.round(np.bincount(group, pairs[:, 1]) / np.bincount(group))
+            return stratified(keys[:, None], leaning, fold_count(cv, True), seed)
+    return make_folds(cv, rows, survey, groups, seed)
+
+
+def _blocked(chunk: Chunk, count: int) -> Listed:
+    """Consecutive stretches: of groups, along a single input, or else in row order."""
+    used = chunk.weighed()
+    if used.groups is not None:
+        _, first, unit = np.unique(used.groups, return_index=True, return_inverse=True)
+        rank = np.argsort(np.argsort(first))[unit]
+    elif chunk.width == 1 and len(np.unique(x := dense(used.X)[:, 0])) > max(count, len(used) / _FEW_LEVELS):
+        rank = np.unique(x, return_inverse=True)[1]
+    else:
+        rank = np.arange(len(used))
+    count, folds = min(count, rank.max() + 1), np.full(len(chunk), NEVER)
+    folds[used.positions] = rank * count // (rank.max() + 1)
+    return Listed(int(count), folds)
 
 
 def _from_splits(splits: list[Split], n: int) -> Listed | list[Split]:
@@ -140,7 +199,7 @@ def fold_count(cv: Any, few: bool) -> int:
 
 
 def make_folds(
-    cv: Any, rows: Rows, survey: Survey, units: Distinct, seed: int, grouped: bool
+    cv: Any, rows: Rows, survey: Survey, groups: Distinct | None, seed: int
 ) -> Folds | list[Split]:
     """Build folds from `cv`: None, a count, "blocked", a list of (train, test) indices, or folds."""
     if isinstance(cv, Dealt | Hashed | Listed):
@@ -151,12 +210,30 @@ def make_folds(
                 "Blocked folds and splitters need the rows in memory. Give cv a count, or use groups."
             )
         return _from_splits(cv, len(rows)) if isinstance(cv, list) else _blocked(rows, fold_count(cv, True))
-    count = fold_count(cv, units.rows is not None)
-    if units.rows is not None:
-        return _dealt(units.rows, count, seed, ordered=rows.width == 1 and not grouped)
-    if grouped:
-        return Hashed(count, seed)
-    return Hashed(count, seed, survey.low, _GRID / np.maximum(positive(survey.high - survey.low), 1e-290))
+    if groups is not None:
+        if groups.rows is None:
+            return Hashed(fold_count(cv, False), seed)
+        keys = np.sort(groups.rows, axis=0)
+        return Dealt.of(keys, _deal(fold_count(cv, True), len(keys), seed))
+    if (few := few_rows(rows, survey)) is not None:
+        one_by_one = cv is None and survey.n <= LEAVE_ONE_OUT_ROWS
+        return _dealt_rows(few, survey.n if one_by_one else fold_count(cv, True), seed)
+    low, high = np.r_[survey.low, survey.y_low], np.r_[survey.high, survey.y_high]
+    return Hashed(fold_count(cv, False), seed, low, _GRID / np.maximum(positive(high - low), 1e-290))
+
+
+def obstacle_to_folds(n: int, groups: Distinct | None, indicators: int) -> str | None:
+    """Say why no row can be predicted from the others, if that is so."""
+    if groups is not None and groups.count(2) < 2:
+        return "Cross-validation needs at least two groups. Add groups, or leave them out."
+    if n < 3:
+        return "Cross-validation needs at least three rows. Add rows."
+    if indicators + 1 >= n:
+        return (
+            "The categories have as many levels as there are rows, so no row can be predicted from the "
+            "others. Add replicates, or leave a category out."
+        )
+    return None
 
 
 def as_splits(folds: Folds | list[Split], chunk: Chunk) -> list[Split]:
@@ -171,16 +248,13 @@ def as_splits(folds: Folds | list[Split], chunk: Chunk) -> list[Split]:
     return [(train, test) for train, test in splits if len(train) and len(test)]
 
 
-def look_for_folds(chunk: Chunk) -> tuple[Survey, Distinct]:
-    return Survey.of(chunk), distinct_units(chunk)
+def look_for_folds(chunk: Chunk) -> tuple[Survey, Distinct | None]:
+    return Survey.of(chunk), distinct_groups(chunk)
 
 
 def splits_of(chunk: Chunk, cv: Any, seed: int) -> list[Split]:
     """The (train, test) indices that `cv` gives rows in memory."""
-    survey, units = chunk.reduce(look_for_folds)
-    splits = as_splits(make_folds(cv, chunk, survey, units, seed, chunk.groups is not None), chunk)
+    splits = as_splits(make_folds(cv, chunk, *chunk.reduce(look_for_folds), seed), chunk)
     if not splits:
-        raise InputError(
-            "Cross-validation needs at least two distinct rows of inputs, or two groups. Add rows."
-        )
+        raise InputError("Cross-validation needs at least two rows, or two groups. Add rows.")
     return splits

@@ -9,20 +9,25 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
+from scipy import special
 from scipy.linalg import lapack
 
 from batten import threads
 from batten.arrays import EPS, Array
+from batten.basis.polynomial import Basis
 from batten.linalg.gram import Frame
 from batten.linalg.orthogonal import Factors, orthogonalise, squares
+from batten.linear.problems import leading
 from batten.selection.fold_grams import FoldGrams, measure_folds
 from batten.selection.folds import Folds, Split
 from batten.selection.rule import Scores, simplest_adequate, table, target_shares
+from batten.selection.swings import LEVERAGE_LIMIT, Gaps
 from batten.solvers.problem import Problem
 
 _CONDITION_LIMIT = 1e8
 _LOST = 1e-13
 _MOST_NESTED_FOLDS = 100
+_F_LEVEL = 0.99
 
 
 def _cholesky_in_order(system: Array, sizes: Array) -> tuple[Array, Array]:
@@ -49,16 +54,40 @@ class _Rail:
     penalty: Array
     active: Array
 
-    def fit(self, gram: Array) -> Array:
-        """Return what each degree adds to the frame's own fit: columns by (degree, target)."""
+    def factor(self, gram: Array) -> tuple[Array, Array]:
+        r = self.frame.size
+        return _cholesky_in_order(gram[:r, :r] + self.penalty, self.grams.stack[0].diagonal()[:r])
+
+    def fit(self, gram: Array) -> tuple[Array, Array]:
+        """Return what each degree adds to the frame's own fit, as columns by (degree, target), and its rank."""
         r, k = self.frame.fitted.shape
         repeats = self.active.shape[1]
         active, fitted = np.repeat(self.active, k, axis=1), np.tile(self.frame.fitted, repeats)
         undone = np.where(active, 0.0, fitted)
         right = np.tile(gram[:r, r:], repeats) + gram[:r, :r] @ undone - self.penalty @ (fitted - undone)
-        root, kept = _cholesky_in_order(gram[:r, :r] + self.penalty, self.grams.stack[0].diagonal()[:r])
+        root, kept = self.factor(gram)
         half = lapack.dtrtrs(root, right, trans=1)[0]
-        return lapack.dtrtrs(root, half * (active & kept[:, None]))[0] - undone
+        return lapack.dtrtrs(root, half * (active & kept[:, None]))[0] - undone, kept.astype(
+            int
+        ) @ self.active
+
+    def leverages(self, basis: Basis, gaps: Gaps) -> Array:
+        """Each degree's greatest leverage in the gaps between the rows."""
+        mix, (root, kept) = self.frame.mix, self.factor(self.grams.stack[0])
+        Z = basis.lift(gaps.X) if mix is None else basis.combine(gaps.X, mix, self.frame.exact)
+        with np.errstate(over="ignore", invalid="ignore"):
+            whitened = lapack.dtrtrs(root, Z * np.sqrt(gaps.weights), trans=1)[0]
+            return (np.square(whitened).T @ (self.active & kept[:, None])).max(axis=0)
+
+
+@dataclass(frozen=True)
+class _Fits:
+    """Every candidate fitted to `n` rows: its training loss and rank, and its loss on each test set."""
+
+    n: int
+    training: Array
+    ranks: Array
+    tests: Array
 
 
 def _cancels(factors: Factors) -> bool:
@@ -100,10 +129,22 @@ class Ladder:
         survey = problem.survey
         variance, self._shares = survey.y_scatter / survey.weight, target_shares(survey)
         rounding = EPS * np.maximum(np.abs(survey.y_low), np.abs(survey.y_high)) + 1e-13 * np.sqrt(variance)
-        self.floor = float(self._shares @ rounding**2)
-        held_out = self._each(self._held_out, list(range(first.count)))
-        self.scores = Scores(np.stack(held_out, axis=1), self.weights)
-        self.chosen = simplest_adequate(self.scores, self.degrees, self.floor)
+        self.floor = float(
+            self._shares @ (rounding + survey.y_constant * (survey.y_high - survey.y_low)) ** 2
+        )
+        self._one_by_one = survey.n - 2 <= first.count <= _MOST_NESTED_FOLDS and not isinstance(folds, list)
+        self._whole = self._fits(lambda grams: grams.stack[0], ())
+        self._exact = self._whole.training <= self.floor * survey.weight
+        self._leverages = np.zeros(len(self.degrees))
+        if len(degrees) > 1 and degrees[-1] > 1 and len((gaps := Gaps.of(survey)).X):
+            self._leverages = np.concatenate([rail.leverages(problem.basis, gaps) for rail in self._rails])
+        levels = len(np.unique(survey.rows.X, axis=0)) if self._exact.any() else 0
+        proven = self._exact & (self._whole.ranks + 1 < levels)
+        self.swinging = ~(self._leverages <= LEVERAGE_LIMIT) & (self.degrees > 1) & ~proven
+        """Flags the candidates that could swing far between the rows, which are never chosen."""
+        self._folds = self._each(self._without, list(range(first.count)))
+        self.scores = Scores(np.stack([fits.tests[0] for fits in self._folds], axis=1), self.weights)
+        self.chosen = self._choose(self.scores, self._whole, np.min([f.ranks for f in self._folds], axis=0))
 
     def _condition(
         self, folds: Folds | list[Split], plain: Frame, first: FoldGrams, alpha: float
@@ -129,7 +170,7 @@ class Ladder:
         frame = replace(factors.orthonormal(), exact=problem.small or factors.frame.exact)
         return frame, FoldGrams(measure(frame), first.weights)
 
-    def _each(self, function: Callable[[threads.Item], Array], items: list[threads.Item]) -> list[Array]:
+    def _each(self, function: Callable[[threads.Item], _Fits], items: list[threads.Item]) -> list[_Fits]:
         return (
             threads.gather(function, items) if self.problem.basis.size > 100 else [function(i) for i in items]
         )
@@ -138,17 +179,44 @@ class Ladder:
         with np.errstate(over="ignore", invalid="ignore"):
             return squares(gram, change).reshape(-1, len(self._shares)) @ self._shares
 
-    def _held_out(self, fold: int) -> Array:
-        return np.concatenate(
-            [self._loss(r.grams.test(fold), r.fit(r.grams.train(fold))) for r in self._rails]
-        )
-
-    def _held_out_pair(self, pair: tuple[int, int]) -> Array:
+    def _fits(self, training: Callable[[FoldGrams], Array], tested: tuple[int, ...]) -> _Fits:
         parts = []
         for rail in self._rails:
-            change = rail.fit(rail.grams.train(pair[0]) - rail.grams.test(pair[1]))
-            parts.append([self._loss(rail.grams.test(fold), change) for fold in pair])
-        return np.concatenate(parts, axis=1)
+            gram = training(rail.grams)
+            change, ranks = rail.fit(gram)
+            own = self._loss(gram, change) if self._one_by_one or not tested else 0.0 * ranks
+            parts.append([own, ranks, *(self._loss(rail.grams.test(fold), change) for fold in tested)])
+        rows = np.concatenate(parts, axis=1)
+        return _Fits(self.problem.survey.n - len(tested), rows[0], rows[1], rows[2:])
+
+    def _without(self, *folds: int) -> _Fits:
+        """Fit without some folds, and test on them.
+
+        A single row of leverage 1 cannot be predicted from the others. It gets the loss that theory expects.
+        """
+        fits = self._fits(lambda grams: grams.train(folds[0]) - sum(map(grams.test, folds[1:])), folds)
+        lost = fits.ranks < self._whole.ranks
+        if not (self._one_by_one and lost.any()):
+            return fits
+        spare = fits.n - fits.ranks
+        expected = np.where(
+            spare > 0, fits.training / np.maximum(spare, 1) * (1 + fits.ranks / fits.n), np.inf
+        )
+        return replace(fits, tests=np.where(lost, expected, fits.tests))
+
+    def _choose(self, scores: Scores, whole: _Fits, least_ranks: Array) -> int:
+        """The simplest adequate candidate, unless a rung with rows of leverage 1 beats it by the F test."""
+        allowed = np.flatnonzero(~self.swinging)
+        scores = Scores(scores.losses[allowed], scores.weights)
+        chosen = int(allowed[simplest_adequate(scores, self.degrees[allowed], self.floor)])
+        untested = (least_ranks < whole.ranks) & ~self.swinging & (self.alphas == 0) & self._one_by_one
+        for rival in np.flatnonzero(untested).tolist():
+            added, spare = whole.ranks[rival] - whole.ranks[chosen], whole.n - whole.ranks[rival]
+            gain = whole.training[chosen] - whole.training[rival] - self.floor * self.problem.survey.weight
+            if added > 0 and spare > 0:
+                limit = special.fdtri(added, spare, _F_LEVEL) * added / spare * whole.training[rival]
+                chosen = rival if gain > limit else chosen
+        return chosen
 
     def nested(self) -> Scores | None:
         """Score the whole procedure: choose on the other folds, then test the choice on this one.
@@ -161,21 +229,38 @@ class Ladder:
         if isinstance(self.folds, list) or not 4 <= count <= _MOST_NESTED_FOLDS:
             return None
         pairs = list(combinations(range(count), 2))
-        inner = np.zeros((count, len(self.degrees), count))
-        for (a, b), losses in zip(pairs, self._each(self._held_out_pair, pairs), strict=True):
-            inner[b, :, a], inner[a, :, b] = losses
+        inner, ranks = np.zeros((2, count, len(self.degrees), count))
+        for (a, b), fits in zip(pairs, self._each(lambda pair: self._without(*pair), pairs), strict=True):
+            inner[b, :, a], inner[a, :, b] = fits.tests
+            ranks[b, :, a] = ranks[a, :, b] = fits.ranks
         outer = np.empty((1, count))
-        for fold in range(count):
+        for fold, fits in enumerate(self._folds):
             others = np.arange(count) != fold
-            choice = simplest_adequate(
-                Scores(inner[fold][:, others], self.weights[others]), self.degrees, self.floor
-            )
-            outer[0, fold] = self.scores.losses[choice, fold]
+            scores = Scores(inner[fold][:, others], self.weights[others])
+            outer[0, fold] = fits.tests[0, self._choose(scores, fits, ranks[fold][:, others].min(axis=1))]
         return Scores(outer, self.weights)
+
+    @property
+    def has_room_above(self) -> bool:
+        """Whether the chosen fit leaves something to explain, and is far from swinging."""
+        return not self._exact[self.chosen] and bool(self._leverages[self.chosen] < LEVERAGE_LIMIT / 2)
+
+    def problem_at(self, candidate: int) -> Problem:
+        problem = leading(self.problem, int(self.degrees[candidate]))
+        return replace(problem, alpha=float(self.alphas[candidate]))
+
+    def problem_for_bands(self) -> Problem | None:
+        """Degree 2q + 1, or as near as the ladder goes. Its band covers what the choice of q may have missed."""
+        degree, n = self.degrees[self.chosen], self.problem.survey.n
+        fits = (self.alphas == self.alphas[self.chosen]) & (self._whole.ranks <= n - max(3, n // 4))
+        higher = np.flatnonzero(
+            fits & ~self.swinging & (degree < self.degrees) & (self.degrees <= 2 * degree + 1)
+        )
+        return self.problem_at(higher[-1]) if len(higher) and not self._exact[self.chosen] else None
 
     def table(self) -> Array:
         """One row for each candidate, with errors as root mean squares."""
-        training = np.stack([self._loss(r.grams.stack[0], r.fit(r.grams.stack[0])) for r in self._rails])
+        training = self._whole.training.reshape(len(self._rails), -1).copy()
         if self.alphas[-1] == 0:
             training[-1] = np.minimum.accumulate(training[-1])  # nested models differ by rounding at most
         error, standard_error = self.scores.root()

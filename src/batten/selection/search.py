@@ -1,6 +1,6 @@
 """From rows and settings to the least-squares problem that wins."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,11 +12,11 @@ from batten.basis.terms import ALONE, MAX_TERMS, attainable_degree, require_size
 from batten.errors import InputError, RankWarning, SelectionWarning, warn
 from batten.linalg.scatter import Scatter, survey_and_scatter
 from batten.linalg.survey import Survey
-from batten.linear.problems import Settings, leading, linear_problem, polynomial_problem, scattered_problem
+from batten.linear.problems import Settings, linear_problem, polynomial_problem, scattered_problem
 from batten.rows import Chunk, Rows
-from batten.selection.degrees import HIGHEST, default_top_degree, warn_of_choice
+from batten.selection.degrees import HIGHEST, default_top_degree, has_room_above, warn_of_choice
 from batten.selection.fold_grams import FoldGrams
-from batten.selection.folds import Hashed, distinct_units, fold_count, make_folds
+from batten.selection.folds import Hashed, distinct_groups, fold_count, make_folds, obstacle_to_folds
 from batten.selection.ladder import Ladder
 from batten.solvers.problem import Problem, with_gram
 
@@ -35,48 +35,56 @@ class Search:
     """Whether to cross-validate even when there is nothing to choose."""
 
 
-def _look(alone: Array, reach: int, scored: bool, chunk: Chunk) -> tuple[Survey, tuple, Distinct, Distinct]:
-    """The survey, each input's values, the units that share a fold, and the distinct rows."""
-    units = distinct_units(chunk) if scored else Distinct(None, 0)
-    distinct = Distinct.of(chunk.X, FEW_ROWS) if scored and chunk.groups is not None else units
-    return Survey.of(chunk), distinct_values(chunk, alone, reach), units, distinct
+@dataclass(frozen=True)
+class Overview:
+    """What a first pass tells a ladder: each input's highest power, the top degree, and the groups."""
+
+    survey: Survey
+    caps: Array
+    top: int
+    groups: Distinct | None
+    room_above: bool
 
 
-def can_hold_out(search: Search, units: Distinct) -> bool:
-    if isinstance(search.cv, list) or units.count(FEW_ROWS) > (1 if search.grouped else 2):
-        return True
-    what = "groups" if search.grouped else "distinct rows of inputs"
-    warn(
-        SelectionWarning(
-            f"Cross-validation cannot work with {units.count(0)} {what}, so nothing was chosen by it. "
-            "Add rows, or set the degree and alpha yourself."
-        )
-    )
-    return False
+def _look(
+    alone: Array, reach: int, scored: bool, chunk: Chunk
+) -> tuple[Survey, tuple, Distinct | None, Distinct]:
+    """The survey, each input's values, the groups, and the distinct rows."""
+    distinct = Distinct.of(chunk.X, FEW_ROWS) if scored else Distinct(None, 0)
+    return Survey.of(chunk), distinct_values(chunk, alone, reach), distinct_groups(chunk), distinct
 
 
-def _climb(problem: Problem, degrees: Array, units: Distinct, search: Search) -> tuple[Problem, Ladder]:
-    folds = make_folds(search.cv, problem.rows, problem.survey, units, search.seed, search.grouped)
+def can_hold_out(search: Search, n: int, groups: Distinct | None, indicators: int = 0) -> bool:
+    obstacle = None if isinstance(search.cv, list) else obstacle_to_folds(n, groups, indicators)
+    if obstacle:
+        warn(SelectionWarning(f"Nothing was chosen by cross-validation. {obstacle}"))
+    return not obstacle
+
+
+def _climb(
+    problem: Problem, degrees: Array, groups: Distinct | None, search: Search
+) -> tuple[Problem, Ladder]:
+    folds = make_folds(search.cv, problem.rows, problem.survey, groups, search.seed)
     ladder = Ladder(problem, folds, degrees, None if search.choose_alpha else np.array([problem.alpha]))
-    winner = leading(ladder.problem, int(ladder.degrees[ladder.chosen]))
-    return replace(winner, alpha=float(ladder.alphas[ladder.chosen])), ladder
+    return ladder.problem_at(ladder.chosen), ladder
 
 
-def _scatter_folds(folds: Hashed, chunk: Chunk) -> tuple[Survey, Scatter, Distinct]:
-    return *survey_and_scatter(chunk, folds.labels(chunk), folds.count), distinct_units(chunk)
+def _scatter_folds(folds: Hashed, chunk: Chunk) -> tuple[Survey, Scatter, Distinct | None]:
+    return *survey_and_scatter(chunk, folds.labels(chunk), folds.count), distinct_groups(chunk)
 
 
 def _score_in_one_pass(rows: Rows, settings: Settings, search: Search) -> tuple[Problem, Ladder | None]:
     """Folds hashed from exact values need no earlier survey, so one reading gives the fit and its error."""
     folds = Hashed(fold_count(search.cv, False), search.seed)
-    survey, scatter, units = rows.reduce(partial(_scatter_folds, folds))
+    survey, scatter, groups = rows.reduce(partial(_scatter_folds, folds))
     problem, grams = scattered_problem(rows, survey, scatter, settings)
-    if grams is None or units.rows is not None or not scatter.weights.all():
-        return (
-            _climb(problem, np.array([1]), units, search) if can_hold_out(search, units) else (problem, None)
-        )
-    first = FoldGrams(np.concatenate([grams.sum(axis=0)[None], grams]), scatter.weights)
-    return problem, Ladder(problem, folds, np.array([1]), np.array([problem.alpha]), first)
+    few = survey.n <= FEW_ROWS or (groups is not None and groups.rows is not None)
+    if grams is not None and not few and scatter.weights.all():
+        first = FoldGrams(np.concatenate([grams.sum(axis=0)[None], grams]), scatter.weights)
+        return problem, Ladder(problem, folds, np.array([1]), np.array([problem.alpha]), first)
+    if can_hold_out(search, survey.n, groups):
+        return _climb(problem, np.array([1]), groups, search)
+    return problem, None
 
 
 def search_linear(rows: Rows, settings: Settings, search: Search) -> tuple[Problem, Ladder | None]:
@@ -90,26 +98,22 @@ def search_linear(rows: Rows, settings: Settings, search: Search) -> tuple[Probl
         return _score_in_one_pass(rows, settings, search)
     problem = linear_problem(rows, settings)
     if search.choose_alpha or search.always_score:
-        units = rows.reduce(distinct_units)
-        if can_hold_out(search, units):
-            return _climb(problem, np.array([1]), units, search)
+        groups = rows.reduce(distinct_groups) if search.grouped else None
+        if can_hold_out(search, problem.survey.n, groups):
+            return _climb(problem, np.array([1]), groups, search)
     return problem, None
 
 
-def explore(rows: Rows, alone: Array, search: Search, scored: bool) -> tuple[Survey, Array, int, Distinct]:
-    """One pass for the survey, each input's highest power, the top degree, and the units of the folds.
-
-    `alone` flags indicator columns.
-    """
+def explore(rows: Rows, alone: Array, search: Search, scored: bool) -> Overview:
+    """Read the rows once. `alone` flags indicator columns."""
     asked = search.degree if search.degree is not None else search.max_degree
     reach = (HIGHEST if asked is None else asked) + 1
     require_size([ALONE] * len(alone), 1)
-    survey, values, units, distinct = rows.reduce(partial(_look, alone, reach, scored))
-    caps = power_caps(values, alone, reach)
-    if asked is None:
-        return survey, caps, default_top_degree(caps, distinct.count(survey.n)), units
-    require_size(caps.tolist(), asked)
-    top = min(asked, attainable_degree(caps))
+    survey, values, groups, distinct = rows.reduce(partial(_look, alone, reach, scored))
+    caps, levels = power_caps(values, alone, reach), distinct.count(survey.n)
+    if asked is not None:
+        require_size(caps.tolist(), asked)
+    top = default_top_degree(caps, levels, survey.n) if asked is None else min(asked, attainable_degree(caps))
     if search.degree is not None and top < search.degree:
         warn(
             RankWarning(
@@ -117,7 +121,7 @@ def explore(rows: Rows, alone: Array, search: Search, scored: bool) -> tuple[Sur
                 f"supports powers below k. The fit has degree {top}."
             )
         )
-    return survey, caps, top, units
+    return Overview(survey, caps, top, groups, has_room_above(top, caps, levels, survey.n))
 
 
 def search_polynomial(
@@ -125,12 +129,15 @@ def search_polynomial(
 ) -> tuple[Problem, Ladder | None]:
     """Set up a polynomial, choosing its degree and penalty if asked to."""
     scored = search.degree is None or search.choose_alpha or search.always_score
-    survey, caps, top, units = explore(rows, alone, search, scored)
-    if not (scored and can_hold_out(search, units)):
+    seen = explore(rows, alone, search, scored)
+    survey, caps, top = seen.survey, seen.caps, seen.top
+    if not (scored and can_hold_out(search, survey.n, seen.groups, int(alone.sum()))):
         degree = top if search.degree is not None else min(top, 1)
         return with_gram(polynomial_problem(rows, survey, caps, degree, settings)), None
     degrees = np.arange(int(not settings.intercept) if search.degree is None else top, top + 1)
-    problem, ladder = _climb(polynomial_problem(rows, survey, caps, top, settings), degrees, units, search)
+    problem = polynomial_problem(rows, survey, caps, top, settings)
+    problem, ladder = _climb(problem, degrees, seen.groups, search)
     if search.degree is None:
-        warn_of_choice(problem.basis.degree, top, caps)
+        at_top = problem.basis.degree == top
+        warn_of_choice(problem.basis.degree, at_top and seen.room_above and ladder.has_room_above)
     return problem, ladder

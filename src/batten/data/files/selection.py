@@ -18,6 +18,10 @@ from batten.errors import InputError, listing
 _IDENTIFIER = re.compile(
     r"(.* )?(id|uuid|key)|index|idx|row( ?(no|number|names?))?|#|no\.?|unnamed: \d+|index level \d+"
 )
+_COUNTER = re.compile(
+    r"((std|standard|run|trial|test) ?order|(run|trial|obs|observation|sample|exp|experiment|case|record|"
+    r"serial|subject|specimen|item|entry|line|seq|sequence|std|order) ?(no\.?|nr\.?|num|number|#)?)"
+)
 
 
 @dataclass
@@ -113,6 +117,17 @@ def _useless(name: str, column: pl.Series, headed: bool) -> str | None:
     return "it looks like an identifier" if counted and (unnamed or _named_as_identifier(name)) else None
 
 
+def _is_run_number(name: str, column: pl.Series) -> bool:
+    """Whether a column has a counter's name, and holds consecutive whole numbers in any order."""
+    values = column.drop_nulls()
+    if column.dtype != pl.Float64 or not _COUNTER.fullmatch(folded(name)) or len(values) < 3:
+        return False
+    steps = values.sort().diff().drop_nulls()
+    return bool(
+        (values == values.round()).all() and (steps >= 1).all() and (steps == 1).sum() >= 0.8 * len(steps)
+    )
+
+
 def default_features(source: Source, taken: Sequence[str], categories: Sequence[str]) -> list[str]:
     """Every other column, less those that cannot be inputs."""
     typer, features = source.first, []
@@ -128,6 +143,14 @@ def default_features(source: Source, taken: Sequence[str], categories: Sequence[
                 source.options.notice(f"{name} was left out: {reason}. Name it in --features to use it.")
             else:
                 features.append(name)
+    counters = [
+        name
+        for name in features
+        if name not in categories and _is_run_number(name, typer.read(batch, name, typer.kind(name)))
+    ]
+    for name in counters if len(counters) < len(features) else ():
+        source.options.notice(f"{name} was left out: it numbers the rows. Name it in --features to use it.")
+        features.remove(name)
     if not features:
         raise InputError(
             " ".join(
