@@ -42,7 +42,7 @@ def test_an_inferred_weight_survives_saving(tmp_path):
         with inferring():
             assert_allclose(model.predict_interval([[7]], kind="prediction"), [AT_SEVEN], atol=0.05)
         with inferring():
-            assert_allclose(model.inverse_predict(70, True)[1], [[6.4, 7.55]], atol=0.04)
+            assert_allclose(model.inverse_predict(70, True)[1], [[6.4, 7.55]], atol=0.03)
 
 
 def test_a_weight_from_a_column():

@@ -119,16 +119,16 @@ class Regressor(MultiOutputMixin, RegressorMixin, Model):
             with collect_warnings():
                 return fit.predict(x[:, None])[:, 0]
 
-        def band(x: Array, weights: Array) -> Array:
-            return self._interval(x[:, None], level, kind, weights)[:, :, 0]
-
         with threads.single_blas:
             calibration = Calibration(curve, grid)
             roots = calibration.solve(readings)
             if not return_interval:
                 return roots
-            if sample_weight is None and kind == "prediction":
-                weights = infer_weights(fit.survey, fit.predict)(roots[:, None])
-            else:
-                weights = _given_weights(1.0 if sample_weight is None else sample_weight, len(roots))
-            return roots, calibration.limits(band, readings, roots, weights)
+            given = _given_weights(1.0 if sample_weight is None else sample_weight, len(roots))
+            inferred = sample_weight is None and kind == "prediction"
+            law = infer_weights(fit.survey, fit.predict) if inferred else None
+
+            def band(x: Array, weights: Array) -> Array:
+                return self._interval(x[:, None], level, kind, law(x[:, None]) if law else weights)[:, :, 0]
+
+            return roots, calibration.limits(band, readings, roots, given)
