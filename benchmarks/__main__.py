@@ -22,6 +22,7 @@ PAGES = {
     "digits": "accuracy",
     "bands": "accuracy",
     "honesty": "accuracy",
+    "dependence": "dependence",
 }
 
 

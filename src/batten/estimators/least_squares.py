@@ -15,7 +15,6 @@ from batten.errors import (
     InputError,
     UnavailableError,
     collect_warnings,
-    require_choice,
     require_count,
     require_fraction,
     require_number,
@@ -34,15 +33,17 @@ from batten.estimators.validation import (
     require_target,
 )
 from batten.linear import inference
-from batten.linear.fit import assemble
+from batten.linear.fit import GlobalFit, assemble
 from batten.linear.incremental import Shape, add_directly, add_stochastically
 from batten.linear.problems import Settings
-from batten.linear.sandwich import COVARIANCES
+from batten.linear.robust import warn_if_serial
+from batten.linear.sandwich import resolve_covariance
 from batten.linear.statistics import log_likelihood, model_statistics
 from batten.present.equations import equation
 from batten.present.forms import forms
 from batten.present.summary import LONGEST_EQUATION, Summary, regression_sections, statistics_of, terms_of
 from batten.present.tables import Paragraphs
+from batten.rows import Chunk
 from batten.selection.ladder import Ladder
 from batten.solvers.online import Steps
 from batten.solvers.problem import Problem
@@ -62,15 +63,28 @@ class LeastSquares(Regressor):
         alpha = (
             0.0 if is_auto(self.alpha) else require_number("alpha", self.alpha, zero=True, also=' or "auto"')
         )
-        covariance = require_choice("covariance", self.covariance, COVARIANCES)
-        return Settings(alpha, check_flag("fit_intercept", self.fit_intercept), covariance, data.schema.names)
+        cv, schema = getattr(self, "cv", None), data.schema
+        covariance = resolve_covariance(
+            self.covariance, data.grouped, isinstance(cv, str) and cv == "blocked"
+        )
+        dated = (schema.names.index(column.name) for column in schema.columns if column.kind == "time")
+        intercept = check_flag("fit_intercept", self.fit_intercept)
+        return Settings(alpha, intercept, covariance, schema.names, next(dated, None))
+
+    def _check_independence(self, data: Data, fit: GlobalFit, settings: Settings) -> None:
+        """Rows that are not in memory are judged by the survey's sample, which keeps their order."""
+        if not data.grouped and settings.covariance != "HAC":
+            rows = data.rows if isinstance(data.rows, Chunk) else fit.survey.rows
+            warn_if_serial(rows, fit.predict, settings.time)
 
     def _solve(self, data: Data) -> Record:
         return self._finish(data, *self._search(data))
 
     def _finish(self, data: Data, problem: Problem, ladder: Ladder | None) -> Record:
         solution = solve_regression(self.solver, problem)
-        fit = assemble(problem, solution, self._settings(data))
+        fit = assemble(problem, solution, settings := self._settings(data))
+        if solution.descent is None or solution.descent.converged:
+            self._check_independence(data, fit, settings)
         chose = ladder is not None and (len(ladder.degrees) > 1 or is_auto(getattr(self, "degree", None)))
         table = ladder.table() if ladder is not None and chose else None
         return Record(data.schema, data.targets, data.flat, fit, table, solution.descent)
@@ -85,7 +99,11 @@ class LeastSquares(Regressor):
             raise UnavailableError(
                 'partial_fit cannot choose as it goes. Give the degree and alpha numbers, not "auto".'
             )
-        if self.covariance != "classical" or self.solver == "batch" or isinstance(self.solver, BatchGD):
+        if (
+            self.covariance not in ("auto", "classical")
+            or self.solver == "batch"
+            or isinstance(self.solver, BatchGD)
+        ):
             raise UnavailableError(
                 "Robust standard errors and batch descent need every row at once. For partial_fit use "
                 'covariance="classical", with solver="direct" or "stochastic".'
@@ -116,7 +134,10 @@ class LeastSquares(Regressor):
 
     def _add_chunk(self, data: Data) -> Record:
         record = vars(self).get("_record") or Record(data.schema, data.targets, data.flat, None)
-        rows, settings = in_memory(data.rows, "partial_fit"), self._settings(data)
+        rows, settings = (
+            in_memory(data.rows, "partial_fit"),
+            replace(self._settings(data), covariance="classical"),
+        )
         degree = (
             require_count("degree", self.degree, int(not settings.intercept))
             if hasattr(self, "degree")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from batten.data.columns import require_finite
-from batten.errors import NotFiniteError
+from batten.errors import NotFiniteError, collect_warnings
 from batten.estimators.base import Record
 from batten.estimators.lazy import lazy_data
 from batten.estimators.least_squares import LeastSquares
@@ -27,8 +27,9 @@ class LinearRegression(LeastSquares):
     fit_intercept : bool
         False forces the fit through the origin.
     solver : "direct", "batch", "stochastic", BatchGD or SGD
-    covariance : "classical", "HC0", "HC1", "HC2" or "HC3"
-        The HC kinds make standard errors and intervals robust to changing noise.
+    covariance : "auto", "classical", "HC0" to "HC3", "cluster" or "HAC"
+        The HC kinds make standard errors and intervals robust to changing noise, "cluster" also to dependence
+        within `groups`, and "HAC" to that along a series. "auto" is "cluster" with groups, and otherwise "classical".
 
     Attributes
     ----------
@@ -46,7 +47,7 @@ class LinearRegression(LeastSquares):
         fit_intercept: bool = True,
         solver: Any = "direct",
         *,
-        covariance: str = "classical",
+        covariance: str = "auto",
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -76,8 +77,9 @@ class LinearRegression(LeastSquares):
         )
         with suppress(NotFiniteError):  # the general route names the cell
             if plain and solve is None and isinstance(data.rows, Chunk) and (fit := fit_small(data.rows)):
-                self._store(Record(data.schema, data.targets, data.flat, fit))
-                return self
+                with collect_warnings() as raised:
+                    self._check_independence(data, fit, settings)
+                return self._adopt(Record(data.schema, data.targets, data.flat, fit), raised)
         return super()._fit(data, solve)
 
     def _search(self, data: Data, **overrides: Any) -> tuple[Problem, Ladder | None]:

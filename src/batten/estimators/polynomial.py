@@ -54,7 +54,7 @@ class PolynomialRegression(LeastSquares):
     solver : "direct", "batch", "stochastic", BatchGD or SGD
     cv : None, int, "blocked" or a scikit-learn splitter
     random_state : seeds the folds
-    covariance : "classical", "HC0", "HC1", "HC2" or "HC3"
+    covariance : as in `LinearRegression`. Without groups, "auto" means "HAC" where cv is "blocked".
 
     Attributes
     ----------
@@ -74,7 +74,7 @@ class PolynomialRegression(LeastSquares):
         cv: Any = None,
         random_state: Any = 0,
         *,
-        covariance: str = "classical",
+        covariance: str = "auto",
     ) -> None:
         self.degree = degree
         self.max_degree = max_degree

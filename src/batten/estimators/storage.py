@@ -23,7 +23,9 @@ from batten.estimators.polynomial import PolynomialRegression
 from batten.estimators.solvers import PLA, SGD, BatchGD, Pocket
 from batten.linalg.double import Double
 from batten.linalg.survey import Survey
+from batten.linear.cluster import Freedom
 from batten.linear.fit import Covariance, GlobalFit
+from batten.linear.sandwich import Wald
 from batten.local.fit import LocalFit
 from batten.local.window import Window
 from batten.selection.assessment import Assessment
@@ -52,6 +54,8 @@ _TYPES = {
     "survey": Survey,
     "global_fit": GlobalFit,
     "covariance": Covariance,
+    "freedom": Freedom,
+    "wald": Wald,
     "local_fit": LocalFit,
     "window": Window,
     "classifier_fit": ClassifierFit,

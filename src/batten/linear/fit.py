@@ -12,9 +12,12 @@ from batten.basis.units import raw_reach, to_raw
 from batten.errors import PrecisionWarning, RankWarning, listing, warn
 from batten.linalg.double import Double
 from batten.linalg.survey import Survey
+from batten.linear.cluster import Freedom
 from batten.linear.problems import Settings
-from batten.linear.sandwich import sandwich_meat
+from batten.linear.robust import robust_covariance
+from batten.linear.sandwich import Wald
 from batten.linear.support import greatest_leverage
+from batten.rows import Chunk
 from batten.solvers.problem import Geometry, Problem, Solution
 
 _FLOAT_GROWTH = 1e4
@@ -34,6 +37,14 @@ class Covariance:
     greatest_leverage: float
     null_probe: Array | None
     """A random combination of terms that vanishes on the training rows, if the rank is deficient."""
+    freedom: Freedom | Array | None = None
+    wald: Wald | None = None
+
+    def df(self, whitened: Array, residual_df: float) -> Array | float:
+        """The degrees of freedom of `lengths`, in a shape that broadcasts against it."""
+        if isinstance(self.freedom, Freedom):
+            return self.freedom.of(whitened)[:, None]
+        return residual_df if self.freedom is None else self.freedom
 
     def lengths(self, whitened: Array, sigma: Array) -> Array:
         """Turn rows of the form aᵀW into standard errors of aᵀθ, one column for each target."""
@@ -143,19 +154,31 @@ def _root(matrix: Array) -> Array:
     return sizes * vectors * np.sqrt(np.maximum(values, 0.0))
 
 
-def _covariance(problem: Problem, solution: Solution, geometry: Geometry, kind: str, df: float) -> Covariance:
-    basis, whitener, k = solution.basis, geometry.whitener, len(solution.rss)
-    exact = geometry.growth > _FLOAT_GROWTH
-    factors = None if geometry.data_part is None else np.stack([_root(geometry.data_part)] * k)
-    if kind != "classical" and df > 0:
-        variance = solution.rss / df
-        meat = problem.rows.reduce(
-            partial(sandwich_meat, basis, whitener, exact, solution.theta, kind, variance)
+def _lift(basis: Basis, whitener: Double, exact: bool, theta: Double, chunk: Chunk) -> tuple[Array, Array]:
+    return basis.combine(chunk.X, whitener, exact).T, basis.combine(chunk.X, -theta, True, chunk.y).T
+
+
+def _covariance(
+    problem: Problem, solution: Solution, geometry: Geometry, settings: Settings, df: float
+) -> Covariance:
+    basis, whitener, rss, kind = solution.basis, geometry.whitener, solution.rss, settings.covariance
+    exact, freedom, wald = geometry.growth > _FLOAT_GROWTH, None, None
+    factors = None if geometry.data_part is None else np.stack([_root(geometry.data_part)] * len(rss))
+    if kind != "classical" and df > 1e-9 and whitener.shape[1]:
+        lift = partial(_lift, basis, whitener, exact, solution.theta)
+        robust = robust_covariance(
+            kind,
+            problem.rows,
+            lift,
+            whitener.shape[1],
+            problem.survey,
+            rss,
+            df,
+            basis.intercept,
+            settings.time,
         )
-        meat *= problem.survey.n / df if kind == "HC1" else 1.0
-        factors = np.stack(
-            [_root(part / scale) for part, scale in zip(meat, positive(variance), strict=True)]
-        )
+        factors = np.stack([_root(part) for part in robust.covariance / positive(rss / df)[:, None, None]])
+        freedom, wald = robust.freedom, robust.wald
     greatest, probe = np.inf, None
     if basis.width > 1:
         greatest = greatest_leverage(
@@ -164,7 +187,7 @@ def _covariance(problem: Problem, solution: Solution, geometry: Geometry, kind: 
         if geometry.null is not None and geometry.null.size and not exact:
             probe = geometry.null @ np.random.default_rng(0).uniform(1, 2, (geometry.null.shape[1], 1))
             probe /= np.abs(probe).max()
-    return Covariance(kind, whitener, exact, factors, greatest, probe)
+    return Covariance(kind, whitener, exact, factors, greatest, probe, freedom, wald)
 
 
 def assemble(problem: Problem, solution: Solution, settings: Settings) -> GlobalFit:
@@ -176,7 +199,7 @@ def assemble(problem: Problem, solution: Solution, settings: Settings) -> Global
         rank = geometry.whitener.shape[1]
         model_df = float(rank if geometry.data_part is None else np.trace(geometry.data_part))
         df = survey.n - model_df
-        covariance = _covariance(problem, solution, geometry, settings.covariance, df)
+        covariance = _covariance(problem, solution, geometry, settings, df)
         loose = _undetermined(basis, geometry.null) & (problem.alpha == 0)
         with np.errstate(invalid="ignore"):
             errors = covariance.lengths(to_raw(basis, geometry.whitener), _sigma(solution.rss, df))

@@ -63,13 +63,13 @@ def _resumed(shape: Shape, fit: GlobalFit) -> Running:
         return shape.running(survey.rows, survey)
     whole = fit.basis.layout.terms == basis.layout.terms and fit.rank == basis.size
     covariance, direct = fit.covariance, "descent" not in fit.route
-    if covariance is None or covariance.kind != "classical" or not (whole and direct):
+    if covariance is None or (covariance.kind != "classical" and fit.alpha) or not (whole and direct):
         raise InputError(
             "partial_fit can carry on from fit only where that was direct and determined every term of the degree. "
             "Give the earlier rows to partial_fit too."
         )
     root, centre = np.linalg.inv(covariance.whitener.hi), survey.centre(basis.intercept)
-    root = root if covariance.factors is None else covariance.factors[0].T @ root
+    root = root if covariance.factors is None or not fit.alpha else covariance.factors[0].T @ root
     level = Double.zeros(*fit.theta.shape)
     level.hi[0] = -centre
     theta, penalty = (fit.theta + level).hi, shape.problem(survey.rows, fit.basis, survey).penalty(fit.alpha)

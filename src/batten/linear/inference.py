@@ -31,14 +31,28 @@ def standard_errors(fit: GlobalFit, X: Matrix) -> Array:
     return out
 
 
+def degrees_of_freedom(fit: GlobalFit, X: Matrix) -> Array | float:
+    """Those of `standard_errors`: one number, or rows by targets where the rows are dependent."""
+    covariance = fit.covariance
+    if covariance is None or covariance.freedom is None:
+        return fit.residual_df
+    out = np.empty((X.shape[0], len(fit.rss)))
+    for part in fit.basis.blocks(X, covariance.whitener.shape[1]):
+        whitened = fit.basis.combine(X[part], covariance.whitener, covariance.exact)
+        out[part] = covariance.df(whitened.T, fit.residual_df)
+    return out
+
+
 def half_widths(fit: GlobalFit, X: Matrix, level: float, kind: str, weights: Array | float = 1.0) -> Array:
     """Half the width of an interval, rows by targets. The simultaneous band is Scheffé's."""
-    errors = standard_errors(fit, X)
+    errors, df = standard_errors(fit, X), degrees_of_freedom(fit, X)
     if kind == "simultaneous":
-        return errors * np.sqrt(fit.model_df * special.fdtri(fit.model_df, fit.residual_df, level))
+        return errors * np.sqrt(fit.model_df * special.fdtri(fit.model_df, df, level))
+    reach = errors * t_quantile(df, level)
     if kind == "prediction":
-        errors = np.hypot(errors, fit.sigma / np.sqrt(np.reshape(weights, (-1, 1))))
-    return errors * t_quantile(fit.residual_df, level)
+        noise = fit.sigma / np.sqrt(np.reshape(weights, (-1, 1)))
+        return np.hypot(reach, noise * t_quantile(fit.residual_df, level))
+    return reach
 
 
 def gradient(fit: GlobalFit, X: Matrix) -> Array:

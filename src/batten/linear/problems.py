@@ -25,6 +25,8 @@ class Settings:
     intercept: bool
     covariance: str
     names: tuple[str, ...]
+    time: int | None = None
+    """The input that puts the rows in time order, if any."""
 
 
 def is_sparse(rows: Rows) -> bool:

@@ -1,30 +1,65 @@
-"""The middle of the heteroscedasticity-robust covariance."""
+"""The kinds of covariance, the heteroscedasticity-robust ones, and Wald's test under any of them."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from batten.arrays import Array
-from batten.basis.polynomial import Basis
-from batten.linalg.double import Double
+from batten.arrays import Array, positive, spans
+from batten.errors import InputError, require_choice
+from batten.linalg.gram import block_rows
+from batten.linear.cluster import Lift
 from batten.rows import Chunk
 
-COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3")
+COVARIANCES = ("auto", "classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 
 
-def sandwich_meat(
-    basis: Basis, whitener: Double, exact: bool, theta: Double, kind: str, variance: Array, chunk: Chunk
-) -> Array:
-    """Return Σ w·ω·q qᵀ for each target, with q = Wᵀz and ω = w e² / (1 − h)^(0, 0, 1 or 2).
+def resolve_covariance(covariance: str, grouped: bool, blocked: bool) -> str:
+    """Check the setting, and settle "auto" by the dependence that was declared."""
+    if require_choice("covariance", covariance, COVARIANCES) == "auto":
+        return "cluster" if grouped else "HAC" if blocked else "classical"
+    if covariance == "cluster" and not grouped:
+        raise InputError(
+            'covariance="cluster" needs to know which rows belong together. Pass groups to fit (--group).'
+        )
+    return covariance
+
+
+def sandwich_meat(lift: Lift, terms: int, kind: str, variance: Array, chunk: Chunk) -> Array:
+    """Return Σ w·ω·q qᵀ for each target, with q a whitened row and ω = w e² / (1 − h)^(0, 0, 1 or 2).
 
     A row of leverage h = 1 has no residual to go by, and counts with the pooled `variance`.
     """
-    r, power = whitener.shape[1], {"HC2": 1, "HC3": 2}.get(kind, 0)
-    meat = np.zeros((theta.shape[1], r, r))
-    for part in basis.blocks(chunk.X, r):
-        X, w = chunk.X[part], chunk.full_weights[part]
-        whitened = basis.combine(X, whitener, exact) * np.sqrt(w)
+    power, meat = {"HC2": 1, "HC3": 2}.get(kind, 0), np.zeros((len(variance), terms, terms))
+    for block in map(chunk.take, spans(len(chunk), block_rows(terms))):
+        (design, residuals), w = lift(block), block.full_weights
+        whitened = design.T * np.sqrt(w)
         slack = 1 - np.einsum("ij,ij->j", whitened, whitened)
-        for j, residual in enumerate(basis.combine(X, -theta, True, chunk.y[part])):
+        for j, residual in enumerate(residuals.T):
             omega = np.where(slack > 1e-12, w * residual**2 / np.maximum(slack, 1e-12) ** power, variance[j])
             scaled = whitened * np.sqrt(omega)
             meat[j] += scaled @ scaled.T
     return meat
+
+
+@dataclass(frozen=True)
+class Wald:
+    """F and its denominator's degrees of freedom, for each target. Both are NaN where no test can be made."""
+
+    f: Array
+    df: Array
+
+
+def wald_test(estimates: Array, covariances: Array, df: Array | float, hotelling: bool = False) -> Wald:
+    """Test that contrasts (by targets) are all zero, given each target's covariance of them.
+
+    With `hotelling`, `df` are those of the covariance itself, and the statistic is scaled as Hotelling's T² is.
+    """
+    q, f = len(estimates), np.full(len(covariances), np.nan)
+    for j, covariance in enumerate(covariances if q else []):
+        values, vectors = np.linalg.eigh(covariance)
+        if values[0] > 1e-13 * values[-1] > 0:
+            f[j] = np.square(estimates[:, j] @ vectors / np.sqrt(values)).mean()
+    left = np.full(len(f), df - (q - 1) * hotelling, float)
+    return Wald(
+        np.where(left > 0, f * left / positive(np.asarray(df)), np.nan), np.where(left > 0, left, np.nan)
+    )

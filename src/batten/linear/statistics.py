@@ -1,9 +1,10 @@
-"""The classical statistics of a least-squares fit, defined as R's `lm` defines them."""
+"""The statistics of a least-squares fit, defined as R's `lm` defines them."""
 
 import numpy as np
 from scipy import special
 
 from batten.arrays import Array
+from batten.basis.units import to_raw
 from batten.linear.fit import GlobalFit
 
 
@@ -19,30 +20,44 @@ def log_likelihood(fit: GlobalFit) -> Array:
         return 0.5 * (fit.survey.log_weight - n * (np.log(2 * np.pi) + 1 + np.log(fit.rss / n)))
 
 
+def term_df(fit: GlobalFit) -> Array:
+    """The degrees of freedom of each coefficient's standard error, terms by targets."""
+    covariance, ones = fit.covariance, np.ones(fit.raw.shape)
+    if covariance is None or covariance.freedom is None:
+        return fit.residual_df * ones
+    with np.errstate(invalid="ignore"):
+        return covariance.df(to_raw(fit.basis, covariance.whitener), fit.residual_df) * ones
+
+
 def term_statistics(fit: GlobalFit, level: float) -> dict[str, Array]:
     """Arrays of terms by targets."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        t = fit.raw / fit.raw_se
-        reach = t_quantile(fit.residual_df, level) * fit.raw_se
+        t, df = fit.raw / fit.raw_se, term_df(fit)
+        reach = t_quantile(df, level) * fit.raw_se
         return {
             "estimate": fit.raw,
             "std_error": fit.raw_se,
             "t": t,
-            "p": 2 * special.stdtr(fit.residual_df, -np.abs(t)),
+            "p": 2 * special.stdtr(df, -np.abs(t)),
             "low": fit.raw - reach,
             "high": fit.raw + reach,
+            "df": df,
         }
 
 
 def model_statistics(fit: GlobalFit) -> dict[str, Array]:
-    """One value for each target. Without an intercept, R² and F are measured against zero."""
+    """One value for each target. Without an intercept, R² and F are measured against zero.
+
+    Under a robust covariance F is Wald's, on `df_model` and `f_df` degrees of freedom.
+    """
     n, free, ones = fit.survey.n, int(fit.basis.intercept), np.ones(len(fit.rss))
     total = fit.survey.total_squares(fit.basis.intercept)
     slopes_df, df = (fit.model_df - free) * ones, fit.residual_df * ones
     likelihood = log_likelihood(fit)
     with np.errstate(divide="ignore", invalid="ignore"):
         explained = np.where(slopes_df > 0, total - fit.rss, 0.0)
-        f = explained / slopes_df / fit.sigma**2
+        wald = fit.covariance.wald if fit.covariance else None
+        f, f_df = (wald.f, wald.df) if wald else (explained / slopes_df / fit.sigma**2, df)
         return {
             "n": n * ones,
             "df_model": slopes_df,
@@ -52,7 +67,8 @@ def model_statistics(fit: GlobalFit) -> dict[str, Array]:
             "r_squared": explained / total,
             "adj_r_squared": 1 - fit.sigma**2 / (total / (n - free)),
             "f_statistic": f,
-            "f_p": special.fdtrc(slopes_df, df, f),
+            "f_df": f_df,
+            "f_p": special.fdtrc(slopes_df, f_df, f),
             "log_likelihood": likelihood,
             "aic": 2 * (fit.model_df + 1) - 2 * likelihood,
             "bic": np.log(n) * (fit.model_df + 1) - 2 * likelihood,

@@ -125,11 +125,19 @@ def capped(rows: list[list[str]], total: int) -> list[list[str]]:
     return [*rows, more] if total > len(rows) else rows
 
 
+def _f_test(s: dict[str, float]) -> str:
+    if np.isnan(s["f_df"]):
+        return "none: too few groups to test every term at once" if s["df_model"] else "none"
+    df = f"{s['f_df']:,.10g}" if s["f_df"] == s["df_residual"] else number(s["f_df"], 4)
+    return f"{number(s['f_statistic'])} on {s['df_model']:.6g} and {df}, p {probability(s['f_p'])}"
+
+
 def regression_sections(fit: GlobalFit, terms: Array, targets: Sequence[str], level: float) -> list[Section]:
     """The coefficient table and the statistics of each target."""
     statistics, sections = model_statistics(fit), list[Section]()
     kind = fit.covariance.kind if fit.covariance else "classical"
     error = "std. error" if kind == "classical" else f"std. error ({kind})"
+    dependent = kind in ("cluster", "HAC")
     for j, (target, own) in enumerate(zip(targets, np.split(terms, len(targets)), strict=True)):
         of = f" of {target}" if len(targets) > 1 else ""
         rows = [
@@ -138,22 +146,31 @@ def regression_sections(fit: GlobalFit, terms: Array, targets: Sequence[str], le
                 number(r["estimate"], 10),
                 number(r["std_error"]),
                 number(r["t"], 4),
+                *[number(r["df"], 4)] * dependent,
                 probability(r["p"]),
                 number(r["low"]),
                 number(r["high"]),
             ]
             for r in own[:_MOST_TERMS]
         ]
-        headers = ["term", "estimate", error, "t", "p", f"{100 * level:g}% low", f"{100 * level:g}% high"]
+        headers = [
+            "term",
+            "estimate",
+            error,
+            "t",
+            *["df"] * dependent,
+            "p",
+            f"{100 * level:g}% low",
+            f"{100 * level:g}% high",
+        ]
         s = {name: float(values[j]) for name, values in statistics.items()}
         lines = [
             ["residual sigma", f"{number(s['sigma'])} on {s['df_residual']:,.10g} degrees of freedom"],
-            ["R-squared", f"{number(s['r_squared'], 8)} (adjusted {number(s['adj_r_squared'], 8)})"],
             [
-                "F",
-                f"{number(s['f_statistic'])} on {s['df_model']:.6g} and {s['df_residual']:,.10g}, p "
-                f"{probability(s['f_p'])}",
+                "R-squared" if fit.basis.intercept else "R-squared (uncentred)",
+                f"{number(s['r_squared'], 8)} (adjusted {number(s['adj_r_squared'], 8)})",
             ],
+            [f"F (Wald, {kind})" if fit.covariance and fit.covariance.wald else "F", _f_test(s)],
             [
                 "log-likelihood",
                 f"{number(s['log_likelihood'])} (AIC {number(s['aic'])}, BIC {number(s['bic'])})",

@@ -1,0 +1,62 @@
+"""How often 95% intervals hold the truth when rows come in groups, or form a series."""
+
+import warnings
+
+import numpy as np
+from scipy.signal import lfilter
+
+from batten import PolynomialRegression
+from benchmarks.harness import verdict
+
+HEADER = ["Rows", "Classical slope", "Slope", "Band", "Simultaneous", "Overall F", "Warned", "Targets"]
+RUNS = 1000
+
+
+def grouped(count, uneven, weighted, rng):
+    """Half of the noise's variance, and of the input's, is shared within a group."""
+    groups = np.repeat(np.arange(count), np.resize([2, 3, 5, 30], count) if uneven else 10)
+    x, noise = (rng.standard_normal(count)[groups] + rng.standard_normal(len(groups)) for _ in range(2))
+    weights = rng.uniform(0.2, 5, len(groups)) if weighted else np.ones(len(groups))
+    return x, noise / np.sqrt(weights), weights, groups
+
+
+def series(n, rho, rng):
+    return np.linspace(-1, 1, n), lfilter([1], [1, -rho], rng.standard_normal(n + 200))[200:], None, None
+
+
+def one_run(covariance, degree, x, y, weights, groups):
+    """The truth is zero everywhere."""
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always")
+        model = PolynomialRegression(degree, covariance=covariance).fit(x[:, None], y, weights, groups)
+        warned = bool(raised)
+        plain = PolynomialRegression(degree, covariance="classical").fit(x[:, None], y, weights, groups)
+        summary, classical = model.summary(), plain.summary()
+    grid = np.linspace(x.min(), x.max(), 20)[:, None]
+    band, whole = (
+        model.predict_interval(grid, kind=k).prod(axis=1) <= 0 for k in ("confidence", "simultaneous")
+    )
+    slopes = [table.terms["p"][1] > 0.05 for table in (classical, summary)]
+    return *slopes, band.mean(), whole.all(), summary.statistics["f_p"] > 0.05, warned
+
+
+def rows(runs=RUNS):
+    rng = np.random.default_rng(0)
+
+    def row(name, covariance, degree, draw, settings, low, high):
+        shares = np.mean([one_run(covariance, degree, *draw(*settings, rng)) for _ in range(runs)], axis=0)
+        met = all(low <= share <= high for share in shares[1:3])
+        return [name, *(f"{share:.1%}" for share in shares), verdict(f"{low:.0%} to {high:.0%}", met)]
+
+    for count in (8, 50):
+        for name, settings in {"even": (0, 0), "uneven": (1, 0), "weighted": (0, 1)}.items():
+            yield row(f"{count} {name} groups", "cluster", 1, grouped, (count, *settings), 0.92, 0.97)
+    for n, rho, degree in [
+        (200, 0, 1),
+        (200, 0.5, 1),
+        (200, 0.8, 1),
+        (200, 0.8, 3),
+        (1000, 0.8, 1),
+        (50, 0.8, 1),
+    ]:
+        yield row(f"{n:,} in series, ρ = {rho}, degree {degree}", "HAC", degree, series, (n, rho), 0.9, 1)
