@@ -10,6 +10,7 @@ from batten import BattenWarning, InputError, LinearRegression, PolynomialRegres
 from batten.linear.sandwich import resolve_covariance
 from tests.support import FIXTURES, quiet
 
+pytestmark = pytest.mark.filterwarnings("error::batten.BattenWarning")
 CLUB = json.loads((FIXTURES / "cluster.json").read_text())
 
 

@@ -12,8 +12,6 @@ from scipy.linalg import lapack
 from batten.arrays import Array, positive
 
 _HIGHEST = 0.995
-_FEWEST_DF = 6.0
-_FEWEST_PERIODS = 50
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Serial:
     @property
     def short(self) -> bool:
         """Whether the series is too short for its intervals to be relied on."""
-        return self.periods < _FEWEST_PERIODS or bool(self.df.min() < _FEWEST_DF)
+        return self.periods < 50 or bool(self.df.min() < (10 if self.periods < 200 else 4))
 
 
 def _lag_one(values: Array) -> float:
@@ -40,7 +38,7 @@ def autocorrelation(residuals: Array) -> float:
     unit = residuals / (np.abs(residuals).max(initial=0.0) or 1.0)
     products, rho = unit[1:] * unit[:-1], _lag_one(unit)
     # Products that are scaled by their own size raise no alarm over outliers or changing noise.
-    return rho if rho > 0.25 and products.sum() > 3.5 * np.sqrt(products @ products) else 0.0
+    return rho if rho > 0.3 and products.sum() > 3.5 * np.sqrt(products @ products) else 0.0
 
 
 def _whiten(values: Array, rho: float) -> Array:
