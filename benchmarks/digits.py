@@ -1,14 +1,14 @@
-"""Correct digits on NIST's Statistical Reference Datasets, which are read from ../shared/reference."""
+"""Correct digits on NIST's Statistical Reference Datasets."""
 
 from batten import PolynomialRegression
 from tests.linear.test_published import NIST, digits
-from tests.support import REFERENCE, all_coefficients, all_errors, reference
+from tests.support import all_coefficients, all_errors, reference
 
 HEADER = ["Data set", "Worst coefficient", "The most that float64 data allow", "Worst standard error"]
 
 
 def rows():
-    for name in NIST if (REFERENCE / "nist").exists() else ():
+    for name in NIST:
         case = reference("nist/certified.json")[name]
         data = reference(f"nist/{case['file']}")
         model = PolynomialRegression(case["degree"], fit_intercept=case["intercept"]).fit(

@@ -22,8 +22,8 @@ REFERENCE = ROOT.parent / "shared" / "reference"
 
 
 def reference(name):
-    """A published table or its published answers, read in place."""
-    path = REFERENCE / name
+    """A published table or its published answers, from the fixtures (NIST's sets) or read in place."""
+    path = FIXTURES / name if (FIXTURES / name).exists() else REFERENCE / name
     if not path.exists():
         pytest.skip(f"the published data {name} is not in ../shared/reference")
     return (
