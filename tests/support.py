@@ -101,3 +101,11 @@ def exact_fit(X, y, degree=1, weights=None, intercept=True, alpha=0.0):
         theta = inverse @ ((Z.T * w) @ y)
         variance = w @ (Z @ theta - y) ** 2 / max(len(y) - len(theta), 1)
         return theta.astype(float), np.array([float(mpmath.sqrt(variance * v)) for v in inverse.diagonal()])
+
+
+def training_data(frame, target, weights=None, groups=None, classes=False):
+    """The checked `Data` of a polars frame, for tests of a Spec."""
+    from batten.estimators.validation import classification_data, learn_inputs, regression_data
+
+    build = classification_data if classes else regression_data
+    return build(*learn_inputs(frame.drop(target)), frame[target], weights, groups)

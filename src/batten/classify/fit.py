@@ -42,16 +42,17 @@ class Separator:
         return winners(self.scores(X))
 
     def log_probabilities(self, X: Array) -> Array:
-        scores = self.scores(X)
-        return (
-            special.log_expit(scores * [-1, 1])
-            if scores.shape[1] == 1
-            else special.log_softmax(scores, axis=1)
-        )
+        return log_probabilities(self.scores(X))
 
 
 Trainer = Callable[[Problem, int], tuple[Separator, Descent | None]]
 """Fits a problem whose target is one of so many classes."""
+
+
+def log_probabilities(scores: Array) -> Array:
+    return (
+        special.log_expit(scores * [-1, 1]) if scores.shape[1] == 1 else special.log_softmax(scores, axis=1)
+    )
 
 
 def winners(scores: Array) -> Array:

@@ -34,7 +34,7 @@ def with_flags(text: str) -> str:
 
 
 def say(kind: str, text: str) -> None:
-    from batten.present.tables import printable
+    from batten.tables import printable
 
     print(f"{kind}: {printable(with_flags(text))}", file=sys.stderr)
 

@@ -15,8 +15,8 @@ from batten.errors import collect_warnings
 from batten.estimators.base import Model
 from batten.estimators.grouped import Grouped, members
 from batten.present.summary import term_names
-from batten.present.tables import Paragraphs, Table, number, printable
 from batten.selection.assessment import Assessment
+from batten.tables import Paragraphs, Table, number, printable
 
 
 @dataclass(frozen=True)

@@ -66,8 +66,8 @@ def score(
     from batten.cli.training import as_labels
     from batten.data.files.stream import with_categories
     from batten.data.memory import require_memory
-    from batten.present.tables import Paragraphs, Table, number
-    from batten.selection.assessment import METRICS
+    from batten.models.result import METRICS
+    from batten.tables import Paragraphs, Table, number
 
     if len(paths) < 2:
         raise InputError("Give at least one model and then a file: batten score MODEL... FILE")

@@ -23,7 +23,7 @@ def show(
     from batten.estimators.grouped import members
     from batten.present.dialects import excel_cells
     from batten.present.equations import FORMATS
-    from batten.present.tables import printable
+    from batten.tables import printable
 
     saved = load(model)
     if equation is None:

@@ -171,6 +171,13 @@ class Schema:
         )
 
     @cached_property
+    def places(self) -> dict[str, tuple[Column, slice]]:
+        """Each column by its name, with its columns of X."""
+        columns = self.all_columns
+        ends = np.cumsum([len(c.indicated) if c.levels else 1 for c in columns]).tolist()
+        return {c.name: (c, slice(a, b)) for c, a, b in zip(columns, [0, *ends], ends, strict=False)}
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(item.name for item in self.inputs) if self.columns else default_names(self.count)
 

@@ -18,9 +18,9 @@ from batten.errors import BattenWarning, collect_warnings, warn
 from batten.estimators.lazy import lazily
 from batten.estimators.validation import Data, encode_inputs
 from batten.present.summary import Summary, choice_sections
-from batten.present.tables import Paragraphs, Section
 from batten.selection.assessment import Assessment
 from batten.selection.rule import Contest
+from batten.tables import Paragraphs, Section
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,9 @@ from batten.linear.support import Region
 from batten.present.equations import equation
 from batten.present.forms import forms
 from batten.present.summary import LONGEST_EQUATION, Summary, classifier_sections, term_names
-from batten.present.tables import Paragraphs
 from batten.selection.classes import search_classifier
 from batten.selection.rule import table
+from batten.tables import Paragraphs
 
 _ALPHAS = {"logistic": [1.0, 1e-2, 1e-4, 1e-6], "least_squares": [1.0, 1e-2, 0.0]}
 

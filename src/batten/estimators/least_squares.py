@@ -42,11 +42,11 @@ from batten.linear.statistics import log_likelihood, model_statistics
 from batten.present.equations import equation
 from batten.present.forms import forms
 from batten.present.summary import LONGEST_EQUATION, Summary, regression_sections, statistics_of, terms_of
-from batten.present.tables import Paragraphs
 from batten.rows import Chunk
 from batten.selection.ladder import Ladder
 from batten.solvers.online import Steps
 from batten.solvers.problem import Problem
+from batten.tables import Paragraphs
 
 
 class LeastSquares(Regressor):

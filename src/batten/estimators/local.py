@@ -23,11 +23,11 @@ from batten.linear.support import Region
 from batten.local.fit import LocalFit
 from batten.local.window import KERNELS, Window, are_precisions, term_count, trimmed_deviations, weight_unit
 from batten.present.summary import Summary, statistics_of
-from batten.present.tables import Section, Table, number
 from batten.rows import Chunk
 from batten.selection.folds import Split, splits_of
 from batten.selection.serial import warn_if_correlated
 from batten.selection.windows import WindowSearch
+from batten.tables import Section, Table, number
 
 
 def _per_predictor(name: str, value: Any, d: int, also: str) -> Array:

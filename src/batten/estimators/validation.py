@@ -16,6 +16,7 @@ from batten.data.columns import as_frame, refuse_gap, require_finite, require_un
 from batten.data.glimpse import MAX_LEVELS
 from batten.data.pairing import require_no_times
 from batten.data.schema import Schema, group_keys
+from batten.data.training import Data, in_memory  # noqa: F401
 from batten.errors import BattenError, InputError
 from batten.rows import Chunk, Rows
 from batten.selection.folds import fold_count
@@ -178,18 +179,6 @@ def check_targets(y: Any, n: int) -> Array:
     return values
 
 
-@dataclass(frozen=True)
-class Data:
-    """Checked training data. `flat` says that y came as one column without a second axis."""
-
-    schema: Schema
-    rows: Rows
-    targets: tuple[str, ...]
-    flat: bool = True
-    grouped: bool = False
-    classes: Array | None = None
-
-
 def regression_data(schema: Schema, X: Matrix, y: Any, weights: Any, groups: Any) -> Data:
     n = X.shape[0]
     values = check_targets(y, n)
@@ -274,11 +263,3 @@ def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
-
-
-def in_memory(rows: Rows, who: str) -> Chunk:
-    if not isinstance(rows, Chunk):
-        raise InputError(
-            f"{who} needs its rows in memory. Fit it on a sample, or compute the Dask collection first."
-        )
-    return rows

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from batten.arrays import Array
-from batten.present.tables import Paragraphs, Section, Table, number
-from batten.selection.assessment import METRICS
+from batten.models.result import METRICS
+from batten.tables import Paragraphs, Section, Table, number
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,9 +12,9 @@ from jinja2 import Environment
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from batten.models.result import METRICS, Assessment
 from batten.present.plots.canvas import PANEL_SIZE, Panel
-from batten.present.tables import Section
-from batten.selection.assessment import METRICS, Assessment
+from batten.tables import Section
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from batten.basis.terms import term_name
 from batten.classify.fit import ClassifierFit
 from batten.linear.fit import GlobalFit
 from batten.linear.statistics import model_statistics, term_statistics
-from batten.present.tables import Section, Table, number, printable, probability
 from batten.selection.rule import Contest, table
+from batten.tables import Section, Table, number, printable, probability
 
 LONGEST_EQUATION = 60
 _MOST_TERMS = 200

@@ -8,39 +8,8 @@ from scipy import special
 from batten.arrays import Array, positive
 from batten.linalg.survey import Survey
 from batten.linear.statistics import t_quantile
+from batten.models.result import Assessment
 from batten.selection.rule import Scores, target_shares
-
-METRICS = {"rmse": "RMSE", "relative_rmse": "RMSE relative to each target's SD", "error_rate": "error rate"}
-
-
-@dataclass(frozen=True)
-class Assessment:
-    """The error to expect on new rows like these.
-
-    metric : "rmse" in the target's units, "relative_rmse" for several targets, or "error_rate"
-    estimate, low, high : the error, and its interval at `level`
-    baseline : the error of a constant: the mean, or the commonest class
-    method : how it was measured, in words
-    n_models : how many models the interval allows for, on a holdout
-    """
-
-    metric: str
-    estimate: float
-    low: float
-    high: float
-    level: float
-    baseline: float
-    method: str
-    n_models: int = 1
-
-    def __float__(self) -> float:
-        return self.estimate
-
-    def __str__(self) -> str:
-        return (
-            f"{METRICS[self.metric]} {self.estimate:.4g} ({100 * self.level:g}% interval {self.low:.4g} to "
-            f"{self.high:.4g}), by {self.method}. A constant gives {self.baseline:.4g}."
-        )
 
 
 def _root_limits(mean: float, error: float, quantile: float) -> tuple[float, float, float]:

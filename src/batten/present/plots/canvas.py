@@ -10,7 +10,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from batten.arrays import Array
 from batten.data.schema import Column
 from batten.errors import InputError
-from batten.present.tables import printable
+from batten.tables import printable
 
 Panel = Callable[[Axes], None]
 

@@ -1,0 +1,41 @@
+"""Checked training data, as every Spec takes them."""
+
+from dataclasses import dataclass, replace
+
+from batten.arrays import Array
+from batten.data.schema import Schema
+from batten.errors import InputError
+from batten.rows import Chunk, Rows
+
+
+@dataclass(frozen=True)
+class Data:
+    """`rows` hold the inputs as `schema` encodes them, and classes as their places in `classes`.
+
+    `flat` says that y came as one column without a second axis, and `grouped` that the rows have groups.
+    """
+
+    schema: Schema
+    rows: Rows
+    targets: tuple[str, ...]
+    flat: bool = True
+    grouped: bool = False
+    classes: Array | None = None
+
+    @property
+    def time(self) -> int | None:
+        """The first dated input, which puts the rows in time order."""
+        inputs = self.schema.inputs if self.schema.columns else ()
+        return next((j for j, item in enumerate(inputs) if item.column.kind == "time"), None)
+
+    def take(self, index: Array) -> "Data":
+        """Some of the rows, as a data set of their own."""
+        return replace(self, rows=in_memory(self.rows, "Refitting in every fold").take(index).renumbered())
+
+
+def in_memory(rows: Rows, who: str) -> Chunk:
+    if not isinstance(rows, Chunk):
+        raise InputError(
+            f"{who} needs its rows in memory. Fit it on a sample, or compute the Dask collection first."
+        )
+    return rows

@@ -1,0 +1,1 @@
+"""One file for each kind of model, and the frozen result that holds any of them."""

@@ -1,0 +1,158 @@
+"""What every fitted model answers. X is always the inputs as the schema encodes them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from batten.arrays import Array, Matrix, dense
+from batten.classify.fit import log_probabilities, winners
+from batten.data.schema import Schema
+from batten.errors import InputError
+from batten.linalg.survey import Survey
+from batten.linear.support import Region, outside_range
+from batten.tables import Section
+from batten.terms.expression import Expression
+
+INTERVALS = ("confidence", "prediction", "simultaneous")
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """Arrays of names by outputs, in the user's units. With `intercept`, the first name is "intercept".
+
+    `df` holds each estimate's degrees of freedom, infinite for a z test. `limits` (names by outputs by 2)
+    replaces the symmetric interval, at the level that was asked for.
+    """
+
+    names: Sequence[str]
+    estimates: Array
+    errors: Array
+    df: Array
+    intercept: bool = True
+    limits: Array | None = None
+    covariance: str = "classical"
+
+
+@dataclass(frozen=True)
+class Written:
+    """One expression for each output. Without `digits`, text gets as many as the training rows need.
+
+    `precision` is a sentence for the comment of exported C.
+    """
+
+    expressions: Sequence[Expression]
+    digits: int | None = None
+    precision: str = ""
+
+
+@dataclass(frozen=True)
+class Description:
+    """A model's own part of a summary: what follows the coefficients, notes, and `Summary.statistics`."""
+
+    sections: Sequence[Section] = ()
+    remarks: Sequence[str] = ()
+    statistics: dict[str, Any] = field(default_factory=dict)
+
+
+class Model(ABC):
+    """A frozen, `@stored` dataclass. It gives `kind`, `degree`, `size` and `survey` as fields or properties."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def kind(self) -> str:
+            """The public `Fit.kind`."""
+
+        @property
+        def degree(self) -> int | None:
+            """The public `Fit.degree`."""
+
+        @property
+        def size(self) -> float:
+            """The number of coefficients, or the effective degrees of freedom."""
+
+        @property
+        def survey(self) -> Survey:
+            """The training rows, with the target in its own units."""
+
+    @abstractmethod
+    def title(self, targets: str) -> str:
+        """A heading, such as "Polynomial of degree 2 for volume"."""
+
+    @abstractmethod
+    def predict(self, X: Matrix) -> Array:
+        """Rows by targets, in the targets' own units. A classifier gives one column of class numbers."""
+
+    @abstractmethod
+    def describe(self, schema: Schema, outputs: Sequence[str]) -> Description: ...
+
+    @property
+    def metric(self) -> str:
+        """The key in `METRICS` of what `losses` measures."""
+        return "rmse" if len(self.survey.y_mean) == 1 else "relative_rmse"
+
+    def losses(self, predicted: Array, y: Array) -> Array:
+        """Each prediction's loss, rows by targets."""
+        return np.square(predicted - y)
+
+    def knows(self, X: Matrix) -> Array:
+        """Flag the rows that the model can predict at all."""
+        return np.ones(X.shape[0], bool)
+
+    def extrapolating(self, X: Matrix) -> Array:
+        """Flag rows beyond an input's range, or more remote than the training rows."""
+        survey = self.survey
+        if len(survey.sample) <= 2 * len(survey.low):
+            return outside_range(survey, X)
+        return Region.of(survey.rows, survey, False).excludes(dense(X))
+
+    def standard_errors(self, X: Matrix) -> Array:
+        """Those of `predict`, rows by targets."""
+        raise InputError(f"A {self.kind} model has no standard errors.")
+
+    def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
+        """Limits of a kind in `INTERVALS`, rows by (lower, upper) by targets. `weights` are the new rows'."""
+        raise InputError(f"A {self.kind} model has no intervals.")
+
+    def gradient(self, X: Matrix) -> Array:
+        """∂ŷ/∂x, rows by encoded inputs by targets."""
+        raise InputError(f"A {self.kind} model has no gradient.")
+
+    def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients | None:
+        return None
+
+    def written(self, schema: Schema, format: str) -> Written | None:
+        """What `predict` computes, or a classifier's scores, in a form that suits the export format."""
+        return None
+
+    def json_fields(self, schema: Schema) -> dict[str, Any]:
+        """What this kind adds to the `--json` object."""
+        return {}
+
+
+class Classifier(Model):
+    """Scores are one that is positive for class 1 if there are two classes, and else one for each class."""
+
+    @property
+    def metric(self) -> str:
+        return "error_rate"
+
+    @property
+    def has_probabilities(self) -> bool:
+        return True
+
+    @abstractmethod
+    def scores(self, X: Matrix) -> Array: ...
+
+    def predict(self, X: Matrix) -> Array:
+        return winners(self.scores(X))[:, None]
+
+    def log_probabilities(self, X: Matrix) -> Array:
+        """Rows by classes."""
+        return log_probabilities(self.scores(X))
+
+    def losses(self, predicted: Array, y: Array) -> Array:
+        return (predicted != y).astype(float)

@@ -1,0 +1,108 @@
+"""A Spec fits data, and gives a frozen Result."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+from batten.arrays import Array
+from batten.data.schema import Schema
+from batten.data.training import Data
+from batten.models.base import Model
+from batten.records import stored
+
+METRICS = {"rmse": "RMSE", "relative_rmse": "RMSE relative to each target's SD", "error_rate": "error rate"}
+
+
+@stored("assessment", "metric estimate low high level baseline method n_models")
+@dataclass(frozen=True)
+class Assessment:
+    """The error to expect on new rows like these.
+
+    metric : "rmse" in the target's units, "relative_rmse" for several targets, or "error_rate"
+    estimate, low, high : the error, and its interval at `level`
+    baseline : the error of a constant: the mean, or the commonest class
+    method : how it was measured, in words
+    n_models : how many models the interval allows for, on a holdout
+    """
+
+    metric: str
+    estimate: float
+    low: float
+    high: float
+    level: float
+    baseline: float
+    method: str
+    n_models: int = 1
+
+    def __float__(self) -> float:
+        return self.estimate
+
+    def __str__(self) -> str:
+        return (
+            f"{METRICS[self.metric]} {self.estimate:.4g} ({100 * self.level:g}% interval {self.low:.4g} to "
+            f"{self.high:.4g}), by {self.method}. A constant gives {self.baseline:.4g}."
+        )
+
+
+@stored("candidate", "description size error standard_error chosen")
+@dataclass(frozen=True)
+class Candidate:
+    """One model that a search tried, with its cross-validated error."""
+
+    description: str
+    size: float
+    error: float
+    standard_error: float
+    chosen: bool = False
+
+
+@stored(
+    "result",
+    "schema targets flat classes model ladder candidates ladder_of_degrees wider error warnings remarks "
+    "descent running provenance",
+)
+@dataclass(frozen=True)
+class Result:
+    """Everything that a fit learnt.
+
+    ladder : the degrees, penalties or windows tried, as the estimators' `ladder_`
+    candidates, ladder_of_degrees : the kinds of model tried, and the ladder of a polynomial that lost
+    wider : a more flexible model, whose band covers what the choice of `model` may have missed
+    remarks : sentences for the summary about how the model was chosen
+    descent, running : an iterative solver's history, and what `partial_fit` carries on from
+    """
+
+    schema: Schema
+    targets: tuple[str, ...]
+    flat: bool
+    classes: Array | None
+    model: Model
+    ladder: Array | None = None
+    candidates: tuple[Candidate, ...] = ()
+    ladder_of_degrees: Array | None = None
+    wider: Model | None = None
+    error: Assessment | None = None
+    warnings: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    descent: Any = None
+    running: Any = None
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def of(data: Data, model: Model, **rest: Any) -> "Result":
+        return Result(data.schema, data.targets, data.flat, data.classes, model, **rest)
+
+
+class Spec(ABC):
+    """A frozen dataclass of checked settings. A search is a Spec made of Specs.
+
+    `fit` raises its warnings with `errors.warn`. The caller collects them, and holds BLAS to one thread.
+    """
+
+    @abstractmethod
+    def fit(self, data: Data) -> Result: ...
+
+    @property
+    def streams(self) -> bool:
+        """Whether `fit` needs only `Rows.reduce`, and so serves streamed files and Dask."""
+        return False

@@ -1,0 +1,34 @@
+"""What every kind of term gives. A design is a list of terms."""
+
+from abc import ABC, abstractmethod
+
+from batten.arrays import Array
+from batten.terms.expression import Expression
+from batten.terms.inputs import Inputs
+
+
+class Term(ABC):
+    """Some columns of a design. A term is a frozen, `@stored` dataclass that holds whatever it has learnt."""
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """The term as a formula writes it, such as "log(a)", "site" or "s(a, b)"."""
+
+    @property
+    @abstractmethod
+    def names(self) -> tuple[str, ...]:
+        """One name for each column, such as "log(a)" or "a*site[north]"."""
+
+    @abstractmethod
+    def columns(self, inputs: Inputs) -> Array:
+        """The term's values, rows by columns."""
+
+    @abstractmethod
+    def expression(self, coefficients: Array) -> Expression:
+        """The sum of the columns times these coefficients, which holds outside the data's range too."""
+
+    @property
+    def penalties(self) -> tuple[Array, ...]:
+        """A matrix S for each penalty λ·θᵀSθ on the term's coefficients."""
+        return ()
