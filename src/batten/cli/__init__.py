@@ -36,8 +36,11 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+    arguments = sys.argv[1:]
+    if os.name == "nt":  # no shell has expanded these; globs are left whole, for the commands
+        arguments = [os.path.expandvars(os.path.expanduser(argument)) for argument in arguments]
     try:
-        app(prog_name="batten")
+        app(arguments, prog_name="batten", windows_expand_args=False)
     except SystemExit as ending:
         if ending.code == 130:  # threads may still be inside a kernel, and exit would wait for them
             sys.stderr.flush()

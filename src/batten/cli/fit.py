@@ -66,6 +66,8 @@ def fit(
     decimal: options.Decimal = None,
     dates: options.Dates = None,
     header: options.Header = None,
+    missing: options.Missing = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Fit a model, and estimate its error on new rows."""
     from batten.cli.outcome import as_json, as_text, write_report
@@ -87,7 +89,7 @@ def fit(
         **(options.window_settings(span, bandwidth) if span or bandwidth else {}),
     )
     expect = [target, *options.names_in(features), weight, group, by]
-    source = options.open_source(file, expect, sheet, separator, decimal, dates, header)
+    source = options.open_source(file, expect, sheet, separator, decimal, dates, header, missing, encoding)
     for path in (save, report):
         require_not_input(path, source.paths)
     if save and report and save.resolve() == report.resolve():

@@ -2,12 +2,13 @@
 
 import csv
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from batten.errors import InputError, require_choice
+from batten.errors import InputError
 
 if TYPE_CHECKING:
     from batten.data.files.source import Source
@@ -16,7 +17,7 @@ File = Annotated[
     str,
     Argument(
         metavar="FILE",
-        help="CSV, TSV, aligned text, Parquet or xlsx; a folder; a glob; or - for standard input.",
+        help="Text, JSON, Parquet or xlsx, compressed or not; a folder; a glob; or - for standard input.",
     ),
 ]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file written by `batten fit --save`.")]
@@ -58,29 +59,22 @@ Dates = Annotated[
 Header = Annotated[
     int | None, Option(metavar="LINE", min=0, help="The line that names the columns; 0 if there is none.")
 ]
+Missing = Annotated[
+    str | None,
+    Option(metavar="A,B", help="The codes that stand for a gap, such as -99.99, or none. By default, found."),
+]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The encoding of a text file, such as cp1251. By default, detected."),
+]
 
-_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
-
-def open_source(
-    file: str,
-    expect: Iterable[str | None],
-    sheet: str | None,
-    separator: str | None,
-    decimal: str | None,
-    dates: str | None,
-    header: int | None,
-) -> "Source":
+def open_source(file: str, expect: Iterable[str | None], *reading: Any) -> "Source":
+    """`reading` holds the reading options, in the order of the fields of `Options`."""
     from batten.data.files.batch import Options
-    from batten.data.files.dates import ORDERS
     from batten.data.files.source import Source
 
-    separator = separator and _NAMED_SEPARATORS.get(separator, separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise InputError(f"--separator must be one character, or tab or space, not {separator!r}.")
-    decimal = decimal and require_choice("--decimal", decimal, (".", ","))
-    dates = dates and require_choice("--dates", dates.lower(), ORDERS)
-    return Source(file, Options(sheet, separator, decimal, dates, header, tuple(filter(None, expect))))
+    return Source(file, replace(Options(*reading), expect=tuple(filter(None, expect))))
 
 
 def names_in(text: str | None) -> list[str]:

@@ -68,6 +68,8 @@ def predict(
     decimal: options.Decimal = None,
     dates: options.Dates = None,
     header: options.Header = None,
+    missing: options.Missing = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Write a file's rows with a saved model's predictions beside them."""
     import polars as pl
@@ -94,7 +96,8 @@ def predict(
         raise InputError(
             "--weight sets the width of a prediction interval. Add --interval, with no other --kind."
         )
-    source = options.open_source(file, needed(saved), sheet, separator, decimal, dates, header)
+    reading = sheet, separator, decimal, dates, header, missing, encoding
+    source = options.open_source(file, needed(saved), *reading).as_read_for(first_record(saved).schema)
     require_not_input(out, [model, *source.paths])
     with collect_warnings():  # every batch gets the same columns, whichever rows it holds
         samples = (

@@ -1,5 +1,7 @@
 """batten score"""
 
+from glob import glob
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -53,6 +55,8 @@ def score(
     decimal: options.Decimal = None,
     dates: options.Dates = None,
     header: options.Header = None,
+    missing: options.Missing = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Test saved models on fresh rows, with intervals that allow for picking the best."""
     from dataclasses import asdict
@@ -71,7 +75,8 @@ def score(
 
     if len(paths) < 2:
         raise InputError("Give at least one model and then a file: batten score MODEL... FILE")
-    models = {path: load(path) for path in paths[:-1]}
+    matches = ([path] if Path(path).exists() else sorted(glob(path)) or [path] for path in paths[:-1])
+    models = {path: load(path) for found in matches for path in found}
     records = [first_record(saved) for saved in models.values()]
     if (
         len({(None if target else r.targets, r.classes is None) for r in records}) > 1
@@ -82,10 +87,15 @@ def score(
         )
     target = target or records[0].targets[0]
     names = dict.fromkeys([target, *(name for saved in models.values() for name in needed(saved))])
-    source = options.open_source(paths[-1], names, sheet, separator, decimal, dates, header)
+    source = options.open_source(
+        paths[-1], names, sheet, separator, decimal, dates, header, missing, encoding
+    )
     require_memory(32 * source.rows_estimate * len(names) * len(models), "Scoring", source.rows_estimate)
     with progress_bar("Scoring"):
-        found = [_rows(saved, source, target, weight) for saved in models.values()]
+        found = [
+            _rows(saved, source.as_read_for(first_record(saved).schema), target, weight)
+            for saved in models.values()
+        ]
         shared = reduce(np.intersect1d, [frame[_PLACE].to_numpy() for frame, _ in found])
         frames = [frame.filter(pl.Series(np.isin(frame[_PLACE].to_numpy(), shared))) for frame, _ in found]
         y = frames[0][target] if records[0].classes is None else as_labels(frames[0][target])

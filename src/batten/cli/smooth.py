@@ -28,6 +28,8 @@ def smooth(
     decimal: options.Decimal = None,
     dates: options.Dates = None,
     header: options.Header = None,
+    missing: options.Missing = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Write a file's rows with a local regression and its band beside them."""
     import polars as pl
@@ -44,7 +46,9 @@ def smooth(
     require_fraction("--interval", interval)
     settings = options.window_settings(span, bandwidth) | {"cv": options.value_of("--cv", cv, int, "blocked")}
     settings["weight_kind"] = require_choice("--weight-kind", weight_kind or "auto", WEIGHT_KINDS)
-    source = options.open_source(file, [x, y, by, weight], sheet, separator, decimal, dates, header)
+    source = options.open_source(
+        file, [x, y, by, weight], sheet, separator, decimal, dates, header, missing, encoding
+    )
     require_not_input(out, source.paths)
     roles, by = find_roles(source, y, x, None, weight, None, by)
     for name in (*roles.features, roles.target):

@@ -107,7 +107,7 @@ def as_labels(column: pl.Series) -> pl.Series:
 
 def _data(frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> Data:
     schema, X = learn_inputs(roles.inputs(frame).to_native(), intercept=recipe.intercept)
-    inputs, y = (replace(schema, weight=roles.weight or ""), X), frame[roles.target]
+    inputs, y = (replace(schema, weight=roles.weight or "", as_shown=True), X), frame[roles.target]
     if recipe.kind != "classifier":
         return regression_data(*inputs, y, roles.weights(frame), roles.groups(frame))
     if y.n_unique() > max(len(y) / 2, 10):
@@ -171,7 +171,7 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe) -> 
 
 def _streamed(source: Source, roles: Roles, recipe: Recipe, total: Total | None = None) -> Outcome:
     rows = Stream.of(source, roles, recipe.intercept, total)
-    schema = replace(rows.schema, weight=roles.weight or "")
+    schema = replace(rows.schema, weight=roles.weight or "", as_shown=True)
     model = recipe.fit(Data(schema, rows, (roles.target,), True, roles.group is not None))
     return Outcome(source, model, rows.dropped)
 

@@ -124,13 +124,15 @@ class Input:
 class Schema:
     """`columns` is empty for a plain numeric array, whose columns are called x0, x1, …
 
-    `weight` names the column that the training weights came from, if they came from one.
+    `weight` names the column that the training weights came from, if they came from one. `as_shown` says
+    that the rows came from a file, with a workbook's 12% read as 12 and clock times counted on past midnight.
     """
 
     count: int
     columns: tuple[Column, ...] = ()
     named: bool = False
     weight: str = ""
+    as_shown: bool = False
 
     @staticmethod
     def of(table: Any, intercept: bool = True, finite: bool = True) -> tuple["Schema", Array]:

@@ -1,32 +1,72 @@
 """What the readers take and give."""
 
+import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from batten.arrays import Array
-from batten.errors import InputError, listing, suggestion
+from batten.errors import InputError, listing, require_choice, require_count, suggestion
 
 MAX_COLUMNS = 20_000
 MAX_LINE = 1 << 20
+ORDERS = ("dmy", "mdy", "ymd")
+_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def _codes(missing: Any) -> tuple[str, ...]:
+    """Codes from a number, a list, or text in which commas (or else semicolons) part them."""
+    if isinstance(missing, str):
+        missing = [] if missing.strip().lower() == "none" else missing.split(";" if ";" in missing else ",")
+    codes = map(str, missing if isinstance(missing, Iterable) else [missing])
+    return tuple(code.strip().replace("−", "-") for code in codes if code.strip())
 
 
 @dataclass(frozen=True)
 class Options:
-    """What settles an ambiguous file. `expect` holds column names that help to find the header."""
+    """What settles an ambiguous file. Each value is checked, and may be spelt as on the command line.
+
+    `missing` is None to look for missing-value codes, and else holds all that there are. `expect` holds column
+    names that help to find the header. `as_shown` is explained at `Schema`.
+    """
 
     sheet: str | None = None
     separator: str | None = None
     decimal: str | None = None
     dates: str | None = None
     header: int | None = None
+    missing: Any = None
+    encoding: str | None = None
     expect: tuple[str, ...] = ()
+    as_shown: bool = True
     notices: dict[str, None] = field(default_factory=dict, compare=False)
+
+    def __post_init__(self) -> None:
+        separator = self.separator and _NAMED_SEPARATORS.get(self.separator, self.separator)
+        if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+            raise InputError(f"--separator must be one character, or tab or space, not {separator!r}.")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(
+                f"--encoding must name a text encoding, such as utf-8, cp1252 or shift_jis, not {self.encoding!r}."
+            ) from None
+        checked = {
+            "sheet": None if self.sheet is None else str(self.sheet),
+            "separator": separator,
+            "decimal": self.decimal and require_choice("--decimal", self.decimal, (".", ",")),
+            "dates": self.dates and require_choice("--dates", self.dates.lower(), ORDERS),
+            "header": self.header and require_count("--header", self.header, 0),
+            "missing": None if self.missing is None else _codes(self.missing),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
 
     def notice(self, text: str) -> None:
         """Note something that the reader did on the user's behalf, once however often it reads."""

@@ -4,6 +4,8 @@ import glob
 import io
 import sys
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +17,7 @@ from batten.arrays import spans
 from batten.data.files.batch import MAX_COLUMNS, Batch, Options
 from batten.data.files.text import read_text
 from batten.data.files.typed import Typer
+from batten.data.schema import Schema
 from batten.errors import InputError
 
 _SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq", ".xlsx"}
@@ -63,6 +66,14 @@ class Source:
     @property
     def is_piece(self) -> bool:
         return self._stretch is not None
+
+    def as_read_for(self, schema: Schema) -> "Source":
+        """The same rows, read by the conventions that a saved model's rows were read by."""
+        other = copy(self)
+        other.options, other._typers = replace(self.options, as_shown=schema.as_shown), {}
+        for cached in ("_head", "first"):
+            vars(other).pop(cached, None)
+        return self if schema.as_shown == self.options.as_shown else other
 
     def pieces(self) -> list["Source"]:
         """Parts that other processes can read on their own: each file, and stretches of a Parquet file."""

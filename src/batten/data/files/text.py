@@ -136,7 +136,7 @@ class _Cutter:
     def cut(self, lines: pl.Series, first: int) -> Batch:
         marked = np.flatnonzero(lines.str.contains(r"^\s*[#/`%]").to_numpy()).tolist()
         comments = [row for row in marked if is_comment(lines[row])]
-        if any(len(split_line(lines[row], self.separator)) == len(self.names) for row in comments):
+        if comments:
             self.options.notice(
                 f"{self.source}: lines that start like a comment, such as line {first + comments[0]}, were skipped."
             )
@@ -197,7 +197,9 @@ def _start(head: list[str], options: Options, source: str) -> tuple[_Cutter, int
 
 def read_text(stream: BinaryIO, source: str, options: Options) -> Iterator[Batch]:
     cutter, first = None, 1
-    for block, last in _blocks(_decoded(stream)):
+    for block, last in _blocks(
+        io.TextIOWrapper(stream, options.encoding, "replace") if options.encoding else _decoded(stream)
+    ):
         if first == 1 and len(re.findall("[\x00-\x08\x0e-\x19]", block[:2000])) > 20:
             raise InputError(f"{source} is not a table that batten reads. Save it as CSV, Parquet or xlsx.")
         lines = pl.Series([block.replace("\0", "").removesuffix("\n")]).str.split("\n").explode()

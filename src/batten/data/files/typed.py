@@ -1,5 +1,6 @@
 """Give a file's columns their types. Conventions are settled on the first batch and then held to."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NoReturn
 
@@ -56,6 +57,12 @@ class Typer:
         native = None if column.dtype == pl.String else self._native_kind(column)
         if kind == "category":
             return _levels(column.cast(pl.String))
+        if self.options.missing:
+            coded = column.cast(pl.String).str.strip_chars().is_in(self.options.missing)
+            codes = pl.Series(self.options.missing).cast(pl.Float64, strict=False).drop_nulls()
+            coded |= column.cast(pl.Float64, strict=False).is_in(codes.implode())
+            column = column.set(coded.fill_null(False), None)
+            batch = replace(batch, frame=column.to_frame())
         if native is None:
             return self._numbers(batch, name) if kind == "number" else self._times(batch, name, kind)
         if native != kind:
