@@ -72,6 +72,11 @@ def warn(warning: BattenWarning) -> None:
     warnings.warn(warning, stacklevel=level)
 
 
+def was_raised(kind: type[BattenWarning]) -> bool:
+    """Whether the innermost collector holds a warning of this kind."""
+    return any(isinstance(warning, kind) for warning in _collector.get() or ())
+
+
 @contextmanager
 def collect_warnings() -> Iterator[list[BattenWarning]]:
     """Gather batten's warnings, each once. Unlike `catch_warnings`, this is safe across threads."""

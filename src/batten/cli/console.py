@@ -21,7 +21,7 @@ _FLAGS = {
     r'cv="blocked" \(--cv blocked\)|cv="blocked"': "--cv blocked",
     r'alpha="auto"': "--alpha auto",
     r"\bset alpha\b": "set --alpha",
-    r'solver="(\w+)"': r"--solver \1",
+    r'(solver|covariance)="(\w+)"': r"--\1 \2",
     r"\bLinearRegression\b": "--model linear",
 }
 

@@ -44,9 +44,19 @@ def fit(
         ),
     ] = None,
     weight: options.Weight = None,
+    weight_kind: options.WeightKind = None,
     group: Annotated[
-        str | None, Option(metavar="COL", help="Rows with the same value here share a fold.")
+        str | None,
+        Option(metavar="COL", help="Rows with the same value here share a fold, and may be dependent."),
     ] = None,
+    covariance: Annotated[
+        str,
+        Option(
+            metavar="KIND",
+            help="classical, HC0 to HC3, cluster or HAC. auto is cluster with --group, HAC with --cv blocked, "
+            "and otherwise classical.",
+        ),
+    ] = "auto",
     by: options.By = None,
     categories: Annotated[
         str | None,
@@ -85,9 +95,13 @@ def fit(
         robust=robust or None,
         tol=tol,
         solver=solver,
+        covariance=None if covariance == "auto" else covariance,
+        weight_kind=None if weight_kind == "auto" else weight_kind,
         cv=options.value_of("--cv", cv, int, "blocked"),
         **(options.window_settings(span, bandwidth) if span or bandwidth else {}),
     )
+    if weight is None and "weight_kind" in recipe.settings:
+        raise InputError("--weight-kind describes the weights. Name their column with --weight.")
     expect = [target, *options.names_in(features), weight, group, by]
     source = options.open_source(file, expect, sheet, separator, decimal, dates, header, missing, encoding)
     for path in (save, report):

@@ -128,6 +128,8 @@ def _model_json(model: Any) -> dict[str, Any]:
         }
     else:
         found |= _coefficients(model)
+    if kind in ("linear", "polynomial") and record.fit.covariance is not None:
+        found["covariance"] = record.fit.covariance.kind
     if kind == "classifier":
         found |= {"classes": model.classes_.tolist(), "boundary": model.boundary_ and asdict(model.boundary_)}
     return found | {

@@ -16,6 +16,8 @@ from batten.estimators.polynomial import PolynomialRegression
 from batten.estimators.solvers import CLASSIFICATION, REGRESSION
 from batten.estimators.trials import solve_assessed
 from batten.estimators.validation import Data
+from batten.linear.sandwich import COVARIANCES, resolve_covariance
+from batten.local.window import WEIGHT_KINDS
 
 KINDS: dict[str, Any] = {
     "linear": LinearRegression,
@@ -38,6 +40,8 @@ class Recipe:
         given = {name: value for name, value in settings.items() if value is not None}
         require_choice("--model", kind, ["auto", *KINDS])
         solver = require_choice("--solver", given.get("solver", "direct"), REGRESSION | CLASSIFICATION)
+        require_choice("--covariance", given.get("covariance", "auto"), COVARIANCES)
+        require_choice("--weight-kind", given.get("weight_kind", "auto"), WEIGHT_KINDS)
         if given.get("cv", "blocked") != "blocked":
             require_count("--cv", given["cv"], 2, " or blocked")
         if kind == "auto" and given.keys() & {"span", "bandwidth", "robust", "tol"}:
@@ -67,6 +71,7 @@ class Recipe:
             self.kind in kinds
             and self.settings.get("solver") != "stochastic"
             and self.settings.get("cv") != "blocked"
+            and self.settings.get("covariance") != "HAC"
         )
 
     @property
@@ -75,6 +80,8 @@ class Recipe:
 
     def estimator(self) -> Any:
         kind, settings = KINDS.get(self.kind, PolynomialRegression), dict(self.settings)
+        if self.kind == "auto":
+            settings.pop("weight_kind", None)  # it is for the local candidate
         if self.kind == "linear":
             settings = {
                 name: value
@@ -105,5 +112,7 @@ class Recipe:
             return replace(self, kind="linear").fit(data)
         model = self.estimator()
         if self.kind == "auto":
-            return fit_auto(model, data)
+            return fit_auto(model, data, self.settings.get("weight_kind", "auto"))
+        if self.kind == "linear" and self.settings.get("cv") == "blocked":  # the estimator has no cv to go by
+            model.set_params(covariance=resolve_covariance(model.covariance, data.grouped, True))
         return model._fit(data, partial(solve_assessed, model, self.settings.get("cv"), 0))

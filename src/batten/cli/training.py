@@ -194,8 +194,8 @@ def train(source: Source, roles: Roles, by: str | None, recipe: Recipe, schedule
     if scheduler is not None:
         if not streams:
             raise InputError(
-                "--scheduler serves linear and polynomial fits, without --by, --cv blocked or the "
-                "stochastic solver. Leave it out."
+                "--scheduler serves linear and polynomial fits, without --by, --cv blocked, "
+                "--covariance HAC or the stochastic solver. Leave it out."
             )
         return _on_cluster(source, roles, recipe, scheduler)
     if streams and size > min(_STREAM_BYTES, available_bytes() / _COPIES):

@@ -27,19 +27,20 @@ _LOCAL_RANK = 6.5  # higher degrees are no easier to read than a local fit, and 
 
 def _suits_local(model: PolynomialRegression, data: Data) -> bool:
     rows, plain = data.rows, model.solver == "direct" and model.fit_intercept and model.alpha == 0
+    plain = plain and model.covariance in ("auto", "classical")  # a local fit has no other covariance
     if not (plain and isinstance(rows, Chunk) and rows.width in _LOCAL_ROWS) or data.schema.alone.any():
         return False
     fewest, most = _LOCAL_ROWS[rows.width]
     return len(rows) <= most and Distinct.of(rows.X, fewest).rows is None
 
 
-def _choose(polynomial: PolynomialRegression, data: Data) -> Record:
+def _choose(polynomial: PolynomialRegression, weight_kind: str, data: Data) -> Record:
     """The local fit wins if it is adequate and no polynomial of a modest degree is."""
     with collect_warnings() as of_polynomial:
         problem, ladder = polynomial._search(data)
     if ladder is None:
         return polynomial._solve(data)
-    local = LocalRegression(cv=polynomial.cv, random_state=polynomial.random_state)
+    local = LocalRegression(cv=polynomial.cv, random_state=polynomial.random_state, weight_kind=weight_kind)
     with collect_warnings() as of_local:
         record = local._solve(data)
     settled = partial(refit_and_predict, local.set_params(span=record.fit.window.span)._solve, data)
@@ -63,11 +64,11 @@ def _choose(polynomial: PolynomialRegression, data: Data) -> Record:
         chosen=shown == (last if wins else ladder.chosen),
     )
     if wins:
-        return replace(record, contest=Contest(rivals, ladder.table()))
+        return replace(record, contest=Contest(rivals, ladder.table()), refused=ladder.refused)
     return replace(polynomial._finish(data, problem, ladder), contest=Contest(rivals))
 
 
-def fit_auto(polynomial: PolynomialRegression, data: Data) -> Model:
+def fit_auto(polynomial: PolynomialRegression, data: Data, weight_kind: str = "auto") -> Model:
     """Return the simplest adequate model, fitted and assessed. `polynomial` carries the settings."""
     cv, seed = polynomial.cv, polynomial.random_state
 
@@ -75,15 +76,14 @@ def fit_auto(polynomial: PolynomialRegression, data: Data) -> Model:
         if not _suits_local(polynomial, data):
             return solve_assessed(polynomial, cv, seed, data)
         folds = 10 if cv is None and len(data.rows) <= LEAVE_ONE_OUT_ROWS else cv  # type: ignore[arg-type]
-        choose = partial(_choose, clone(polynomial).set_params(cv=folds))
+        choose = partial(_choose, clone(polynomial).set_params(cv=folds), weight_kind)
         return assessed_by_refitting(choose(data), choose, data, folds, seed)
 
     record, raised = polynomial._solved(data, solve)
     model: Model = clone(polynomial)
     if isinstance(record.fit, LocalFit):
-        model = LocalRegression(cv=cv, random_state=seed)
+        model = LocalRegression(cv=cv, random_state=seed, weight_kind=weight_kind)
     elif record.fit.basis.degree == 1 and not record.fit.alpha:
-        model = LinearRegression(
-            0.0, polynomial.fit_intercept, polynomial.solver, covariance=polynomial.covariance
-        )
+        covariance = "HAC" if polynomial._settings(data).covariance == "HAC" else polynomial.covariance
+        model = LinearRegression(0.0, polynomial.fit_intercept, polynomial.solver, covariance=covariance)
     return model._adopt(record, raised)

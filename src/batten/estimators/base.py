@@ -17,7 +17,8 @@ from batten.data.schema import Schema
 from batten.errors import BattenWarning, collect_warnings, warn
 from batten.estimators.lazy import lazily
 from batten.estimators.validation import Data, encode_inputs
-from batten.present.summary import Summary, choice_sections
+from batten.linear.fit import GlobalFit
+from batten.present.summary import Summary, choice_sections, swing_remarks
 from batten.selection.assessment import Assessment
 from batten.selection.rule import Contest
 from batten.tables import Paragraphs, Section
@@ -38,6 +39,10 @@ class Record:
     notes: tuple[str, ...] = ()
     assessment: Assessment | None = None
     contest: Contest | None = None
+    wider: GlobalFit | None = None
+    """The fit of a higher degree that gives the bands, where the degree was chosen."""
+    refused: tuple[int, ...] = ()
+    """The degrees that scored better than the chosen one, but could swing between the rows."""
 
 
 class Model(BaseEstimator, ABC):
@@ -125,6 +130,7 @@ class Model(BaseEstimator, ABC):
         remarks = [
             f"{name} counts in {measure}." for name, measure in record.schema.units().items()
         ] + remarks
+        remarks += swing_remarks(record.refused)
         remarks += [
             f"The levels of {column.name} are compared with {column.levels[0]!r}."
             for column in record.schema.columns

@@ -32,7 +32,7 @@ from batten.estimators.validation import (
     regression_data,
     require_target,
 )
-from batten.linear import inference
+from batten.linear import bands, inference
 from batten.linear.fit import GlobalFit, assemble
 from batten.linear.incremental import Shape, add_directly, add_stochastically
 from batten.linear.problems import Settings
@@ -41,7 +41,14 @@ from batten.linear.sandwich import resolve_covariance
 from batten.linear.statistics import log_likelihood, model_statistics
 from batten.present.equations import equation
 from batten.present.forms import forms
-from batten.present.summary import LONGEST_EQUATION, Summary, regression_sections, statistics_of, terms_of
+from batten.present.summary import (
+    LONGEST_EQUATION,
+    Summary,
+    regression_remarks,
+    regression_sections,
+    statistics_of,
+    terms_of,
+)
 from batten.rows import Chunk
 from batten.selection.ladder import Ladder
 from batten.solvers.online import Steps
@@ -85,9 +92,11 @@ class LeastSquares(Regressor):
         fit = assemble(problem, solution, settings := self._settings(data))
         if solution.descent is None or solution.descent.converged:
             self._check_independence(data, fit, settings)
-        chose = ladder is not None and (len(ladder.degrees) > 1 or is_auto(getattr(self, "degree", None)))
-        table = ladder.table() if ladder is not None and chose else None
-        return Record(data.schema, data.targets, data.flat, fit, table, solution.descent)
+        record = Record(data.schema, data.targets, data.flat, fit, descent=solution.descent)
+        if ladder is None or not (len(ladder.degrees) > 1 or is_auto(getattr(self, "degree", None))):
+            return record
+        wider = bands.fit_for_bands(ladder.problem_for_bands(), settings)
+        return replace(record, ladder=ladder.table(), wider=wider, refused=ladder.refused)
 
     @property
     def partial_fit(self) -> Callable[..., Self]:
@@ -179,9 +188,7 @@ class LeastSquares(Regressor):
         return inference.standard_errors(self._fitted.fit, X)
 
     def _interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
-        fit = self._fitted.fit
-        middle, reach = fit.predict(X), inference.half_widths(fit, X, level, kind, weights)
-        return np.stack([middle - reach, middle + reach], axis=1)
+        return bands.limits(self._fitted.fit, self._fitted.wider, X, level, kind, weights)
 
     def _gradient(self, X: Matrix) -> Array:
         return inference.gradient(self._fitted.fit, X)
@@ -204,12 +211,8 @@ class LeastSquares(Regressor):
             with collect_warnings() as raised:
                 body.insert(0, Paragraphs("Equation", self.equation().splitlines()[: len(record.targets)]))
             remarks += map(str, raised)
-        if fit.alpha:
-            remarks.append(
-                f"The ridge (alpha {fit.alpha:.4g}) biases the estimates; the intervals leave that out."
-            )
-        if record.ladder is not None and len(record.ladder) > 1:
-            remarks.append("Standard errors and p take the chosen model as given.")
+        chosen = record.ladder is not None and len(record.ladder) > 1
+        remarks += regression_remarks(fit, record.wider, record.targets, chosen)
         title = f"{self._title()}, fitted to {fit.survey.n:,} rows"
         return self._summary(
             title, body, remarks, terms=terms, statistics=statistics_of(model_statistics(fit))

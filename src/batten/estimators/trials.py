@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from batten import threads
 from batten.arrays import Array
-from batten.errors import BattenError, InputError, SelectionWarning, collect_warnings, warn
+from batten.errors import BattenError, InputError, SelectionWarning, collect_warnings, warn, was_raised
 from batten.estimators.base import Model, Record
 from batten.estimators.least_squares import LeastSquares
 from batten.estimators.validation import Data, check_cv, check_seed, in_memory
@@ -20,6 +20,7 @@ from batten.local.fit import LocalFit
 from batten.rows import Chunk
 from batten.selection.assessment import Trial, effective_rows, regression_baseline
 from batten.selection.classes import class_weights
+from batten.selection.degrees import NoBetterThanConstant
 from batten.selection.folds import (
     LEAVE_ONE_OUT_ROWS,
     Folds,
@@ -132,20 +133,16 @@ def held_out(model: Model, data: Data, folds: Folds | list[Split], survey: Surve
 def assessed(record: Record, data: Data, scores: Scores) -> Record:
     """Attach the error to a fit, with a warning if a constant does as well."""
     assessment = trial_of(data, record.fit.survey).assessment(scores, LEVEL)
-    already_said = record.ladder is not None and _is_constant(record)
-    if assessment.estimate >= assessment.baseline > 0 and not already_said:
-        warn(
-            SelectionWarning(
-                f"On held-out rows the fit is no better than a constant: its error is {assessment.estimate:.4g}, "
-                f"and a constant's {assessment.baseline:.4g}."
+    error, baseline = assessment.estimate, assessment.baseline
+    if error >= baseline > 0 and not was_raised(NoBetterThanConstant):
+        message = f"the fit is no better than a constant: its error is {error:.4g}, and a constant's {baseline:.4g}."
+        if record.classes is not None and record.ladder is not None and record.fit.solver == "logistic":
+            message = (
+                f"the predicted classes are wrong as often ({error:.4g}) as always naming the commonest one "
+                f"({baseline:.4g}). The log loss did improve, so use the probabilities and not the classes."
             )
-        )
+        warn(SelectionWarning(f"On held-out rows {message}"))
     return replace(record, assessment=assessment)
-
-
-def _is_constant(record: Record) -> bool:
-    basis = getattr(record.fit, "basis", None)
-    return record.classes is not None or (basis is not None and basis.degree == 0)
 
 
 def assessed_by_refitting(

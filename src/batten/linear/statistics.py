@@ -29,11 +29,17 @@ def term_df(fit: GlobalFit) -> Array:
         return covariance.df(to_raw(fit.basis, covariance.whitener), fit.residual_df) * ones
 
 
+def untestable(fit: GlobalFit) -> Array:
+    """Flags the targets whose slopes could only describe rounding."""
+    return fit.survey.y_constant & fit.basis.intercept
+
+
 def term_statistics(fit: GlobalFit, level: float) -> dict[str, Array]:
     """Arrays of terms by targets."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        t, df = fit.raw / fit.raw_se, term_df(fit)
-        reach = t_quantile(df, level) * fit.raw_se
+        errors, df = fit.raw_se.copy(), term_df(fit)
+        errors[1:, untestable(fit)] = np.nan
+        t, reach = fit.raw / errors, t_quantile(df, level) * errors
         return {
             "estimate": fit.raw,
             "std_error": fit.raw_se,
@@ -51,13 +57,14 @@ def model_statistics(fit: GlobalFit) -> dict[str, Array]:
     Under a robust covariance F is Wald's, on `df_model` and `f_df` degrees of freedom.
     """
     n, free, ones = fit.survey.n, int(fit.basis.intercept), np.ones(len(fit.rss))
-    total = fit.survey.total_squares(fit.basis.intercept)
+    total = np.where(untestable(fit), np.nan, fit.survey.total_squares(fit.basis.intercept))
     slopes_df, df = (fit.model_df - free) * ones, fit.residual_df * ones
     likelihood = log_likelihood(fit)
     with np.errstate(divide="ignore", invalid="ignore"):
         explained = np.where(slopes_df > 0, total - fit.rss, 0.0)
         wald = fit.covariance.wald if fit.covariance else None
         f, f_df = (wald.f, wald.df) if wald else (explained / slopes_df / fit.sigma**2, df)
+        f = np.where(untestable(fit), np.nan, f)
         return {
             "n": n * ones,
             "df_model": slopes_df,

@@ -12,7 +12,7 @@ from batten.basis.polynomial import Basis
 from batten.basis.terms import term_name
 from batten.classify.fit import ClassifierFit
 from batten.linear.fit import GlobalFit
-from batten.linear.statistics import model_statistics, term_statistics
+from batten.linear.statistics import model_statistics, term_statistics, untestable
 from batten.selection.rule import Contest, table
 from batten.tables import Section, Table, number, printable, probability
 
@@ -22,11 +22,13 @@ _LADDER_HEADERS = {
     "train_error": "training error",
     "cv_error": "cross-validated error",
     "cv_se": "standard error",
+    "cv_log_loss": "cross-validated log loss",
     "vc_dimension": "VC dimension",
     "vc_bound": "VC bound",
     "df": "degrees of freedom",
     "chosen": "",
 }
+_OPTIONAL_COLUMNS = ("vc_dimension", "vc_bound", "cv_log_loss")
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +66,8 @@ def ladder_table(ladder: Array, metric: str, title: str, mark: str = "<- chosen"
     ladder, names = best_of_each_degree(ladder), list(ladder.dtype.names or ())
     if "alpha" in names and not ladder["alpha"].any():
         names.remove("alpha")
-    names = [name for name in names if not (name.startswith("vc") and np.isnan(ladder[name]).all())]
+    names = [name for name in names if not (name in _OPTIONAL_COLUMNS and np.isnan(ladder[name]).all())]
+    names.sort(key=lambda name: name == "chosen")
 
     def cell(name: str, value: Any) -> str:
         if name == "chosen":
@@ -102,6 +105,39 @@ def choice_sections(ladder: Array | None, contest: Contest | None, metric: str) 
     if contest is not None:
         sections.append(ladder_table(contest.rivals, metric, "Kinds of model"))
     return sections
+
+
+def swing_remarks(degrees: Sequence[int]) -> list[str]:
+    """Explain why rungs with a lower error than the chosen one's were passed over."""
+    if not degrees:
+        return []
+    named = (
+        f"Degree {degrees[0]} was" if len(degrees) == 1 else f"Degrees {', '.join(map(str, degrees))} were"
+    )
+    return [
+        f"{named} refused despite a lower error: such a curve could swing far between the inputs' values, "
+        "where no row tests it. Rows at more values would settle that."
+    ]
+
+
+def regression_remarks(
+    fit: GlobalFit, wider: GlobalFit | None, targets: Sequence[str], chosen: bool
+) -> list[str]:
+    """What a reader of the coefficient table should know. `wider` is the fit that gives the bands."""
+    remarks = [
+        f"{target} is constant to within rounding, so no slope is tested."
+        for target, flag in zip(targets, untestable(fit), strict=True)
+        if flag
+    ]
+    if fit.alpha:
+        remarks.append(
+            f"The ridge (alpha {fit.alpha:.4g}) biases the estimates; the intervals leave that out."
+        )
+    if chosen:
+        remarks.append("Standard errors and p take the chosen model as given.")
+    if wider is not None:
+        remarks.append(f"Confidence bands allow for the choice: they come from degree {wider.basis.degree}.")
+    return remarks
 
 
 def term_names(basis: Basis, names: Sequence[str]) -> list[str]:

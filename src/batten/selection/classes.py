@@ -10,11 +10,11 @@ from batten import threads
 from batten.arrays import Array
 from batten.basis.terms import largest_degree
 from batten.classify.fit import Trainer, logistic_model, signs, weight_scale, winners
-from batten.errors import SelectionWarning, collect_warnings, warn
+from batten.errors import collect_warnings, warn
 from batten.linear.problems import Settings, polynomial_problem
 from batten.rows import Chunk, Rows
 from batten.selection import vc
-from batten.selection.degrees import warn_of_choice
+from batten.selection.degrees import NoBetterThanConstant, warn_of_choice
 from batten.selection.folds import Folds, Split, as_splits, class_folds
 from batten.selection.rule import Scores, simplest_adequate, table
 from batten.selection.search import Search, can_hold_out, explore
@@ -111,7 +111,7 @@ def _warn_if_no_better(scores: Scores, chosen: int, shares: Array, logistic: boo
     if scores.mean[chosen] + scores.standard_error[chosen] < constant:
         return False
     warn(
-        SelectionWarning(
+        NoBetterThanConstant(
             f"The classifier is no better than a constant on held-out rows: its {metric} "
             f"is {scores.mean[chosen]:.3g}, and a constant's {constant:.3g}. The inputs may say nothing about the "
             "classes, or there may be too few rows to tell."

@@ -10,6 +10,10 @@ _MOST_TERMS = 500
 _MOST_QUADRATIC_TERMS = 1500
 
 
+class NoBetterThanConstant(SelectionWarning):
+    """A ladder found nothing that beats a constant, so the assessment need not say it again."""
+
+
 def default_top_degree(caps: Array, distinct_rows: int, n: int) -> int:
     """Allow as many terms as half the rows, and a quadratic wherever a training set can support it."""
     limits = caps.tolist()
@@ -31,7 +35,7 @@ def warn_of_choice(degree: int, could_climb: bool) -> None:
     """Warn when the winner is a constant, or when a higher rung might have won."""
     if degree == 0:
         warn(
-            SelectionWarning(
+            NoBetterThanConstant(
                 "No degree predicts held-out rows better than a constant does. "
                 "The inputs may say nothing about the target, or there may be too few rows to tell."
             )

@@ -245,6 +245,13 @@ class Ladder:
         """Whether the chosen fit leaves something to explain, and is far from swinging."""
         return not self._exact[self.chosen] and bool(self._leverages[self.chosen] < LEVERAGE_LIMIT / 2)
 
+    @property
+    def refused(self) -> tuple[int, ...]:
+        """The degrees that scored better than the chosen candidate, but could swing between the rows."""
+        better = self.scores.mean < self.scores.mean[self.chosen] - self.floor
+        higher = self.degrees > self.degrees[self.chosen]
+        return tuple(np.unique(self.degrees[self.swinging & better & higher]).tolist())
+
     def problem_at(self, candidate: int) -> Problem:
         problem = leading(self.problem, int(self.degrees[candidate]))
         return replace(problem, alpha=float(self.alphas[candidate]))
