@@ -148,7 +148,7 @@ def _warn_of_rank(problem: Problem, geometry: Geometry, loose: Array, names: tup
         )
 
 
-def _root(matrix: Array) -> Array:
+def matrix_root(matrix: Array) -> Array:
     sizes = np.sqrt(positive(matrix.diagonal()))[:, None]
     values, vectors = np.linalg.eigh(matrix / sizes / sizes.T)
     return sizes * vectors * np.sqrt(np.maximum(values, 0.0))
@@ -163,7 +163,7 @@ def _covariance(
 ) -> Covariance:
     basis, whitener, rss, kind = solution.basis, geometry.whitener, solution.rss, settings.covariance
     exact, freedom, wald = geometry.growth > _FLOAT_GROWTH, None, None
-    factors = None if geometry.data_part is None else np.stack([_root(geometry.data_part)] * len(rss))
+    factors = None if geometry.data_part is None else np.stack([matrix_root(geometry.data_part)] * len(rss))
     if kind != "classical" and df > 1e-9 and whitener.shape[1]:
         lift = partial(_lift, basis, whitener, exact, solution.theta)
         robust = robust_covariance(
@@ -177,7 +177,9 @@ def _covariance(
             basis.intercept,
             settings.time,
         )
-        factors = np.stack([_root(part) for part in robust.covariance / positive(rss / df)[:, None, None]])
+        factors = np.stack(
+            [matrix_root(part) for part in robust.covariance / positive(rss / df)[:, None, None]]
+        )
         freedom, wald = robust.freedom, robust.wald
     greatest, probe = np.inf, None
     if basis.width > 1:

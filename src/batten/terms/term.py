@@ -20,6 +20,11 @@ class Term(ABC):
     def names(self) -> tuple[str, ...]:
         """One name for each column, such as "log(a)" or "a*site[north]"."""
 
+    @property
+    def factor_names(self) -> tuple[str, ...]:
+        """The names as they stand in a product, in brackets where they need them."""
+        return self.names
+
     @abstractmethod
     def columns(self, inputs: Inputs) -> Array:
         """The term's values, rows by columns."""

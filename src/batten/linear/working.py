@@ -1,0 +1,101 @@
+"""Weighted least squares on any columns made from the inputs: a design's, or a curve's Jacobian."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array, positive, spans
+from batten.basis.units import to_raw
+from batten.linalg.survey import Survey
+from batten.linear.fit import GlobalFit, assemble, matrix_root
+from batten.linear.problems import Settings, linear_problem, polynomial_problem
+from batten.linear.robust import robust_covariance
+from batten.linear.small import fit_small
+from batten.rows import Chunk, Rows, merge
+from batten.solvers.direct import solve_direct
+from batten.solvers.problem import with_gram
+
+Columns = Callable[[Chunk], Array]
+"""Gives a chunk's columns, rows by columns, from its X alone. With an intercept, the first is the constant."""
+
+_BLOCK_CELLS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """Rows that are changed block by block as they are read."""
+
+    rows: Rows
+    change: Callable[[Chunk], Chunk]
+    width: int
+
+    def reduce(self, summarise: Callable[[Chunk], Any]) -> Any:
+        return self.rows.reduce(partial(_through, self.change, self.width, summarise))
+
+
+def _through(
+    change: Callable[[Chunk], Chunk], width: int, summarise: Callable[..., Any], chunk: Chunk
+) -> Any:
+    parts = spans(len(chunk), max(_BLOCK_CELLS // max(width, 1), 1024))
+    blocks = (change(chunk.take(part)).weighed() for part in parts)
+    return reduce(merge, (summarise(block) for block in blocks if len(block)), None)
+
+
+def mapped(rows: Rows, change: Callable[[Chunk], Chunk], width: int | None = None) -> Rows:
+    """Rows in memory are changed at once, unless X changes, to `width` columns, and would be large."""
+    if isinstance(rows, Chunk) and len(rows) * (width or 0) <= _BLOCK_CELLS:
+        return change(rows.weighed()) if len(rows.weighed()) else rows
+    return Mapped(rows, change, width or rows.width)
+
+
+def _slopes(columns: Columns, intercept: bool, chunk: Chunk) -> Chunk:
+    Z = columns(chunk)[:, intercept:]
+    return replace(chunk, X=Z if Z.shape[1] else np.zeros((len(Z), 1)))
+
+
+def _whitened(fit: GlobalFit, columns: Columns, chunk: Chunk) -> tuple[Array, Array]:
+    assert fit.covariance is not None
+    basis, X = fit.basis, _slopes(columns, fit.basis.intercept, chunk).X
+    design = basis.combine(X, fit.covariance.whitener, fit.covariance.exact)
+    return design.T, basis.combine(X, -fit.theta, True, chunk.y).T
+
+
+def fit_columns(
+    rows: Rows,
+    columns: Columns,
+    names: Sequence[str],
+    intercept: bool,
+    covariance: str = "classical",
+    time: int | None = None,
+) -> GlobalFit:
+    """Fit `rows`, whose targets and weights may be a working problem's, as a linear model of their columns.
+
+    `names` has one name for each column, `covariance` is resolved, and `time` is the input that orders a series.
+    """
+    settings = Settings(0.0, intercept, "classical", tuple(names[intercept:]))
+    lifted = mapped(rows, partial(_slopes, columns, intercept), max(len(settings.names), 1))
+    fit = fit_small(lifted) if intercept and settings.names and isinstance(lifted, Chunk) else None
+    if fit is None:
+        if settings.names:
+            problem = linear_problem(lifted, settings)
+        else:
+            problem = with_gram(
+                polynomial_problem(lifted, lifted.reduce(Survey.of), np.ones(1, int), 0, settings)
+            )
+        fit = assemble(problem, solve_direct(problem), settings)
+    df = fit.residual_df
+    if covariance == "classical" or fit.covariance is None or not fit.rank or df < 1e-9:
+        return fit
+    lift = partial(_whitened, fit, columns)
+    robust = robust_covariance(covariance, rows, lift, fit.rank, fit.survey, fit.rss, df, intercept, time)
+    factors = np.stack(
+        [matrix_root(part) for part in robust.covariance / positive(fit.rss / df)[:, None, None]]
+    )
+    found = replace(
+        fit.covariance, kind=covariance, factors=factors, freedom=robust.freedom, wald=robust.wald
+    )
+    errors = found.lengths(to_raw(fit.basis, found.whitener), fit.sigma)
+    return replace(fit, covariance=found, raw_se=np.where(np.isnan(fit.raw_se), np.nan, errors))
