@@ -1,0 +1,1 @@
+"""What a fit minimises, one kind to a file."""

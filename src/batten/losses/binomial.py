@@ -1,0 +1,46 @@
+"""Proportions: the deviance of one trial, with μ = 1 / (1 + exp(−η)). A row's weight is its number of trials."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from batten.arrays import EPS, Array
+from batten.losses.loss import Loss, Working, refuse_rows, weighted
+from batten.records import stored
+from batten.rows import Chunk
+
+
+@stored("binomial_loss", "")
+@dataclass(frozen=True)
+class Binomial(Loss):
+    name = "binomial"
+    metric = "binomial_deviance"
+
+    def losses(self, predicted: Array, y: Array) -> Array:
+        chance = np.clip(predicted, EPS, 1 - EPS)
+        return 2 * np.maximum(special.rel_entr(y, chance) + special.rel_entr(1 - y, 1 - chance), 0.0)
+
+    def working(self, eta: Array, y: Array, w: Array | None) -> Working:
+        """Everything is taken from the rarer outcome's side, where nothing cancels."""
+        size, sign = np.abs(eta), np.copysign(1.0, eta)
+        odds = np.exp(-size)
+        common = 1 / (1 + odds)
+        rare, against = odds * common, 0.5 + sign * (0.5 - y)
+        return weighted(w, 2 * (np.log1p(odds) + against * size), rare * common, sign * (rare - against))
+
+    def mean(self, eta: Array) -> Array:
+        return special.expit(eta)
+
+    def start(self, y: Array, w: Array | None) -> Array:
+        trials = 1.0 if w is None else w
+        return special.logit((trials * y + 0.5) / (trials + 1))
+
+    def check(self, chunk: Chunk) -> None:
+        y = chunk.y[:, 0]
+        refuse_rows(
+            chunk,
+            (y < 0) | (y > 1),
+            'loss="binomial" needs two classes, or proportions from 0 to 1. Divide successes by trials, and give '
+            "the trials as the weight.",
+        )

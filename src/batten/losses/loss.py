@@ -1,0 +1,76 @@
+"""What every kind of loss gives. η is the linear predictor, and the prediction is `mean(η)`."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.errors import InputError
+from batten.rows import Chunk
+
+
+class Working(NamedTuple):
+    """The parabola that stands in for the loss around η.
+
+    The working response is η + pull / weights. `pull` is kept as the product, which stays finite where a
+    weight vanishes. `loss` is the rows' weighted sum, up to a constant, and its slope in η is −2·pull.
+    """
+
+    loss: float
+    weights: Array
+    pull: Array
+
+
+class Loss(ABC):
+    """A frozen, `@stored` dataclass. `metric` is the key in `METRICS` of what `losses` measures."""
+
+    name: ClassVar[str]
+    metric: ClassVar[str]
+
+    @abstractmethod
+    def losses(self, predicted: Array, y: Array) -> Array:
+        """Each prediction's loss. Both arguments are in the target's units."""
+
+    @abstractmethod
+    def working(self, eta: Array, y: Array, w: Array | None) -> Working:
+        """One step of reweighted least squares from η, for rows with weights `w`."""
+
+    def centre(self, y: Array, w: Array) -> float:
+        """The best constant prediction."""
+        return float(w @ y / w.sum())
+
+    def baseline(self, y: Array, w: Array) -> float:
+        """The mean loss of the best constant."""
+        return float(w @ self.losses(np.full(len(y), self.centre(y, w)), y) / w.sum())
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def start(self, y: Array, w: Array | None) -> Array:
+        """A first guess at η from each row alone."""
+        return y
+
+    def check(self, chunk: Chunk) -> None:
+        """Refuse targets for which the loss has no meaning."""
+        return
+
+
+def weighted(w: Array | None, losses: Array, weights: Array, pull: Array) -> Working:
+    """Apply the rows' own weights, if they have any."""
+    if w is None:
+        return Working(float(losses.sum()), weights, pull)
+    return Working(float(w @ losses), w * weights, w * pull)
+
+
+def refuse_rows(chunk: Chunk, bad: Array, rule: str) -> None:
+    """Name the first flagged row, counting from 1."""
+    if bad.any():
+        at = int(np.argmax(bad))
+        raise InputError(f"The target is {chunk.y[at, 0]:g} in row {chunk.positions[at] + 1:,}, but {rule}")
+
+
+def weighted_quantile(values: Array, weights: Array, level: float) -> float:
+    order = np.argsort(values)
+    reached = np.cumsum(weights[order])
+    return float(values[order[min(np.searchsorted(reached, level * reached[-1]), len(order) - 1)]])
