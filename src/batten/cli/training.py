@@ -190,7 +190,7 @@ def _on_cluster(source: Source, roles: Roles, recipe: Recipe, address: str) -> O
 
 def train(source: Source, roles: Roles, by: str | None, recipe: Recipe, scheduler: str | None) -> Outcome:
     recipe, rows = _settle(source, roles, recipe), source.rows_estimate
-    size, streams = 8 * rows * len(roles.kinds), recipe.streams and by is None
+    size, streams = 8 * rows * roles.width(source), recipe.streams and by is None
     if scheduler is not None:
         if not streams:
             raise InputError(

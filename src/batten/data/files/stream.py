@@ -9,13 +9,15 @@ import narwhals as nw
 import polars as pl
 
 from batten import threads
-from batten.arrays import Array
+from batten.arrays import Array, spans
 from batten.data.files.selection import Dropped, complete_rows
 from batten.data.files.source import Source
-from batten.data.glimpse import Glimpse
+from batten.data.glimpse import MAX_LEVELS, Glimpse
 from batten.data.schema import Schema, group_keys
 from batten.errors import InputError
 from batten.rows import Chunk, Summary, merge, require_rows
+
+_ENCODED_CELLS = 1 << 24
 
 
 def with_categories(frame: pl.DataFrame) -> pl.DataFrame:
@@ -35,6 +37,15 @@ class Roles:
 
     def inputs(self, frame: pl.DataFrame) -> Any:
         return nw.from_native(with_categories(frame[list(self.features)]))
+
+    def width(self, source: Source) -> int:
+        """About how many numbers a row becomes, counting an indicator for each level in the first batch."""
+        first = source.first.first.frame
+        return len(self.kinds) + sum(
+            min(first[name].n_unique(), MAX_LEVELS) - 1
+            for name in self.features
+            if self.kinds[name] == "category"
+        )
 
     def weights(self, frame: pl.DataFrame) -> Array | None:
         weights = None if self.weight is None else frame[self.weight].to_numpy()
@@ -72,7 +83,12 @@ def _glimpse(roles: Roles, frame: pl.DataFrame) -> Glimpse | None:
 
 
 def _summarise(roles: Roles, schema: Schema, summarise: Callable[[Chunk], Any], frame: pl.DataFrame) -> Any:
-    return roles.chunk(frame, schema).summarise(summarise)
+    """A category's indicators can make a batch a thousand times wider, so it is encoded a part at a time."""
+    total = None
+    for part in spans(frame.height, max(_ENCODED_CELLS // len(schema.names), 1)):
+        chunk = replace(roles.chunk(frame[part], schema), position=part.start)
+        total = merge(total, chunk.summarise(summarise))
+    return total
 
 
 @dataclass
