@@ -13,7 +13,10 @@ def show(
     model: options.ModelPath,
     equation: Annotated[
         str | None,
-        Option(metavar="FORMAT", help="Print only the equation: text, latex, python, excel, c or sql."),
+        Option(
+            metavar="FORMAT",
+            help="Print only the equation: text, latex, python, excel, c, sql, postgresql or javascript.",
+        ),
     ] = None,
 ) -> None:
     """Describe a saved model, or print its equation."""

@@ -10,7 +10,15 @@ from batten.present.dialects import excel_cells
 from batten.present.report import Chapter
 from batten.present.summary import choice_sections
 
-_FORMATS = {"text": "Text", "latex": "LaTeX", "python": "Python", "excel": "Excel", "c": "C", "sql": "SQL"}
+_FORMATS = {
+    "text": "Text",
+    "latex": "LaTeX",
+    "python": "Python",
+    "excel": "Excel",
+    "c": "C",
+    "sql": "SQL",
+    "javascript": "JavaScript",
+}
 _MOST_TERMS = 500
 
 
