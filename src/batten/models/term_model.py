@@ -11,6 +11,7 @@ from scipy import special
 from batten.arrays import Array, Matrix, dense, spans
 from batten.data.schema import Schema
 from batten.errors import InputError
+from batten.linalg.double import Double
 from batten.linalg.gram import block_rows
 from batten.linalg.survey import Survey
 from batten.linear.statistics import t_quantile
@@ -24,6 +25,7 @@ from batten.terms.calculus import derivative, evaluator
 from batten.terms.design import Design
 from batten.terms.expression import Expression, Indicator, Variable
 from batten.terms.inputs import Inputs
+from batten.terms.poly import unshifting
 from batten.terms.scale import IDENTITY, Scale
 
 KEYS = "kind design estimate survey scale term_df heading facts remarks statistics"
@@ -154,11 +156,19 @@ class TermModel(Model):
         design, estimate, shown = self.design, self.estimate, np.ones(self.design.size, bool)
         for term, place in zip(design.terms, design.places, strict=True):
             shown[place] = not term.penalties
-        whitened = estimate.uncentred(estimate.covariance.whitener).hi[shown]
+        theta, whitener = estimate.uncentred(estimate.theta), estimate.uncentred(estimate.covariance.whitener)
+        loose = estimate.loose
+        if (matrix := unshifting(design)) is not None:
+            theta, whitener, loose = (
+                Double.of(matrix) @ theta,
+                Double.of(matrix) @ whitener,
+                (matrix != 0) @ loose,
+            )
+        whitened = whitener.hi[shown]
         return Coefficients(
             [name for name, kept in zip(design.names, shown, strict=True) if kept],
-            estimate.raw[shown, None],
-            np.where(estimate.loose[shown], np.nan, estimate.errors(whitened))[:, None],
+            theta.hi[shown],
+            np.where(loose[shown], np.nan, estimate.errors(whitened))[:, None],
             estimate.freedom(whitened)[:, None],
             design.intercept,
             covariance=estimate.covariance.kind,

@@ -166,7 +166,7 @@ def _chain(y: Operation, changes: list[Expression]) -> Expression:
     return _SLOPES[y.name](y.arguments[0], y) * changes[0]
 
 
-def derivative(expression: Expression, by: Variable | Parameter) -> Expression:
+def derivative(expression: Expression, by: Variable | Parameter | Indicator) -> Expression:
     """The exact derivative, which shares nodes with the expression. At a corner it is one side's."""
 
     def visit(node: Expression, changes: list[Expression]) -> Expression:

@@ -1,7 +1,6 @@
 """The plain terms: a number, a category, and a product of terms."""
 
 import functools
-import re
 from dataclasses import dataclass
 from itertools import product
 
@@ -28,9 +27,12 @@ class Numeric(Term):
         return Numeric(Variable(column), column)
 
     @property
+    def is_arithmetic(self) -> bool:
+        return is_operation(self.value, "+", "-", "*", "/", "^")
+
+    @property
     def label(self) -> str:
-        arithmetic = is_operation(self.value, "+", "-", "*", "/", "^")
-        return f"I({self.name})" if arithmetic and not re.fullmatch(r"\w+\(.*\)", self.name) else self.name
+        return f"I({self.name})" if self.is_arithmetic else self.name
 
     @property
     def names(self) -> tuple[str, ...]:

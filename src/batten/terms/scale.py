@@ -52,6 +52,11 @@ class Scale:
         return self.forward != VALUE
 
     @property
+    def is_curved(self) -> bool:
+        """False for a mere change of units, under which a mean stays a mean."""
+        return bool(inputs_of(derivative(self.forward, VALUE)))
+
+    @property
     def is_corrected(self) -> bool:
         return (self.factor, self.shift) != (1.0, 0.0)
 
@@ -115,10 +120,10 @@ def _inverted(node: Expression) -> Expression:
     """Peel the operations off `VALUE`, from the outside in."""
     result: Expression = VALUE
     while node != VALUE:
-        if node == _ODDS:
-            return 1 / (1 + 1 / result)
-        if node == _LOG_ODDS:
-            return 1 / (1 + apply("exp", -result))
+        match node:
+            case Operation("log", [Operation("/", [share, rest])]) if rest == 1 - share:
+                node, result = share, 1 / (1 + apply("exp", -result))
+                continue
         inner = [child for child in node.children if inputs_of(child)]
         if not isinstance(node, Operation) or len(inner) != 1:
             raise InputError("It must hold the target once, so that it can be undone.")
@@ -143,9 +148,7 @@ def _inverted(node: Expression) -> Expression:
     return result
 
 
-_ODDS = VALUE / (1 - VALUE)
-_LOG_ODDS = apply("log", _ODDS)
 IDENTITY = Scale.of(VALUE, "{}")
 LOG = Scale.of(apply("log", VALUE), "log({})")
 SQRT = Scale.of(apply("sqrt", VALUE), "sqrt({})")
-LOGIT = Scale.of(_LOG_ODDS, "logit({})")
+LOGIT = Scale.of(apply("log", VALUE / (1 - VALUE)), "logit({})")

@@ -1,0 +1,47 @@
+"""The model that a formula spells out."""
+
+from dataclasses import dataclass, field, replace
+
+from batten.data.training import Data
+from batten.errors import InputError
+from batten.linear.sandwich import resolve_covariance
+from batten.models.base import Model
+from batten.models.result import Result, Spec
+from batten.models.term_fit import fit_terms
+from batten.terms.binding import Orders, bind
+from batten.terms.design import Design
+from batten.terms.formula import Formula
+
+
+@dataclass(frozen=True)
+class FormulaSpec(Spec):
+    """`blocked` says that the rows form a series. `orders` holds the declared order of categories' levels."""
+
+    formula: Formula
+    covariance: str = "auto"
+    blocked: bool = False
+    orders: Orders = field(default_factory=dict)
+
+    @property
+    def streams(self) -> bool:
+        return True
+
+    def fit(self, data: Data) -> Result:
+        data = replace(data, targets=(self.formula.target,)) if len(data.targets) == 1 else data
+        covariance = resolve_covariance(self.covariance, data.grouped, self.blocked)
+        model = self.fitted(data, bind(self.formula, data, self.orders), covariance)
+        return Result.of(data, model, remarks=self._remarks())
+
+    def fitted(self, data: Data, design: Design, covariance: str) -> Model:
+        """Hand the design to the fitter that its target, its terms and the loss call for."""
+        if data.classes is not None:
+            raise InputError(f"{self.formula.target!r} holds classes, and this formula needs numbers.")
+        model = fit_terms(data, design, self.formula.scale, covariance)
+        return replace(model, heading="Formula")
+
+    def _remarks(self) -> tuple[str, ...]:
+        target, scale = self.formula.target, self.formula.scale
+        return (
+            f"Predictions undo {scale.label(target)} without a correction, so they estimate the median of {target}, "
+            f"not its mean. The coefficients and the statistics of the fit are for {scale.label(target)}.",
+        ) * scale.is_curved

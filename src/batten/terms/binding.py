@@ -1,0 +1,111 @@
+"""Bind a formula to data: learn its terms, and code its categories as R does."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from batten.basis.terms import MAX_TERMS
+from batten.data.schema import Column
+from batten.data.training import Data
+from batten.errors import InputError, listing
+from batten.terms.builders import BUILDERS
+from batten.terms.call import Call
+from batten.terms.design import Design
+from batten.terms.expression import Variable, total
+from batten.terms.formula import Formula
+from batten.terms.plain import Category, Product
+from batten.terms.poly import unshifted, unshifting
+from batten.terms.term import Term
+
+Orders = Mapping[str, Sequence[str]]
+"""The declared order of some categories' levels."""
+
+
+def ordered_levels(column: Column, orders: Orders) -> tuple[str, ...]:
+    """As declared, else by value where they are numbers, else by text."""
+    if column.name in orders:
+        place = {level: i for i, level in enumerate(orders[column.name])}
+        return tuple(sorted(column.levels, key=lambda level: place.get(level, len(place))))
+    try:
+        return tuple(sorted(column.levels, key=float))
+    except ValueError:
+        return column.levels
+
+
+def _built(call: Call, data: Data, orders: Orders) -> Sequence[Term]:
+    if call.function in BUILDERS:
+        made = BUILDERS[call.function](call, data)
+        return [made] if isinstance(made, Term) else made
+    value = call.arguments[0].value
+    column = data.schema.places[value.name][0] if isinstance(value, Variable) else Column("")
+    if len(column.levels) == 1:
+        raise call.error(
+            f"{column.name!r} holds only {column.levels[0]!r}, so it can explain nothing. Leave it out."
+        )
+    if column.levels:
+        return [Category(column.name, ordered_levels(column, orders))]
+    if call.function == "C":
+        raise call.error(f"{column.name!r} was not read as a category. Convert it to text.")
+    return call.numbers(data.schema)
+
+
+def _coded(formula: Formula, built: dict[Call, Sequence[Term]]) -> list[Term]:
+    """A category drops its first level where an earlier term holds the rest of its product.
+
+    Without an intercept, the first category that stands alone keeps every level.
+    """
+    terms, earlier, spare = list[Term](), [frozenset[Call]()], not formula.intercept
+    for product in formula.products:
+        factors, whole = [], frozenset(product)
+        for call in product:
+            for term in built[call]:
+                if len(product) > 1 and (term.penalties or len(built[call]) > 1):
+                    raise call.error("A smooth term cannot be multiplied. Write s(a, b), or s(a, by=site).")
+                if isinstance(term, Category) and len(product) == 1 and spare:
+                    spare = False
+                elif isinstance(term, Category) and any(map((whole - {call}).issubset, earlier)):
+                    term = replace(term, levels=term.levels[1:])
+                factors.append(term)
+        earlier.append(whole)
+        terms += [Product.of(*factors)] if len(product) > 1 else factors
+    return terms
+
+
+def _size(term: Term) -> int:
+    return math.prod(map(_size, term.factors)) if isinstance(term, Product) else len(term.names)
+
+
+def _without_repeats(terms: list[Term]) -> list[Term]:
+    """Drop a term whose columns all stand in others, as `a` does beside poly(a, 2)."""
+    counts, kept = Counter(name for term in terms for name in term.names), list[Term]()
+    for term in reversed(terms):
+        if all(counts[name] > 1 for name in term.names):
+            counts.subtract(term.names)
+        else:
+            kept.append(term)
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise InputError(f"The formula gives {listing(repeated)} twice. Keep each in one term only.")
+    return kept[::-1]
+
+
+def bind(formula: Formula, data: Data, orders: Orders | None = None) -> Design:
+    """A dot that is still open stands for every input of `data`."""
+    schema = data.schema
+    formula = formula.over(schema.places)
+    for call in formula.calls:
+        call.require_columns(schema.places)
+    built = {call: _built(call, data, orders or {}) for call in formula.calls if call.function != "offset"}
+    terms = _coded(formula, built)
+    if (size := sum(map(_size, terms))) > MAX_TERMS:
+        raise InputError(
+            f"The formula has {size:,} columns, above the limit of {MAX_TERMS:,}. "
+            "Use fewer interactions, or categories with fewer levels."
+        )
+    offset = total(call.numbers(schema)[0].value for call in formula.offsets)
+    design = Design(schema, tuple(_without_repeats(terms)), formula.intercept, offset)
+    try:
+        unshifting(design)
+    except KeyError:
+        return replace(design, terms=tuple(map(unshifted, design.terms)))
+    return design

@@ -1,0 +1,195 @@
+"""Read a formula in R's notation, and expand it into products of variables. No data are needed."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
+
+from batten.errors import InputError, listing
+from batten.terms.call import Call, require_column
+from batten.terms.formula_parts import read_call, read_target
+from batten.terms.parser import Token, Tokens
+from batten.terms.plain import Numeric
+from batten.terms.scale import Scale
+
+MAX_PRODUCTS = 2000
+_MOST_STEPS = 200_000
+
+Products = list[int]
+"""Each is a set of variables, as bits in the order of their first appearance."""
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`scale(target) ~ products + offsets`. The products are in R's order: by their number of variables.
+
+    With `has_dot`, call `over` to say what the dot stands for. `mentioned` has every call, removed ones too.
+    """
+
+    text: str
+    target: str
+    scale: Scale
+    products: tuple[tuple[Call, ...], ...]
+    intercept: bool
+    offsets: tuple[Call, ...]
+    has_dot: bool
+    mentioned: tuple[Call, ...] = field(repr=False)
+
+    @staticmethod
+    def read(text: str, dot: Sequence[str] | None = None) -> "Formula":
+        if not isinstance(text, str):
+            raise InputError(f'A formula is text, such as "y ~ a + log(b)", not {type(text).__name__}.')
+        return _Reader(Tokens(text, "formula"), dot).formula()
+
+    def over(self, columns: Iterable[str]) -> "Formula":
+        """The formula with these columns, less the target, in place of its dot."""
+        return Formula.read(self.text, [c for c in columns if c != self.target]) if self.has_dot else self
+
+    @property
+    def calls(self) -> list[Call]:
+        return list(dict.fromkeys([*(call for product in self.products for call in product), *self.offsets]))
+
+    @property
+    def columns(self) -> list[str]:
+        """The inputs that the model needs."""
+        return list(dict.fromkeys(name for call in self.calls for name in call.columns))
+
+    @property
+    def categories(self) -> list[str]:
+        """The inputs to read as categories, whatever they hold."""
+        return [call.columns[0] for call in self.calls if call.function == "C"]
+
+    def require_columns(self, known: Collection[str]) -> None:
+        """Point at any name that the table lacks."""
+        tokens = Tokens(self.text, "formula")
+        require_column(self.target, known, tokens, tokens.peek())
+        for call in self.mentioned:
+            call.require_columns(known)
+
+
+class _Reader:
+    """From the loosest operator to the tightest: + and -, then * and /, then the colon, then ^."""
+
+    def __init__(self, tokens: Tokens, dot: Sequence[str] | None) -> None:
+        self.tokens, self.dot = tokens, dot
+        self.bits: dict[Call, int] = {}
+        self.offsets: list[Call] = []
+        self.intercept, self.adding, self.has_dot, self.steps = True, True, False, 0
+
+    def formula(self) -> Formula:
+        tokens = self.tokens
+        target, scale = read_target(tokens)
+        found = sorted(self.sum(), key=int.bit_count)
+        if tokens.peek().kind in ("name", "number") and tokens.tokens[tokens.position - 1].kind == "name":
+            raise tokens.error("Expected an operator. Put a name that holds spaces in backticks.")
+        tokens.finish()
+        calls = list(self.bits)
+        products = tuple(tuple(calls[i] for i in _members(bits)) for bits in found)
+        offsets, mentioned = tuple(self.offsets), (*calls, *self.offsets)
+        formula = Formula(
+            tokens.text, target, scale, products, self.intercept, offsets, self.has_dot, mentioned
+        )
+        for call in formula.calls:
+            if target in call.columns:
+                raise call.error(f"{listing([target])} is the target, so it cannot be an input too.")
+        if not products and not self.intercept:
+            raise tokens.error("Nothing is left to fit. Add a term, or keep the intercept.")
+        return formula
+
+    def within_limits(self, products: Iterable[int], steps: int, token: Token) -> Products:
+        self.steps += steps
+        found = list(dict.fromkeys(products)) if self.steps <= _MOST_STEPS else None
+        if found is None or len(found) > MAX_PRODUCTS:
+            raise self.tokens.error(
+                f"It expands past the limit of {MAX_PRODUCTS:,} terms. Use fewer interactions.", token
+            )
+        return found
+
+    def crossed(self, left: Products, right: Products, token: Token) -> Products:
+        if not (left and right):
+            raise self.tokens.error(
+                f"{token.text} needs a term on each side. For arithmetic, write I(...).", token
+            )
+        return self.within_limits((a | b for a in left for b in right), len(left) * len(right), token)
+
+    def sum(self) -> Products:
+        tokens, adding, found = self.tokens, self.adding, dict[int, None]()
+        sign = tokens.accept("+", "-")
+        while True:
+            removing, token = sign is not None and sign.text == "-", tokens.peek()
+            self.adding = adding != removing
+            products = self.product()
+            for bits in products:
+                found.pop(bits, None) if removing else found.setdefault(bits)
+            self.within_limits(found if len(found) > MAX_PRODUCTS else (), len(products), token)
+            if (sign := tokens.accept("+", "-")) is None:
+                self.adding = adding
+                return list(found)
+
+    def product(self) -> Products:
+        left = self.interaction()
+        while token := self.tokens.accept("*", "/"):
+            right = self.interaction()
+            if token.text == "*":
+                more = [*right, *self.crossed(left, right, token)]
+            else:
+                more = self.crossed([reduce(or_, left)] if left else [], right, token)
+            left = self.within_limits([*left, *more], len(left), token)
+        return left
+
+    def interaction(self) -> Products:
+        left = self.power()
+        while token := self.tokens.accept(":"):
+            left = self.crossed(left, self.power(), token)
+        return left
+
+    def power(self) -> Products:
+        tokens, start = self.tokens, self.tokens.peek()
+        result = base = self.atom()
+        if token := tokens.accept("^"):
+            order = tokens.take()
+            if len(base) == 1 and start.kind != "symbol":
+                raise tokens.error(
+                    f"Here ^ crosses terms. For a power, write I({tokens.since(start)[:40]}).", token
+                )
+            if order.kind != "number" or not order.text.isdigit() or not 1 <= float(order.text) <= 100:
+                raise tokens.error("^ takes a whole number from 1 to 100, as in (a + b)^2.", order)
+            for _ in range(min(int(float(order.text)), len(base) or 2) - 1):
+                result = self.crossed(base, result, token)
+        return result
+
+    def atom(self) -> Products:
+        tokens, token = self.tokens, self.tokens.peek()
+        if tokens.accept("("):
+            with tokens.nested():
+                inner = self.sum()
+            tokens.expect(")")
+            return inner
+        if tokens.accept("."):
+            self.has_dot |= self.dot is None
+            plain = Call("", (), (), (), ".", tokens, token)
+            calls = [replace(plain, arguments=(Numeric.of(name),), label=name) for name in self.dot or ()]
+            return self.within_limits(
+                map(self.bit, [plain] if self.dot is None else calls), len(calls), token
+            )
+        if token.kind == "number":
+            if float(tokens.take().text) not in (0, 1):
+                raise tokens.error("Only 0 and 1 can stand alone. For arithmetic, write I(...).", token)
+            self.intercept = bool(float(token.text)) == self.adding
+            return []
+        call = read_call(tokens)
+        if call.function != "offset":
+            return [self.bit(call)]
+        if not self.adding:
+            raise call.error("An offset is always added. Put the minus sign inside it.")
+        self.offsets += [call] * (call not in self.offsets)
+        return []
+
+    def bit(self, call: Call) -> int:
+        return self.bits.setdefault(call, 1 << len(self.bits))
+
+
+def _members(bits: int) -> Iterator[int]:
+    while bits:
+        yield (bits & -bits).bit_length() - 1
+        bits &= bits - 1
