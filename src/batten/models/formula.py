@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from batten.data.training import Data
-from batten.errors import InputError
+from batten.errors import BattenWarning, InputError, warn
 from batten.linear.sandwich import resolve_covariance
 from batten.models.base import Model
 from batten.models.result import Result, Spec
@@ -28,6 +28,12 @@ class FormulaSpec(Spec):
 
     def fit(self, data: Data) -> Result:
         data = replace(data, targets=(self.formula.target,)) if len(data.targets) == 1 else data
+        for text in self.formula.idle:
+            warn(
+                BattenWarning(
+                    f"- {text} removes a term that the formula lacks. For a difference, write I(a - b)."
+                )
+            )
         covariance = resolve_covariance(self.covariance, data.grouped, self.blocked)
         model = self.fitted(data, bind(self.formula, data, self.orders), covariance)
         return Result.of(data, model, remarks=self._remarks())

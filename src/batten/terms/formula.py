@@ -7,6 +7,7 @@ from operator import or_
 
 from batten.errors import InputError, listing
 from batten.terms.call import Call, require_column
+from batten.terms.expression import PI, walk
 from batten.terms.formula_parts import read_call, read_target
 from batten.terms.parser import Token, Tokens
 from batten.terms.plain import Numeric
@@ -24,6 +25,7 @@ class Formula:
     """`scale(target) ~ products + offsets`. The products are in R's order: by their number of variables.
 
     With `has_dot`, call `over` to say what the dot stands for. `mentioned` has every call, removed ones too.
+    `idle` is the text of each part after a minus sign that removes nothing.
     """
 
     text: str
@@ -34,6 +36,7 @@ class Formula:
     offsets: tuple[Call, ...]
     has_dot: bool
     mentioned: tuple[Call, ...] = field(repr=False)
+    idle: tuple[str, ...] = ()
 
     @staticmethod
     def read(text: str, dot: Sequence[str] | None = None) -> "Formula":
@@ -65,6 +68,12 @@ class Formula:
         require_column(self.target, known, tokens, tokens.peek())
         for call in self.mentioned:
             call.require_columns(known)
+        constants = (node for call in self.calls for item in call.arguments for node in walk(item.value))
+        if "pi" in known and PI in constants:
+            raise tokens.error(
+                "pi is both a column and a number. Write `pi` for the column, or 3.141592653589793.",
+                next((t for t in reversed(tokens.tokens) if (t.kind, t.text) == ("name", "pi")), None),
+            )
 
 
 class _Reader:
@@ -74,6 +83,7 @@ class _Reader:
         self.tokens, self.dot = tokens, dot
         self.bits: dict[Call, int] = {}
         self.offsets: list[Call] = []
+        self.idle: list[str] = []
         self.intercept, self.adding, self.has_dot, self.steps = True, True, False, 0
 
     def formula(self) -> Formula:
@@ -86,8 +96,9 @@ class _Reader:
         calls = list(self.bits)
         products = tuple(tuple(calls[i] for i in _members(bits)) for bits in found)
         offsets, mentioned = tuple(self.offsets), (*calls, *self.offsets)
+        idle = () if self.has_dot or self.dot is not None else tuple(self.idle)
         formula = Formula(
-            tokens.text, target, scale, products, self.intercept, offsets, self.has_dot, mentioned
+            tokens.text, target, scale, products, self.intercept, offsets, self.has_dot, mentioned, idle
         )
         for call in formula.calls:
             if target in call.columns:
@@ -119,6 +130,8 @@ class _Reader:
             removing, token = sign is not None and sign.text == "-", tokens.peek()
             self.adding = adding != removing
             products = self.product()
+            if removing and products and found.keys().isdisjoint(products):
+                self.idle.append(tokens.since(token))
             for bits in products:
                 found.pop(bits, None) if removing else found.setdefault(bits)
             self.within_limits(found if len(found) > MAX_PRODUCTS else (), len(products), token)

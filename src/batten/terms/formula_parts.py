@@ -14,6 +14,11 @@ from batten.terms.scale import LOGIT, VALUE, Scale
 
 MAX_OPERATIONS = 200
 _OWN = {"I": "", "C": "C", "factor": "C", "as.factor": "C", "offset": "offset"}
+_INSTEAD = {
+    **dict.fromkeys(("bs", "ns", "cr", "cc", "te", "ti", "lo"), " For a spline, write s(a) or s(a, b)."),
+    **dict.fromkeys(("scale", "center", "standardize"), " The fit scales its columns itself."),
+    "Q": " Put an odd name in backticks.",
+}
 _TRUTHS = {"TRUE": 1.0, "True": 1.0, "FALSE": 0.0, "False": 0.0}
 
 
@@ -84,7 +89,8 @@ def read_call(tokens: Tokens) -> Call:
         tokens.expect(")")
     else:
         known = [*BUILDERS, *_OWN, *FUNCTIONS]
-        hint = suggestion(token.text, known) or f" The functions include {listing(known, 10)}."
+        others = f" The functions include {listing(known, 10)}. Put a name that holds brackets in backticks."
+        hint = _INSTEAD.get(token.text) or suggestion(token.text.removeprefix("np."), known) or others
         raise tokens.error(f"There is no function {token.text!r}.{hint}", token)
     arguments = tuple(item for item in items if inputs_of(item.value))
     constants = tuple(_constant(item, tokens, token) for item in items if not inputs_of(item.value))

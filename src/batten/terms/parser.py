@@ -25,6 +25,10 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _SPACE = re.compile(r"\s*")
+_INSTEAD = {
+    **dict.fromkeys("<>!&", " For a comparison, add a column that holds its result."),
+    "|": " For repeated subjects, name their column as the group.",
+}
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Tokens:
             found = _TOKEN.match(text, at)
             if found is None:
                 stray = f"{text[at]!r} has no meaning here. Put a name that holds it in backticks."
+                stray += _INSTEAD.get(text[at], "")
                 problem = "This quote is empty or never closed." if text[at] in "`'\"" else stray
                 raise self.error(problem, Token("symbol", text[at], at, at + 1))
             kind, word = found.lastgroup, "^" if found[0] == "**" else found[0]
@@ -166,6 +171,8 @@ def read_atom(tokens: Tokens, resolve: Resolver) -> Expression:
     while tokens.accept(","):
         arguments.append(read_expression(tokens, resolve))
     tokens.expect(")")
+    if token.text == "log" and len(arguments) == 2:  # the second is the base, as in R and Python
+        return apply("log", arguments[0]) / apply("log", arguments[1])
     try:
         return apply(FUNCTIONS[token.text], *arguments)
     except InputError as error:
