@@ -23,6 +23,7 @@ PAGES = {
     "bands": "accuracy",
     "honesty": "accuracy",
     "dependence": "dependence",
+    "laws": "equations",
 }
 
 

@@ -218,8 +218,12 @@ def make_folds(
     if (few := few_rows(rows, survey)) is not None:
         one_by_one = cv is None and survey.n <= LEAVE_ONE_OUT_ROWS
         return _dealt_rows(few, survey.n if one_by_one else fold_count(cv, True), seed)
+    return hashed_rows(survey, fold_count(cv, False), seed)
+
+
+def hashed_rows(survey: Survey, count: int, seed: int) -> Hashed:
     low, high = np.r_[survey.low, survey.y_low], np.r_[survey.high, survey.y_high]
-    return Hashed(fold_count(cv, False), seed, low, _GRID / np.maximum(positive(high - low), 1e-290))
+    return Hashed(count, seed, low, _GRID / np.maximum(positive(high - low), 1e-290))
 
 
 def obstacle_to_folds(n: int, groups: Distinct | None, indicators: int) -> str | None:

@@ -1,0 +1,89 @@
+"""The score by which equations are compared, across the scales of the target."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from batten.arrays import Array
+
+OWN, LOGGED, ROOTED = range(3)
+SCALE_COSTS = np.array([0.0, 4.0, 7.0])
+
+_MOST_ROWS = 1000
+_LEAST_RATIO = 1.1
+_EXACT = 1e-10
+
+
+@dataclass(frozen=True)
+class Target:
+    """The target in multiples of `unit`, and on each kind of scale that suits it. `slopes` are log |dy/dz|."""
+
+    y: Array
+    weights: Array
+    unit: float
+    kinds: Array
+    centred: Array
+    means: Array
+    slopes: Array
+
+    @staticmethod
+    def of(y: Array, weights: Array, least: float) -> "Target":
+        """`least` is the least value over all rows, of which y may be a sample."""
+        unit = float(np.abs(y).max()) or 1.0
+        y, weights = y / unit, weights / weights.max()
+        kinds, values, slopes = np.array([OWN]), y[None], np.zeros((1, len(y)))
+        if least >= 0 and y.min() < 1 / _LEAST_RATIO and y.any():
+            # A zero stands for a small value: taken as exact, it would give the root an infinite likelihood.
+            logs = np.log(y if y.all() else np.where(y > 0, y, np.median(y[y > 0]) / 4))
+            kinds = np.array([OWN, LOGGED, ROOTED] if least > 0 and y.all() else [OWN, ROOTED])
+            values = np.stack([y, logs, np.sqrt(y)])[kinds]
+            slopes = np.stack([slopes[0], logs, np.log(2) + logs / 2])[kinds]
+        means = values @ weights / weights.sum()
+        return Target(y, weights, unit, kinds, values - means[:, None], means, slopes)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """Each problem's training set, its target in the dictionary, and the kind of that target's scale.
+
+    Rows past `_MOST_ROWS` add no weight to the fit, so a term must always earn about 0.5% of the error.
+    `inflation` raises the charges where few residual degrees of freedom are left, as an F test would.
+    """
+
+    sets: Array
+    scales: Array
+    kinds: Array
+    rows: Array
+    offsets: Array
+    jacobians: Array
+    inflation: Array
+    term_cost: float
+    patience: float
+
+    @staticmethod
+    def of(target: Target, lengths: Array, used: Array, share: float) -> "Scoring":
+        """`lengths` are those of the targets before scaling, and `share` is the evidence in one row."""
+        counts, n, kinds = used.sum(axis=1), used.shape[1], target.kinds
+        sets, scales = np.divmod(np.arange(len(used) * len(kinds)), len(kinds))
+        jacobians = 2 * (used @ target.slopes.T / counts[:, None]).ravel()
+        offsets = 2 * np.log(lengths)[scales] + jacobians
+        sizes = np.arange(min(n, 600) + 1)
+        steps = counts[:, None] / np.maximum(counts[:, None] - sizes - 1.0, 0.5)
+        inflation = np.where(sizes <= counts[:, None] - 2, steps.cumsum(axis=1) / (sizes + 1), 1e30)
+        rows = np.minimum(counts * share, _MOST_ROWS)[sets]
+        term_cost = max(np.log(min(n, _MOST_ROWS)), 3.5)
+        return Scoring(
+            sets, scales, kinds[scales], rows, offsets, jacobians, inflation[sets], term_cost, 2 + 250 / n
+        )
+
+    @property
+    def logged(self) -> Array:
+        return self.kinds == LOGGED
+
+    def score(self, problems: Array, squares: Array, charges: Array, sizes: Array) -> Array:
+        """Exact fits tie, whatever their scale, so that their charges decide."""
+        misfit = np.where(
+            squares > _EXACT, np.log(np.maximum(squares, _EXACT)) + self.offsets[problems], -1e3
+        )
+        inflation = self.inflation[problems, np.minimum(sizes, self.inflation.shape[1] - 1)]
+        return self.rows[problems] * misfit + charges * inflation + SCALE_COSTS[self.kinds[problems]]

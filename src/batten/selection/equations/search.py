@@ -1,0 +1,125 @@
+"""The best short equation for some data, with what the same search predicts for held-out rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from batten.arrays import Array, dense, spans
+from batten.data.schema import Schema
+from batten.errors import InputError
+from batten.linalg.survey import Survey
+from batten.rows import Chunk, Rows
+from batten.selection.equations.batch import Batch
+from batten.selection.equations.equation import Equation
+from batten.selection.equations.pool import Pool, Screen
+from batten.selection.equations.score import Target
+from batten.selection.folds import Split, hashed_rows
+from batten.selection.rule import Scores, simplest_adequate
+
+MOST_ROWS = 4000
+MOST_COLUMNS = 5000
+_LEAST_ROWS = 500
+_MOST_CELLS = 2_000_000
+_MOST_SETS = 48
+_FEWEST_STRETCHES = 10
+_SAMPLE_SEED = 7919
+
+
+@dataclass(frozen=True)
+class Found:
+    """The equation for all rows. For each split, the equation for its training rows, and the predictions of
+    that one for its test rows, in the target's units."""
+
+    equation: Equation
+    rivals: Sequence[Equation]
+    held_out: Sequence[Array]
+
+
+def _room(width: int) -> int:
+    """How many rows a search sees."""
+    return int(np.clip(_MOST_CELLS // width, _LEAST_ROWS, MOST_ROWS))
+
+
+def _thinned(survey: Survey, n: int, seed: int, chunk: Chunk) -> Array:
+    """Flag this chunk's share of a sample from n rows. It depends on neither row order nor units."""
+    folds = hashed_rows(survey, -(-n // _room(chunk.width)), seed)
+    return folds.labels(Chunk(chunk.X, chunk.y)) == 0
+
+
+def _sample_part(survey: Survey, chunk: Chunk) -> list[Chunk]:
+    return [chunk.take(_thinned(survey, survey.n, _SAMPLE_SEED, chunk))]
+
+
+def sample_of(rows: Rows, survey: Survey) -> Chunk:
+    """A few thousand rows at most, in their order, with their weights and groups. It takes one pass."""
+    parts = rows.reduce(partial(_sample_part, survey))
+    X, y = np.vstack([dense(part.X) for part in parts]), np.vstack([part.y for part in parts])
+    groups = [part.groups for part in parts if part.groups is not None]
+    weights = np.concatenate([part.full_weights for part in parts])
+    return Chunk(X, y, weights, np.concatenate(groups) if groups else None)
+
+
+def _search(schema: Schema, chunk: Chunk, survey: Survey, splits: Sequence[Split], share: float) -> Found:
+    """`share` is the evidence in one row, below 1 where rows are not independent."""
+    rows = np.flatnonzero(chunk.full_weights > 0)
+    if len(rows) > 1.2 * _room(chunk.width):
+        rows = rows[_thinned(survey, len(rows), _SAMPLE_SEED + 2, chunk)[rows]]
+    used = np.zeros((1 + len(splits), len(chunk)), bool)
+    used[0] = True
+    for flags, (train, _) in zip(used[1:], splits, strict=True):
+        flags[train] = True
+    tests, used = [rows[:0], *(test for _, test in splits)], used[:, rows]
+    used[~used.any(axis=1), 0] = True
+    pool = Pool.of(schema, chunk.X, survey)
+    target = Target.of(chunk.y[rows, 0], chunk.full_weights[rows], float(survey.y_low[0]))
+    if survey.y_constant[0] or not pool.offered:
+        means = used @ (target.weights * target.y) / (used @ target.weights) * target.unit
+        constants = [np.full(len(test), mean) for test, mean in zip(tests, means, strict=True)]
+        return Found(Equation(), [Equation()] * len(splits), constants[1:])
+
+    screen = Screen(pool, rows) if pool.is_wide else None
+    equations, predictions = [], []
+    for part in spans(len(used), 1 if screen else _MOST_SETS):
+        own = screen.chosen(target.centred[:2], target.weights, used[part.start]) if screen else pool
+        batch = Batch(own, rows, target, used[part], share)
+        equations += [batch.equation(at) for at in range(len(used[part]))]
+        predictions += batch.predict(tests[part])
+    return Found(equations[0], equations[1:], predictions[1:])
+
+
+def held_out_scores(chunk: Chunk, splits: Sequence[Split], *predictions: Sequence[Array]) -> Scores:
+    """The squared errors of some candidates, each of which has one array of predictions for each split."""
+    y, weights = chunk.y[:, 0], chunk.full_weights
+    losses = [
+        [weights[test] @ np.square(part - y[test]) for part, (_, test) in zip(own, splits, strict=True)]
+        for own in predictions
+    ]
+    return Scores(np.array(losses), np.array([weights[test].sum() for _, test in splits]))
+
+
+def find_equation(
+    schema: Schema, chunk: Chunk, survey: Survey, splits: Sequence[Split] = (), blocked: bool = False
+) -> Found:
+    """Search all of `chunk`, and each split's training rows afresh, in one batch.
+
+    `survey` covers every row that the equation must serve, of which `chunk` may be a sample. Rows in groups,
+    or in a `blocked` series, may hold less evidence than their number says. The search is then run with
+    less and less, and the splits decide.
+    """
+    if chunk.width > MOST_COLUMNS:
+        raise InputError(
+            f"The search for an equation takes up to {MOST_COLUMNS:,} columns, not {chunk.width:,}. "
+            'Name fewer features, or use model="linear".'
+        )
+    shares = [1.0]
+    if len(splits) > 1 and (blocked or chunk.groups is not None):
+        units = _FEWEST_STRETCHES if chunk.groups is None else len(np.unique(chunk.groups))
+        if units < len(chunk):
+            shares = [(units / len(chunk)) ** power for power in (0, 0.5, 1)]
+    found = [_search(schema, chunk, survey, splits, share) for share in shares]
+    if len(found) == 1:
+        return found[0]
+    scores = held_out_scores(chunk, splits, *(each.held_out for each in found))
+    return found[simplest_adequate(scores, np.array([each.equation.size for each in found]))]
