@@ -10,7 +10,6 @@ from itertools import combinations
 
 import numpy as np
 from scipy import special
-from scipy.linalg import lapack
 
 from batten import threads
 from batten.arrays import EPS, Array
@@ -20,73 +19,25 @@ from batten.linalg.orthogonal import Factors, orthogonalise, squares
 from batten.linear.problems import leading
 from batten.selection.fold_grams import FoldGrams, measure_folds
 from batten.selection.folds import Folds, Split
+from batten.selection.rail import Rail
 from batten.selection.rule import Scores, simplest_adequate, table, target_shares
 from batten.selection.swings import LEVERAGE_LIMIT, Gaps
 from batten.solvers.problem import Problem
 
 _CONDITION_LIMIT = 1e8
-_LOST = 1e-13
 _MOST_NESTED_FOLDS = 100
 _F_LEVEL = 0.99
-
-
-def _cholesky_in_order(system: Array, sizes: Array) -> tuple[Array, Array]:
-    """Factor a training set's matrix, leaving out the columns that it cannot determine."""
-    root, failed = lapack.dpotrf(system)
-    if not failed and (root.diagonal() ** 2 > _LOST * sizes).all():
-        return root, np.ones(len(system), bool)
-    root, kept = np.zeros_like(system), np.zeros(len(system), bool)
-    for i in range(len(system)):
-        row = system[i, i:] - root[:i, i] @ root[:i, i:]
-        kept[i] = row[0] > 1e3 * _LOST * sizes[i]
-        if kept[i]:
-            root[i, i:] = row / np.sqrt(row[0])
-    root[:, ~kept] = 0.0
-    return root + np.diag(~kept), kept
-
-
-@dataclass(frozen=True)
-class _Rail:
-    """Every degree at one penalty. `active` says which of the frame's columns each degree uses."""
-
-    frame: Frame
-    grams: FoldGrams
-    penalty: Array
-    active: Array
-
-    def factor(self, gram: Array) -> tuple[Array, Array]:
-        r = self.frame.size
-        return _cholesky_in_order(gram[:r, :r] + self.penalty, self.grams.stack[0].diagonal()[:r])
-
-    def fit(self, gram: Array) -> tuple[Array, Array]:
-        """Return what each degree adds to the frame's own fit, as columns by (degree, target), and its rank."""
-        r, k = self.frame.fitted.shape
-        repeats = self.active.shape[1]
-        active, fitted = np.repeat(self.active, k, axis=1), np.tile(self.frame.fitted, repeats)
-        undone = np.where(active, 0.0, fitted)
-        right = np.tile(gram[:r, r:], repeats) + gram[:r, :r] @ undone - self.penalty @ (fitted - undone)
-        root, kept = self.factor(gram)
-        half = lapack.dtrtrs(root, right, trans=1)[0]
-        return lapack.dtrtrs(root, half * (active & kept[:, None]))[0] - undone, kept.astype(
-            int
-        ) @ self.active
-
-    def leverages(self, basis: Basis, gaps: Gaps) -> Array:
-        """Each degree's greatest leverage in the gaps between the rows."""
-        mix, (root, kept) = self.frame.mix, self.factor(self.grams.stack[0])
-        Z = basis.lift(gaps.X) if mix is None else basis.combine(gaps.X, mix, self.frame.exact)
-        with np.errstate(over="ignore", invalid="ignore"):
-            whitened = lapack.dtrtrs(root, Z * np.sqrt(gaps.weights), trans=1)[0]
-            return (np.square(whitened).T @ (self.active & kept[:, None])).max(axis=0)
+_NEARLY_LOST = np.log(0.01)  # of 1 − leverage
 
 
 @dataclass(frozen=True)
 class _Fits:
-    """Every candidate fitted to `n` rows: its training loss and rank, and its loss on each test set."""
+    """Every candidate fitted to `n` rows: training loss, rank, log-determinant, and loss on each test set."""
 
     n: int
     training: Array
     ranks: Array
+    volumes: Array
     tests: Array
 
 
@@ -96,6 +47,14 @@ def _cancels(factors: Factors) -> bool:
     change = factors.cholesky.inverse @ orthonormal.fitted - factors.frame.fitted
     bulk = gram.diagonal()[r:] + (np.sqrt(gram.diagonal()[:r]) @ np.abs(change)) ** 2
     return bool((1e8 * EPS * bulk > factors.residual_squares(orthonormal)).any())
+
+
+def _central(basis: Basis, grams: FoldGrams) -> Array:
+    """Flag the folds to which a straight line gives less than half the average leverage."""
+    size = int((basis.layout.degrees <= 1).sum())
+    inverse = np.linalg.pinv(grams.stack[0][:size, :size], hermitian=True)
+    leverages = np.array([np.vdot(inverse, grams.test(fold)[:size, :size]) for fold in range(grams.count)])
+    return (leverages < leverages.mean() / 2) & (basis.degree > 1)
 
 
 class Ladder:
@@ -119,12 +78,12 @@ class Ladder:
         self.weights = first.weights
         alphas = _penalty_grid(problem) if alphas is None else alphas
         self.degrees, self.alphas = np.tile(degrees, len(alphas)), np.repeat(alphas, len(degrees))
-        self._rails: list[_Rail] = []
+        self._rails: list[Rail] = []
         for group in (alphas[alphas > 0], alphas[alphas == 0]):
             if len(group):
                 frame, grams = self._condition(folds, plain, first, group.min())
                 active = problem.basis.layout.degrees[frame.leaders][:, None] <= degrees
-                self._rails += [_Rail(frame, grams, frame.penalty(problem.penalty(a)), active) for a in group]
+                self._rails += [Rail(frame, grams, frame.penalty(problem.penalty(a)), active) for a in group]
 
         survey = problem.survey
         variance, self._shares = survey.y_scatter / survey.weight, target_shares(survey)
@@ -133,6 +92,7 @@ class Ladder:
             self._shares @ (rounding + survey.y_constant * (survey.y_high - survey.y_low)) ** 2
         )
         self._one_by_one = survey.n - 2 <= first.count <= _MOST_NESTED_FOLDS and not isinstance(folds, list)
+        self._central = _central(problem.basis, first) if self._one_by_one else np.zeros(first.count, bool)
         self._whole = self._fits(lambda grams: grams.stack[0], ())
         self._exact = self._whole.training <= self.floor * survey.weight
         self._leverages = np.zeros(len(self.degrees))
@@ -183,18 +143,24 @@ class Ladder:
         parts = []
         for rail in self._rails:
             gram = training(rail.grams)
-            change, ranks = rail.fit(gram)
+            change, ranks, volumes = rail.fit(gram)
             own = self._loss(gram, change) if self._one_by_one or not tested else 0.0 * ranks
-            parts.append([own, ranks, *(self._loss(rail.grams.test(fold), change) for fold in tested)])
+            parts.append(
+                [own, ranks, volumes, *(self._loss(rail.grams.test(fold), change) for fold in tested)]
+            )
         rows = np.concatenate(parts, axis=1)
-        return _Fits(self.problem.survey.n - len(tested), rows[0], rows[1], rows[2:])
+        return _Fits(self.problem.survey.n - len(tested), rows[0], rows[1], rows[2], rows[3:])
 
     def _without(self, *folds: int) -> _Fits:
         """Fit without some folds, and test on them.
 
         A single row of leverage 1 cannot be predicted from the others. It gets the loss that theory expects.
+        So does a central row that comes close, such as the one centre point of a design with rounded settings.
         """
         fits = self._fits(lambda grams: grams.train(folds[0]) - sum(map(grams.test, folds[1:])), folds)
+        if self._central[list(folds)].any():
+            nearly = fits.volumes - self._whole.volumes < _NEARLY_LOST
+            fits = replace(fits, ranks=np.minimum(fits.ranks, self._whole.ranks - nearly))
         lost = fits.ranks < self._whole.ranks
         if not (self._one_by_one and lost.any()):
             return fits
