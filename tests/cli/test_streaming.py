@@ -44,7 +44,12 @@ def in_small_batches(monkeypatch):
 
 @pytest.mark.parametrize(
     ("options", "most"),
-    [("--max-degree 4", 5), ("--model linear --solver batch --alpha 3", 5), ("--degree 3 --group site", 6)],
+    [
+        ("--max-degree 4", 5),
+        ("--model linear --solver batch --alpha 3", 5),
+        ("--degree 3 --group site --covariance classical", 6),
+        ("--degree 3 --group site", 8),
+    ],
 )
 def test_a_streamed_fit_equals_the_one_in_memory(folder, monkeypatch, options, most):
     whole = cli_json("fit", folder, "--target", "y", *options.split())
@@ -55,6 +60,7 @@ def test_a_streamed_fit_equals_the_one_in_memory(folder, monkeypatch, options, m
         streamed["coefficients"] == pytest.approx(whole["coefficients"], rel=1e-8)
         and "flag[true]" in whole["coefficients"]
     )
+    assert streamed["standard_errors"] == pytest.approx(whole["standard_errors"], rel=1e-6)
     assert streamed["error"]["estimate"] == pytest.approx(
         whole["error"]["estimate"], rel=1e-3 if "linear" in options else 1e-9
     )

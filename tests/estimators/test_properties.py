@@ -66,6 +66,10 @@ def test_memory_layout(model):
 @every_model
 def test_weights_are_repeated_rows(model):
     (X, y), counts = data(), np.random.default_rng(0).integers(0, 4, 240)
+    if isinstance(
+        model, PolynomialRegression
+    ):  # copies go to different folds, which can move an automatic degree
+        model = clone(model).set_params(degree=clone(model).fit(X, y, counts).degree_)
     assert_allclose(
         output(model, X, y, weights=counts),
         output(model, X.repeat(counts, axis=0), y.repeat(counts), X),

@@ -97,6 +97,5 @@ def test_intervals_agree_with_predict_lm(name):
     model, at = fit_like_r(case), np.array(case["at"])
     assert_allclose(model.predict(at, return_std=True)[1], case["se_fit"], rtol=1e-9)
     for kind in ("confidence", "prediction"):
-        assert_allclose(
-            np.c_[model.predict(at), model.predict_interval(at, 0.9, kind)], case[kind], rtol=1e-9
-        )
+        limits = model.predict_interval(at, 0.9, kind, sample_weight=1)  # as R assumes
+        assert_allclose(np.c_[model.predict(at), limits], case[kind], rtol=1e-9)

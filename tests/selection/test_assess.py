@@ -88,14 +88,42 @@ def test_groups_keep_a_leak_out():
         )
 
 
+def nested_error(model, X, y):
+    return assess(model, X, y, cv=2).estimate
+
+
+def winners_own_error(model, X, y):
+    """The biased estimator: the score that won the ladder."""
+    ladder = clone(model).fit(X, y).ladder_
+    return ladder["cv_error"][ladder["chosen"]][0]
+
+
+def check_coin_flips(estimator):
+    """The true error is one half. The mean of these runs has a standard error of about 0.01."""
+    rng, model = (
+        np.random.default_rng(0),
+        PolynomialClassifier(max_degree=8, alpha=0.01, solver="least_squares", cv=3),
+    )
+    errors = [estimator(model, rng.uniform(size=(40, 1)), rng.permutation(40) < 20) for _ in range(80)]
+    assert np.mean(errors) == pytest.approx(0.5, abs=0.03)
+
+
 def test_coin_flips_stay_coin_flips():
+    check_coin_flips(nested_error)
+
+
+def test_the_coin_flips_catch_a_biased_estimator():
+    with pytest.raises(AssertionError, match=r"0\.5"):
+        check_coin_flips(winners_own_error)
+
+
+def test_the_interval_on_coin_flips_holds_one_half():
     rng = np.random.default_rng(0)
-    errors = [
-        assess(PolynomialClassifier(max_degree=3, cv=4), rng.normal(size=(80, 2)), rng.random(80) < 0.5)
-        for _ in range(10)
-    ]
-    assert np.mean([e.estimate for e in errors]) == pytest.approx(0.5, abs=0.06)
-    assert all(e.metric == "error_rate" and e.low < 0.5 < e.high for e in errors)
+    for _ in range(5):
+        error = assess(
+            PolynomialClassifier(max_degree=3, cv=4), rng.normal(size=(80, 2)), rng.random(80) < 0.5
+        )
+        assert error.metric == "error_rate" and error.low < 0.5 < error.high
 
 
 def test_compare_tells_apart_only_what_differs():
@@ -123,7 +151,7 @@ def test_refusals():
         compare([LinearRegression(), PolynomialClassifier()], X, y > 0)
     with pytest.raises(batten.InputError, match="not a model"):
         assess(LinearRegression, X, y)
-    with pytest.raises(batten.InputError, match="three distinct"):
+    with pytest.raises(batten.InputError, match="three rows"):
         assess(LinearRegression(), X[:2], y[:2])
 
 

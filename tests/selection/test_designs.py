@@ -8,7 +8,7 @@ import pytest
 
 import batten
 from batten import PolynomialClassifier, PolynomialRegression
-from tests.support import cli_json, example, quiet
+from tests.support import cli, cli_json, example, quiet
 
 A = np.array([-1, 1, -1, 1, 0, 0, 0, 0, 0, -1.414, 1.414, 0, 0])
 B = np.array([-1, -1, 1, 1, 0, 0, 0, 0, 0, 0, 0, -1.414, 1.414])
@@ -23,6 +23,12 @@ DESIGNS = {
     "three levels": np.repeat([-1.0, 0, 1], 3)[:, None],
     "a lone middle level": np.array([-1.0, -1, -1, 0, 1, 1, 1])[:, None],
 }
+
+TOOTH_GROWTH = """
+4.2 11.5 7.3 5.8 6.4 10 11.2 11.2 5.2 7 16.5 16.5 15.2 17.3 22.5 17.3 13.6 14.5 18.8 15.5 23.6 18.5 33.9
+25.5 26.4 32.5 26.7 21.5 23.3 29.5 15.2 21.5 17.6 9.7 14.5 10 8.2 9.4 16.5 9.7 19.7 23.3 23.6 26.4 20 25.2
+25.8 21.2 14.5 27.3 25.5 26.4 22.4 24.5 24.8 30.9 26.4 27.3 29.4 23
+"""
 
 
 def surface(X):
@@ -70,6 +76,13 @@ def test_a_replicated_factorial_keeps_its_interaction():
     y = 10 + 3 * X[:, 0] + 2 * X[:, 0] * X[:, 1] + 0.2 * np.random.default_rng(1).normal(size=16)
     assert PolynomialRegression().fit(X, y).coef_ == pytest.approx([3, 0, 2], abs=0.15)
     assert 0.1 < batten.assess(PolynomialRegression(), X, y).estimate < 0.3
+
+
+def test_three_doses():
+    """R's ToothGrowth (Crampton, 1947)."""
+    length = np.array(TOOTH_GROWTH.split(), float)
+    dose = np.tile(np.repeat([0.5, 1, 2], 10), 2)[:, None]
+    assert PolynomialRegression().fit(dose, length).degree_ in (1, 2)
 
 
 @pytest.mark.parametrize("copies", [1, 11, 200])
@@ -128,7 +141,11 @@ def test_a_rare_curved_risk():
     model = PolynomialClassifier().fit(x, y)
     ends, middle = model.predict_proba([[3.0], [0.0]])[:, 1]
     assert ends == pytest.approx(0.3, abs=0.02) and middle < 0.02
-    assert model.ladder_.dtype.names[-1] == "cv_log_loss"
+    assert model.ladder_.dtype.names[-1] == "cv_log_loss" and "log loss" in repr(model.summary())
+    assert (
+        "log loss"
+        not in repr(fitted(PolynomialClassifier(solver="least_squares"), x, y).summary()).split("Equation")[0]
+    )
 
 
 @pytest.mark.parametrize(("n", "seeds"), [(300, 20), (5000, 5)])
@@ -141,18 +158,26 @@ def test_a_clean_circle_has_degree_two(n, seeds):
     assert n < 5000 or all(model.boundary_.kind == "circle" for model in models)
 
 
-def test_a_useless_classifier_says_so_on_the_command_line(tmp_path):
+def test_a_useless_classifier_says_so_once(tmp_path):
     for seed in range(4):
         rng = np.random.default_rng(seed)
-        found = run(tmp_path, {"a": rng.random(80), "y": rng.choice(["u", "v"], 80)})
-        assert sum("no better than a constant" in line for line in found["warnings"]) == 1
+        a, y = rng.random(80), rng.choice(["u", "v"], 80)
+        assert (
+            sum("no better than a constant" in line for line in run(tmp_path, {"a": a, "y": y})["warnings"])
+            == 1
+        )
+        assert "no better than a constant" in cli("fit", tmp_path / "data.csv", "--target", "y").stderr
+        with pytest.warns(batten.SelectionWarning, match="no better than a constant"):
+            PolynomialClassifier().fit(a[:, None], y)
 
 
 def test_a_target_constant_to_rounding():
     k = np.arange(30.0)
     y = (0.1 * k + 0.3) - 0.1 * k
     assert fitted(PolynomialRegression(), k[:, None], y).degree_ == 0
-    assert not fitted(batten.LinearRegression(), k[:, None], y).summary().terms["p"][1] < 0.05
+    summary = fitted(batten.LinearRegression(), k[:, None], y).summary()
+    assert np.isnan([summary.terms["p"][1], summary.statistics["f_p"]]).all()
+    assert "constant to within rounding" in repr(summary)
 
 
 def test_a_higher_degree_is_advised_only_where_it_could_help():

@@ -5,9 +5,8 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesS
 
 from batten import InputError, LinearRegression, PolynomialRegression, SelectionWarning
 from batten.basis.levels import FEW_ROWS
-from batten.linalg.survey import Survey
 from batten.rows import Chunk
-from batten.selection.folds import distinct_units, make_folds
+from batten.selection.folds import look_for_folds, make_folds
 from tests.support import column, monomials, quiet
 
 
@@ -103,16 +102,25 @@ def test_the_ladder_ignores_units_and_row_order(n):
 
 @pytest.mark.parametrize("cv", [None, 3, "blocked"])
 @pytest.mark.parametrize("units", [30, 2 * FEW_ROWS])
-@pytest.mark.parametrize("grouped", [False, True])
-def test_units_share_a_fold(cv, units, grouped):
+def test_groups_share_a_fold(cv, units):
     rng = np.random.default_rng(0)
     unit = rng.permutation(np.repeat(np.arange(units), 3))
     X = rng.normal(size=(len(unit), 2))
-    rows = Chunk(X if grouped else X[unit], X[:, :1], groups=unit.astype(float) if grouped else None)
-    folds = make_folds(cv, rows, Survey.of(rows), distinct_units(rows), 0, grouped)
+    rows = Chunk(X, X[:, :1], groups=unit.astype(float))
+    folds = make_folds(cv, rows, *look_for_folds(rows), 0)
     labels = folds.labels(rows)
     assert len(set(zip(unit, labels, strict=True))) == units
     assert set(labels) == set(range(folds.count))
+
+
+@pytest.mark.parametrize("copies", [10, FEW_ROWS])
+@pytest.mark.parametrize("noise", [0, 1])
+def test_replicates_are_spread_over_the_folds(copies, noise):
+    rng = np.random.default_rng(0)
+    level = rng.permutation(np.repeat(np.arange(6), copies))
+    rows = Chunk(column(1.0 * level), column(level + noise * rng.normal(size=len(level))))
+    labels = make_folds(5, rows, *look_for_folds(rows), 0).labels(rows)
+    assert_allclose(np.bincount(5 * level + labels, minlength=30), copies / 5, rtol=0.2)
 
 
 def test_groups_reach_a_splitter():
