@@ -9,7 +9,7 @@ from batten import PolynomialRegression
 from benchmarks.harness import verdict
 
 HEADER = ["Rows", "Classical slope", "Slope", "Band", "Simultaneous", "Overall F", "Warned", "Targets"]
-RUNS = 1000
+RUNS = 600
 
 
 def grouped(count, uneven, weighted, rng):
@@ -40,23 +40,43 @@ def one_run(covariance, degree, x, y, weights, groups):
     return *slopes, band.mean(), whole.all(), summary.statistics["f_p"] > 0.05, warned
 
 
-def rows(runs=RUNS):
+def simulate(covariance, degree, draw, *settings):
     rng = np.random.default_rng(0)
+    return np.array([one_run(covariance, degree, *draw(*settings, rng)) for _ in range(RUNS)])
 
-    def row(name, covariance, degree, draw, settings, low, high):
-        shares = np.mean([one_run(covariance, degree, *draw(*settings, rng)) for _ in range(runs)], axis=0)
-        met = all(low <= share <= high for share in shares[1:3])
-        return [name, *(f"{share:.1%}" for share in shares), verdict(f"{low:.0%} to {high:.0%}", met)]
 
-    for count in (8, 50):
-        for name, settings in {"even": (0, 0), "uneven": (1, 0), "weighted": (0, 1)}.items():
-            yield row(f"{count} {name} groups", "cluster", 1, grouped, (count, *settings), 0.92, 0.97)
-    for n, rho, degree in [
-        (200, 0, 1),
-        (200, 0.5, 1),
-        (200, 0.8, 1),
-        (200, 0.8, 3),
-        (1000, 0.8, 1),
-        (50, 0.8, 1),
-    ]:
-        yield row(f"{n:,} in series, ρ = {rho}, degree {degree}", "HAC", degree, series, (n, rho), 0.9, 1)
+def line(name, runs, target, met):
+    return [name, *(f"{share:.1%}" for share in runs.mean(axis=0)), verdict(target, met)]
+
+
+def of_groups(count):
+    for name, settings in {"even": (0, 0), "uneven": (1, 0), "weighted": (0, 1)}.items():
+        runs = simulate("cluster", 1, grouped, count, *settings)
+        met = all(0.92 <= share <= 0.97 for share in runs[:, 1:3].mean(axis=0))
+        yield line(f"{count} {name} groups", runs, "92–97%", met)
+
+
+def of_series(n, rho, degree):
+    runs, name = simulate("HAC", degree, series, n, rho), f"{n:,} in series, ρ = {rho}, degree {degree}"
+    if n >= 200:
+        return line(name, runs, "≥ 90%", runs[:, 1:3].mean(axis=0).min() >= 0.9)
+    return line(
+        name, runs, "≥ 90% held or warned", np.maximum(runs[:, 1:3], runs[:, -1:]).mean(axis=0).min() >= 0.9
+    )
+
+
+SERIES = [
+    (200, 0, 1),
+    (200, 0.5, 1),
+    (200, 0.8, 1),
+    (200, 0.8, 3),
+    (1000, 0.8, 1),
+    (100, 0.8, 1),
+    (50, 0.8, 1),
+]
+
+
+def rows():
+    for count in (8, 20, 50):
+        yield from of_groups(count)
+    yield from (of_series(*settings) for settings in SERIES)

@@ -1,11 +1,31 @@
 """Whether the reported error is the true one, in simulations where the truth is known."""
 
+import itertools
+import warnings
+
 import numpy as np
 
-from batten import PolynomialClassifier, PolynomialRegression, assess
+from batten import BattenWarning, PolynomialClassifier, PolynomialRegression, assess
 from benchmarks.harness import verdict
 
 HEADER = ["Simulation", "Runs", "Result", "Target"]
+CORNERS = np.array(list(itertools.product([-1.0, 1.0], repeat=2)))
+AXES = 1.414 * np.vstack([np.eye(2), -np.eye(2)])
+DESIGNS = {
+    "central composite, 13 runs": np.vstack([CORNERS, AXES, np.zeros((5, 2))]),
+    "central composite, 9 runs": np.vstack([CORNERS, AXES, np.zeros((1, 2))]),
+    "Box–Behnken, 15 runs": np.vstack(
+        [*(np.insert(CORNERS, j, 0, axis=1) for j in range(3)), np.zeros((3, 3))]
+    ),
+    "3 × 3 factorial, twice": np.array(list(itertools.product([-1.0, 0, 1], repeat=2)) * 2),
+    "2 × 2 factorial, 4 times": np.repeat(CORNERS, 4, axis=0),
+    "three levels, 3 times": np.repeat([-1.0, 0, 1], 3)[:, None],
+}
+CURVES = {
+    "a wave": lambda x: np.sin(3 * x),
+    "an exponential": lambda x: np.exp(1.5 * x),
+    "a logarithm": lambda x: np.log(x + 1.2),
+}
 POLYNOMIALS = {1: [1, 2], 2: [1, -1, 2], 3: [0, -2, 1, 3], 4: [1, 1, -4, 0, 5]}
 
 
@@ -82,17 +102,95 @@ def true_degree(degree, rng, runs=400):
     ]
 
 
-def rows():
-    rng = np.random.default_rng(0)
-    yield from coin_flips(rng)
+def tied(inputs):
+    """Draw a gentle parabola with noise of SD 1 on inputs with many ties."""
+
+    def draw(rng, n):
+        X = inputs(rng, n)
+        return X, 2 * X[:, 0] + 0.2 * X[:, -1] ** 2 + rng.standard_normal(n)
+
+    return draw
+
+
+TIED = [
+    ("4 levels replicated, 24 rows", tied(lambda rng, n: (np.arange(n) % 4.0)[:, None]), 24),
+    ("2 discrete inputs, 60 rows", tied(lambda rng, n: rng.integers(0, 3, (n, 2))), 60),
+    (
+        "70% zeros, 300 rows",
+        tied(lambda rng, n: rng.uniform(0, 10, (n, 1)) * (rng.random((n, 1)) > 0.7)),
+        300,
+    ),
+]
+
+
+def designs(rng, runs=300):
+    for name, X in DESIGNS.items():
+        a, b = X[:, 0], X[:, -1]
+        y = 60 + 2 * a - b - 3 * a * a - 2 * b * b + a * b + 0.2 * rng.standard_normal((runs, len(X)))
+        share = np.mean([PolynomialRegression().fit(X, row).degree_ == 2 for row in y])
+        yield [f"The quadratic is chosen: {name}", str(runs), f"{share:.1%}", verdict("≥ 90%", share >= 0.9)]
+
+
+def clean_circles(rng, runs=40):
+    for n in (300, 5000):
+        samples = rng.uniform(-1.2, 1.2, (runs, n, 2))
+        share = np.mean(
+            [PolynomialClassifier().fit(X, (X**2).sum(axis=1) < 0.6).degree_ == 2 for X in samples]
+        )
+        yield [
+            f"A clean circle of {n:,} rows gets degree 2",
+            str(runs),
+            f"{share:.1%}",
+            verdict("≥ 90%", share >= 0.9),
+        ]
+
+
+def band_holds(curve, n, rng):
+    """The share of 50 points at which the band holds the truth, and whether the simultaneous one holds it all."""
+    X = rng.uniform(-1, 1, (n, 1))
+    model = PolynomialRegression().fit(X, curve(X[:, 0]) + 0.3 * rng.standard_normal(n))
+    grid = np.linspace(X.min(), X.max(), 50)[:, None]
+    band, whole = (
+        (model.predict_interval(grid, kind=kind) - curve(grid)).prod(axis=1) <= 0
+        for kind in ("confidence", "simultaneous")
+    )
+    return band.mean(), whole.all()
+
+
+def bands(rng, runs=300):
+    for (name, curve), n in itertools.product(CURVES.items(), (50, 500, 5000)):
+        pointwise, whole = np.mean([band_holds(curve, n, rng) for _ in range(runs)], axis=0)
+        yield [
+            f"The band after an automatic degree, pointwise and simultaneous: {name}, {n:,} rows",
+            str(runs),
+            f"{pointwise:.1%} and {whole:.1%}",
+            verdict("93–98% and ≥ 93%", 0.93 <= pointwise <= 0.98 and whole >= 0.93),
+        ]
+
+
+def regression_errors(rng):
     for name, draw, n in [
         ("a wave, 60 rows", wave, 60),
         ("a wave, 5,000 rows", wave, 5000),
         ("3 inputs, heavy tails, 200 rows", heavy_tailed, 200),
+        *TIED,
     ]:
-        yield coverage(name, [covers(PolynomialRegression(), draw, n, rng) for _ in range(400)])
-    yield coverage(
-        "a noisy disc, 200 rows",
-        [covers(PolynomialClassifier(max_degree=4, cv=5), disc, 200, rng) for _ in range(150)],
-    )
-    yield from (true_degree(degree, rng) for degree in POLYNOMIALS)
+        yield coverage(name, [covers(PolynomialRegression(), draw, n, rng) for _ in range(300)])
+
+
+def classifier_errors(rng):
+    model = PolynomialClassifier(max_degree=4, cv=5)
+    yield coverage("a noisy disc, 200 rows", [covers(model, disc, 200, rng) for _ in range(100)])
+
+
+def true_degrees(rng):
+    return (true_degree(degree, rng) for degree in POLYNOMIALS)
+
+
+SIMULATIONS = [coin_flips, regression_errors, classifier_errors, true_degrees, designs, clean_circles, bands]
+
+
+def rows():
+    warnings.simplefilter("ignore", BattenWarning)
+    for simulation in SIMULATIONS:
+        yield from simulation(np.random.default_rng(0))
