@@ -35,6 +35,10 @@ class DivergenceError(BattenError):
     """An iterative solver's step is too large for the data."""
 
 
+class ConvergenceError(BattenError):
+    """An iterative fit found no answer."""
+
+
 class BattenWarning(UserWarning):
     """Base class of every warning about a doubtful result."""
 

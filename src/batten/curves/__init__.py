@@ -1,0 +1,1 @@
+"""Least squares for curves whose parameters do not all enter linearly."""

@@ -1,0 +1,142 @@
+"""What is wrong with a fitted curve: parameters that the data leave open, poles, and failure to converge."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import stdtrit
+
+from batten.arrays import Array
+from batten.curves.catalogue import Entry
+from batten.curves.problem import Problem, settle_slopes
+from batten.curves.profile import is_open
+from batten.curves.solution import Solution
+from batten.errors import ConvergenceError, RankWarning, listing
+from batten.terms.calculus import evaluate
+from batten.terms.expression import Expression, Operation, apply, walk
+
+
+def loose(solution: Solution, entry: Entry | None, errors: float) -> list[str]:
+    """The lost parameters, and the shape parameters whose size is under so many standard errors.
+
+    A place is measured against the input's range, and a phase against a turn. This takes no refit.
+    """
+    problem, sizes = solution.problem, np.abs(solution.values)
+    for i in problem.form.shape if entry else ():
+        if entry and problem.form.stems[i] == entry.place:
+            sizes[i] = np.ptp(problem.inputs["x"])
+        elif problem.form.stems[i] == "phase":
+            sizes[i] = np.inf
+    wide = (errors * solution.standard_errors > sizes).tolist()
+    lost = solution.lost.tolist()
+    return [
+        name for i, name in enumerate(problem.form.names) if lost[i] or (wide[i] and i in problem.form.shape)
+    ]
+
+
+def undetermined(solution: Solution, entry: Entry | None = None) -> list[str]:
+    """The parameters whose 95% profile interval has an open end. Only doubtful fits are profiled."""
+    names, t = solution.problem.form.names, float(stdtrit(max(solution.df, 1), 0.975))
+    if not (doubtful := loose(solution, entry, 2 * t)):
+        return []
+    if solution.problem.n > 20_000:  # so many rows leave a parameter either very tight or very loose
+        doubtful = loose(solution, entry, t)
+    errors, sizes = solution.standard_errors, np.abs(solution.values)
+    suspects = [
+        i for i, name in enumerate(names) if name in doubtful or (doubtful and 3 * t * errors[i] > sizes[i])
+    ]
+    vast = solution.lost | ((errors > 100 * sizes) & solution.problem.positive)
+    return [names[i] for i in suspects if vast[i] or is_open(solution, i, t)]
+
+
+def _best_place(solution: Solution, index: int) -> str:
+    """Where one more row would do most to settle a parameter."""
+    problem, best = solution.problem, (0.0, "rows over a wider range")
+    for name, x in problem.inputs.items():
+        low, high = x.min(), x.max()
+        probes = {other: np.full(2, np.median(column)) for other, column in problem.inputs.items()}
+        probes[name] = np.array([low / 5 if low >= 0 else 2 * low - high, 3 * high - 2 * low])
+        *slopes, _ = problem.form.tangent(probes, problem.named(solution.values))
+        rows = settle_slopes(np.array([slope + np.zeros(2) for slope in slopes])).T @ solution.factor
+        with np.errstate(all="ignore"):
+            gains = np.nan_to_num((rows @ solution.factor[index]) ** 2 / (1 + np.sum(rows**2, axis=1)))
+        best = max(
+            best,
+            *zip(gains, (f"rows at {way} values of {name!r}" for way in ("smaller", "larger")), strict=True),
+        )
+    return best[1]
+
+
+def doubts(solution: Solution, entry: Entry | None = None) -> list[RankWarning]:
+    """Warnings about parameters that the data do not determine, or that stopped at a bound."""
+    problem, found = solution.problem, []
+    names, values = problem.form.names, solution.values
+    if open_names := undetermined(solution, entry):
+        if entry:
+            remedy = f"Add {entry.remedy}. A value known from elsewhere can be fixed."
+        elif solution.lost.any():
+            remedy = "Fix one, or write the curve with fewer parameters, unless a wider range of rows can part them."
+        else:
+            remedy = f"Add {_best_place(solution, names.index(open_names[0]))}, or fix a value known from elsewhere."
+        found.append(
+            f"The data do not determine {listing(open_names)}: very different values fit about as well, so the "
+            f"estimates and their standard errors mean little. {remedy}"
+        )
+    for i in np.flatnonzero(problem.free & ((values <= problem.lower) | (values >= problem.upper))):
+        found.append(
+            f"{names[i]!r} stopped at its bound, {values[i]:g}: the data favour a value beyond it. "
+            "Standard errors ignore the bound. Widen it, or fix the parameter there."
+        )
+    return [RankWarning(message) for message in found]
+
+
+def no_convergence(problem: Problem, best: Solution | None, remedy: str = "") -> ConvergenceError:
+    if best is None:
+        return ConvergenceError(
+            f"No values of {listing(problem.form.names)} were found at which the curve is finite at every row. "
+            "Look for a logarithm, a root or a division that some row breaks, or give a start."
+        )
+    running = loose(best, None, 1.0)
+    cause = f", and the data do not seem to determine {listing(running)}" if running else ""
+    return ConvergenceError(
+        f"The curve's fit did not converge{cause}. {f'Add {remedy}. ' if remedy else ''}Bounds, a fixed value or "
+        "a simpler curve may help. If an input lies far from 0, as years do, subtract a value near it."
+    )
+
+
+def _divisors(expression: Expression) -> list[Expression]:
+    """Parts at whose zeros the curve may be infinite."""
+    found = []
+    for node in walk(expression):
+        match node:
+            case Operation("/", [_, divisor]) | Operation("^", [divisor, _]):
+                found.append(divisor)
+            case Operation("tan", [angle]):
+                found.append(apply("cos", angle))
+    return found
+
+
+def find_pole(solution: Solution) -> Mapping[str, float] | None:
+    """A point among the rows at which the curve is infinite."""
+    problem, parameters = solution.problem, solution.parameters
+    rows = problem.sample(2000).inputs
+    if len(rows) == 1:
+        rows = {name: np.union1d(x, np.linspace(x.min(), x.max(), 500)) for name, x in rows.items()}
+
+    def between(a: Array, b: Array, share: Array) -> dict[str, Array]:
+        return {name: x[a] + share * (x[b] - x[a]) for name, x in rows.items()}
+
+    for divisor in _divisors(problem.form.expression) if rows else ():
+        signs = np.sign(evaluate(divisor, rows, parameters))
+        a = np.flatnonzero(signs[1:] * signs[:-1] < 0)[:50]
+        share = np.zeros(len(a))
+        for step in 0.5 ** np.arange(1, 45 if len(a) else 0):
+            share += step * (
+                np.sign(evaluate(divisor, between(a, a + 1, share + step), parameters)) == signs[a]
+            )
+        near, far = (
+            np.abs(evaluate(problem.form.expression, between(a, a + 1, share - gap), parameters))
+            for gap in (1e-12, 1e-6)
+        )
+        for i in np.flatnonzero(near > 100 * np.maximum(far, np.abs(problem.y).max())):
+            return {name: float(x[i]) for name, x in between(a, a + 1, share).items()}
+    return None

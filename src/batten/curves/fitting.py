@@ -1,0 +1,84 @@
+"""Fit any expression to arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.curves.diagnosis import no_convergence
+from batten.curves.form import Form
+from batten.curves.limits import Limits
+from batten.curves.problem import Problem
+from batten.curves.search import best_of, better, search
+from batten.curves.solution import Solution
+from batten.errors import InputError, listing
+from batten.terms.expression import Expression, parameters_of
+
+MOST_PARAMETERS = 40
+NO_LIMITS = Limits()
+
+
+def counted_rows(
+    inputs: Mapping[Any, Array], y: Array, weights: Array | None
+) -> tuple[dict[Any, Array], Array, Array | None]:
+    """The rows that count, with the roots of their weights."""
+    kept = slice(None) if weights is None or weights.all() else weights > 0
+    columns = {name: np.ascontiguousarray(x[kept], dtype=np.float64) for name, x in inputs.items()}
+    return (
+        columns,
+        np.ascontiguousarray(y[kept], np.float64),
+        None if weights is None else np.sqrt(weights[kept]),
+    )
+
+
+def require_rows(problem: Problem) -> None:
+    free = [name for name, free in zip(problem.form.names, problem.free, strict=True) if free]
+    if not free:
+        raise InputError("Every parameter of the curve is fixed, which leaves nothing to fit.")
+    if problem.n < len(free):
+        raise InputError(
+            f"The curve has {len(free)} parameters to fit ({listing(free)}), and there are only {problem.n} rows. "
+            "Fix some of them, or add rows."
+        )
+
+
+def from_start(problem: Problem, start: Mapping[str, float]) -> Solution | None:
+    """The minimum below the user's start. Shape parameters that it leaves out are searched for first."""
+    names, held = problem.form.names, problem
+    for i in problem.form.shape:
+        if names[i] in start and problem.free[i]:
+            held = held.fixing(i, start[names[i]])
+    if not held.free[problem.form.shape].any():
+        values = np.array([start.get(name, 0.0) for name in names])
+        return best_of(problem, [np.where(held.free, values, held.lower)])
+    rest = search(held)
+    return rest and best_of(problem, [rest.values])
+
+
+def settled(problem: Problem, *found: Solution | None, remedy: str = "") -> Solution:
+    """The best, or the first among equals."""
+    best = None
+    for solution in found:
+        best = solution if better(solution, best) else best
+    if best is None or not best.converged:
+        raise no_convergence(problem, best, remedy)
+    return best
+
+
+def fit_expression(
+    expression: Expression,
+    inputs: Mapping[str, Array],
+    y: Array,
+    weights: Array | None = None,
+    limits: Limits = NO_LIMITS,
+) -> Solution:
+    """The least-squares fit. A start is one more candidate, which wins a tie."""
+    if not 0 < (count := len(parameters_of(expression))) <= MOST_PARAMETERS:
+        raise InputError(
+            f"A curve needs from 1 to {MOST_PARAMETERS} parameters, and this one has {count}. "
+            "Its parameters are the names that are not columns."
+        )
+    problem = limits.pose(Form(expression, limits.held), *counted_rows(inputs, y, weights))
+    require_rows(problem)
+    return settled(problem, from_start(problem, limits.start) if limits.start else None, search(problem))

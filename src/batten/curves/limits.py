@@ -1,0 +1,86 @@
+"""What the user says about a curve's parameters: starts, bounds and fixed values."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.curves.form import Form
+from batten.curves.problem import Problem
+from batten.errors import InputError, listing, suggestion
+
+
+@dataclass(frozen=True)
+class Limits:
+    start: dict[str, float] = field(default_factory=dict)
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """A fixed value is a pair of equal bounds."""
+
+    @classmethod
+    def of(cls, start: Any = None, bounds: Any = None, fixed: Any = None) -> "Limits":
+        """Check the keywords as the user gave them."""
+        starts = {name: _number(f"The start of {name!r}", v) for name, v in _mapping("start", start).items()}
+        pairs = {name: _pair(name, pair) for name, pair in _mapping("bounds", bounds).items()}
+        values = {name: _number(f"The fixed {name!r}", v) for name, v in _mapping("fixed", fixed).items()}
+        for name, value in (starts | values).items():
+            low, high = pairs.get(name, (value, value))
+            if not low <= value <= high:
+                raise InputError(f"{name}={value:g} lies outside its bounds, {low:g} to {high:g}.")
+        return cls(starts, pairs | {name: (value, value) for name, value in values.items()})
+
+    @property
+    def held(self) -> tuple[str, ...]:
+        return tuple(name for name, (low, high) in self.bounds.items() if low == high)
+
+    def require_known(self, names: Collection[str]) -> None:
+        for name in (*self.start, *self.bounds):
+            if name not in names:
+                known = f"Its parameters are {listing(names, 20)}.{suggestion(name, names)}"
+                raise InputError(f"The curve has no parameter {name!r}. {known}")
+
+    def pose(
+        self,
+        form: Form,
+        inputs: Mapping[str, Array],
+        y: Array,
+        root: Array | None,
+        positive: Collection[str] = (),
+    ) -> Problem:
+        self.require_known(form.names)
+        for name in positive:
+            if (given := min(self.start.get(name, 1.0), self.bounds.get(name, (0.0, 1.0))[1])) <= 0:
+                raise InputError(
+                    f"This curve's {name!r} is positive, so it cannot be {given:g}. A falling curve needs no "
+                    "negative value. For another form, write out the expression."
+                )
+        lower, upper = np.array([self.bounds.get(name, (-np.inf, np.inf)) for name in form.names]).T
+        return Problem(
+            form, inputs, y, root, lower, upper, np.array([name in positive for name in form.names])
+        )
+
+
+def _mapping(keyword: str, given: Any) -> Mapping[str, Any]:
+    if given is not None and not (isinstance(given, Mapping) and all(isinstance(key, str) for key in given)):
+        raise InputError(f"{keyword} must be a dict whose keys are the names of parameters, not {given!r}.")
+    return given or {}
+
+
+def _number(subject: str, value: Any, endless: bool = False) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not (endless or math.isfinite(value)):
+        raise InputError(f"{subject} must be a finite number, not {value!r}.")
+    return float(value)
+
+
+def _pair(name: str, pair: Any) -> tuple[float, float]:
+    if isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2:
+        low, high = (
+            none if end is None else _number(f"A bound of {name!r}", end, endless=True)
+            for end, none in zip(pair, (-math.inf, math.inf), strict=True)
+        )
+        if low < high or (low == high and math.isfinite(low)):
+            return low, high
+    raise InputError(f"The bounds of {name!r} must be (low, high), with None for an open end, not {pair!r}.")

@@ -1,0 +1,133 @@
+"""A curve with its rows and the limits on its parameters."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from batten.arrays import Array, spans
+from batten.curves.form import Form
+
+CHUNK = 8192
+"""Rows evaluated at once, so that the temporaries stay in the cache."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Minimise Σ w (y − f)² within the bounds. Equal bounds fix a parameter.
+
+    `root` holds the square roots of the weights. A `positive` parameter moves by factors, and never reaches 0.
+    """
+
+    form: Form
+    inputs: Mapping[Any, Array]
+    y: Array
+    root: Array | None
+    lower: Array
+    upper: Array
+    positive: Array
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def free(self) -> Array:
+        return self.lower < self.upper
+
+    @cached_property
+    def bounded(self) -> Array:
+        return np.isfinite(self.lower) | np.isfinite(self.upper)
+
+    @cached_property
+    def energy(self) -> float:
+        """Σ w y², which sets the level of rounding."""
+        weighted = self.weigh(self.y)
+        return float(weighted @ weighted)
+
+    def weigh(self, values: Array) -> Array:
+        return values if self.root is None else values * self.root
+
+    def take(self, rows: Array | slice) -> "Problem":
+        inputs = {name: column[rows] for name, column in self.inputs.items()}
+        return replace(
+            self, inputs=inputs, y=self.y[rows], root=None if self.root is None else self.root[rows]
+        )
+
+    def sample(self, size: int) -> "Problem":
+        """About `size` rows, the same at every call, with the ends of every column among them."""
+        if self.n <= size:
+            return self
+        ends = [find(column) for column in (*self.inputs.values(), self.y) for find in (np.argmin, np.argmax)]
+        drawn = np.random.default_rng(0).choice(self.n, size, replace=False)
+        return self.take(np.union1d(drawn, ends))
+
+    def fixing(self, index: int, value: float) -> "Problem":
+        lower, upper = self.lower.copy(), self.upper.copy()
+        lower[index] = upper[index] = value
+        return replace(self, lower=lower, upper=upper)
+
+    def named(self, values: Array) -> dict[str, Any]:
+        """The parameters by name. With a row of `values` for each start, each is a column."""
+        return dict(zip(self.form.names, values if values.ndim == 1 else values.T[:, :, None], strict=True))
+
+    def fitted(self, values: Array) -> Array:
+        return np.broadcast_to(self.form.value(self.inputs, self.named(values))[0], self.y.shape)
+
+    def tangent(self, values: Array, columns: Sequence[int]) -> Array:
+        """A row for the curve's slope by each of these parameters, then one of residuals, all weighted."""
+        *slopes, fitted = self.form.tangent(self.inputs, self.named(values))
+        rows = np.empty((*values.shape[:-1], len(columns) + 1, self.n))
+        for i, column in enumerate(columns):
+            rows[..., i, :] = slopes[column]
+        np.subtract(self.y, fitted, out=rows[..., -1, :])
+        if self.root is not None:
+            rows *= self.root
+        return rows
+
+    @cached_property
+    def chunks(self) -> list["Problem"]:
+        return [self.take(rows) for rows in spans(self.n, CHUNK)]
+
+    def triangle(self, values: Array, columns: Sequence[int]) -> tuple[Array, bool] | None:
+        """R of the QR factors of [J r], and whether its columns are far from dependent.
+
+        None where the curve has no finite value at some row.
+        """
+        parts = self.chunks if self.n > CHUNK else [self]
+        gram: Any = 0.0
+        for part in parts:
+            rows = part.tangent(values, columns)
+            gram = gram + rows @ rows.T
+        try:
+            triangle = np.linalg.cholesky(gram).T
+            pairs = zip(triangle.diagonal().tolist(), gram.diagonal().tolist(), strict=True)
+            if all(1e-280 < 1e-8 * whole < own * own for own, whole in pairs):
+                return triangle, True
+        except np.linalg.LinAlgError:
+            pass
+        triangle = np.zeros_like(gram)
+        for part in parts:
+            rows = part.tangent(values, columns) if len(parts) > 1 else rows
+            settle_slopes(rows[:-1])
+            triangle = upper_factor(np.vstack([triangle, rows.T]))
+        return (triangle, False) if np.isfinite(triangle).all() else None
+
+
+def settle_slopes(slopes: Array) -> Array:
+    """Zero the slopes that came out as ∞ · 0, as far down the tail of a logistic curve."""
+    slopes[~np.isfinite(slopes)] = 0.0
+    return slopes
+
+
+def upper_factor(matrix: Array) -> Array:
+    """R of the QR factors."""
+    return np.triu(lapack.dgeqrf(matrix)[0][: matrix.shape[1]])
+
+
+def lengths(matrix: Array) -> Array:
+    """The columns' norms, which do not overflow where their squares would."""
+    return np.hypot.reduce(matrix, axis=0, initial=0.0)

@@ -1,0 +1,208 @@
+"""The model of a named curve or an expression. Its errors are those of the linear model that touches it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array, Matrix, spans
+from batten.curves.form import Form
+from batten.curves.problem import CHUNK, Problem, settle_slopes
+from batten.curves.profile import profile_limits
+from batten.curves.solution import Solution
+from batten.data.schema import Schema
+from batten.data.training import Data
+from batten.linalg.double import Double
+from batten.linalg.survey import Survey
+from batten.linear.statistics import t_quantile
+from batten.linear.support import outside_range
+from batten.models.base import Coefficients, Model
+from batten.models.estimate import Estimate
+from batten.models.term_fit import fit_terms
+from batten.models.term_model import KEYS, TermModel
+from batten.records import stored
+from batten.terms.calculus import derivative, evaluator
+from batten.terms.design import Design
+from batten.terms.expression import Expression, Parameter, parameters_of, substitute, total
+from batten.terms.inputs import Inputs
+from batten.terms.scale import IDENTITY, Scale
+from batten.terms.term import Term
+
+
+@stored("curve_slopes", "curve values lower upper positive lost factor")
+@dataclass(frozen=True)
+class Slopes(Term):
+    """The columns J·factor, where J holds the curve's slopes by its parameters at `values`.
+
+    The arrays follow the parameters' first appearance in `curve`. Equal bounds mark a fixed parameter.
+    """
+
+    curve: Expression
+    values: Array
+    lower: Array
+    upper: Array
+    positive: Array
+    lost: Array
+    factor: Array
+
+    @cached_property
+    def parameters(self) -> dict[str, float]:
+        return dict(zip(parameters_of(self.curve), self.values.tolist(), strict=True))
+
+    @cached_property
+    def form(self) -> Form:
+        fixed = (self.lower == self.upper).tolist()
+        return Form(self.curve, [name for name, held in zip(self.parameters, fixed, strict=True) if held])
+
+    @property
+    def label(self) -> str:
+        return "The curve"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(f"direction {j + 1}" for j in range(self.factor.shape[1]))
+
+    def columns(self, inputs: Inputs) -> Array:
+        *slopes, _ = self.form.tangent(inputs, self.parameters)
+        return (
+            settle_slopes(np.array([np.broadcast_to(slope, inputs.count) for slope in slopes])).T
+            @ self.factor
+        )
+
+    def filled(self, expression: Expression) -> Expression:
+        """With numbers for the parameters."""
+        return substitute(expression, {Parameter(name): value for name, value in self.parameters.items()})
+
+    def expression(self, coefficients: Array) -> Expression:
+        pairs = zip(self.parameters, (self.factor @ coefficients).tolist(), strict=True)
+        return total(
+            step * self.filled(derivative(self.curve, Parameter(name))) for name, step in pairs if step
+        )
+
+
+@stored("curve", f"{KEYS} name formula")
+@dataclass(frozen=True)
+class CurveModel(TermModel):
+    """The design's offset is the fitted curve, and its one term is `Slopes`, whose coefficients are 0.
+
+    name : the catalogue's name, or nothing for the user's own expression
+    formula : the curve in its parameters' names
+    """
+
+    name: str = ""
+    formula: str = field(default="")
+
+    @property
+    def slopes(self) -> Slopes:
+        (term,) = self.design.terms
+        assert isinstance(term, Slopes)
+        return term
+
+    def expression(self) -> Expression:
+        return self.scale.expression(self.design.offset)
+
+    def eta(self, X: Matrix) -> Array:
+        run, out = evaluator([self.design.offset]), np.empty(X.shape[0])
+        for part in spans(len(out), 4 * CHUNK):
+            out[part] = run(Inputs(self.design.schema, X[part]), {})[0]
+        return out
+
+    def extrapolating(self, X: Matrix) -> Array:
+        """Leverage is no guide here: it peaks where the curve is steep, which may be between two rows."""
+        if sum(not column.levels for column in self.design.schema.all_columns) > 1:
+            return Model.extrapolating(self, X)
+        return outside_range(self.survey, X)
+
+    def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients:
+        """The parameters, with profile intervals. A fixed one has no error."""
+        slopes, estimate = self.slopes, self.estimate
+        whitened = estimate.whitened(slopes.factor)
+        errors = np.where(slopes.lost | (slopes.lower == slopes.upper), np.nan, estimate.errors(whitened))
+        df = estimate.freedom(whitened)
+        limits = self._limits(level, errors * t_quantile(df, level))
+        columns = slopes.values[:, None], errors[:, None], df[:, None]
+        return Coefficients(
+            list(slopes.parameters), *columns, False, limits[:, None], estimate.covariance.kind
+        )
+
+    @cached_property
+    def _profiled(self) -> dict[float, Array]:
+        return {}
+
+    def _limits(self, level: float, reach: Array) -> Array:
+        if level not in self._profiled:
+            slopes, rows = self.slopes, self.survey.rows
+            inputs = {key: np.ascontiguousarray(x) for key, x in Inputs(self.design.schema, rows.X).items()}
+            y, root = self.scale.to(rows.y[:, 0]), np.sqrt(rows.full_weights)
+            problem = Problem(slopes.form, inputs, y, root, slopes.lower, slopes.upper, slopes.positive)
+            self._profiled[level] = profile_limits(problem, slopes.values, reach)
+        return self._profiled[level]
+
+    def json_fields(self, schema: Schema) -> dict[str, Any]:
+        return {"curve": self.name or self.formula, "curve_formula": self.formula}
+
+
+def _statistics(solution: Solution, survey: Survey) -> dict[str, float]:
+    """R² is measured against the mean, on the scale of the fit."""
+    problem, df = solution.problem, solution.df
+    n, rss, weights = problem.n, solution.rss, None if problem.root is None else np.square(problem.root)
+    gaps = problem.weigh(problem.y - np.average(problem.y, weights=weights))
+    with np.errstate(all="ignore"):
+        unexplained = np.float64(rss) / (gaps @ gaps)
+        likelihood = (survey.log_weight - n * (np.log(2 * np.pi * rss / n) + 1)) / 2
+    found = {
+        "n": n,
+        "df_model": n - df,
+        "df_residual": df,
+        "rss": rss,
+        "sigma": np.sqrt(solution.variance),
+        "r_squared": 1 - unexplained,
+        "log_likelihood": likelihood,
+        "aic": 2 * (n - df + 1) - 2 * likelihood,
+        "bic": np.log(n) * (n - df + 1) - 2 * likelihood,
+    }
+    return {name: float(value) for name, value in found.items()}
+
+
+def curve_model(
+    data: Data,
+    solution: Solution,
+    curve: Expression,
+    formula: str,
+    covariance: str = "classical",
+    scale: Scale = IDENTITY,
+    name: str = "",
+    heading: str = "Curve",
+    remarks: Sequence[str] = (),
+) -> CurveModel:
+    """`curve` is the solution's expression in the schema's names. `covariance` is resolved."""
+    problem, factor = solution.problem, solution.factor
+    slopes = Slopes(
+        curve, solution.values, problem.lower, problem.upper, problem.positive, solution.lost, factor
+    )
+    design, rank = Design(data.schema, (slopes,), False, slopes.filled(curve)), factor.shape[1]
+    if covariance == "classical" or not rank:
+        estimate = Estimate.of(np.zeros(rank), np.eye(rank), np.sqrt(solution.variance), solution.df)
+        survey = data.rows.reduce(Survey.of)
+    else:
+        touching = fit_terms(data, design, scale, covariance)
+        estimate, survey = replace(touching.estimate, theta=Double.of(np.zeros((rank, 1)))), touching.survey
+    statistics = _statistics(solution, survey)
+    facts = [("curve", formula), ("parameters", ", ".join(dict.fromkeys(problem.form.stems)))]
+    facts.append(("R-squared", f"{statistics['r_squared']:.8g}"))
+    return CurveModel(
+        "curve",
+        design,
+        estimate,
+        survey,
+        scale,
+        (),
+        heading,
+        facts,
+        tuple(remarks),
+        statistics,
+        name,
+        formula,
+    )

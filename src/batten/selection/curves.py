@@ -1,0 +1,187 @@
+"""Rank the catalogue of named curves on one input, with or without a category."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from batten.arrays import Array, Matrix
+from batten.curves.diagnosis import doubts
+from batten.curves.marquardt import FULL
+from batten.curves.named import ordered_residuals, tidied
+from batten.curves.ranking import Trial, judge, rank, refit
+from batten.curves.scatter import Scatter
+from batten.data.training import Data
+from batten.errors import InputError, SelectionWarning, warn
+from batten.linalg.survey import spread_out
+from batten.linear.sandwich import resolve_covariance
+from batten.models.curve import CurveModel
+from batten.models.curve_specs import axes, curve_rows, entry_title, named_model, require_axes, scatter_of
+from batten.models.result import Candidate, Result, Spec
+from batten.rows import Chunk
+from batten.terms.inputs import Inputs
+
+RANKED_ROWS = 4000
+"""The curves are compared on a sample of at most so many rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class RankedCurve:
+    """A rough fit of one named curve to the rows of `data` at `sample`.
+
+    `error` is the weighted RMS of the sample's leave-one-out misses. `score` adds BIC's charge for the size.
+    """
+
+    data: Data
+    sample: Array
+    trial: Trial
+
+    @property
+    def description(self) -> str:
+        return entry_title(self.trial.entry, self.trial.solution)
+
+    @property
+    def size(self) -> int:
+        return len(self.trial.solution.values) if self.trial.solution else 0
+
+    @property
+    def error(self) -> float:
+        return self.trial.error
+
+    @property
+    def score(self) -> float:
+        return self.trial.score
+
+    def predict(self, X: Matrix) -> Array:
+        """The rough fit's value at each row, which is not finite outside the curve's domain."""
+        solution, table = self.trial.solution, Inputs(self.data.schema, X)
+        assert solution is not None
+        number = require_axes(self.data.schema)[0].name
+        inputs = {key: table[number if key == "x" else key] for key in solution.problem.inputs}
+        return solution.problem.form.value(inputs, solution.parameters)[0]
+
+    @cached_property
+    def left_out(self) -> Array:
+        """Each row's prediction by the fit without it, to first order."""
+        solution, rows = self.trial.solution, curve_rows(self.data)
+        assert solution is not None
+        predicted = self.predict(rows.X) if len(self.sample) < len(rows) else np.empty(len(rows))
+        problem = solution.problem
+        predicted[self.sample] = problem.y - solution.left_out() / problem.weigh(np.ones(problem.n))
+        return predicted
+
+    def candidate(self, chosen: bool = False) -> Candidate:
+        solution = self.trial.solution
+        assert solution is not None
+        squares = np.square(solution.left_out())
+        spread = squares.std() / math.sqrt(len(squares)) / (2 * squares.mean()) if squares.any() else 0.0
+        return Candidate(self.description, self.size, self.error, float(self.error * spread), chosen)
+
+    @cached_property
+    def polished(self) -> Trial:
+        """The exact fit to every row, judged afresh."""
+        entry, scatter = self.trial.entry, scatter_of(self.data.schema, curve_rows(self.data))
+        solution = refit(self.trial, scatter, FULL)
+        trial = judge(entry, solution and tidied(entry, scatter, solution))
+        if not trial.flaw and trial.solution is not None and doubts(trial.solution, entry):
+            return replace(trial, flaw="the data do not determine its parameters", score=math.inf)
+        return trial
+
+    def model(self, covariance: str = "classical") -> CurveModel | None:
+        """The exact fit to every row, or None if that shows a flaw. `covariance` is resolved."""
+        trial = self.polished
+        if trial.flaw or trial.solution is None:
+            return None
+        return named_model(self.data, trial.entry, trial.solution, covariance)
+
+
+def _sample(rows: Chunk, scatter: Scatter) -> Array:
+    """Rows of positive weight: all of them, or an even spread along the input with both ends."""
+    kept = np.flatnonzero(rows.full_weights > 0)
+    if len(kept) <= RANKED_ROWS:
+        return kept
+    order = np.argsort(scatter.x, kind="stable")
+    return kept[np.union1d(order[spread_out(len(kept), RANKED_ROWS)], order[[0, -1]])]
+
+
+def _trials(data: Data, earlier: Iterable[RankedCurve] | None = None) -> list[RankedCurve]:
+    rows = curve_rows(data)
+    scatter = scatter_of(data.schema, rows)
+    sample = _sample(rows, scatter)
+    if len(sample) < len(scatter.x):
+        scatter = scatter_of(data.schema, rows.take(sample))
+    trials = rank(scatter, None if earlier is None else [curve.trial for curve in earlier])
+    return [RankedCurve(data, sample, trial) for trial in trials]
+
+
+def rank_curves(data: Data, earlier: Iterable[RankedCurve] | None = None) -> list[RankedCurve]:
+    """The curves that the data support, the best first. There are none for data that no named curve takes.
+
+    With `earlier`, from other rows under the same schema, only those curves are tried, each from where it stood.
+    """
+    if (
+        data.classes is not None
+        or len(data.targets) != 1
+        or not isinstance(data.rows, Chunk)
+        or not axes(data.schema)
+    ):
+        return []
+    return [curve for curve in _trials(data, earlier) if not curve.trial.flaw]
+
+
+def _leaves_pattern(trial: Trial) -> bool:
+    """Whether neighbouring residuals are far more alike than noise would make them."""
+    assert trial.solution is not None
+    residuals, problem = ordered_residuals(trial.solution), trial.solution.problem
+    if trial.solution.rss <= 1e-20 * problem.energy:
+        return False
+    return bool(
+        residuals[1:] @ residuals[:-1] > max(3 / math.sqrt(len(residuals)), 0.2) * (residuals @ residuals)
+    )
+
+
+@dataclass(frozen=True)
+class CatalogueSpec(Spec):
+    """The best of the named curves."""
+
+    covariance: str = "auto"
+    blocked: bool = False
+
+    def fit(self, data: Data) -> Result:
+        covariance = resolve_covariance(self.covariance, data.grouped, self.blocked)
+        tried = _trials(data)
+        ranked = [curve for curve in tried if not curve.trial.flaw]
+        best = None
+        for curve in ranked:  # a sample may misorder close rivals, so each of those meets every row
+            if best is not None and (len(curve.sample) < RANKED_ROWS or curve.score > best.score + 12):
+                break
+            if curve.polished.score < (best.polished.score if best else math.inf):
+                best = curve
+        if best is None or (model := best.model(covariance)) is None:
+            reasons = "; ".join(f"{c.trial.entry.name}: {c.trial.flaw or c.polished.flaw}" for c in tried[:3])
+            raise InputError(
+                f"The data support none of the named curves ({reasons}; and so on). Leave model out to search "
+                "other kinds, or name a curve to see its fit."
+            )
+        kept = [curve for curve in ranked if curve.score >= best.score or not curve.polished.flaw]
+        if _leaves_pattern(best.polished):
+            warn(
+                SelectionWarning(
+                    f"Even the best named curve, {best.description}, leaves a pattern in its residuals, so its "
+                    "intervals are too narrow. Leave model out to search other kinds."
+                )
+            )
+        remarks = [
+            f"{best.description} is the best of the {len(kept)} named curves that the data support, by "
+            "leave-one-out error with a charge for each parameter. The intervals take that choice as given."
+        ]
+        if rivals := [
+            curve.description for curve in kept if curve is not best and curve.score < best.score + 4
+        ]:
+            remarks.append(
+                f"The data hardly tell it from {', '.join(rivals)}, which may differ beyond their range."
+            )
+        candidates = tuple(curve.candidate(curve is best) for curve in kept)
+        return Result.of(data, model, candidates=candidates, remarks=tuple(remarks))
