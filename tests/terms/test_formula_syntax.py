@@ -142,10 +142,11 @@ TABLE = pl.DataFrame(
         "g": list("uv") * 30,
     }
 )
-_WORDS = (
+_VOCABULARY = (
     "y a b f g `big year` . ~ + - * / : ^ ** ( ( ) ) , = 0 1 2 0.5 1e308 1e-320 pi I( C( log( exp( sqrt( min( "
     "offset( poly( harmonic( logit( degree= period= order= 'year' TRUE ` \" [ ] \\ \x00 é ² ٣ \ud800"
-).split(" ")
+)
+_WORDS = _VOCABULARY.split(" ")
 
 
 def _arithmetic(pick, depth):

@@ -9,12 +9,13 @@ from batten.data.training import Data
 from batten.errors import RankWarning, listing, warn
 from batten.records import stored
 from batten.terms.call import Call
-from batten.terms.expression import PI, Expression, apply, total
+from batten.terms.expression import PI, Expression, Variable, apply, total
 from batten.terms.inputs import Inputs
 from batten.terms.plain import Numeric
 from batten.terms.term import Term
 
 MAX_ORDER = 200
+_MOST_CYCLES = 1e12
 _ROUNDING = 1e-7
 
 
@@ -35,6 +36,10 @@ class Harmonic(Term):
     def names(self) -> tuple[str, ...]:
         turns = self.argument.factor_names[0] + f"/{self.period:.10g}" * (self.period != 1)
         return tuple(f"{wave}({2 * k}*pi*{turns})" for wave, k in self.waves)
+
+    @property
+    def cycle(self) -> float | None:
+        return self.period if isinstance(self.argument.value, Variable) else None
 
     def at(self, t: Array) -> Array:
         return np.array([getattr(np, wave)(2 * k * np.pi * t / self.period) for wave, k in self.waves]).T
@@ -69,7 +74,10 @@ def harmonic(call: Call, data: Data) -> Term:
     order = call.count("order", settings.get("order", 1.0), MAX_ORDER)
     waves = tuple((wave, k) for k in range(1, order + 1) for wave in ("sin", "cos"))
     term = Harmonic(argument, call.period(settings["period"], data.schema), waves)
-    columns = term.at(call.survey(data).rows.X[:, 0])
+    survey = call.survey(data)
+    if max(-survey.low[0], survey.high[0]) > _MOST_CYCLES * term.period:
+        raise call.error(f"The period is too short for float64 to place {argument.name} within a cycle.")
+    columns = term.at(survey.rows.X[:, 0])
     kept = _distinct(columns)
     if not kept.any():
         measure = data.schema.units().get(argument.name)

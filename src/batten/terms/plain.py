@@ -98,6 +98,12 @@ class Product(Term):
         choices = product(*(factor.factor_names for factor in reversed(self.factors)))
         return tuple("*".join(reversed(choice)) for choice in choices)
 
+    @property
+    def cycle(self) -> float | None:
+        """That of its only factor besides categories."""
+        numbers = [factor for factor in self.factors if not isinstance(factor, Category)]
+        return numbers[0].cycle if len(numbers) == 1 else None
+
     def columns(self, inputs: Inputs) -> Array:
         def times(fast: Array, slow: Array) -> Array:
             return (slow[:, None] * fast).reshape(len(slow) * len(fast), inputs.count)

@@ -34,6 +34,11 @@ class Term(ABC):
         """The sum of the columns times these coefficients, which holds outside the data's range too."""
 
     @property
+    def cycle(self) -> float | None:
+        """The period after which the term repeats along its input, for plots."""
+        return None
+
+    @property
     def penalties(self) -> tuple[Array, ...]:
         """A matrix S for each penalty λ·θᵀSθ on the term's coefficients."""
         return ()
