@@ -1,8 +1,10 @@
 """Formulas against R's lm, and against exact arithmetic."""
 
+import math
 from dataclasses import replace
 from functools import reduce
 
+import mpmath
 import narwhals as nw
 import numpy as np
 import polars as pl
@@ -162,6 +164,34 @@ def test_calendar_years(text):
     np.testing.assert_allclose(
         [row[0] for row in table(model).values()], exact_fit(x[:, None], t**3 + t**2 - t, 3)[0]
     )
+
+
+@pytest.mark.parametrize(
+    "right",
+    ["u*v", "u + v + I(u*v) + I(v^2) + I(u^2*v) + I(u^2)", "u*v*site", "site/u", "0 + site + u:site", "0 + site + u",
+     "(site*kind)/v", "poly(u, 4)*kind", "u*harmonic(t, 12)", "u*log(a)"],
+)  # fmt: skip
+def test_inputs_far_from_zero_keep_their_digits(right):
+    """Against the fit of the named columns in 80 digits."""
+    frame = ROWS.with_columns(u=1.8e9 + 60.0 * pl.col("year"), v=1e6 + pl.col("b"))
+    model = fitted(f"y ~ {right}", frame)
+    X, design = encoded(model, frame), model.design
+    inputs, plain = Inputs(design.schema, X), replace(design, terms=[term.about({}) for term in design.terms])
+    with mpmath.workdps(120):
+        exact = np.vectorize(mpmath.mpf, otypes=[object])
+        Z = exact(plain.columns(X))
+        for j, factors in enumerate((f for term in plain.terms for f in term.monomials), design.intercept):
+            if not any(isinstance(factor, str) for factor, _ in factors):
+                Z[:, j] = math.prod(exact(evaluate(factor, inputs)) for factor, _ in factors)
+            elif len(factors) == 2:
+                Z[:, j] = exact(inputs["u"]) * Z[:, j - 2]
+        theta = mpmath.lu_solve(
+            mpmath.matrix((Z.T @ Z).tolist()), (Z.T @ exact(frame["y"].to_numpy())).tolist()
+        )
+        expected = (Z @ np.array(theta.tolist())[:, 0]).astype(float)
+    np.testing.assert_allclose([row[0] for row in table(model).values()], list(map(float, theta)), rtol=1e-11)
+    np.testing.assert_allclose(model.predict(X)[:, 0], expected, rtol=1e-12)
+    np.testing.assert_allclose(evaluate(model.expression(), inputs), expected, rtol=1e-12)
 
 
 def test_a_shift_that_would_change_the_model_is_not_made():

@@ -1,10 +1,12 @@
 """Checked training data, as every Spec takes them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from batten.arrays import Array
 from batten.data.schema import Schema
 from batten.errors import InputError
+from batten.linalg.survey import Survey
 from batten.rows import Chunk, Rows
 
 
@@ -27,6 +29,11 @@ class Data:
         """The first dated input, which puts the rows in time order."""
         inputs = self.schema.inputs if self.schema.columns else ()
         return next((j for j, item in enumerate(inputs) if item.column.kind == "time"), None)
+
+    @cached_property
+    def survey(self) -> Survey:
+        """The first pass over the rows, made once."""
+        return self.rows.reduce(Survey.of)
 
     def take(self, index: Array) -> "Data":
         """Some of the rows, as a data set of their own."""

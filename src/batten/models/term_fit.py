@@ -4,7 +4,6 @@ from functools import partial
 
 from batten.data.training import Data
 from batten.errors import InputError
-from batten.linalg.survey import Survey
 from batten.linear.statistics import model_statistics
 from batten.linear.working import fit_columns, mapped
 from batten.models.estimate import Estimate
@@ -27,5 +26,4 @@ def fit_terms(
     rows = mapped(data.rows, partial(design.response, scale=scale))
     fit = fit_columns(rows, design.lifted, design.names, design.intercept, covariance, data.time)
     statistics = {name: float(value[0]) for name, value in model_statistics(fit).items()}
-    survey = data.rows.reduce(Survey.of)
-    return TermModel(kind, design, Estimate.of_fit(fit), survey, scale, statistics=statistics)
+    return TermModel(kind, design, Estimate.of_fit(fit), data.survey, scale, statistics=statistics)

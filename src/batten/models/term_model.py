@@ -25,8 +25,8 @@ from batten.terms.calculus import derivative, evaluator
 from batten.terms.design import Design
 from batten.terms.expression import Expression, Indicator, Variable
 from batten.terms.inputs import Inputs
-from batten.terms.poly import unshifting
 from batten.terms.scale import IDENTITY, Scale
+from batten.terms.shifting import unshifting
 
 KEYS = "kind design estimate survey scale term_df heading facts remarks statistics"
 """What a model file holds. A subclass is `@stored` under its own tag, with these keys and its own."""

@@ -15,7 +15,7 @@ from batten.terms.design import Design
 from batten.terms.expression import Variable, total
 from batten.terms.formula import Formula
 from batten.terms.plain import Category, Product
-from batten.terms.poly import unshifted, unshifting
+from batten.terms.shifting import shifted
 from batten.terms.term import Term
 
 Orders = Mapping[str, Sequence[str]]
@@ -104,8 +104,4 @@ def bind(formula: Formula, data: Data, orders: Orders | None = None) -> Design:
         )
     offset = total(call.numbers(schema)[0].value for call in formula.offsets)
     design = Design(schema, tuple(_without_repeats(terms)), formula.intercept, offset)
-    try:
-        unshifting(design)
-    except KeyError:
-        return replace(design, terms=tuple(map(unshifted, design.terms)))
-    return design
+    return shifted(design, data.survey.rows.X)

@@ -1,7 +1,10 @@
 """The plain terms: a number, a category, and a product of terms."""
 
 import functools
-from dataclasses import dataclass
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -9,18 +12,45 @@ import numpy as np
 from batten.arrays import Array
 from batten.records import stored
 from batten.terms.calculus import evaluator
-from batten.terms.expression import Expression, Indicator, Variable, is_operation, total
+from batten.terms.expression import (
+    ONE,
+    Expression,
+    Indicator,
+    Number,
+    Operation,
+    Variable,
+    is_operation,
+    total,
+)
 from batten.terms.inputs import Inputs
-from batten.terms.term import Term
+from batten.terms.term import Monomial, Term
+
+_MOST_FACTORS = 20
 
 
-@stored("numeric_term", "value name")
+def _factors(value: Expression) -> list[Expression]:
+    """a^2*b as [a, a, b]. Anything but a product of whole powers is its own factor."""
+    match value:
+        case Operation("*", [a, b]):
+            found = _factors(a) + _factors(b)
+        case Operation("^", [base, Number(power)]) if power in range(2, _MOST_FACTORS + 1):
+            found = _factors(base) * int(power)
+        case _:
+            return [value]
+    return [value] if len(found) > _MOST_FACTORS or any(isinstance(f, Number) for f in found) else found
+
+
+@stored("numeric_term", "value name origins")
 @dataclass(frozen=True)
 class Numeric(Term):
-    """One column that holds an expression. `name` is its coefficient's, such as "a", "log(a)" or "a^2"."""
+    """One column that holds an expression. `name` is its coefficient's, such as "a", "log(a)" or "a^2".
+
+    `origins`, if any, has a number to take off each of the expression's factors.
+    """
 
     value: Expression
     name: str
+    origins: tuple[float, ...] = ()
 
     @staticmethod
     def of(column: str) -> "Numeric":
@@ -42,13 +72,30 @@ class Numeric(Term):
     def factor_names(self) -> tuple[str, ...]:
         return (f"({self.name})" if is_operation(self.value, "+", "-", "/") else self.name,)
 
+    @property
+    def monomials(self) -> list[Monomial]:
+        factors = _factors(self.value)
+        return [tuple(zip(factors, self.origins or [0.0] * len(factors), strict=True))]
+
+    def about(self, origins: Mapping[Expression, float]) -> "Numeric":
+        own = tuple(origins.get(factor, 0.0) for factor in _factors(self.value))
+        return replace(self, origins=own if any(own) else ())
+
+    @functools.cached_property
+    def shifted(self) -> Expression:
+        """What the column holds."""
+        if not self.origins:
+            return self.value
+        powers = Counter(zip(_factors(self.value), self.origins, strict=True))
+        return math.prod(((factor - origin) ** k for (factor, origin), k in powers.items()), start=ONE)
+
     def columns(self, inputs: Inputs) -> Array:
-        if isinstance(self.value, Variable):
-            return inputs[self.value.name][:, None]
-        return np.broadcast_to(evaluator([self.value])(inputs, {})[0], inputs.count)[:, None]
+        if isinstance(self.shifted, Variable):
+            return inputs[self.shifted.name][:, None]
+        return np.broadcast_to(evaluator([self.shifted])(inputs, {})[0], inputs.count)[:, None]
 
     def expression(self, coefficients: Array) -> Expression:
-        return float(coefficients[0]) * self.value
+        return float(coefficients[0]) * self.shifted
 
 
 @stored("category_term", "name levels")
@@ -66,6 +113,10 @@ class Category(Term):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(f"{self.name}[{level}]" for level in self.levels)
+
+    @property
+    def monomials(self) -> list[Monomial]:
+        return [((Indicator(self.name, level), 0.0),) for level in self.levels]
 
     def columns(self, inputs: Inputs) -> Array:
         values = [inputs[Indicator(self.name, level)] for level in self.levels]
@@ -97,6 +148,15 @@ class Product(Term):
     def names(self) -> tuple[str, ...]:
         choices = product(*(factor.factor_names for factor in reversed(self.factors)))
         return tuple("*".join(reversed(choice)) for choice in choices)
+
+    @property
+    def monomials(self) -> list[Monomial]:
+        return [
+            sum(choice, ()) for choice in product(*(factor.monomials for factor in reversed(self.factors)))
+        ]
+
+    def about(self, origins: Mapping[Expression, float]) -> Term:
+        return Product(tuple(factor.about(origins) for factor in self.factors))
 
     @property
     def cycle(self) -> float | None:

@@ -1,10 +1,14 @@
 """What every kind of term gives. A design is a list of terms."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
 
 from batten.arrays import Array
 from batten.terms.expression import Expression
 from batten.terms.inputs import Inputs
+
+Monomial = tuple[tuple[Hashable, float], ...]
+"""A column as a product of factors, each with the origin that is taken off it."""
 
 
 class Term(ABC):
@@ -32,6 +36,15 @@ class Term(ABC):
     @abstractmethod
     def expression(self, coefficients: Array) -> Expression:
         """The sum of the columns times these coefficients, which holds outside the data's range too."""
+
+    @property
+    def monomials(self) -> list[Monomial]:
+        """Each column's factors. Those that are expressions may be given an origin through `about`."""
+        return [((name, 0.0),) for name in self.names]
+
+    def about(self, origins: Mapping[Expression, float]) -> "Term":
+        """The term with these factors measured from these origins, under its old names."""
+        return self
 
     @property
     def cycle(self) -> float | None:
