@@ -8,7 +8,8 @@ import typer
 
 from batten import __version__
 from batten.cli import fit, predict, score, show, smooth
-from batten.cli.console import guarded
+from batten.cli.console import failures_reported, guarded
+from batten.cli.process import prepare_streams, tidy_on_termination
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -33,14 +34,14 @@ def _root(
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    prepare_streams()
+    tidy_on_termination()
     arguments = sys.argv[1:]
     if os.name == "nt":  # no shell has expanded these; globs are left whole, for the commands
         arguments = [os.path.expandvars(os.path.expanduser(argument)) for argument in arguments]
     try:
-        app(arguments, prog_name="batten", windows_expand_args=False)
+        with failures_reported():  # for --help and --version
+            app(arguments, prog_name="batten", windows_expand_args=False)
     except SystemExit as ending:
         if ending.code == 130:  # threads may still be inside a kernel, and exit would wait for them
             sys.stderr.flush()

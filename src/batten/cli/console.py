@@ -1,8 +1,8 @@
 """Standard error: notices, warnings, the progress bar, and one message for bad input."""
 
+import errno
 import json
 import math
-import os
 import re
 import sys
 import threading
@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-import typer
-
+from batten.cli.process import STANDARD_OUTPUT, abandon_output
 from batten.errors import BattenError, collect_warnings
 
 _QUIET_SECONDS = 1.0
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FLAGS = {
     r"\bmax_degree\b": "--max-degree",
     r'cv="blocked" \(--cv blocked\)|cv="blocked"': "--cv blocked",
@@ -52,6 +52,20 @@ def print_json(value: dict[str, Any]) -> None:
     print(json.dumps(_finite(value), indent=2))
 
 
+def print_equation(text: str) -> None:
+    """Into a file or a pipe as UTF-8, whatever the locale, since code must spell names and levels exactly."""
+    from batten.tables import printable
+
+    if not sys.stdout.isatty():
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
+        return
+    safe = re.sub(r"[^\t\n]+", lambda part: printable(part[0]), text)
+    print(safe)
+    if safe.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding) != text:
+        say("Warning", "This terminal cannot show every character. Send the equation to a file with `>`.")
+
+
 @contextmanager
 def progress_bar(task: str, shown: bool = True) -> Iterator[None]:
     """Show a bar on a terminal, once the work has proved long. It starts again with every pass."""
@@ -78,24 +92,32 @@ def progress_bar(task: str, shown: bool = True) -> Iterator[None]:
             bar.stop()
 
 
+@contextmanager
+def failures_reported() -> Iterator[None]:
+    """Turn bad input or a failed write into one message and exit status 2."""
+    try:
+        yield
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        raise SystemExit(130) from None
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        abandon_output()
+        raise SystemExit(141) from None
+    except (BattenError, OSError, MemoryError) as error:
+        if isinstance(error, OSError) and error.filename == STANDARD_OUTPUT:
+            abandon_output()
+        say("Error", _explained(error))
+        raise SystemExit(2) from None
+
+
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
-    """Print each warning once, and turn bad input into one message and exit status 2."""
+    """Report a failure, or else print each warning once."""
 
     @wraps(command)
     def run(**arguments: Any) -> None:
-        try:
-            with collect_warnings() as raised:
-                command(**arguments)
-            sys.stdout.flush()
-        except KeyboardInterrupt:
-            print("Interrupted.", file=sys.stderr)
-            raise typer.Exit(130) from None
-        except BrokenPipeError:  # the reader, such as `head`, has seen enough
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise typer.Exit(141) from None
-        except (BattenError, OSError, MemoryError) as error:
-            say("Error", _explained(error))
-            raise typer.Exit(2) from None
+        with failures_reported(), collect_warnings() as raised:
+            command(**arguments)
         for warning in raised:
             say("Warning", str(warning))
 
@@ -106,5 +128,9 @@ def _explained(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "Memory ran out. Use fewer rows or columns, or a lower degree."
     if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}. Check the path and its permissions."
+        full = error.errno in _NO_ROOM
+        remedy = (
+            "Free some space, or write somewhere else." if full else "Check the path and its permissions."
+        )
+        return f"{error.filename}: {error.strerror}. {remedy}"
     return str(error)

@@ -1,6 +1,5 @@
 """batten show"""
 
-import sys
 from typing import Annotated
 
 from typer import Option
@@ -21,12 +20,11 @@ def show(
 ) -> None:
     """Describe a saved model, or print its equation."""
     from batten import load
-    from batten.cli.console import say
+    from batten.cli.console import print_equation, say
     from batten.cli.outcome import as_text
     from batten.estimators.grouped import members
     from batten.present.dialects import excel_cells
     from batten.present.equations import FORMATS
-    from batten.tables import printable
 
     saved = load(model)
     if equation is None:
@@ -40,7 +38,6 @@ def show(
         )
     for heading, member in named.items():
         written = member.equation(equation) if hasattr(member, "equation") else "A local fit has no equation."
-        for line in [f"== {heading} =="] * bool(heading) + written.split("\n"):
-            print("\t".join(map(printable, line.split("\t"))) if sys.stdout.isatty() else line)
+        print_equation(f"== {heading} ==\n" * bool(heading) + written)
     if equation == "excel":
         say("Note", f"The formula reads {excel_cells(member._fitted.schema.all_columns)}.")

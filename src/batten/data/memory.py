@@ -1,20 +1,60 @@
 """How much memory a fit may count on."""
 
+import math
 import os
 import re
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 
 from batten.errors import InputError
 
-_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_LIMIT_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")
 
 
-def _number_in(path: str, pattern: str) -> float:
+def _text(path: Path) -> str:
     try:
-        found = re.search(pattern, Path(path).read_text())
+        return path.read_text(errors="surrogateescape")
     except OSError:
-        found = None
-    return float(found[1]) if found else float("inf")
+        return ""
+
+
+def _number(text: str, label: str = "", default: float = math.inf) -> float:
+    found = re.search(rf"^{label}\s*(\d+)", text, re.MULTILINE)
+    return float(found[1]) if found else default
+
+
+def _unescaped(field: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), field)
+
+
+def _cgroup_folders(root: Path) -> Iterator[Path]:
+    """The folders of this process's control groups and of their visible ancestors, in version 1 or 2."""
+    lines = re.findall(r"^\d+:(|.*?\bmemory\b.*?):(/.*)", _text(root / "proc/self/cgroup"), re.MULTILINE)
+    own = {"cgroup" if controllers else "cgroup2": PurePosixPath(path) for controllers, path in lines}
+    mounts = re.findall(
+        r"^(?:\S+ ){3}(\S+) (\S+) .* - (cgroup2|cgroup(?= .*\bmemory\b)) ",
+        _text(root / "proc/self/mountinfo"),
+        re.MULTILINE,
+    )
+    usual = [("/", "/sys/fs/cgroup", "cgroup2"), ("/", "/sys/fs/cgroup/memory", "cgroup")]
+    for top, point, version in mounts or usual:
+        group, top = own.get(version, PurePosixPath()), _unescaped(top)
+        inner = group.relative_to(top) if group.is_relative_to(top) else PurePosixPath()
+        yield from (root / _unescaped(point).lstrip("/") / part for part in (inner, *inner.parents))
+
+
+def _room_in(folder: Path) -> float:
+    """A group's limit less what its processes hold. Cached files do not count, since they give way."""
+    stat = _text(folder / "memory.stat")
+    limits = [_number(_text(folder / name)) for name in _LIMIT_FILES]
+    limit = min(*limits, _number(stat, "hierarchical_memory_limit"))
+    return max(limit - _number(stat, "(?:anon|total_rss)", 0.0), 0.0)
+
+
+def system_room(root: Path = Path("/")) -> float:
+    """The bytes that Linux has free for this process, by the files under `root`. Infinite without them."""
+    free = _number(_text(root / "proc/meminfo"), "MemAvailable:") * 1024
+    return min(free, *map(_room_in, _cgroup_folders(root)))
 
 
 def available_bytes() -> float:
@@ -24,10 +64,7 @@ def available_bytes() -> float:
         if not re.fullmatch(r"\d+(\.\d+)?", setting):
             raise InputError(f"BATTEN_MEMORY_MB must be a number of megabytes, not {setting!r}.")
         return float(setting) * 1e6
-    limits = [
-        _number_in("/proc/meminfo", r"MemAvailable:\s*(\d+)") * 1024,
-        *(_number_in(path, r"(\d+)") for path in _LIMITS),
-    ]
+    limits = [system_room()]
     if hasattr(os, "sysconf"):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     return min(limits)

@@ -4,11 +4,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from batten.data.atomic import replacing
+from batten.data.atomic import replacing, scratch_folder, writing
 from batten.data.files import cells
 from batten.data.files.batch import folded
 from batten.errors import InputError, listing
@@ -96,6 +95,20 @@ def _aligned(frames: Iterator[tuple[pl.DataFrame, str]]) -> Iterator[tuple[pl.Da
         yield frame.rename(dict(zip(frame.columns, own, strict=True)))[first], decimal
 
 
+def _write_parquet(frames: Iterator[tuple[pl.DataFrame, str]], path: Path) -> None:
+    """By way of a file for each frame, since a column's type is known only after the last."""
+    with replacing(path) as stream, scratch_folder(path) as folder:
+        parts: list[Path] = []
+        for frame, decimal in _aligned(frames):
+            parts.append(folder / f"{len(parts)}.parquet")
+            with writing(parts[-1], str(path)) as part:
+                pl.DataFrame([_typed(column, decimal) for column in frame]).write_parquet(
+                    part, compression="lz4"
+                )
+        scans = [pl.scan_parquet(part, glob=False) for part in parts]
+        pl.concat(scans, how="vertical_relaxed").sink_parquet(stream)
+
+
 def write_rows(frames: Iterator[tuple[pl.DataFrame, str]], path: Path | None, separator: str) -> None:
     """Write (frame, decimal mark) pairs as CSV, TSV or Parquet, to a file or to standard output."""
     suffix = path.suffix.lower() if path else ""
@@ -103,6 +116,9 @@ def write_rows(frames: Iterator[tuple[pl.DataFrame, str]], path: Path | None, se
         raise InputError(
             f"batten does not write {suffix} files. Use .csv, which a spreadsheet opens, or .parquet."
         )
+    if path and suffix in (".parquet", ".pq"):
+        _write_parquet(frames, path)
+        return
     separator = (
         "\t"
         if suffix == ".tsv"
@@ -111,17 +127,6 @@ def write_rows(frames: Iterator[tuple[pl.DataFrame, str]], path: Path | None, se
         else ","
     )
     with replacing(path) if path else nullcontext(sys.stdout.buffer) as stream:
-        if suffix in (".parquet", ".pq"):
-            with TemporaryDirectory(dir=path and path.resolve().parent, prefix=".batten-") as folder:
-                parts: list[Path] = []
-                for frame, decimal in _aligned(frames):
-                    parts.append(Path(folder, f"{len(parts)}.parquet"))
-                    pl.DataFrame([_typed(column, decimal) for column in frame]).write_parquet(
-                        parts[-1], compression="lz4"
-                    )
-                scans = [pl.scan_parquet(part, glob=False) for part in parts]
-                pl.concat(scans, how="vertical_relaxed").sink_parquet(stream)
-            return
         for at, (frame, decimal) in enumerate(_aligned(frames)):
             text = _as_text(frame, decimal, terminal=path is None and sys.stdout.isatty())
             stream.write(text.write_csv(separator=separator, include_header=not at).encode())
