@@ -15,10 +15,10 @@ def prepare_streams() -> None:
     """Give redirected output a buffer of its own: under PYTHONUNBUFFERED, Python ignores a short write."""
     if sys.stdout is None:  # closed by the caller
         sys.stdout = io.TextIOWrapper(io.BytesIO())
-    elif sys.stdout is sys.__stdout__ and not sys.stdout.isatty():
-        buffer = io.BufferedWriter(NamedOutput(sys.stdout.fileno(), STANDARD_OUTPUT))
-        prompt = getattr(sys.stdout, "write_through", False)
-        sys.stdout = io.TextIOWrapper(buffer, sys.stdout.encoding, line_buffering=prompt)
+    elif sys.__stdout__ and sys.stdout is sys.__stdout__ and not sys.__stdout__.isatty():
+        plain = sys.__stdout__
+        buffer = io.BufferedWriter(NamedOutput(plain.fileno(), STANDARD_OUTPUT))
+        sys.stdout = io.TextIOWrapper(buffer, plain.encoding, line_buffering=plain.write_through)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
