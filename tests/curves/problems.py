@@ -67,7 +67,7 @@ RANGES = {
         "period": (0.6, 12, _X),
         "phase": (-3, 3, _PURE),
     },
-    "arrhenius": {"prefactor": (1, 5, _Y), "energy": (10, 300, _X)},
+    "arrhenius": {"prefactor": (1, 5, _Y), "energy": (100, 1500, _X)},
     "broken-line": {
         "level": (1, 5, _Y),
         "slope_before": (0.5, 2, (-1, 1)),
@@ -81,7 +81,7 @@ def planted(name, rng, n=60, noise=0.02, decades=12):
     """x, y and the true parameters, in units drawn from so many orders of magnitude."""
     unit_x, unit_y = 10 ** rng.uniform(-decades / 2, decades / 2, 2)
     x = unit_x * (np.arange(n) + rng.uniform(size=n)) * 10 / n
-    x += unit_x * (name in ("power", "arrhenius"))
+    x += unit_x * {"power": 1, "arrhenius": 10}.get(name, 0)
     truth = {
         parameter: rng.uniform(low, high) * unit_x ** units[0] * unit_y ** units[1]
         for parameter, (low, high, units) in RANGES[name].items()

@@ -36,6 +36,10 @@ class Entry:
     """A second formula, with its skew the other way."""
     tidy: Callable[[Values], Values] | None = None
     tries: int = 1
+    hunts: bool = False
+    """Whether it picks among as many places or periods as there are rows, and so can find one in noise."""
+    widest: float = math.inf
+    """It is ranked only where the greatest x is within this factor of the least, as temperatures are."""
     aliases: tuple[str, ...] = ()
 
 
@@ -92,14 +96,14 @@ _ENTRIES = [
     Entry("weibull", "Weibull curve", "top + (bottom - top)*exp(-(x/scale)^shape)",
           "scale shape", grids.dose_response, _PLATEAUS, positive="scale shape", domain="x ≥ 0"),
     Entry("gaussian", "Gaussian peak", "baseline + height*exp(-0.5*((x - center)/sigma)^2)",
-          "center sigma", grids.peak, _PEAK, positive="sigma", place="center"),
+          "center sigma", grids.peak, _PEAK, positive="sigma", place="center", hunts=True),
     Entry("lorentzian", "Lorentzian peak", "baseline + height/(1 + ((x - center)/half_width)^2)",
-          "center half_width", grids.peak, _PEAK, positive="half_width", place="center"),
+          "center half_width", grids.peak, _PEAK, positive="half_width", place="center", hunts=True),
     Entry("sinusoid", "Sinusoid", "mean + amplitude*sin(2*pi*x/period + phase)",
           "period phase", grids.wave, "rows over a whole period or more, several to a period",
-          positive="period", shifts=True, tidy=_upright, aliases=("sine",)),
+          positive="period", shifts=True, tidy=_upright, hunts=True, aliases=("sine",)),
     Entry("arrhenius", "Arrhenius law (kelvins, J/mol)", "prefactor*exp(-energy/(8.314462618*x))",
-          "energy", grids.energy, _WIDER, rising="energy", domain="x > 0"),
+          "energy", grids.energy, _WIDER, rising="energy", domain="x > 0", widest=4.0),
     Entry("broken-line", "Broken line",
           "level + slope_before*min(x - breakpoint, 0) + slope_after*max(x - breakpoint, 0)",
           "breakpoint", grids.knot, "several rows on each side of a change in slope",

@@ -1,20 +1,23 @@
 """A curve's expression, split as f = offset(β) + Σ θⱼ φⱼ(β) and planned for evaluation."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from batten.arrays import Array
 from batten.terms.calculus import derivative, evaluator
 from batten.terms.expression import (
     ZERO,
     Expression,
+    Indicator,
     Operation,
     Parameter,
     fold,
     is_operation,
     parameters_of,
     substitute,
+    total,
     walk,
 )
 
@@ -26,7 +29,7 @@ class Form:
     """
 
     def __init__(self, expression: Expression, held: Collection[str] = (), text: str = "") -> None:
-        self.expression, self.held, self.text = expression, tuple(held), text
+        self._expression, self.held, self.text = expression, tuple(held), text
         self.names = tuple(parameters_of(expression))
         self.stems = tuple(name.partition("[")[0] for name in self.names)
         """The names without their levels: `km` for `km[treated]`."""
@@ -45,8 +48,60 @@ class Form:
         self.basis = evaluator(_shared([*columns, offset]))
         self.tangent = evaluator(_shared([*slopes.values(), expression]))
 
+    @property
+    def expression(self) -> Expression:
+        return self._expression
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Form, (self.expression, self.held, self.text)
+
+
+class SpreadForm(Form):
+    """A form whose `varying` parameters have a value for each level, for one start at a time.
+
+    It gives each row its level's values, which is far quicker than `Form` on the same `expression`.
+    """
+
+    def __init__(self, base: Form, levels: Sequence[Indicator], varying: Collection[str]) -> None:
+        self.base, self.levels, self.held, self.text = base, levels, base.held, base.text
+        self.copies = {
+            name: [f"{name}[{level.level}]" for level in levels] for name in base.names if name in varying
+        }
+        pairs = [(copy, i) for i, name in enumerate(base.names) for copy in self.copies.get(name, [name])]
+        self.names, self.stems = tuple(copy for copy, _ in pairs), tuple(base.names[i] for _, i in pairs)
+        self.linear = [j for j, (_, i) in enumerate(pairs) if i in base.linear]
+        self.shape = [j for j, (_, i) in enumerate(pairs) if i in base.shape]
+        self.moving = base.moving[[i for _, i in pairs]]
+        self.value, self.tangent = self._value, self._tangent
+
+    @property
+    def expression(self) -> Expression:
+        changes = {
+            Parameter(name): total(
+                Parameter(copy) * level for copy, level in zip(copies, self.levels, strict=True)
+            )
+            for name, copies in self.copies.items()
+        }
+        return substitute(self.base.expression, changes)
+
+    def _by_row(self, marks: Array, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        spread = {
+            name: np.array([parameters[copy] for copy in copies]) @ marks
+            for name, copies in self.copies.items()
+        }
+        return {**parameters, **spread}
+
+    def _value(self, inputs: Mapping[Any, Any], parameters: Mapping[str, Any]) -> list[Any]:
+        return self.base.value(
+            inputs, self._by_row(np.array([inputs[level] for level in self.levels]), parameters)
+        )
+
+    def _tangent(self, inputs: Mapping[Any, Any], parameters: Mapping[str, Any]) -> list[Any]:
+        marks, rows = np.array([inputs[level] for level in self.levels]), []
+        *slopes, value = self.base.tangent(inputs, self._by_row(marks, parameters))
+        for name, slope in zip(self.base.names, slopes, strict=True):
+            rows += list(marks * slope) if name in self.copies else [slope]
+        return [*rows, value]
 
 
 def _linear(expression: Expression, slopes: dict[str, Expression], held: Collection[str]) -> list[str]:

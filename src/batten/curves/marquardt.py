@@ -11,9 +11,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from batten.arrays import Array, positive
-from batten.curves.problem import Problem, lengths, upper_factor
+from batten.curves.problem import Problem, lengths, singular, upper_factor
 from batten.curves.solution import Solution
 
 REACH = 1.5
@@ -29,7 +30,7 @@ class Effort:
     steps: int
 
 
-FULL, ROUGH, GLANCE = Effort(2e-8, 1e-6, 400), Effort(1e-3, 1e-3, 60), Effort(1e-2, 2e-2, 20)
+FULL, ROUGH, GLANCE = Effort(2e-8, 1e-6, 400), Effort(1e-3, 1e-3, 60), Effort(0.15, 5e-2, 20)
 
 
 @dataclass(slots=True)
@@ -54,6 +55,10 @@ def _independent(triangle: Array) -> Array:
     return triangle
 
 
+def _inverse(triangle: Array) -> Array:
+    return lapack.dtrtri(triangle)[0] if len(triangle) else triangle
+
+
 class _Descent:
     def __init__(self, problem: Problem) -> None:
         bounded, free = problem.bounded.tolist(), problem.free.tolist()
@@ -74,7 +79,7 @@ class _Descent:
                 return None
             raw, sound = found
             triangle = raw if sound else _independent(raw)
-            inverse, last = np.linalg.inv(triangle[:-1, :-1]), triangle[:, -1].tolist()
+            inverse, last = _inverse(triangle[:-1, :-1]), triangle[:, -1].tolist()
             gain = sum(c * c for c in last[k:-1])
             rss = gain + last[-1] * last[-1]
             if not k:
@@ -121,7 +126,7 @@ class _Descent:
         step, free = np.zeros(len(here)), ~self.blocked(point) if self.bounded else np.ones(len(here), bool)
         while free.any():
             step[free] = 0.0
-            left, sizes, right = np.linalg.svd((slopes / scale)[:, free], full_matrices=False)
+            left, sizes, right = singular((slopes / scale)[:, free])
             step[free] = (
                 ((target - slopes @ step) @ left * sizes / (sizes**2 + damping)) @ right / scale[free]
             )
@@ -181,14 +186,14 @@ class _Descent:
             if not plain:
                 ratio = fall / expected if expected > rounding else 1.0
                 damping *= 0.1 if ratio > 0.75 else 0.5 if ratio > 0.25 else 2.0
-                damping *= damping > 0.1 * _first_damping(slopes)
+                damping *= damping > 0 and damping > 0.1 * _first_damping(slopes)
             point, growth, walled = trial, 4.0, walled and not plain and damping > 0
         return point, False
 
 
 def _first_damping(slopes: Array) -> float:
     """The damping that halves the step in the direction that the data determine least."""
-    return max(float(np.linalg.svd(slopes / positive(lengths(slopes)), compute_uv=False)[-1]) ** 2, 1e-14)
+    return max(float(singular(slopes / positive(lengths(slopes)))[1][-1]) ** 2, 1e-14)
 
 
 def _accelerated(slopes: Array, newton: Array, last_newton: Array, last_step: Array) -> Array:
@@ -206,4 +211,6 @@ def polish(problem: Problem, start: Array, effort: Effort = FULL) -> Solution | 
         if point is None:
             return None
         point, converged = descent.run(point, effort)
-    return Solution(problem, point.values, point.rss, converged, descent.columns, point.raw[:-1, :-1])
+    return Solution(
+        problem, point.values, point.rss, converged, descent.columns, point.raw[:-1, :-1], point.gain
+    )

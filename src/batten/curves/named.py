@@ -91,7 +91,7 @@ def fit_entry(entry: Entry, scatter: Scatter, limits: Limits = NO_LIMITS) -> Sol
         raise InputError(f"The curve {entry.name!r} does not apply: {objection}.")
     found = _fit_formula(entry, entry.formula, scatter, limits)
     fits = [solution for solution in found if solution is not None and solution.converged]
-    if entry.mirror and not (fits and _suffices(fits[-1])):
+    if entry.mirror and (not fits or scatter.levels or _mirror_may_win(entry, scatter, fits[-1], limits)):
         mirrored = _fit_formula(entry, entry.mirror, scatter, limits)
         found += [other for other in mirrored if all(better(other, fit, 4 / fit.problem.n) for fit in fits)]
     converged = [solution for solution in found if solution is not None and solution.converged]
@@ -110,9 +110,6 @@ def ordered_residuals(solution: Solution) -> Array:
     return residuals[np.lexsort([scrambled, *rows.inputs.values()])]
 
 
-def _suffices(solution: Solution) -> bool:
-    """Whether neighbouring residuals are unrelated, so that another formula has no pattern left to explain."""
-    residuals = ordered_residuals(solution)
-    n = len(residuals)
-    blocks = np.add.reduceat(residuals, np.arange(0, n, n // 12 + 1))
-    return bool(n >= 48 and blocks @ blocks < 0.9 * (residuals @ residuals))
+def _mirror_may_win(entry: Entry, scatter: Scatter, fit: Solution, limits: Limits) -> bool:
+    rough = from_grid(entry, scatter, scatter.pose(entry, entry.mirror, limits), Effort(1.0, 0.2, 3))
+    return rough is not None and rough.rss - rough.promise < fit.rss - 3 * fit.variance

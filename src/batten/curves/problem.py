@@ -102,13 +102,10 @@ class Problem:
         for part in parts:
             rows = part.tangent(values, columns)
             gram = gram + rows @ rows.T
-        try:
-            triangle = np.linalg.cholesky(gram).T
-            pairs = zip(triangle.diagonal().tolist(), gram.diagonal().tolist(), strict=True)
-            if all(1e-280 < 1e-8 * whole < own * own for own, whole in pairs):
-                return triangle, True
-        except np.linalg.LinAlgError:
-            pass
+        triangle, failed = lapack.dpotrf(gram)
+        pairs = zip(triangle.diagonal().tolist(), gram.diagonal().tolist(), strict=True)
+        if not failed and all(1e-280 < 1e-8 * whole < own * own for own, whole in pairs):
+            return triangle, True
         triangle = np.zeros_like(gram)
         for part in parts:
             rows = part.tangent(values, columns) if len(parts) > 1 else rows
@@ -126,6 +123,11 @@ def settle_slopes(slopes: Array) -> Array:
 def upper_factor(matrix: Array) -> Array:
     """R of the QR factors."""
     return np.triu(lapack.dgeqrf(matrix)[0][: matrix.shape[1]])
+
+
+def singular(matrix: Array) -> tuple[Array, Array, Array]:
+    """The thin SVD. NumPy's wrapper would take longer than the work on so small a matrix."""
+    return lapack.dgesvd(matrix, full_matrices=False)[:3]
 
 
 def lengths(matrix: Array) -> Array:

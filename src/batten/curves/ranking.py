@@ -4,15 +4,21 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+import numpy as np
 from scipy.special import stdtrit
 
 from batten.curves.catalogue import CATALOGUE, Entry
 from batten.curves.diagnosis import loose
 from batten.curves.marquardt import GLANCE, Effort, polish
 from batten.curves.named import from_grid
+from batten.curves.problem import Problem
 from batten.curves.scatter import Scatter
-from batten.curves.sharing import variants
+from batten.curves.sharing import rescaled, variants
 from batten.curves.solution import Solution
+
+FIRST_STEPS, NEXT_STEPS = Effort(1.5, 0.2, 2), replace(GLANCE, steps=4)
+SHAPED = 6
+"""How many curves are tried with a shape for each level."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,9 @@ class Trial:
     flaw: str = ""
     error: float = math.inf
     score: float = math.inf
-    """n log(error²) + (log n − 2) p. Leaving out charges about 2 a parameter, so this is BIC's charge."""
+    """n log(error²) + (log n − 2) p. Leaving out charges about 2 a parameter, so this is BIC's charge.
+
+    A curve that hunts pays for the places that it could have picked."""
 
 
 def flaw_of(entry: Entry, solution: Solution | None) -> str:
@@ -35,7 +43,7 @@ def flaw_of(entry: Entry, solution: Solution | None) -> str:
         return "there are too few rows"
     if names := loose(solution, entry, float(stdtrit(solution.df, 0.975))):
         return f"the data do not determine {' and '.join(names)}"
-    if not solution.converged:
+    if not solution.converged and solution.promise > 0.05 * solution.rss:
         return "it did not converge"
     x = solution.problem.inputs["x"]
     for stem, value in zip(solution.problem.form.stems, solution.values.tolist(), strict=True):
@@ -46,26 +54,90 @@ def flaw_of(entry: Entry, solution: Solution | None) -> str:
     return ""
 
 
+def _score(n: int, square: float, size: int, hunts: bool = False) -> float:
+    return n * math.log(square) + max(math.log(n) - 2, 0.5) * size + 1.5 * math.log(n) * hunts
+
+
+def _mean_square(problem: Problem, squares: float) -> float:
+    weight = problem.n if problem.root is None else float(problem.root @ problem.root)
+    return max(squares, 1e-24 * problem.energy, 1e-300) / weight
+
+
 def judge(entry: Entry, solution: Solution | None) -> Trial:
     if (flaw := flaw_of(entry, solution)) or solution is None:
         return Trial(entry, solution, flaw)
     problem, left_out = solution.problem, solution.left_out()
-    weight = problem.n if problem.root is None else float(problem.root @ problem.root)
-    square = max(float(left_out @ left_out), 1e-24 * problem.energy, 1e-300) / weight
-    score = problem.n * math.log(square) + max(math.log(problem.n) - 2, 0.5) * len(solution.values)
-    return Trial(entry, solution, "", math.sqrt(square), score)
+    square = _mean_square(problem, float(left_out @ left_out))
+    return Trial(
+        entry, solution, "", math.sqrt(square), _score(problem.n, square, len(solution.values), entry.hunts)
+    )
 
 
-def _try(entry: Entry, scatter: Scatter) -> Trial:
+def _hope(trial: Trial) -> float:
+    """The score that a fit would reach if its next step did all that it promises."""
+    if (solution := trial.solution) is None:
+        return math.inf
+    problem, size = solution.problem, len(solution.values)
+    square = _mean_square(problem, solution.rss - solution.promise)
+    return _score(problem.n, square, size, trial.entry.hunts) + 2 * size
+
+
+def _flat_score(scatter: Scatter) -> float:
+    """The score of a constant, or of one for each level."""
+    weights = np.ones(len(scatter.y)) if scatter.root is None else np.square(scatter.root)
+    scores = []
+    for groups in ([slice(None)], scatter.members)[: 1 + bool(scatter.levels)]:
+        squares = 0.0
+        for w, y in ((weights[rows], scatter.y[rows]) for rows in groups):
+            if len(y) > 1:
+                squares += w @ np.square((y - w @ y / w.sum()) / np.maximum(1 - w / w.sum(), 1e-12))
+        scores.append(_score(len(weights), max(squares / weights.sum(), 1e-300), len(groups)))
+    return min(scores)
+
+
+def _glance(entry: Entry, scatter: Scatter) -> Trial:
     if objection := scatter.objection(entry):
         return Trial(entry, None, objection)
+    if scatter.high > entry.widest * scatter.low > 0:
+        return Trial(entry, None, "the input does not look like kelvins")
     problem = scatter.pose(entry, entry.formula)
     if scatter.distinct <= len(problem.form.names):  # a curve through every level's mean would be no finding
         return Trial(entry, None, "the input has too few distinct values")
-    found = [from_grid(entry, scatter, problem, GLANCE)]
-    if scatter.levels and found[0] is not None:
-        found += variants(entry, scatter, found[0])
-    return min((judge(entry, solution) for solution in found), key=lambda trial: trial.score)
+    return judge(entry, from_grid(entry, scatter, problem, FIRST_STEPS))
+
+
+def _best(trials: Iterable[Trial]) -> Trial:
+    return min(trials, key=lambda trial: trial.score)
+
+
+def _pursued(trials: list[Trial]) -> list[Trial]:
+    """Carry on with the fits that could still come near the best."""
+    trials, best = sorted(trials, key=_hope), _best(trials).score
+    for i, trial in enumerate(trials):
+        for turn in range(8):
+            if (found := trial.solution) is None or _hope(trial) > best + 4:
+                break
+            if found.converged and (turn or found.promise < 0.1 * found.variance):
+                break
+            trials[i] = trial = judge(trial.entry, polish(found.problem, found.values, NEXT_STEPS))
+            best = min(best, trial.score)
+    return trials
+
+
+def _by_level(pooled: list[Trial], scatter: Scatter) -> list[Trial]:
+    """Let every curve's linear parameters differ by level, and the shapes too of the most promising curves."""
+    scaled = [judge(t.entry, t.solution and rescaled(scatter, t.solution)) for t in pooled]
+    trials = [_best(pair) for pair in zip(pooled, scaled, strict=True)]
+    order = sorted(range(len(trials)), key=lambda i: (trials[i].score, _hope(scaled[i])))
+    for place, i in enumerate(
+        order
+    ):  # levels whose peaks or phases differ may leave no sign in one curve for all
+        entry, solution = pooled[i].entry, pooled[i].solution
+        if solution is not None and (place < SHAPED or entry.hunts):
+            trials[i] = _best(
+                [trials[i], *(judge(entry, found) for found in variants(entry, scatter, solution))]
+            )
+    return trials
 
 
 def refit(trial: Trial, scatter: Scatter, effort: Effort = GLANCE) -> Solution | None:
@@ -81,8 +153,13 @@ def refit(trial: Trial, scatter: Scatter, effort: Effort = GLANCE) -> Solution |
 
 def rank(scatter: Scatter, earlier: Iterable[Trial] | None = None) -> list[Trial]:
     """A trial for each entry, or else for each earlier trial: the best first, and the flawed last."""
-    if earlier is None:
-        trials = [_try(entry, scatter) for entry in CATALOGUE.values()]
-    else:
+    if earlier is not None:
         trials = [judge(trial.entry, refit(trial, scatter)) for trial in earlier]
+    else:
+        trials = _pursued([_glance(entry, scatter) for entry in CATALOGUE.values()])
+        trials = _by_level(trials, scatter) if scatter.levels else trials
+    flat = _flat_score(scatter)
+    for i, trial in enumerate(trials):
+        if not trial.flaw and trial.score >= flat:
+            trials[i] = Trial(trial.entry, trial.solution, "it fits no better than a constant")
     return sorted(trials, key=lambda trial: trial.score)

@@ -11,10 +11,10 @@ import numpy as np
 from batten.arrays import Array
 from batten.curves.catalogue import Entry
 from batten.curves.fitting import NO_LIMITS, counted_rows
-from batten.curves.form import Form
+from batten.curves.form import Form, SpreadForm
 from batten.curves.limits import Limits
 from batten.curves.problem import Problem
-from batten.terms.expression import Indicator, Parameter, substitute, total
+from batten.terms.expression import Indicator
 from batten.terms.parser import parse
 
 _OTHER_END = {"top": "bottom", "bottom": "top"}
@@ -27,15 +27,6 @@ def _form(formula: str, origin: float, falling: bool, held: tuple[str, ...]) -> 
     if falling:
         formula = re.sub("top|bottom", lambda found: _OTHER_END[found[0]], formula)
     return Form(parse(formula, ["x"]), held, formula)
-
-
-@lru_cache(maxsize=256)
-def _spread_form(form: Form, levels: tuple[Indicator, ...], varying: frozenset[str]) -> Form:
-    changes = {
-        Parameter(name): total(Parameter(f"{name}[{level.level}]") * level for level in levels)
-        for name in varying
-    }
-    return Form(substitute(form.expression, changes), form.held, form.text)
 
 
 class Scatter:
@@ -97,7 +88,7 @@ class Scatter:
 
     def spread(self, problem: Problem, varying: Collection[str]) -> Problem:
         """A posed problem in which each level has its own value of these parameters."""
-        form = _spread_form(problem.form, self.levels, frozenset(varying))
+        form = SpreadForm(problem.form, self.levels, varying)
         stems = [problem.form.names.index(stem) for stem in form.stems]
         lower, upper, positive = (part[stems] for part in (problem.lower, problem.upper, problem.positive))
         return replace(problem, form=form, inputs=self.inputs, lower=lower, upper=upper, positive=positive)

@@ -27,6 +27,12 @@ def _fit(scatter: Scatter, pooled: Solution, varying: Collection[str], table: Ar
     return polish(problem, start, GLANCE)
 
 
+def rescaled(scatter: Scatter, pooled: Solution) -> Solution | None:
+    """A rough fit in which the levels share the shape, and differ in the linear parameters."""
+    form = pooled.problem.form
+    return _fit(scatter, pooled, [form.names[i] for i in form.linear], pooled.values)
+
+
 def _own_starts(entry: Entry, scatter: Scatter, pooled: Solution) -> Iterator[Array]:
     """Each level's best start, among its own grid and the pooled fit."""
     for rows in scatter.members:
@@ -57,9 +63,8 @@ def _worth_varying(free: Solution, places: Array) -> tuple[tuple[int, ...], Arra
 
 
 def variants(entry: Entry, scatter: Scatter, pooled: Solution) -> Iterator[Solution | None]:
-    """Rough fits in which some parameters differ by level: the linear ones, all, and those that seem to."""
+    """Rough fits in which every parameter differs by level, and in which only those do that seem to."""
     form = pooled.problem.form
-    yield _fit(scatter, pooled, [form.names[i] for i in form.linear], pooled.values)
     if (
         scatter.fewest_distinct < max(len(form.names), 3)
         or len(form.names) * len(scatter.levels) > MOST_SPREAD

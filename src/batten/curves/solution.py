@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from batten.arrays import Array, positive
-from batten.curves.problem import Problem, lengths, settle_slopes
+from batten.curves.problem import Problem, lengths, settle_slopes, singular
 
 SINGULAR = 1e-9
 """Below this singular value of the Jacobian, with its columns scaled to length 1, a direction is undetermined."""
@@ -22,6 +22,8 @@ class Solution:
     converged: bool
     columns: list[int]
     triangle: Array
+    promise: float = 0.0
+    """The fall in RSS that one more Gauss–Newton step would expect."""
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -30,7 +32,7 @@ class Solution:
     @cached_property
     def _inverse(self) -> tuple[Array, Array]:
         norms = positive(lengths(self.triangle))
-        _, sizes, directions = np.linalg.svd(self.triangle / norms)
+        _, sizes, directions = singular(self.triangle / norms)
         rank = np.count_nonzero(sizes > SINGULAR)
         factor, lost = np.zeros((len(self.values), rank)), np.zeros(len(self.values), bool)
         factor[self.columns] = (directions[:rank] / sizes[:rank, None] / norms).T

@@ -84,6 +84,8 @@ class RankedCurve:
         """The exact fit to every row, judged afresh."""
         entry, scatter = self.trial.entry, scatter_of(self.data.schema, curve_rows(self.data))
         solution = refit(self.trial, scatter, FULL)
+        if solution is not None and not solution.converged:
+            return Trial(entry, solution, "it did not converge")
         trial = judge(entry, solution and tidied(entry, scatter, solution))
         if not trial.flaw and trial.solution is not None and doubts(trial.solution, entry):
             return replace(trial, flaw="the data do not determine its parameters", score=math.inf)

@@ -24,6 +24,7 @@ from batten.terms.expression import (
     Variable,
     apply,
     fold,
+    is_operation,
     total,
     walk,
 )
@@ -38,15 +39,11 @@ def _given(values: Mapping[Any, Any], name: str) -> Any:
     return values[name]
 
 
-def _leaf(node: Expression, inputs: Mapping[Any, Any], parameters: Mapping[str, Any]) -> Any:
-    match node:
-        case Indicator(name, level):
-            found = inputs[node] if node in inputs else np.asarray(_given(inputs, name)) == level
-        case Variable(name):
-            found = _given(inputs, name)
-        case Parameter(name):
-            found = _given(parameters, name)
-    return np.asarray(found, dtype=np.float64)
+def _leaf(node: Variable | Indicator, inputs: Mapping[Any, Any]) -> Any:
+    if isinstance(node, Variable):
+        return np.asarray(_given(inputs, node.name), np.float64)
+    found = inputs[node] if node in inputs else np.asarray(_given(inputs, node.name)) == node.level
+    return np.asarray(found, np.float64)
 
 
 def _chooser(breaks: Sequence[float]) -> Callable[..., Array]:
@@ -70,23 +67,31 @@ def evaluator(expressions: Sequence[Expression]) -> Evaluator:
     last_use = {slot[id(child)]: i for i, node in enumerate(order) for child in node.children}
     last_use |= dict.fromkeys(outputs, len(order))
     start = [np.float64(node.value) if isinstance(node, Number) else None for node in order]
-    leaves, steps = [], []
+    named, leaves, steps = [], [], []
     for i, node in enumerate(order):
-        if isinstance(node, Variable | Parameter | Indicator):
+        if isinstance(node, Parameter):
+            named.append((i, node.name))
+        elif isinstance(node, Variable | Indicator):
             leaves.append((i, node))
         elif not isinstance(node, Number):
             compute = OPERATIONS[node.name].compute if isinstance(node, Operation) else np.asarray
             compute = _chooser(node.breaks) if isinstance(node, Piecewise) else compute
             sources = [slot[id(child)] for child in node.children]
+            compute = np.add if len(sources) == 2 and is_operation(node, "+") else compute
             steps.append((i, compute, sources, [j for j in sources if last_use[j] == i]))
 
     def run(inputs: Mapping[Any, Any], parameters: Mapping[str, Any]) -> list[Any]:
         values: list[Any] = list(start)
         for i, leaf in leaves:
-            values[i] = _leaf(leaf, inputs, parameters)
+            values[i] = _leaf(leaf, inputs)
+        for i, name in named:
+            values[i] = np.asarray(_given(parameters, name), np.float64)
         with np.errstate(all="ignore"):
             for i, compute, sources, spent in steps:
-                values[i] = compute(*[values[j] for j in sources])
+                if len(sources) == 2:  # the common case, spelt out because a curve's fit runs it thousands of times
+                    values[i] = compute(values[sources[0]], values[sources[1]])
+                else:
+                    values[i] = compute(*map(values.__getitem__, sources))
                 for j in spent:
                     values[j] = None
         return [values[i] for i in outputs]
