@@ -17,9 +17,12 @@ from batten.linalg.survey import Survey
 from batten.linear.statistics import t_quantile
 from batten.linear.support import outside_range
 from batten.models.base import Coefficients, Description, Model, Written
+from batten.models.cancellation import checked_precision
 from batten.models.estimate import Estimate
 from batten.models.power_law import power_law
+from batten.models.predictor import Predictor
 from batten.records import stored
+from batten.rows import Chunk
 from batten.tables import Section, Table, number, probability
 from batten.terms.calculus import derivative, evaluator
 from batten.terms.design import Design
@@ -182,7 +185,16 @@ class TermModel(Model):
         )
 
     def written(self, schema: Schema, format: str) -> Written:
-        return Written([self.expression()])
+        precision = checked_precision(self.design, self.estimate, self.survey.rows.X, format)
+        return Written([self.expression()], precision=precision)
+
+    def residuals(self, rows: Chunk) -> Array:
+        """On the scale of η."""
+        return np.asarray(self.scale.to(rows.y[:, 0]) - self.eta(rows.X))
+
+    @property
+    def predictors(self) -> Sequence[Predictor]:
+        return (Predictor(self.design, self.estimate, self.scale, self.residuals),)
 
     def describe(self, schema: Schema, outputs: Sequence[str]) -> Description:
         sections = list[Section]()

@@ -88,7 +88,9 @@ def evaluator(expressions: Sequence[Expression]) -> Evaluator:
             values[i] = np.asarray(_given(parameters, name), np.float64)
         with np.errstate(all="ignore"):
             for i, compute, sources, spent in steps:
-                if len(sources) == 2:  # the common case, spelt out because a curve's fit runs it thousands of times
+                if (
+                    len(sources) == 2
+                ):  # the common case, spelt out because a curve's fit runs it thousands of times
                     values[i] = compute(values[sources[0]], values[sources[1]])
                 else:
                     values[i] = compute(*map(values.__getitem__, sources))

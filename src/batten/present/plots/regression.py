@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
+from matplotlib.colors import LogNorm, Normalize
 from scipy.spatial import Delaunay, QhullError
 
 from batten.arrays import Array
@@ -27,6 +27,18 @@ from batten.present.plots.view import View
 _POINTS = 600
 
 
+def _label(ax: Axes, view: View, across: Column, up: Column | None = None, title: str = "") -> None:
+    """`up` is the input on the vertical axis, where that is not the target."""
+    for name, axis, rescale in (
+        (across.name, ax.xaxis, ax.set_xscale),
+        (view.target if up is None else up.name, ax.yaxis, ax.set_yscale),
+    ):
+        if name in view.logged:
+            rescale("log")
+            axis.set_major_formatter("{x:g}")
+    label(ax, axis_name(across), view.target if up is None else axis_name(up), title or view.caption)
+
+
 def _line_and_band(
     ax: Axes, view: View, column: Column, place: slice, rows: Array, shade: str
 ) -> tuple[Any, Any]:
@@ -40,8 +52,9 @@ def curve(view: View, ax: Axes) -> None:
     points = dots(ax, along(ax.xaxis, column, view.X[:, 0]), view.y)
     count = int(np.clip(4 * len(view.X), _POINTS, 2000))
     line, area = _line_and_band(ax, view, column, place, view.sweep(column, place, count), COLOURS[0])
-    legend(ax, [(points, "data"), (line, "fit"), *[(area, "95% confidence band")] * (area is not None)])
-    label(ax, axis_name(column), view.target, view.caption)
+    entries = [(points, view.points)] * bool(np.isfinite(view.y).any()) + [(line, "fit")]
+    legend(ax, entries + [(area, "95% confidence band")] * (area is not None))
+    _label(ax, view, column)
 
 
 def _curves(view: View, number: tuple[Column, slice], category: tuple[Column, slice], ax: Axes) -> None:
@@ -49,8 +62,10 @@ def _curves(view: View, number: tuple[Column, slice], category: tuple[Column, sl
     (column, place), levels, entries = number, view.levels_of(*category), []
     for i, base in enumerate(view.sweep(*category, 0)):
         x, rows = view.X[levels == i, place.start], view.sweep(column, place, _POINTS, base)
-        if len(x):
-            rows[:, place.start] = np.linspace(x.min(), x.max(), _POINTS)
+        if len(x) or not len(view.X):
+            rows[:, place.start] = (
+                view.spaced(column, x.min(), x.max(), _POINTS) if len(x) else rows[:, place.start]
+            )
             points = dots(
                 ax, along(ax.xaxis, column, x), view.y[levels == i], color=colour(i), marker=MARKERS[i]
             )
@@ -58,13 +73,16 @@ def _curves(view: View, number: tuple[Column, slice], category: tuple[Column, sl
                 ((points, _line_and_band(ax, view, column, place, rows, colour(i))[0]), category[0].levels[i])
             )
     legend(ax, entries, category[0].name)
-    label(ax, axis_name(column), view.target, view.caption)
+    _label(ax, view, column)
 
 
 def _outside_hull(view: View, points: Array) -> Array:
-    extent = view.high - view.low
+    logged = [column.name in view.logged for column, _ in view.places]
+    X, points, low, high = (
+        np.log(v, out=v.copy(), where=logged) for v in (view.X, points, view.low, view.high)
+    )
     try:
-        return Delaunay((view.X - view.low) / extent).find_simplex((points - view.low) / extent, tol=0.02) < 0
+        return Delaunay((X - low) / (high - low)).find_simplex((points - low) / (high - low), tol=0.02) < 0
     except (QhullError, ValueError):  # the rows lie on one line
         return np.zeros(len(points), bool)
 
@@ -75,24 +93,29 @@ def _surface(view: View, ax: Axes) -> None:
     inside, heights = ~_outside_hull(view, points), np.full(len(points), np.nan)
     heights[inside] = view.values(points[inside])[:, 0]
     both = np.r_[heights[inside], view.y]
-    norm = Normalize(both.min(), both.max() if np.ptp(both) else both.min() + 1)
+    least, most = np.nanmin(both), np.nanmax(both)
+    norm = Normalize(least, most if most > least else least + 1)
+    levels: Any = 14
+    if view.target in view.logged and least > 0:
+        norm, levels = LogNorm(least, most), np.geomspace(least, most, 15)
     x, y = along(ax.xaxis, first, a), along(ax.yaxis, second, b)
     heights = np.ma.masked_invalid(heights.reshape(len(b), len(a)))
-    ax.contourf(x, y, heights, 14, cmap="viridis", norm=norm)
+    ax.contourf(x, y, heights, levels, cmap="viridis", norm=norm)
     if np.ptp(heights) > 0:
-        ax.contour(x, y, heights, 14, colors="white", linewidths=0.4, linestyles="solid")
+        ax.contour(x, y, heights, levels, colors="white", linewidths=0.4, linestyles="solid")
     outline: dict[str, Any] = {} if len(view.X) > 400 else {"edgecolors": "black", "linewidths": 0.6, "s": 28}
     across, up = along(ax.xaxis, first, view.X[:, 0]), along(ax.yaxis, second, view.X[:, 1])
     shown = dots(ax, across, up, c=view.y, cmap="viridis", norm=norm, clip_on=False, alpha=1, **outline)
     ax.figure.colorbar(shown, ax=ax, label=plain(view.target))
-    label(ax, axis_name(first), axis_name(second), view.caption)
+    _label(ax, view, first, second)
 
 
 def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
     """The fit along one column with the others held typical, and each row's residual set on it."""
     moved = np.tile(view.typical, (len(view.X), 1))
     moved[:, place] = view.X[:, place]
-    heights = view.y + (view.values(moved) - view.values(view.X))[:, 0]
+    there, here = view.values(moved)[:, 0], view.values(view.X)[:, 0]
+    heights = view.y * there / here if view.target in view.logged else view.y + (there - here)
     rows = view.sweep(column, place, 200)
     if column.levels:
         middle, band, at = view.values(rows)[:, 0], view.band(rows), np.arange(len(rows))
@@ -113,7 +136,25 @@ def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
     else:
         dots(ax, along(ax.xaxis, column, view.X[:, place.start]), heights)
         _line_and_band(ax, view, column, place, rows, COLOURS[0])
-    label(ax, axis_name(column), view.target, "other inputs held typical" * (len(view.places) > 1))
+    _label(ax, view, column, title="other inputs held typical" if len(view.places) > 1 else view.title)
+
+
+def _cells(view: View, across: tuple[Column, slice], within: tuple[Column, slice], ax: Axes) -> None:
+    """Two categories: the second one's levels stand side by side within the first one's."""
+    bases, entries = view.sweep(*within, 0), []
+    for i, base in enumerate(bases):
+        rows, own, width = view.sweep(*across, 0, base), view.levels_of(*within) == i, 0.7 / len(bases)
+        shift, middle, band = (i + 0.5) * width - 0.35, view.values(rows)[:, 0], view.band(rows)
+        jitter = np.random.default_rng(i).uniform(-0.3, 0.3, own.sum()) * width
+        dots(ax, view.levels_of(*across)[own] + shift + jitter, view.y[own], color=colour(i), alpha=0.35)
+        reach = None if band is None else np.abs(band.T - middle)
+        mark = ax.errorbar(
+            np.arange(len(rows)) + shift, middle, reach, fmt=MARKERS[i], color=colour(i), capsize=4
+        )
+        entries.append((mark, within[0].levels[i]))
+    name_levels(ax, across[0])
+    legend(ax, entries, within[0].name)
+    _label(ax, view, across[0])
 
 
 def name_levels(ax: Axes, column: Column) -> None:
@@ -131,6 +172,9 @@ def fit_panels(view: View) -> list[Panel]:
         return [partial(curve, view)]
     if len(numbers) == len(categories) == 1 and len(categories[0][0].levels) <= len(COLOURS):
         return [partial(_curves, view, numbers[0], categories[0])]
+    categories.sort(key=lambda place: -len(place[0].levels))
+    if not numbers and len(categories) == 2 and len(categories[1][0].levels) <= len(COLOURS):
+        return [partial(_cells, view, categories[0], categories[1])]
     if view.is_plane:
         return [partial(_surface, view)]
     return [partial(_effect, view, *place) for place in view.strongest()]

@@ -17,7 +17,8 @@ _MOST_RANKED = 2000
 class View:
     """One target of a model, with some of `total` rows. A classifier's y holds class numbers.
 
-    `values` gives the fitted mean as one column, or each class's probability or score.
+    `values` gives the fitted mean as one column, or each class's probability or score. `logged` names the inputs,
+    and perhaps the target, that get logarithmic axes. `points` is the legend's word for the rows.
     """
 
     schema: Schema
@@ -32,10 +33,18 @@ class View:
     band: Callable[[Array], Array | None] = lambda X: None
     classes: tuple[str, ...] = ()
     quantity: str = ""
+    logged: frozenset[str] = frozenset()
+    title: str = ""
+    points: str = "data"
 
     @property
     def caption(self) -> str:
-        return f"{len(self.X):,} of {self.total:,} rows shown" if len(self.X) < self.total else ""
+        shown = f"{len(self.X):,} of {self.total:,} rows shown" if len(self.X) < self.total else ""
+        return self.title or shown
+
+    def spaced(self, column: Column, low: Array | float, high: Array | float, count: int) -> Array:
+        """Values that lie evenly along a column's axis."""
+        return (np.geomspace if column.name in self.logged else np.linspace)(low, high, count)
 
     @cached_property
     def places(self) -> list[tuple[Column, slice]]:
@@ -68,7 +77,7 @@ class View:
         if column.levels:
             values = np.eye(len(column.levels))[:, int(column.baseline) :]
         else:
-            values = np.linspace(self.low[place], self.high[place], count)
+            values = self.spaced(column, self.low[place], self.high[place], count)
         rows = np.tile(self.typical if base is None else base, (len(values), 1))
         rows[:, place] = values
         return rows
@@ -88,5 +97,6 @@ class View:
     def grid(self, count: int, margin: float = 0.0) -> tuple[Array, Array, Array]:
         """Both axes of a grid over two inputs, and its points."""
         pad = margin * (self.high - self.low)
-        a, b = np.linspace(self.low - pad, self.high + pad, count).T
+        ends = zip(self.places, self.low - pad, self.high + pad, strict=True)
+        a, b = (self.spaced(column, low, high, count) for (column, _), low, high in ends)
         return a, b, np.stack(np.meshgrid(a, b), axis=-1).reshape(-1, 2)
