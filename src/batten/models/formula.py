@@ -6,7 +6,10 @@ from batten.data.training import Data
 from batten.errors import BattenWarning, InputError, warn
 from batten.linear.sandwich import resolve_covariance
 from batten.models.base import Model
+from batten.models.class_fit import fit_classes
+from batten.models.class_weights import ClassWeight
 from batten.models.result import Result, Spec
+from batten.models.spline_fit import fit_splines
 from batten.models.term_fit import fit_terms
 from batten.terms.binding import Orders, bind
 from batten.terms.design import Design
@@ -21,6 +24,7 @@ class FormulaSpec(Spec):
     covariance: str = "auto"
     blocked: bool = False
     orders: Orders = field(default_factory=dict)
+    class_weight: ClassWeight = None
 
     @property
     def streams(self) -> bool:
@@ -41,8 +45,11 @@ class FormulaSpec(Spec):
     def fitted(self, data: Data, design: Design, covariance: str) -> Model:
         """Hand the design to the fitter that its target, its terms and the loss call for."""
         if data.classes is not None:
-            raise InputError(f"{self.formula.target!r} holds classes, and this formula needs numbers.")
-        model = fit_terms(data, design, self.formula.scale, covariance)
+            if self.formula.scale.bends:
+                raise InputError(f"{self.formula.target!r} holds classes, so it cannot be transformed.")
+            return fit_classes(data, design, self.class_weight)
+        fitter = fit_splines if any(term.penalties for term in design.terms) else fit_terms
+        model = fitter(data, design, self.formula.scale, covariance)
         return replace(model, heading="Formula")
 
     def _remarks(self) -> tuple[str, ...]:

@@ -36,7 +36,12 @@ def ordered_levels(column: Column, orders: Orders) -> tuple[str, ...]:
 def _built(call: Call, data: Data, orders: Orders) -> Sequence[Term]:
     if call.function in BUILDERS:
         made = BUILDERS[call.function](call, data)
-        return [made] if isinstance(made, Term) else made
+        return [
+            Category(term.name, ordered_levels(data.schema.places[term.name][0], orders))
+            if isinstance(term, Category)
+            else term
+            for term in ([made] if isinstance(made, Term) else made)
+        ]
     value = call.arguments[0].value
     column = data.schema.places[value.name][0] if isinstance(value, Variable) else Column("")
     if len(column.levels) == 1:

@@ -6,6 +6,7 @@ from batten.data.training import Data
 from batten.terms.call import Call
 from batten.terms.harmonic import harmonic
 from batten.terms.poly import poly
+from batten.terms.smooths import smooth
 from batten.terms.term import Term
 
 Builder = Callable[[Call, Data], Term | Sequence[Term]]
@@ -14,4 +15,5 @@ Builder = Callable[[Call, Data], Term | Sequence[Term]]
 BUILDERS: dict[str, Builder] = {
     "poly": poly,
     "harmonic": harmonic,
+    "s": smooth,
 }

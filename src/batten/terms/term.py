@@ -55,3 +55,10 @@ class Term(ABC):
     def penalties(self) -> tuple[Array, ...]:
         """A matrix S for each penalty λ·θᵀSθ on the term's coefficients."""
         return ()
+
+    def finer(self, used: Array, inputs: Inputs, residuals: Array | None) -> "Term":
+        """The term with more columns if a fit calls for them, and otherwise itself.
+
+        `used` holds each column's effective degrees of freedom. The rows may be a sample.
+        """
+        return self

@@ -1,0 +1,114 @@
+"""The logistic classifier of any list of terms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array, Matrix, spans
+from batten.data.schema import Schema
+from batten.linalg.gram import block_rows
+from batten.linalg.survey import Survey
+from batten.models.base import Classifier, Coefficients, Description, Written
+from batten.models.penalised import smooth_columns
+from batten.models.smooth import parts_table
+from batten.records import stored
+from batten.tables import Table, number
+from batten.terms.design import Design
+from batten.terms.shifting import unshifting
+
+
+@stored(
+    "term_classifier",
+    "design centre theta errors survey classes confusion size heading parts log_likelihood df",
+)
+@dataclass(frozen=True)
+class TermClassifier(Classifier):
+    """The scores are (Z − centre)·theta, with one column for two classes and else one for each.
+
+    errors : the standard errors of the coefficients in the user's units, on `df` degrees of freedom
+    confusion : the training rows' weight, by true and predicted class
+    parts : the effective degrees of freedom of the smooth terms
+    """
+
+    design: Design
+    centre: Array
+    theta: Array
+    errors: Array
+    survey: Survey = field()
+    classes: Array
+    confusion: Array
+    size: float = field()
+    heading: str
+    parts: dict[str, float]
+    log_likelihood: float
+    df: float = np.inf
+
+    @property
+    def kind(self) -> str:
+        return "classifier"
+
+    @property
+    def degree(self) -> int | None:
+        return None
+
+    def title(self, targets: str) -> str:
+        return f"{self.heading} for {targets}"
+
+    def _scores(self, X: Matrix) -> Array:
+        parts = spans(X.shape[0], 4 * block_rows(self.design.size)) or [slice(0, 0)]
+        with np.errstate(all="ignore"):
+            return np.concatenate(
+                [(self.design.columns(X[part]) - self.centre) @ self.theta for part in parts]
+            )
+
+    def scores(self, X: Matrix) -> Array:
+        scores = self._scores(X)
+        self.design.require_defined(X, scores)
+        return scores
+
+    def knows(self, X: Matrix) -> Array:
+        return np.asarray(np.isfinite(self._scores(X)).all(axis=1))
+
+    def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients:
+        """Those of the terms without a penalty."""
+        shown = ~smooth_columns(self.design)
+        return Coefficients(
+            [name for name, kept in zip(self.design.names, shown, strict=True) if kept],
+            in_user_units(self.design, self.centre, self.theta)[shown],
+            self.errors[shown],
+            np.full(self.errors[shown].shape, self.df),
+            self.design.intercept,
+            covariance="classical" if np.isinf(self.df) else "cluster",
+        )
+
+    def written(self, schema: Schema, format: str) -> Written:
+        return Written([self.design.expression(theta) for theta in _uncentred(self.centre, self.theta).T])
+
+    def json_fields(self, schema: Schema) -> dict[str, Any]:
+        return super().json_fields(schema) | {"effective_df": dict(self.parts)}
+
+    def describe(self, schema: Schema, outputs: Sequence[str]) -> Description:
+        labels, error = (
+            list(map(str, self.classes)),
+            float(1 - np.trace(self.confusion) / self.confusion.sum()),
+        )
+        counts = [[a, *(number(n, 8) for n in row)] for a, row in zip(labels, self.confusion, strict=True)]
+        table = Table(
+            f"Training rows by predicted class (error rate {error:.4g})", ["true class", *labels], counts
+        )
+        return Description(
+            [parts_table(self.parts), table] if self.parts else [table],
+            statistics={"n": self.survey.n, "train_error": error, "log_likelihood": self.log_likelihood},
+        )
+
+
+def _uncentred(centre: Array, theta: Array) -> Array:
+    return np.asarray(np.vstack([theta[:1] - centre @ theta, theta[1:]]))
+
+
+def in_user_units(design: Design, centre: Array, theta: Array) -> Array:
+    """From columns of coefficients of Z − centre."""
+    matrix, raw = unshifting(design), _uncentred(centre, theta)
+    return raw if matrix is None else np.asarray(matrix @ raw)

@@ -1,0 +1,1 @@
+"""The search for the smooth model: its knots, pairs, penalties and scale."""

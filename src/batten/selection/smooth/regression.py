@@ -1,0 +1,202 @@
+"""The smooth model of a number."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from batten.arrays import Array
+from batten.data.training import Data
+from batten.linalg.survey import Survey
+from batten.models.penalised import Smoothed, smooth_rows
+from batten.models.smooth import SmoothModel, scales_for
+from batten.models.term_fit import require_one_target
+from batten.rows import Chunk
+from batten.selection.smooth.layout import Key, Layout
+from batten.selection.smooth.trial import Sample, Trial
+from batten.solvers.correlated import Independent
+from batten.solvers.reml import factorise
+from batten.terms.scale import LOG, Scale
+
+_GREATEST_LEVERAGE = 0.999
+_LIKELIHOOD_SHARE = 0.3
+_CONTENDING = 0.05
+
+
+def _misses(scale: Scale, eta: Array, rows: Chunk) -> Array:
+    """The weighted sums of 1, exp(residual) and residual²."""
+    residuals = scale.to(rows.y[:, 0]) - eta
+    return np.stack([np.ones(len(eta)), np.exp(np.minimum(residuals, 30)), residuals**2]) @ rows.full_weights
+
+
+def _model_misses(model: SmoothModel, chunk: Chunk) -> Array:
+    return _misses(model.scale, model.eta(chunk.X), chunk)
+
+
+def _to_mean(scale: Scale, misses: Array) -> Scale:
+    """Duan's smearing estimate, which for a root is the residuals' variance."""
+    if not scale.bends:
+        return scale
+    factor, shift = misses[1:] / misses[0]
+    return scale.corrected(factor=factor) if scale.forward == LOG.forward else scale.corrected(shift=shift)
+
+
+@dataclass(frozen=True)
+class Regression(Trial):
+    """`U` holds √w·([1, Z, y] − centre), with a row for each column."""
+
+    sample: Sample
+    layout: Layout
+    scale: Scale
+    U: Array
+    smoothed: Smoothed
+
+    @staticmethod
+    def of(sample: Sample, layout: Layout, scale: Scale, known: Mapping[Key, float]) -> "Regression":
+        rows, w = sample.rows, sample.weights
+        t = scale.to(rows.y[:, 0])
+        level = t[0] + w @ (t - t[0]) / len(w)
+        U = np.concatenate([np.ones((1, len(w))), layout.Z, (t - level)[None]])
+        if rows.weights is not None:
+            U *= np.sqrt(w)
+        centre, weight = np.concatenate([[0.0], layout.centre, [level]]), float(rows.full_weights.mean())
+        smoothed = Smoothed.of(_summed(sample, U), centre, len(w), weight, layout.smoothing(known))
+        return Regression(sample, layout, scale, U, smoothed)
+
+    def on(self, layout: Layout) -> "Regression":
+        return Regression.of(self.sample, layout, self.scale, self.known)
+
+    @property
+    def logs(self) -> Array:
+        return self.smoothed.fit.logs
+
+    @property
+    def used(self) -> Array:
+        return self.smoothed.fit.used[1:]
+
+    @cached_property
+    def eta(self) -> Array:
+        theta = self.smoothed.theta
+        return np.asarray(theta[0] + theta[1:] @ self.layout.Z)
+
+    @cached_property
+    def residuals(self) -> Array:
+        return np.asarray(self.scale.to(self.sample.rows.y[:, 0]) - self.eta)
+
+    @property
+    def pulls(self) -> Array:
+        return np.asarray(self.sample.weights * self.residuals)[None]
+
+    @property
+    def strengths(self) -> Array:
+        fit = self.smoothed.fit
+        return self.layout.strengths(fit.theta[None, 1:], self.sample.weights, fit.noise)
+
+    @cached_property
+    def corrected(self) -> Scale:
+        return _to_mean(self.scale, _misses(self.scale, self.eta, self.sample.rows))
+
+    @cached_property
+    def held_out_eta(self) -> Array:
+        sample, fit = self.sample, self.smoothed.fit
+        if sample.splits is None:
+            whitened = blas.dtrmm(1.0, fit.root, self.U[:-1].T, side=1)
+            leverages = np.minimum(np.einsum("ij,ij->i", whitened, whitened), _GREATEST_LEVERAGE)
+            return np.asarray(self.eta - self.residuals * leverages / (1 - leverages))
+        eta = np.full(len(self.eta), np.nan)
+        for train, test in sample.splits:
+            gram = _summed(sample, self.U, train).at(self.smoothed.correlation)[0]
+            theta = lapack.dpotrs(factorise(gram[:-1, :-1], fit.precision), gram[-1, :-1], lower=1)[0]
+            eta[test] = self.smoothed.centre[-1] + theta[0] + theta[1:] @ self.layout.Z[:, test]
+        return eta
+
+    @cached_property
+    def held_out(self) -> Array:
+        return self.corrected.back(self.held_out_eta)
+
+    @cached_property
+    def error(self) -> float:
+        gaps, w = self.held_out - self.sample.rows.y[:, 0], self.sample.weights
+        return float(np.sqrt(np.nansum(w * gaps**2) / (w @ np.isfinite(gaps))))
+
+    @cached_property
+    def merit(self) -> float:
+        """The logarithm of the held-out error, by which scales are compared.
+
+        A few large targets can decide the error in the target's units, so the likelihood has a share in it. The
+        target's own scale gets the benefit of the doubt.
+        """
+        y, w = self.sample.rows.y[:, 0], self.sample.weights
+        gaps = self.held_out_eta - self.scale.to(y)
+        spread = np.sqrt(np.nansum(w * gaps**2) / (w @ np.isfinite(gaps)))
+        if self.scale.bends:  # the Jacobian, which a root would make infinite at zero
+            spread *= np.exp(
+                np.log(self.scale.slope(self.scale.to(np.where(y > 0, y, y.mean() / 20)))).mean()
+            )
+        logs = np.log(np.array([self.error, spread]) + 1e-300)
+        return float(logs @ [1 - _LIKELIHOOD_SHARE, _LIKELIHOOD_SHARE] + self.scale.bends * 0.5 / len(y))
+
+    def _model(self, smoothed: Smoothed, survey: Survey, scale: Scale) -> SmoothModel:
+        design, used, target = self.layout.design(self.sample.schema), smoothed.fit.used[1:], scale.target
+        remark = (
+            f"The model is fitted to {scale.label(target)}, as are the statistics of the fit. Predictions are "
+            f"corrected to the mean of {target}."
+        )
+        return SmoothModel(
+            "smooth",
+            design,
+            smoothed.estimate(),
+            survey,
+            scale,
+            [float(used.sum())] * len(design.terms),
+            "Smooth model",
+            self.sample.noise.facts(smoothed.correlation),
+            [remark] * scale.bends,
+            smoothed.statistics(),
+            self.layout.parts(used),
+        )
+
+    @cached_property
+    def model(self) -> SmoothModel:
+        if self.sample.whole:
+            return self._model(self.smoothed, self.sample.survey, self.corrected)
+        return self.refit(self.sample.data, self.sample.survey)
+
+    def refit(self, data: Data, survey: Survey | None = None) -> SmoothModel:
+        survey, layout, scale = survey or data.rows.reduce(Survey.of), self.layout, self.scale
+        design, smoothing = layout.design(data.schema), layout.smoothing(self.known)
+        smoothed = smooth_rows(data.rows, survey, design, scale, self.sample.noise, smoothing)
+        model = self._model(smoothed, survey, scale)
+        if not scale.bends:
+            return model
+        return replace(model, scale=_to_mean(scale, data.rows.reduce(partial(_model_misses, model))))
+
+
+def _summed(sample: Sample, U: Array, index: Array | None = None) -> Independent:
+    """The summary of some of the sample's rows, in the order of their series if they form one."""
+    noise, groups = sample.noise, sample.rows.groups
+    if noise.order is not None:
+        index = np.arange(U.shape[1]) if index is None else index
+        index = index[np.argsort(sample.inputs.X[index, noise.order], kind="stable")]
+    if index is None:
+        return noise.kind.of(U, groups)
+    return noise.kind.of(U[:, index], None if groups is None else groups[index])
+
+
+def additive_trials(sample: Sample) -> list[Regression]:
+    """A fit without pairs on each scale."""
+    target, layout = require_one_target(sample.data), sample.first_layout()
+    sample.survey.centre(True)
+    trials: list[Regression] = []
+    for scale in scales_for(sample.survey):
+        trials.append(Regression.of(sample, layout, scale.named(target), trials[-1].known if trials else {}))
+    return trials
+
+
+def regressions(sample: Sample) -> list[Regression]:
+    """Whole models, the best first, on those scales that were in the running without pairs."""
+    additive = additive_trials(sample)
+    bar = min(trial.merit for trial in additive) + _CONTENDING + 2 / np.sqrt(len(sample.rows))
+    return sorted((t.grown().paired() for t in additive if t.merit <= bar), key=lambda trial: trial.merit)

@@ -1,0 +1,41 @@
+"""model="smooth"."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from batten.data.training import Data
+from batten.models.class_weights import ClassWeight
+from batten.models.result import Result, Spec
+from batten.selection.smooth.classes import best_classification
+from batten.selection.smooth.regression import regressions
+from batten.selection.smooth.trial import Sample, Trial
+
+
+@dataclass(frozen=True)
+class SmoothSpec(Spec):
+    """`cv` is None, a count of folds for groups, "blocked", or a list of (train, test) indices."""
+
+    cv: Any = None
+    seed: int = 0
+    class_weight: ClassWeight = None
+
+    @property
+    def streams(self) -> bool:
+        return True
+
+    def search(self, data: Data) -> Trial:
+        """The chosen layout, with its `model`, its `held_out` predictions for `sample.rows`, and `refit`."""
+        sample = Sample.of(data, self.cv, self.seed)
+        return (
+            regressions(sample)[0].pruned()
+            if data.classes is None
+            else best_classification(sample, self.class_weight)
+        )
+
+    def fit(self, data: Data) -> Result:
+        trial = self.search(data)
+        remark = (
+            f"The knots and pairs were chosen on {len(trial.sample.rows):,} of the rows, and the model was "
+            "then fitted to all of them."
+        )
+        return Result.of(data, trial.model, remarks=() if trial.sample.whole else (remark,))

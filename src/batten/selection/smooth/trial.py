@@ -1,0 +1,196 @@
+"""What regression and classification share: the rows to learn from, and the steps from splines to pairs."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from batten.arrays import Array, dense
+from batten.data.schema import Schema
+from batten.data.training import Data
+from batten.errors import InputError
+from batten.linalg.survey import Survey
+from batten.models.base import Model
+from batten.models.penalised import Noise
+from batten.rows import Chunk
+from batten.selection.folds import Split, splits_of
+from batten.selection.smooth.layout import Key, Layout, effect_of, varying
+from batten.terms.inputs import Inputs
+from batten.terms.spline import Spline
+
+MOST_COLUMNS = 2500
+_SAMPLE_ROWS = 20_000
+_GROWING_COLUMNS = 400
+_MOST_PRODUCTS = 250
+
+
+def _drawn(share: float, chunk: Chunk) -> list[Chunk]:
+    """Whole groups would leave too few of them, so rows are drawn singly, by their positions."""
+    turns = chunk.positions * 0.6180339887498949
+    return [chunk.take(np.flatnonzero(turns - np.floor(turns) < share))]
+
+
+def sample_of(data: Data, survey: Survey) -> Chunk:
+    """Every row of positive weight, or an even spread of them if they are many."""
+    if isinstance(data.rows, Chunk) and survey.n <= _SAMPLE_ROWS:
+        return data.rows.weighed()
+    parts = data.rows.reduce(partial(_drawn, _SAMPLE_ROWS / survey.n))
+
+    def joined(items: list[Any]) -> Any:
+        return None if items[0] is None else np.concatenate(items)
+
+    columns = zip(*((dense(p.X), p.y, p.weights, p.groups, p.positions) for p in parts), strict=True)
+    return Chunk(*(joined(list(items)) for items in columns))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows on which the model takes shape, out of the data that `survey` describes.
+
+    `splits` hold out groups or stretches. Without them, rows are left out one at a time.
+    """
+
+    data: Data
+    survey: Survey
+    rows: Chunk
+    noise: Noise
+    splits: list[Split] | None
+
+    @staticmethod
+    def of(data: Data, cv: Any, seed: int) -> "Sample":
+        survey, blocked = data.rows.reduce(Survey.of), isinstance(cv, str) and cv == "blocked"
+        if survey.n < 3:
+            raise InputError(
+                f"A smooth model needs at least 3 rows, not {survey.n}. Add rows, or fit a line."
+            )
+        rows, noise = sample_of(data, survey), Noise.of(data, blocked)
+        splits = None
+        if isinstance(cv, list):
+            places = [tuple(np.flatnonzero(np.isin(rows.positions, side)) for side in split) for split in cv]
+            splits = [(train, test) for train, test in places if len(train) and len(test)]
+        elif blocked or data.grouped:
+            splits = splits_of(rows.renumbered(), cv, seed)
+        return Sample(data, survey, rows, noise, splits)
+
+    @property
+    def schema(self) -> Schema:
+        return self.data.schema
+
+    @property
+    def whole(self) -> bool:
+        return len(self.rows) == self.survey.n
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs(self.schema, self.rows.X)
+
+    @cached_property
+    def weights(self) -> Array:
+        """With a mean of 1."""
+        return self.rows.full_weights / self.rows.full_weights.mean()
+
+    @cached_property
+    def names(self) -> list[str]:
+        return varying(self.schema, self.survey)
+
+    def first_layout(self, outputs: int = 1) -> Layout:
+        """The more inputs and outputs, the fewer knots for each, down to straight lines."""
+        d = len(self.names)
+        knots = 25 if d == 1 else 15 if d <= 3 else 10 if d < 15 else 6
+        knots = max(min(knots, 1 + 600 // max(d * outputs, 1)), 2)
+        if (count := len(self.schema.inputs) * outputs) > MOST_COLUMNS:
+            raise InputError(
+                f"A smooth model of these data needs at least {count:,} coefficients, above the limit of "
+                f"{MOST_COLUMNS:,}. Use fewer inputs, levels or classes, or a linear model."
+            )
+        effects = [effect_of(name, self.inputs, self.survey, knots) for name in self.names]
+        return Layout.of(effects, self.inputs, self.weights)
+
+
+class Trial(ABC):
+    """One layout, fitted to a sample. `model` is fitted to all of the data."""
+
+    sample: Sample
+    layout: Layout
+
+    @property
+    @abstractmethod
+    def logs(self) -> Array:
+        """The logarithms of the penalties' strengths."""
+
+    @property
+    @abstractmethod
+    def used(self) -> Array:
+        """The effective degrees of freedom of each of the layout's columns, for one output."""
+
+    @property
+    @abstractmethod
+    def pulls(self) -> Array:
+        """The weighted residuals, outputs by rows."""
+
+    @property
+    @abstractmethod
+    def strengths(self) -> Array:
+        """See `Layout.strengths`."""
+
+    @property
+    @abstractmethod
+    def held_out(self) -> Array:
+        """Each of the sample's rows as predicted without it, or without its group or stretch.
+
+        A regression gives one value in the target's units, and a classifier each class's probability. The knots,
+        pairs and penalties stay as they are. A row that no split holds out gets NaN.
+        """
+
+    @property
+    @abstractmethod
+    def error(self) -> float:
+        """The root mean square error of `held_out`, or its log loss."""
+
+    @property
+    @abstractmethod
+    def model(self) -> Model: ...
+
+    @abstractmethod
+    def refit(self, data: Data) -> Model:
+        """Keep the knots, pairs and scale, and find the penalties and coefficients for other rows."""
+
+    @abstractmethod
+    def on(self, layout: Layout) -> Self:
+        """The same rows with other columns, from these penalties."""
+
+    @property
+    def known(self) -> dict[Key, float]:
+        return dict(zip(self.layout.groups, self.logs.tolist(), strict=True))
+
+    def grown(self) -> Self:
+        """Double a spline's knots for as long as the data use them."""
+        sample, trial, outputs = self.sample, self, len(self.pulls)
+        reach = (sample.survey.n / len(sample.rows)) ** (1 / 9)  # how a cubic spline's df grow with the rows
+        while len(trial.layout.Z) * outputs < _GROWING_COLUMNS:
+            term, residuals = trial.layout.term, trial.pulls[0] if sample.splits is None else None
+            effects = [
+                effect.finer(reach * trial.used[term.parts[j,]], sample.inputs, residuals)
+                if isinstance(effect, Spline) and len(effect.knots) > 2
+                else effect
+                for j, effect in enumerate(term.effects)
+            ]
+            if effects == list(term.effects):
+                break
+            trial = trial.on(Layout.of(effects, sample.inputs, sample.weights))
+        return trial
+
+    def paired(self) -> Self:
+        n, outputs = len(self.sample.rows), len(self.pulls)
+        most = int(np.clip(n, 30, _MOST_PRODUCTS)) // outputs
+        layout = self.layout.with_pairs(self.pulls, self.sample.weights, self.strengths, most)
+        return self if layout is self.layout else self.on(layout)
+
+    def pruned(self) -> Self:
+        """Drop the least used products, which together take a quarter of a degree of freedom."""
+        used = self.used[self.layout.term.starts[-1] :]
+        order, idle = np.argsort(used, kind="stable"), np.zeros(len(used), bool)
+        idle[order] = np.cumsum(used[order]) < 0.25
+        return self.on(self.layout.without(idle)) if idle.any() else self

@@ -1,0 +1,178 @@
+"""model="smooth", for numbers and for classes."""
+
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+from batten.errors import InputError
+from batten.selection.smooth.spec import SmoothSpec
+from batten.solvers import multinomial
+from batten.solvers.penalised_newton import minimise_penalised
+from batten.solvers.reml import Smoothing
+from tests.smooth.common import data_of, encoded, exported, rms, streamed
+
+
+def table(n, seed=0):
+    """Inputs with a wave, an interaction, a category and an idle column, and the truth."""
+    rng = np.random.default_rng(seed)
+    (a, b, idle), site = rng.uniform(-1, 1, (3, n)), rng.integers(3, size=n)
+    frame = pl.DataFrame({"a": a, "b": b, "idle": np.exp(3 * idle), "site": np.array(["p", "q", "r"])[site]})
+    return frame, np.sin(3 * a) + 2 * a * b + 0.5 * site, rng
+
+
+def regression(n, seed=0):
+    frame, truth, rng = table(n, seed)
+    return frame.with_columns(y=truth + rng.normal(0, 0.2, n))
+
+
+def classification(n, count, seed=0):
+    frame, truth, rng = table(n, seed)
+    scores = np.outer(truth - 0.5, np.arange(count)) * 2 - np.arange(count) * (count - 2)
+    return frame.with_columns(y=(scores + rng.gumbel(size=scores.shape)).argmax(axis=1)), special.softmax(
+        scores, axis=1
+    )
+
+
+@cache
+def found():
+    return SmoothSpec().search(data_of(regression(300)))
+
+
+def test_it_finds_the_curve_and_the_pair():
+    model, (frame, truth, _) = found().model, table(500, 1)
+    assert rms(model.predict(encoded(model, frame))[:, 0] - truth) < 0.4 * 0.2
+    assert 0.9 < model.parts["s(a):s(b)"] < 5 and model.parts["s(log(idle))"] < model.parts["s(a)"] / 2
+
+
+@pytest.mark.parametrize("change", [lambda y: y, np.exp, lambda y: (y + 4) ** 2], ids=["own", "log", "root"])
+def test_the_scale_is_found_and_the_expression_gives_the_prediction(change, request):
+    frame = regression(400)
+    data = data_of(frame.with_columns(y=change(frame["y"].to_numpy())))
+    model = SmoothSpec().fit(data).model
+    X = np.vstack([data.rows.X, data.rows.X * [5, -7, 30, 1, 1], data.rows.X * [1, 1, -1, 1, 1]])
+    assert_allclose(exported(model, X), model.predict(X), rtol=1e-10, atol=1e-10)
+    assert model.predict(data.rows.X).mean() == pytest.approx(data.rows.y.mean(), rel=0.02)
+    low, high = model.interval(data.rows.X, 0.95, "prediction", np.ones(400))[:, :, 0].T
+    assert 0.93 < np.mean((low < data.rows.y[:, 0]) & (data.rows.y[:, 0] < high)) < 0.99
+    assert change is not np.exp or model.scale.pattern == "log({})"
+
+
+def test_an_exponential_does_not_run_away():
+    x = np.linspace(0, 5, 60)
+    model = SmoothSpec().fit(data_of(pl.DataFrame({"x": x, "y": np.exp(x + np.sin(40 * x) / 9)}))).model
+    assert 150 < model.predict(np.array([[15.0]]))[0, 0] < 3000
+
+
+def test_left_out_rows_equal_refits_without_them():
+    trial = found()
+    U, ridge = trial.U, np.diag(trial.smoothed.fit.precision)
+    for row in (0, 7, 299):
+        rest = np.delete(U, row, axis=1)
+        theta = np.linalg.solve(rest[:-1] @ rest[:-1].T + ridge, rest[:-1] @ rest[-1])
+        assert trial.held_out[row] == pytest.approx(theta @ U[:-1, row] + trial.smoothed.centre[-1], abs=1e-8)
+
+
+def test_a_refit_on_the_same_rows_is_the_model():
+    trial = found()
+    X = trial.sample.rows.X
+    assert_allclose(trial.refit(trial.sample.data).predict(X), trial.model.predict(X), atol=1e-8)
+    half = trial.refit(trial.sample.data.take(np.arange(150)))
+    assert half.survey.n == 150 and 0.01 < rms(half.predict(X) - trial.model.predict(X)) < 0.1
+
+
+def test_units_row_order_and_the_size_of_weights_change_nothing():
+    frame = regression(300)
+    moved = frame.with_columns(a=1e9 + 1e4 * frame["a"], idle=1e-12 * frame["idle"], y=1e5 * frame["y"] - 1e9)
+    data = data_of(
+        pl.concat([moved.reverse(), moved.head(5).with_columns(y=1e30)]), weights=[1e-6] * 300 + [0] * 5
+    )
+    model, X = SmoothSpec().fit(data).model, found().sample.rows.X
+    assert_allclose((model.predict(encoded(model, moved)) + 1e9) / 1e5, found().model.predict(X), atol=1e-6)
+    assert_allclose(
+        model.standard_errors(encoded(model, moved)) / 1e5, found().model.standard_errors(X), rtol=1e-5
+    )
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_groups_are_not_learnt_by_heart(classes):
+    rng = np.random.default_rng(0)
+    group = np.repeat(np.arange(30), 12)
+    y = rng.normal(size=30)[group] + rng.normal(0, 0.1, 360)
+    frame = pl.DataFrame(rng.uniform(size=(30, 2))[group]).with_columns(y=y > 0 if classes else y)
+    grouped, plain = (SmoothSpec().search(data_of(frame, groups=g, classes=classes)) for g in (group, None))
+    assert grouped.model.size < 8 < 15 < plain.model.size
+    assert grouped.error > 2 * plain.error
+
+
+def test_many_rows_take_shape_on_a_sample_however_they_are_cut():
+    frame = regression(30_000).select("a", "b", "y")
+    data, X = data_of(frame), frame.select("a", "b").to_numpy()[:200]
+    whole, parts = SmoothSpec().fit(data), SmoothSpec().fit(streamed(data, 7000))
+    assert whole.model.survey.n == 30_000 and "chosen on" in whole.remarks[0]
+    assert_allclose(parts.model.predict(X), whole.model.predict(X), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"x": [1.0, 2, 3], "y": [2.0, 4, 6]},
+        {"x": [1.0, 2, 3, 4, 5], "y": [0.3] * 5},
+        {"x": [1.0, 2, 3, 4, 5], "y": [0.0] * 5},
+        {"x": [7.0] * 5, "y": [1.0] * 5},
+        {"x": [0.0] * 20 + [1, 2, 1e6], "y": [0.0] * 20 + [2, 4, 2e6]},
+        {"x": ["p", "q"] * 4, "y": [1.0, 5] * 4},
+    ],
+)
+def test_degenerate_tables_are_fitted(columns):
+    data = data_of(pl.DataFrame(columns))
+    model = SmoothSpec().fit(data).model
+    assert_allclose(model.predict(data.rows.X), data.rows.y, atol=0.02 * np.ptp(data.rows.y) + 1e-12)
+    assert_allclose(exported(model, data.rows.X), model.predict(data.rows.X), rtol=1e-9, atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_class_probabilities_approach_the_truth(count):
+    trial = SmoothSpec().search(data_of(classification(800, count)[0], classes=True))
+    model, (frame, truth) = trial.model, classification(500, count, 1)
+    X = encoded(model, frame)
+    assert rms(np.exp(model.log_probabilities(X)) - truth) < 0.075
+    assert_allclose(
+        exported(model, X * [4, 4, 4, 1, 1]), model.scores(X * [4, 4, 4, 1, 1]), rtol=1e-10, atol=1e-10
+    )
+    assert_allclose(trial.refit(trial.sample.data).scores(X), model.scores(X), atol=0.02)
+    fit, y, w = trial.reached.fit, trial.classes.y, trial.classes.weights
+    held = Smoothing(np.zeros((0, len(fit.theta))), start=np.zeros(0), fixed=fit.precision)
+    for row in range(3):
+        parabola = partial(multinomial.parabola, trial.Z, y, w * (np.arange(800) != row))
+        theta = minimise_penalised(parabola, fit.theta, held).fit.theta.reshape(count - 1, -1)
+        assert_allclose(trial.held_out[row], multinomial.chances(theta @ trial.Z)[:, row], atol=2e-3)
+
+
+def test_class_weights_shift_the_probabilities():
+    rng = np.random.default_rng(0)
+    data = data_of(pl.DataFrame({"x": rng.normal(size=500), "y": np.arange(500) % 10 == 0}), classes=True)
+    for class_weight, share in [(None, 0.1), ("balanced", 0.5), ({True: 3}, 0.25)]:
+        model = SmoothSpec(class_weight=class_weight).fit(data).model
+        assert np.exp(model.log_probabilities(data.rows.X))[:, 1].mean() == pytest.approx(share, abs=0.01)
+    with pytest.raises(InputError, match="the classes are"):
+        SmoothSpec(class_weight={"yes": 2}).fit(data)
+
+
+def test_a_clean_circle_is_separated():
+    X = np.random.default_rng(0).uniform(-1.2, 1.2, (1400, 2))
+    data = data_of(pl.DataFrame(X).with_columns(y=(X * X).sum(axis=1) < 0.6), classes=True)
+    model = SmoothSpec().fit(data.take(np.arange(400))).model
+    assert np.mean(model.predict(X[400:]) != data.rows.y[400:]) < 0.015
+
+
+def test_what_it_cannot_fit_is_refused():
+    data = data_of(regression(10))
+    with pytest.raises(InputError, match="at least 3 rows"):
+        SmoothSpec().fit(data.take(np.arange(2)))
+    with pytest.raises(InputError, match="one target"):
+        SmoothSpec().fit(replace(data, targets=("y", "z")))
