@@ -11,7 +11,7 @@ __all__ = ["HEADER", "rows"]
 
 FIT = """
 import contextlib, io, json, sys, time
-import batten.cli.training
+import batten.api.door
 from batten.cli import app
 start = time.perf_counter()
 with contextlib.redirect_stdout(io.StringIO()) as out:

@@ -11,7 +11,7 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 
 TIMED_FIT = """
 import contextlib, io, sys, time
-import batten.cli.training
+import batten.api.door
 from batten.cli import app
 start = time.perf_counter()
 with contextlib.redirect_stdout(io.StringIO()):

@@ -105,7 +105,7 @@ def exact_fit(X, y, degree=1, weights=None, intercept=True, alpha=0.0):
 
 def training_data(frame, target, weights=None, groups=None, classes=False):
     """The checked `Data` of a polars frame, for tests of a Spec."""
-    from batten.estimators.validation import classification_data, learn_inputs, regression_data
+    from batten.data.checks import classification_data, learn_inputs, regression_data
 
     build = classification_data if classes else regression_data
     return build(*learn_inputs(frame.drop(target)), frame[target], weights, groups)

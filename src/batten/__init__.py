@@ -17,25 +17,32 @@ from batten.errors import (
     RankWarning,
     SelectionWarning,
 )
+from batten.version import VERSION
 
 if TYPE_CHECKING:
+    from batten.api.door import fit
+    from batten.api.fit import Fit
+    from batten.api.holdout import Holdout
     from batten.estimators.assess import assess, compare
     from batten.estimators.classifier import PolynomialClassifier
-    from batten.estimators.holdout import Holdout
     from batten.estimators.lift import PolynomialLift
     from batten.estimators.linear import LinearRegression
     from batten.estimators.local import LocalRegression
     from batten.estimators.polynomial import PolynomialRegression
+    from batten.estimators.search import BattenClassifier, BattenRegressor
     from batten.estimators.solvers import PLA, SGD, BatchGD, Pocket
-    from batten.estimators.storage import load
+    from batten.loading import load
     from batten.selection.vc import n_terms, vc_bound, vc_sample_size
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 # Imported on first use, so that `batten --help` loads neither scikit-learn nor numba.
 _HOMES = {
     "BatchGD": "estimators.solvers",
-    "Holdout": "estimators.holdout",
+    "BattenClassifier": "estimators.search",
+    "BattenRegressor": "estimators.search",
+    "Fit": "api.fit",
+    "Holdout": "api.holdout",
     "LinearRegression": "estimators.linear",
     "LocalRegression": "estimators.local",
     "PLA": "estimators.solvers",
@@ -46,7 +53,8 @@ _HOMES = {
     "SGD": "estimators.solvers",
     "assess": "estimators.assess",
     "compare": "estimators.assess",
-    "load": "estimators.storage",
+    "fit": "api.door",
+    "load": "loading",
     "n_terms": "selection.vc",
     "vc_bound": "selection.vc",
     "vc_sample_size": "selection.vc",
@@ -56,10 +64,13 @@ __all__ = [
     "PLA",
     "SGD",
     "BatchGD",
+    "BattenClassifier",
     "BattenError",
+    "BattenRegressor",
     "BattenWarning",
     "ConvergenceWarning",
     "DivergenceError",
+    "Fit",
     "Holdout",
     "InputError",
     "LinearRegression",
@@ -74,6 +85,7 @@ __all__ = [
     "SelectionWarning",
     "assess",
     "compare",
+    "fit",
     "load",
     "n_terms",
     "vc_bound",

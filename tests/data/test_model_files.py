@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import batten
-from batten.data.model_file import FORMAT
+from batten.store.archive import FORMAT
 from tests.fixtures.make_model_files import answers, models
 from tests.support import FIXTURES, cli, example, quiet
 
@@ -66,7 +66,7 @@ def test_truncated_foreign_and_newer_files(tmp_path):
 
 
 def test_an_oversized_file_is_refused(monkeypatch):
-    monkeypatch.setattr("batten.data.model_file.MAX_UNPACKED", 1000)
+    monkeypatch.setattr("batten.store.archive.MAX_UNPACKED", 1000)
     with pytest.raises(batten.ModelFileError, match="above the limit"):
         batten.load(GOOD)
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from batten.estimators.trials import outer_folds
 from scipy import stats
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
@@ -17,7 +18,6 @@ from batten import (
     assess,
     compare,
 )
-from batten.estimators.trials import outer_folds
 from tests.support import quiet
 
 pytestmark = pytest.mark.filterwarnings("ignore::batten.SelectionWarning")

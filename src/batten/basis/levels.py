@@ -7,6 +7,7 @@ import numpy as np
 from batten.arrays import Array, Matrix, dense
 from batten.basis.terms import ALONE
 from batten.kernels import columns
+from batten.records import stored
 from batten.rows import Chunk
 
 FEW_ROWS = 2048
@@ -20,6 +21,7 @@ def row_keys(X: Matrix, seed: int = 0, origin: Array = _NO_GRID, cells: Array = 
     return keys
 
 
+@stored("distinct", "rows most")
 @dataclass(frozen=True)
 class Distinct:
     """The distinct rows of a matrix, or None once there are more than `most`."""

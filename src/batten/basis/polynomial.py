@@ -13,6 +13,7 @@ from batten.kernels import exact as exact_kernels
 from batten.kernels.lift import INPUT, PRODUCT, RECURRENCE, lift
 from batten.linalg.double import Double
 from batten.linalg.gram import block_rows, blocked_gram
+from batten.records import stored
 from batten.rows import Chunk
 
 _TINY = float(np.finfo(float).tiny)
@@ -22,6 +23,7 @@ def _reciprocal(sizes: Array) -> Array:
     return 1 / np.maximum(positive(sizes), _TINY)
 
 
+@stored("basis", "centre scale anchor highest_powers=caps degree intercept chebyshev")
 @dataclass(frozen=True)
 class Basis:
     """Products of Chebyshev polynomials (or of powers) in t = (x − centre)·scale.

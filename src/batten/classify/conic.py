@@ -7,7 +7,8 @@ import numpy as np
 
 from batten.arrays import Array, positive
 from batten.basis.units import to_raw
-from batten.classify.fit import ClassifierFit
+from batten.classify.fit import Separator
+from batten.linalg.survey import Survey
 
 TOLERANCE = 0.03
 """A circle's axes agree to this share; any other simpler shape lies within this share of the data's half-range."""
@@ -134,15 +135,17 @@ def name_conic(c: float, b: Array, A: Array, halves: Array, sides: tuple[Any, An
     return Boundary("parabola", _pair(vertex), angle=_angle(axis), inside=inside)
 
 
-def boundary_of(fit: ClassifierFit, classes: list[Any], alone: Array) -> Boundary | None:
+def boundary_of(
+    separator: Separator, survey: Survey, confusion: Array, classes: list[Any], alone: Array
+) -> Boundary | None:
     """The boundary of a classifier of two classes, two numeric inputs and degree up to 2; else None."""
-    basis, survey = fit.separator.basis, fit.survey
+    basis = separator.basis
     if basis.width != 2 or basis.degree > 2 or len(classes) > 2 or alone.any():
         return None
-    if np.count_nonzero(fit.confusion.sum(axis=0)) < 2:
+    if np.count_nonzero(confusion.sum(axis=0)) < 2:
         return Boundary("none")
     middle, halves = survey.low / 2 + survey.high / 2, positive(survey.high / 2 - survey.low / 2)
-    coefficients = to_raw(basis, fit.separator.theta, middle)[:, 0]
+    coefficients = to_raw(basis, separator.theta, middle)[:, 0]
     at = {
         term: value * halves[list(term)].prod()
         for term, value in zip(basis.layout.terms, coefficients, strict=True)

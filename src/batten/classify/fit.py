@@ -15,6 +15,7 @@ from batten.errors import ConvergenceWarning, InputError, RankWarning, warn
 from batten.linalg.double import Double
 from batten.linalg.orthogonal import Cholesky
 from batten.linalg.survey import Survey
+from batten.records import stored
 from batten.rows import Chunk
 from batten.solvers.direct import factorise, solve_direct
 from batten.solvers.history import Descent, Recorder
@@ -22,6 +23,7 @@ from batten.solvers.logistic import ALL_ROWS, MOST_STEPS, Logistic, minimise
 from batten.solvers.problem import Problem, with_gram
 
 
+@stored("separator", "basis theta standard_errors=raw_se log_likelihood")
 @dataclass(frozen=True)
 class Separator:
     """Scores Z·theta: one that is positive for class 1 if there are two classes, else one for each class."""
@@ -143,27 +145,3 @@ def confusion(separator: Separator, classes: int, chunk: Chunk) -> Array:
     """The weight of each true class (rows) that gets each predicted class (columns)."""
     cells = chunk.y[:, 0].astype(np.intp) * classes + separator.predict(chunk.X)
     return np.bincount(cells, chunk.full_weights, classes**2).reshape(classes, classes)
-
-
-@dataclass(frozen=True)
-class ClassifierFit:
-    """`remoteness` is the whitener and the greatest leverage of the training inputs."""
-
-    separator: Separator
-    survey: Survey
-    alpha: float
-    solver: str
-    confusion: Array
-    remoteness: tuple[Double, float]
-
-    @property
-    def width(self) -> int:
-        return self.separator.basis.width
-
-    def predict(self, X: Array) -> Array:
-        """Each row's class number, shaped like the rows' y."""
-        return self.separator.predict(X)[:, None]
-
-    @property
-    def training_error(self) -> float:
-        return float(1 - np.trace(self.confusion) / self.confusion.sum())

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from batten.api.grouped import Grouped, members
+from batten.api.using import result_of
 from batten.arrays import Array
 from batten.data.files.batch import Batch, find_column, folded
 from batten.data.files.selection import Dropped, read_columns
@@ -14,24 +16,23 @@ from batten.data.files.stream import with_categories
 from batten.data.files.typed import Typer
 from batten.data.schema import Column
 from batten.errors import InputError, listing, suggestion
-from batten.estimators.base import Record
-from batten.estimators.grouped import Grouped, members
+from batten.models.result import Result
 
 
-def first_record(saved: Any) -> Record:
+def first_result(saved: Any) -> Result:
     """The models of a group share their columns and their target."""
-    return next(iter(members(saved).values()))._fitted
+    return result_of(next(iter(members(saved).values())))
 
 
 def needed(saved: Any) -> dict[str, str]:
     """The columns that a model reads, with their kinds."""
-    kinds = {column.name: column.kind for column in first_record(saved).schema.all_columns}
+    kinds = {column.name: column.kind for column in first_result(saved).schema.all_columns}
     return kinds | ({saved.by: "category"} if isinstance(saved, Grouped) else {})
 
 
 def _named_by_position(saved: Any, batch: Batch) -> Batch:
     """A model fitted on an array takes a file's columns in order, unless they are called x0, x1, …"""
-    schema, frame = first_record(saved).schema, batch.frame
+    schema, frame = first_result(saved).schema, batch.frame
     names = [column.name for column in schema.all_columns]
     if schema.named or set(names) <= set(map(folded, frame.columns)):
         return batch
@@ -77,19 +78,19 @@ def usable_parts(
         rows = np.flatnonzero(mine)
         if len(rows):
             part = frame if len(rows) == frame.height else frame[rows]
-            for column in model._fitted.schema.columns:
+            for column in result_of(model).schema.columns:
                 if column.levels:
                     _require_known(column, part[column.name], batch, rows)
             yield model, rows, part
 
 
 def inputs_of(model: Any, part: pl.DataFrame) -> pl.DataFrame:
-    return with_categories(part[[column.name for column in model._fitted.schema.all_columns]])
+    return with_categories(part[[column.name for column in result_of(model).schema.all_columns]])
 
 
 def weights_in(saved: Any, batch: Batch, typer: Typer, name: str | None) -> Array:
     """The named column, or the one that the fit was weighted by if the file has it. NaN where there is none."""
-    remembered = first_record(saved).schema.weight
+    remembered = first_result(saved).schema.weight
     if name is None and not (remembered and folded(remembered) in map(folded, batch.frame.columns)):
         return np.full(batch.frame.height, np.nan)
     return typer.read(batch, find_column(name or remembered, batch), "number").to_numpy()

@@ -2,7 +2,6 @@
 
 import errno
 import json
-import math
 import re
 import sys
 import threading
@@ -13,24 +12,10 @@ from typing import Any
 
 from batten.cli.process import STANDARD_OUTPUT, abandon_output
 from batten.errors import BattenError, collect_warnings
+from batten.wording import with_flags
 
 _QUIET_SECONDS = 1.0
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_FLAGS = {
-    r"\bmax_degree\b": "--max-degree",
-    r'cv="blocked" \(--cv blocked\)|cv="blocked"': "--cv blocked",
-    r'alpha="auto"': "--alpha auto",
-    r"\bset alpha\b": "set --alpha",
-    r'(solver|covariance)="(\w+)"': r"--\1 \2",
-    r"\bLinearRegression\b": "--model linear",
-}
-
-
-def with_flags(text: str) -> str:
-    """Name a remedy by its option, where the library names an argument."""
-    for pattern, flag in _FLAGS.items():
-        text = re.sub(pattern, flag, text)
-    return text
 
 
 def say(kind: str, text: str) -> None:
@@ -39,17 +24,10 @@ def say(kind: str, text: str) -> None:
     print(f"{kind}: {printable(with_flags(text))}", file=sys.stderr)
 
 
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def print_json(value: dict[str, Any]) -> None:
-    """JSON has no NaN or infinity, so they become null."""
-    print(json.dumps(_finite(value), indent=2))
+    from batten.present.json_object import plain
+
+    print(json.dumps(plain(value), indent=2))
 
 
 def print_equation(text: str) -> None:

@@ -1,12 +1,16 @@
 """batten fit"""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from batten.cli import options
 from batten.cli.console import print_json, progress_bar, say
+from batten.errors import InputError
+
+_NOT_KEYWORDS = ("file", "target", "json", "rows")
 
 
 def fit(
@@ -63,7 +67,11 @@ def fit(
         Option(metavar="A,B", help="Columns to treat as categories, though they look like numbers."),
     ] = None,
     cv: options.Cv = None,
+    random_state: Annotated[int, Option(metavar="SEED", help="The seed of the folds.")] = 0,
     save: Annotated[Path | None, Option(metavar="MODEL", help="Save the model here.")] = None,
+    rows: Annotated[
+        bool, Option(help="--no-rows saves the model without any training rows.", show_default=False)
+    ] = True,
     report: Annotated[
         Path | None, Option(metavar="OUT.html", help="Write a self-contained report here.")
     ] = None,
@@ -80,44 +88,36 @@ def fit(
     encoding: options.Encoding = None,
 ) -> None:
     """Fit a model, and estimate its error on new rows."""
-    from batten.cli.outcome import as_json, as_text, write_report
-    from batten.cli.recipe import Recipe
-    from batten.cli.training import find_roles, train
-    from batten.data.files.output import require_not_input
-    from batten.errors import InputError
-
-    recipe = Recipe.of(
-        model,
-        degree=options.value_of("--degree", degree, int),
-        max_degree=max_degree,
-        alpha=options.value_of("--alpha", alpha, float),
-        fit_intercept=None if intercept else False,
-        robust=robust or None,
-        tol=tol,
-        solver=solver,
-        covariance=None if covariance == "auto" else covariance,
-        weight_kind=None if weight_kind == "auto" else weight_kind,
-        cv=options.value_of("--cv", cv, int, "blocked"),
-        **(options.window_settings(span, bandwidth) if span or bandwidth else {}),
+    given = locals() | options.window_settings(span, bandwidth)
+    given["degree"], given["alpha"] = (
+        options.value_of("--degree", degree, int),
+        options.value_of("--alpha", alpha, float),
     )
-    if weight is None and "weight_kind" in recipe.settings:
-        raise InputError("--weight-kind describes the weights. Name their column with --weight.")
-    expect = [target, *options.names_in(features), weight, group, by]
-    source = options.open_source(file, expect, sheet, separator, decimal, dates, header, missing, encoding)
-    for path in (save, report):
-        require_not_input(path, source.paths)
+    given["cv"] = options.value_of("--cv", cv, int, "blocked")
+    _fit(
+        file, target, {name: value for name, value in given.items() if name not in _NOT_KEYWORDS}, json, rows
+    )
+
+
+def _fit(file: str, target: str, keywords: dict[str, Any], json: bool, rows: bool) -> None:
+    from batten.api.door import fit_table, recipe_of
+    from batten.api.grouped import notes_of
+    from batten.cli.files import as_text, save_model
+
+    save, report = keywords["save"], keywords["report"]
     if save and report and save.resolve() == report.resolve():
         raise InputError("--save and --report name the same file. Give each its own.")
     with progress_bar("Fitting"):
-        roles, by = find_roles(source, target, features, categories, weight, group, by)
-        outcome = train(source, roles, by, recipe, scheduler)
+        fitted = fit_table(file, target, keywords, assess=True, say=partial(say, "Note"))
         if save:
-            outcome.saved.save(save)
+            recipe = recipe_of(keywords)
+            settings = {"model": keywords["model"], "random_state": recipe.seed, **recipe.settings}
+            save_model(fitted, save, settings, rows)
         if report:
-            write_report(outcome, report)
-    for notice in outcome.notices:
-        say("Note", notice)
+            fitted.report(report)
+    for note in notes_of(fitted):
+        say("Note", note)
     if json:
-        print_json(as_json(outcome))
+        print_json(fitted.to_dict())
     else:
-        print(as_text(outcome.saved, outcome.skipped, warnings=False))
+        print(as_text(fitted, warnings=False))

@@ -1,6 +1,5 @@
 """Options that several commands share, and the reading of their values."""
 
-import csv
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -77,12 +76,6 @@ def open_source(file: str, expect: Iterable[str | None], *reading: Any) -> "Sour
     return Source(file, replace(Options(*reading), expect=tuple(filter(None, expect))))
 
 
-def names_in(text: str | None) -> list[str]:
-    """Split at commas. A name that holds one is quoted, as in a CSV file."""
-    cells = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True)) if text else []
-    return [cell.strip() for cell in cells if cell.strip()]
-
-
 def value_of(flag: str, text: str | None, kind: type, word: str = "auto") -> Any:
     """A number, or the one word that the option also takes."""
     try:
@@ -94,10 +87,10 @@ def value_of(flag: str, text: str | None, kind: type, word: str = "auto") -> Any
 
 
 def window_settings(span: str | None, bandwidth: str | None) -> dict[str, Any]:
-    if span is not None and bandwidth is not None:
-        raise InputError("--span and --bandwidth each set the window. Give one of them.")
-    widths = [value_of("--bandwidth", item, float) for item in names_in(bandwidth)]
+    widths = [
+        value_of("--bandwidth", item.strip(), float) for item in (bandwidth or "").split(",") if item.strip()
+    ]
     return {
-        "span": value_of("--span", span or "auto", float),
+        "span": value_of("--span", span, float),
         "bandwidth": widths[0] if len(widths) == 1 else widths or None,
     }

@@ -12,32 +12,29 @@ from batten.errors import BattenWarning, InputError, collect_warnings, require_c
 
 
 def _results(model: Any, X: Any, interval: float | None, kind: str, weights: Any = None) -> dict[str, Any]:
-    from batten.selection.new_weights import complete_weights
+    from batten.answers.new_weights import complete_weights
+    from batten.api.using import result_of
+    from batten.data.checks import Encoded, encode_inputs
 
-    record = model._fitted
-    if weights is not None:
-        weights = complete_weights(record.fit.survey, record.fit.predict, model._inputs(X), weights)
+    result = result_of(model)
+    X = Encoded(encode_inputs(X, result.schema, "the model"))
     predicted, columns = model.predict(X), {}
-    if record.classes is not None:
+    if result.classes is not None:
         columns["prediction"] = predicted.tolist()
-        if hasattr(model, "predict_proba"):
-            columns |= {
-                f"probability_{label}": p
-                for label, p in zip(record.classes, model.predict_proba(X).T, strict=True)
-            }
-    else:
-        limits = (
-            None
-            if interval is None
-            else model.predict_interval(X, interval, kind, sample_weight=weights).reshape(
-                len(predicted), 2, -1
-            )
-        )
-        for j, values in enumerate(predicted.reshape(len(predicted), -1).T):
-            suffix = f"_{record.targets[j]}" * (len(record.targets) > 1)
-            columns[f"prediction{suffix}"] = values
-            if limits is not None:
-                columns |= {f"lower{suffix}": limits[:, 0, j], f"upper{suffix}": limits[:, 1, j]}
+        if getattr(result.model, "has_probabilities", False):
+            names = (f"probability_{label}" for label in result.classes)
+            columns |= dict(zip(names, model.predict_proba(X).T, strict=True))
+        return columns | {"extrapolating": model.extrapolating(X)}
+    if weights is not None:
+        weights = complete_weights(result.model.survey, result.model.predict, X.X, weights)
+    limits = None if interval is None else model.predict_interval(X, interval, kind, sample_weight=weights)
+    for j, values in enumerate(predicted.reshape(len(predicted), -1).T):
+        suffix = f"_{result.targets[j]}" * (len(result.targets) > 1)
+        columns[f"prediction{suffix}"] = values
+        if limits is not None:
+            columns[f"lower{suffix}"], columns[f"upper{suffix}"] = limits.reshape(len(values), 2, -1)[
+                :, :, j
+            ].T
     return columns | {"extrapolating": model.extrapolating(X)}
 
 
@@ -74,19 +71,21 @@ def predict(
     """Write a file's rows with a saved model's predictions beside them."""
     import polars as pl
 
-    from batten import load, threads
-    from batten.cli.applying import first_record, inputs_of, needed, spread, usable_parts, weights_in
+    from batten import threads
+    from batten.api.grouped import members
+    from batten.api.using import result_of
+    from batten.cli.applying import first_result, inputs_of, needed, spread, usable_parts, weights_in
+    from batten.cli.files import open_model
+    from batten.data.checks import Encoded
     from batten.data.files.output import beside, require_not_input, write_rows
     from batten.data.files.selection import Dropped
-    from batten.estimators.grouped import members
-    from batten.estimators.validation import Encoded
 
-    saved, dropped, outside = load(model), Dropped(), 0
+    saved, dropped, outside = open_model(model), Dropped(), 0
     require_choice("--kind", kind, ("prediction", "confidence", "simultaneous"))
     if (
         interval is not None
         and require_fraction("--interval", interval)
-        and first_record(saved).classes is not None
+        and first_result(saved).classes is not None
     ):
         raise InputError(
             "A classifier has no interval. Leave --interval out; the probabilities say how sure it is."
@@ -97,11 +96,11 @@ def predict(
             "--weight sets the width of a prediction interval. Add --interval, with no other --kind."
         )
     reading = sheet, separator, decimal, dates, header, missing, encoding
-    source = options.open_source(file, needed(saved), *reading).as_read_for(first_record(saved).schema)
+    source = options.open_source(file, needed(saved), *reading).as_read_for(first_result(saved).schema)
     require_not_input(out, [model, *source.paths])
     with collect_warnings():  # every batch gets the same columns, whichever rows it holds
         samples = (
-            _results(m, Encoded(m._fitted.fit.survey.any_row), interval, kind)
+            _results(m, Encoded(result_of(m).model.survey.any_row), interval, kind)
             for m in members(saved).values()
         )
         empty = pl.concat([pl.DataFrame(sample).clear() for sample in samples], how="diagonal_relaxed")
@@ -115,7 +114,12 @@ def predict(
                 for own, rows, part in usable_parts(saved, batch, typer, dropped, {}):
                     given = None if weights is None else weights[rows]
                     parts.append(
-                        (rows, pl.DataFrame(_results(own, inputs_of(own, part), interval, kind, given)))
+                        (
+                            rows,
+                            pl.DataFrame(
+                                _results(own, inputs_of(own, part), interval, kind, given), nan_to_null=True
+                            ),
+                        )
                     )
                 added, seen = spread(parts, batch.frame.height, empty), seen + batch.frame.height
                 outside += int(added["extrapolating"].sum())

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from batten.cli import options
 from batten.cli.console import print_json, progress_bar, say
-from batten.errors import InputError, SelectionWarning, warn, warnings_about
+from batten.errors import InputError, SelectionWarning, warn
 
 if TYPE_CHECKING:
     from batten.data.files.source import Source
@@ -18,10 +18,10 @@ def _rows(saved: Any, source: "Source", target: str, weight: str | None) -> tupl
     """The rows that a model can be scored on, with their places in the file, and those that it cannot."""
     import polars as pl
 
-    from batten.cli.applying import first_record, usable_parts
+    from batten.cli.applying import first_result, usable_parts
     from batten.data.files.selection import Dropped
 
-    classes = first_record(saved).classes
+    classes = first_result(saved).classes
     kinds = {target: "number" if classes is None or classes.dtype.kind in "fiu" else "category"}
     dropped, frames, start = Dropped(), [], 0
     for batch, typer in source.batches():
@@ -65,9 +65,10 @@ def score(
     import numpy as np
     import polars as pl
 
-    from batten import Holdout, load
-    from batten.cli.applying import first_record, needed
-    from batten.cli.training import as_labels
+    from batten.api.holdout import Holdout, score_together
+    from batten.api.training import as_labels
+    from batten.cli.applying import first_result, needed
+    from batten.cli.files import open_model
     from batten.data.files.stream import with_categories
     from batten.data.memory import require_memory
     from batten.models.result import METRICS
@@ -76,8 +77,8 @@ def score(
     if len(paths) < 2:
         raise InputError("Give at least one model and then a file: batten score MODEL... FILE")
     matches = ([path] if Path(path).exists() else sorted(glob(path)) or [path] for path in paths[:-1])
-    models = {path: load(path) for found in matches for path in found}
-    records = [first_record(saved) for saved in models.values()]
+    models = {path: open_model(path) for found in matches for path in found}
+    records = [first_result(saved) for saved in models.values()]
     if (
         len({(None if target else r.targets, r.classes is None) for r in records}) > 1
         or len(records[0].targets) > 1
@@ -93,18 +94,17 @@ def score(
     require_memory(32 * source.rows_estimate * len(names) * len(models), "Scoring", source.rows_estimate)
     with progress_bar("Scoring"):
         found = [
-            _rows(saved, source.as_read_for(first_record(saved).schema), target, weight)
+            _rows(saved, source.as_read_for(first_result(saved).schema), target, weight)
             for saved in models.values()
         ]
         shared = reduce(np.intersect1d, [frame[_PLACE].to_numpy() for frame, _ in found])
         frames = [frame.filter(pl.Series(np.isin(frame[_PLACE].to_numpy(), shared))) for frame, _ in found]
         y = frames[0][target] if records[0].classes is None else as_labels(frames[0][target])
         holdout = Holdout(frames[0], y, frames[0][weight] if weight else None)
-        assessors = {}
-        for (path, saved), frame in zip(models.items(), frames, strict=True):
-            with warnings_about(path):
-                assessors[path] = holdout._look(saved, with_categories(frame[list(needed(saved))]))
-    errors = {path: assess(0.95, holdout.n_models) for path, assess in assessors.items()}
+        pairs = zip(models.items(), frames, strict=True)
+        errors = score_together(
+            holdout, {path: (m, with_categories(frame[list(needed(m))])) for (path, m), frame in pairs}
+        )
     best = min(errors, key=lambda path: errors[path].estimate)
     if errors[best].estimate >= errors[best].baseline > 0:
         warn(SelectionWarning("On these rows no model is better than a constant."))

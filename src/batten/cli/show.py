@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from batten.cli import options
-from batten.errors import InputError, require_choice
+from batten.errors import UnavailableError, require_choice
 
 
 def show(
@@ -19,25 +19,25 @@ def show(
     ] = None,
 ) -> None:
     """Describe a saved model, or print its equation."""
-    from batten import load
+    from batten.api.grouped import members
+    from batten.api.using import result_of
     from batten.cli.console import print_equation, say
-    from batten.cli.outcome import as_text
-    from batten.estimators.grouped import members
+    from batten.cli.files import as_text, open_model
     from batten.present.dialects import excel_cells
-    from batten.present.equations import FORMATS
+    from batten.present.export import FORMATS
 
-    saved = load(model)
+    saved = open_model(model)
     if equation is None:
-        print(as_text(saved, {}, warnings=True))
+        print(as_text(saved, warnings=True))
         return
     require_choice("--equation", equation, FORMATS)
-    named = members(saved)
-    if not any(hasattr(member, "equation") for member in named.values()):
-        raise InputError(
-            "A local fit has no single equation. Use `batten predict`, or refit with --model polynomial."
-        )
-    for heading, member in named.items():
-        written = member.equation(equation) if hasattr(member, "equation") else "A local fit has no equation."
+    for heading, member in members(saved).items():
+        try:
+            written = member.equation(equation)
+        except UnavailableError as error:
+            if not heading:
+                raise
+            written = str(error)
         print_equation(f"== {heading} ==\n" * bool(heading) + written)
     if equation == "excel":
-        say("Note", f"The formula reads {excel_cells(member._fitted.schema.all_columns)}.")
+        say("Note", f"The formula reads {excel_cells(result_of(member).schema.all_columns)}.")

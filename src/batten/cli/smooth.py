@@ -1,12 +1,12 @@
 """batten smooth"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from batten.cli import options
 from batten.cli.console import progress_bar, say
-from batten.errors import InputError, require_choice, require_fraction
+from batten.errors import InputError, require_fraction
 
 
 def smooth(
@@ -34,18 +34,18 @@ def smooth(
     """Write a file's rows with a local regression and its band beside them."""
     import polars as pl
 
-    from batten import LocalRegression
+    from batten.api.grouped import members, notes_of
+    from batten.api.recipe import Recipe
+    from batten.api.roles import find_roles
+    from batten.api.training import train
+    from batten.api.using import result_of
     from batten.cli.applying import inputs_of, spread, usable_parts
-    from batten.cli.training import each_group, find_roles, require_enough, require_rows_fit
     from batten.data.files.output import beside, require_not_input, write_rows
     from batten.data.files.selection import Dropped
-    from batten.data.files.stream import gathered
-    from batten.estimators.grouped import Grouped, members
-    from batten.local.window import WEIGHT_KINDS
 
     require_fraction("--interval", interval)
     settings = options.window_settings(span, bandwidth) | {"cv": options.value_of("--cv", cv, int, "blocked")}
-    settings["weight_kind"] = require_choice("--weight-kind", weight_kind or "auto", WEIGHT_KINDS)
+    recipe = Recipe.of("local", degree=degree, robust=robust, weight_kind=weight_kind, **settings)
     source = options.open_source(
         file, [x, y, by, weight], sheet, separator, decimal, dates, header, missing, encoding
     )
@@ -54,23 +54,16 @@ def smooth(
     for name in (*roles.features, roles.target):
         if roles.kinds[name] == "category":
             raise InputError(f"Column {name!r} holds text, which cannot be smoothed. Use --by for groups.")
-    require_rows_fit(source, roles, True)
-    dropped, skipped, columns = Dropped(), dict[str, str](), ("smooth", "lower", "upper")
+    columns = ("smooth", "lower", "upper")
 
-    def fit(frame: pl.DataFrame) -> LocalRegression:
-        require_enough(frame.height, 3)
-        model = LocalRegression(degree=degree, robust=robust, **settings)
-        return model.fit(frame[list(roles.features)], frame[roles.target], roles.weights(frame))
-
-    def results(model: LocalRegression, part: pl.DataFrame) -> pl.DataFrame:
+    def results(model: Any, part: pl.DataFrame) -> pl.DataFrame:
         X = inputs_of(model, part)
         return pl.DataFrame(
             dict(zip(columns, [model.predict(X), *model.predict_interval(X, interval).T], strict=True))
         )
 
     with progress_bar("Smoothing"):
-        frame = gathered(source, roles, dropped)
-        saved = fit(frame) if by is None else Grouped(by, dict(each_group(frame, by, fit, skipped)))
+        saved = train(source, roles, by, recipe, assess=False)
         empty, frames = pl.DataFrame(schema=dict.fromkeys(columns, pl.Float64)), []
         for batch, typer in source.batches():
             parts = [
@@ -79,12 +72,14 @@ def smooth(
             ]
             frames.append((beside(batch.frame, spread(parts, batch.frame.height, empty)), typer.decimal))
     write_rows(iter(frames), out, source.first.first.separator)
-    windows = [
-        (f"The span is {m.span_:.3g}" if m.span_ else f"The bandwidth is {m.bandwidth_}")
-        + (heading and f" for {heading}")
-        + "."
-        for heading, m in members(saved).items()
-    ]
-    groups = [f"{by} = {level} was not smoothed. {reason}" for level, reason in skipped.items()]
-    for notice in [*source.options.notices, *dropped.sentence("left out of the fit"), *windows, *groups]:
-        say("Note", notice)
+    for note in notes_of(saved):
+        say(
+            "Note",
+            note.replace("was not fitted", "was not smoothed").replace(
+                " dropped: ", " left out of the fit: "
+            ),
+        )
+    for heading, model in members(saved).items():
+        window = result_of(model).model.attributes(result_of(model).schema)
+        size = f"span is {window['span_']:.3g}" if window["span_"] else f"bandwidth is {window['bandwidth_']}"
+        say("Note", f"The {size}{heading and f' for {heading}'}.")

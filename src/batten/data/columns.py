@@ -159,6 +159,16 @@ def declared_levels(series: Any) -> Array:
     return level_names(list(series.to_native().dtype.categories) if declares else [])
 
 
+def declared_orders(table: Any) -> dict[str, list[str]]:
+    """The levels of each Enum or ordered Categorical of a narwhals frame, in their order."""
+    kinds = getattr(table, "schema", {})
+    return {
+        str(name): declared_levels(table.get_column(name)).tolist()
+        for name in kinds
+        if kinds[name] == nw.Enum
+    }
+
+
 def from_series(name: str, series: Any) -> Values:
     """Type a narwhals series."""
     if series.null_count():

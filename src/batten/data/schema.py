@@ -1,6 +1,6 @@
 """How a table's columns become a model's numeric inputs. The schema is saved with the model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
@@ -12,7 +12,9 @@ from batten.arrays import Array
 from batten.data.columns import Values, require_finite
 from batten.data.glimpse import KINDS, MAX_LEVELS, Glimpse, default_names, has_names, reader
 from batten.errors import BattenWarning, InputError, listing, suggestion, warn
+from batten.records import stored
 
+Orders = Mapping[str, Sequence[str]]
 SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "year": 31_557_600}
 
 
@@ -22,6 +24,7 @@ def _split_seconds(data: Array) -> tuple[Array, Array]:
     return whole.astype(np.int64), (data - whole) / np.timedelta64(1, "s")
 
 
+@stored("column", "name kind levels baseline origin unit zone")
 @dataclass(frozen=True)
 class Column:
     """One column of the table.
@@ -120,6 +123,7 @@ class Input:
         return self.column.name if self.level is None else f"{self.column.name}[{self.level}]"
 
 
+@stored("inputs", "count columns named weight as_shown")
 @dataclass(frozen=True)
 class Schema:
     """`columns` is empty for a plain numeric array, whose columns are called x0, x1, …
@@ -135,7 +139,9 @@ class Schema:
     as_shown: bool = False
 
     @staticmethod
-    def of(table: Any, intercept: bool = True, finite: bool = True) -> tuple["Schema", Array]:
+    def of(
+        table: Any, intercept: bool = True, finite: bool = True, orders: Orders | None = None
+    ) -> tuple["Schema", Array]:
         """Learn the schema of a narwhals frame or a mixed array, and encode it."""
         if 0 in table.shape:
             raise InputError(
@@ -145,12 +151,16 @@ class Schema:
             schema = Schema.learnt(Glimpse.whole(table.head(0)), intercept)
             return schema, schema.encode(table, finite)
         glimpse = Glimpse.whole(table)
-        schema = Schema.learnt(glimpse, intercept)
+        schema = Schema.learnt(glimpse, intercept, orders)
         return schema, schema._fill(table, glimpse.values)
 
     @staticmethod
-    def learnt(glimpse: Glimpse, intercept: bool) -> "Schema":
+    def learnt(glimpse: Glimpse, intercept: bool, orders: Orders | None = None) -> "Schema":
+        """Levels are sorted, unless `orders` lists them."""
         columns, named = [Column.of(item) for item in glimpse.values], glimpse.named
+        for j, column in enumerate(columns):
+            if set(column.levels) <= set(order := (orders or {}).get(column.name, ())):
+                columns[j] = replace(column, levels=tuple(name for name in order if name in column.levels))
         first = next((j for j, column in enumerate(columns) if column.levels), None)
         if first is not None and not intercept:  # its levels then take the intercept's place
             columns[first] = replace(columns[first], baseline=False)

@@ -14,23 +14,17 @@ from sklearn.utils.validation import has_fit_parameter
 
 from batten import threads
 from batten.arrays import Array
+from batten.data.checks import check_seed, classification_data, learn_inputs, regression_data
 from batten.data.pairing import warn_if_indexes_differ
 from batten.data.schema import Schema
+from batten.data.training import Data, in_memory
 from batten.errors import InputError, require_fraction
-from batten.estimators.base import Model
-from batten.estimators.trials import held_out, outer_folds, score_splits, trial_of
-from batten.estimators.validation import (
-    Data,
-    check_seed,
-    classification_data,
-    in_memory,
-    learn_inputs,
-    regression_data,
-)
+from batten.estimators.base import Estimator, spec_and_data
 from batten.present.comparison import Comparison
-from batten.rows import Chunk
-from batten.selection.assessment import Assessment, Trial
-from batten.selection.rule import Scores, table
+from batten.rows import Chunk, Rows
+from batten.selection.assessment import Assessment, Yardstick
+from batten.selection.refit import Losses, held_out, losses_of, outer_folds, score_folds
+from batten.selection.rule import Scores, table, target_shares
 
 
 def _foreign_data(model: Any, X: Any, y: Any, weights: Any, groups: Any) -> Data:
@@ -69,39 +63,51 @@ def _fit_foreign(model: Any, X: Any, y: Any, rows: Chunk) -> Any:
         return model.fit(X, y, **{key: given[name] for name in given if (key := _keyword(model, name))})
 
 
-def _foreign_predict(model: Any, X: Any, y: Any, data: Data, train: Array, test: Array) -> Array:
-    rows = in_memory(data.rows, repr(model)).take(train)
-    fitted = _fit_foreign(clone(model), _safe_indexing(X, train), _safe_indexing(y, train), rows)
-    values = np.asarray(fitted.predict(_safe_indexing(X, test))).reshape(len(test), -1)
-    return values if data.classes is None else np.searchsorted(data.classes, values)
+def _learn_foreign(model: Any, X: Any, y: Any, classes: Array | None, judge: Any, train: Rows) -> Losses:
+    rows = in_memory(train, repr(model))
+    fitted = _fit_foreign(
+        clone(model), _safe_indexing(X, rows.positions), _safe_indexing(y, rows.positions), rows
+    )
+
+    def losses(test: Chunk) -> Array:
+        values = np.asarray(fitted.predict(_safe_indexing(X, test.positions))).reshape(len(test), -1)
+        return judge(values if classes is None else np.searchsorted(classes, values), test.y)
+
+    return losses
 
 
 def _run(
     models: list[Any], X: Any, y: Any, weights: Any, groups: Any, cv: Any, random_state: Any
-) -> tuple[Trial, Scores]:
+) -> tuple[Yardstick, Scores]:
     for model in models:
         if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "predict")):
             raise InputError(f"{model!r} is not a model. Pass an estimator, such as PolynomialRegression().")
     if len({is_classifier(model) for model in models}) > 1:
         raise InputError("Regressors and classifiers have no error in common. Compare each kind on its own.")
     if cv is None:
-        cv = next((m.cv for m in models if isinstance(m, Model) and getattr(m, "cv", None) is not None), None)
+        cv = next(
+            (m.cv for m in models if isinstance(m, Estimator) and getattr(m, "cv", None) is not None), None
+        )
     warn_if_indexes_differ(X, y=y, sample_weight=weights, groups=groups)
-    parts: list[Scores] = []
+    ours = [spec_and_data(m, X, y, weights, groups) if isinstance(m, Estimator) else None for m in models]
+    losses = {pair[0].scoring for pair in ours if pair}
+    if len(losses) > 1:
+        raise InputError(
+            "These models minimise different losses, so they have no error in common. Assess each alone."
+        )
+    loss, parts = next(iter(losses), None), []
     with threads.single_blas:
-        for model in models:
-            ours = isinstance(model, Model)
-            data = (
-                model._prepare(X, y, weights, groups) if ours else _foreign_data(model, X, y, weights, groups)
-            )
-            if not parts:
-                folds, survey = outer_folds(data, cv, check_seed(random_state))
-                trial = trial_of(data, survey)
-            foreign = partial(_foreign_predict, model, X, y, data)
-            parts.append(
-                held_out(model, data, folds, survey) if ours else score_splits(foreign, data, folds, survey)
-            )
-    return trial, Scores(np.vstack([part.losses for part in parts]), parts[0].weights)
+        data = ours[0][1] if ours[0] else _foreign_data(models[0], X, y, weights, groups)
+        folds, survey = outer_folds(
+            data, cv, check_seed(random_state), any(pair[0].slow for pair in ours if pair)
+        )
+        judge = partial(losses_of, classes=data.classes is not None, shares=target_shares(survey), loss=loss)
+        for model, pair in zip(models, ours, strict=True):
+            learn = partial(_learn_foreign, model, X, y, data.classes, judge)
+            parts.append(held_out(*pair, folds, survey) if pair else score_folds(learn, data.rows, folds))
+        return Yardstick.of(data, survey, loss), Scores(
+            np.vstack([part.losses for part in parts]), parts[0].weights
+        )
 
 
 def assess(
@@ -121,8 +127,8 @@ def assess(
     None takes the model's own. The result has `metric`, `estimate`, `low`, `high` and `baseline`.
     """
     require_fraction("level", level)
-    trial, scores = _run([model], X, y, sample_weight, groups, cv, random_state)
-    return trial.assessment(scores, level)
+    yardstick, scores = _run([model], X, y, sample_weight, groups, cv, random_state)
+    return yardstick.assessment(scores, level)
 
 
 def _names(models: Sequence[Any]) -> list[str]:
@@ -152,7 +158,7 @@ def compare(
         raise InputError("models must be a list of estimators, or a dict from names to estimators.")
     names = [str(name) for name in models] if isinstance(models, Mapping) else _names(models)
     require_fraction("level", level)
-    trial, scores = _run(
+    yardstick, scores = _run(
         list(models.values() if isinstance(models, Mapping) else models),
         X,
         y,
@@ -161,10 +167,10 @@ def compare(
         cv,
         random_state,
     )
-    each = [trial.assessment(scores, level, i) for i in range(len(names))]
+    each = [yardstick.assessment(scores, level, i) for i in range(len(names))]
     best = int(np.argmin(np.nan_to_num(scores.mean, nan=np.inf)))
-    excess, reach = trial.differences(scores, best, level)
-    rounding = 1e-9 * each[best].estimate + 1e-12 * trial.baseline
+    excess, reach = yardstick.differences(scores, best, level)
+    rounding = 1e-9 * each[best].estimate + 1e-12 * yardstick.baseline
     rows = table(
         model=np.array(names),
         **{name: np.array([getattr(item, name) for item in each]) for name in ("estimate", "low", "high")},
@@ -173,4 +179,4 @@ def compare(
         difference_high=excess + reach,
         tied=excess <= reach + rounding,
     )
-    return Comparison(rows, names[best], trial.metric, level, each[best].method)
+    return Comparison(rows, names[best], yardstick.metric, level, each[best].method)

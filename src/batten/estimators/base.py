@@ -1,169 +1,142 @@
-"""What every model shares: one record of its fit, from which its attributes and its file are made."""
+"""What every estimator shares: its parameters make a Spec, and the Spec's result gives its attributes."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import column_or_1d
+from sklearn.utils.metaestimators import available_if
 
-from batten import threads
-from batten.arrays import Array, Matrix
+from batten.api.fit import Fit
+from batten.api.origin import Origin, run
+from batten.api.using import Classifying, Fitted, Regressing, Written, result_of
+from batten.data.checks import check_seed
+from batten.data.lazy import training_data
 from batten.data.pairing import warn_if_indexes_differ
-from batten.data.schema import Schema
-from batten.errors import BattenWarning, collect_warnings, warn
-from batten.estimators.lazy import lazily
-from batten.estimators.validation import Data, encode_inputs
-from batten.linear.fit import GlobalFit
-from batten.present.summary import Summary, choice_sections, swing_remarks
-from batten.selection.assessment import Assessment
-from batten.selection.rule import Contest
-from batten.tables import Paragraphs, Section
+from batten.data.training import Data
+from batten.errors import collect_warnings, warn
+from batten.estimators.settings import frozen_settings
+from batten.models.base import PER_TARGET
+from batten.models.result import Result, Spec
+from batten.rows import Chunk
+from batten.store.model_file import Saved
 
 
-@dataclass(frozen=True)
-class Record:
-    """Everything that a fit learned. `fit` is the frozen result of the model's own array functions."""
+class Estimator(Fitted, BaseEstimator, ABC):
+    _kept_cells: ClassVar[float] = 100_000
+    """Up to this size a copy of the rows is kept, from which `result_.error` is found on first use."""
 
-    schema: Schema
-    targets: tuple[str, ...]
-    flat: bool
-    fit: Any
-    ladder: Array | None = None
-    descent: Any = None
-    classes: Array | None = None
-    running: Any = None
-    notes: tuple[str, ...] = ()
-    assessment: Assessment | None = None
-    contest: Contest | None = None
-    wider: GlobalFit | None = None
-    """The fit of a higher degree that gives the bands, where the degree was chosen."""
-    refused: tuple[int, ...] = ()
-    """The degrees that scored better than the chosen one, but could swing between the rows."""
-
-
-class Model(BaseEstimator, ABC):
-    _record: Record
-    _takes_sparse: ClassVar[bool] = False
     # Like scikit-learn's group splitters, a model asks for groups without being told to.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     @abstractmethod
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Data:
-        """Check the training data."""
+    def _spec(self) -> Spec: ...
 
-    @abstractmethod
-    def _solve(self, data: Data) -> Record:
-        """Check the settings and fit, without storing anything."""
+    def _from_parameters(self, kind: Any) -> Any:
+        return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
 
-    @abstractmethod
-    def _attributes(self) -> dict[str, Any]:
-        """The public attributes that the record gives rise to."""
-
-    @abstractmethod
-    def _extrapolating(self, X: Matrix) -> Array: ...
-
-    @abstractmethod
-    def _title(self) -> str: ...
-
-    @property
-    @abstractmethod
-    def _ladder_metric(self) -> str: ...
-
-    @abstractmethod
-    def summary(self) -> Summary:
-        """Describe the fit."""
+    def _data(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Data:
+        intercept = bool(getattr(self, "fit_intercept", True))
+        return training_data(X, y, sample_weight, groups, is_classifier(self), intercept, **options)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to X, an array or a frame. Rows with the same value in `groups` share a fold."""
         warn_if_indexes_differ(X, y=y, sample_weight=sample_weight, groups=groups)
-        return self._fit(self._prepare(X, y, sample_weight, groups))
+        data, spec = self._data(X, y, sample_weight, groups), self._spec()
+        rows = data.rows
+        small = isinstance(rows, Chunk) and rows.X.size <= self._kept_cells
+        seed = getattr(self, "random_state", 0)
+        origin = Origin.of(
+            spec,
+            replace(data, rows=deepcopy(rows)) if small else None,
+            getattr(self, "cv", None),
+            check_seed(seed) if isinstance(seed, int) else 0,
+        )
+        return self._learn(lambda: spec.fit(data), origin)
 
-    def _fit(self, data: Data, solve: Callable[[Data], Record] | None = None) -> Self:
-        return self._adopt(*self._solved(data, solve or self._solve))
-
-    def _solved(self, data: Data, solve: Callable[[Data], Record]) -> tuple[Record, list[BattenWarning]]:
-        with collect_warnings() as raised, threads.single_blas:
-            return solve(data), raised
-
-    def _adopt(self, record: Record, raised: list[BattenWarning]) -> Self:
-        self._store(replace(record, notes=tuple(map(str, raised))))
+    def _learn(self, work: Callable[[], Result], origin: Origin) -> Self:
+        with collect_warnings() as raised:
+            result = run(work)
+        self._keep(replace(result, provenance=origin.provenance(result, {})), origin)
         for warning in raised:
             warn(warning)
         return self
 
-    def _store(self, record: Record) -> None:
-        for name in [name for name in vars(self) if name.endswith("_")]:
+    def _keep(self, result: Result, origin: Origin | None) -> None:
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_fit_object"]:
             delattr(self, name)
-        self._record = record
-        attributes = {"n_features_in_": record.schema.count, "ladder_": record.ladder, **self._attributes()}
-        if record.descent is not None:
-            descent = record.descent
-            attributes |= {"history_": descent.history(record.flat), "converged_": descent.converged}
-            attributes |= {"n_iter_": descent.iterations, "n_updates_": descent.updates}
-        if record.schema.named:
-            attributes["feature_names_in_"] = np.array(
-                [column.name for column in record.schema.columns], dtype=object
+        self._result, self._origin, model = result, origin, result.model
+        found = model.estimates(result.schema) | model.attributes(result.schema)
+        if result.classes is not None:
+            found["classes_"] = result.classes
+        elif result.flat:
+            found |= {
+                name: value[0] if value.ndim > 1 else float(value[0])
+                for name, value in found.items()
+                if name in PER_TARGET
+            }
+        if (descent := result.descent) is not None:
+            found |= {"history_": descent.history(result.flat), "converged_": descent.converged}
+            found |= {"n_iter_": descent.iterations, "n_updates_": descent.updates}
+        if result.schema.named:
+            found["feature_names_in_"] = np.array(
+                [column.name for column in result.schema.columns], dtype=object
             )
-        self.__dict__.update(attributes)
+        vars(self).update(found, n_features_in_=result.schema.count, ladder_=result.ladder)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_record" in vars(self)
+        return "_result" in vars(self)
 
     @property
-    def _fitted(self) -> Record:
+    def _fitted(self) -> Result:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._record
+        return self._result
 
-    def _inputs(self, X: Any) -> Matrix:
-        return encode_inputs(X, self._fitted.schema, type(self).__name__, sparse=self._takes_sparse)
+    @property
+    def result_(self) -> Fit:
+        """The fitted model as a `batten.Fit`."""
+        if "_fit_object" not in vars(self):
+            self._fit_object = Fit(self._fitted, self._origin)
+        return self._fit_object
 
-    def _summary(self, title: str, body: list[Section], remarks: list[str], **tables: Any) -> Summary:
-        record = self._fitted
-        sections = choice_sections(record.ladder, record.contest, self._ladder_metric)
-        if record.assessment is not None:
-            sections.append(Paragraphs("Error on new rows", [str(record.assessment)]))
-        remarks = [
-            f"{name} counts in {measure}." for name, measure in record.schema.units().items()
-        ] + remarks
-        remarks += swing_remarks(record.refused)
-        remarks += [
-            f"The levels of {column.name} are compared with {column.levels[0]!r}."
-            for column in record.schema.columns
-            if column.levels and column.baseline and "terms" in tables
-        ]
-        closing = [
-            Paragraphs(name, lines)
-            for name, lines in (("Notes", remarks), ("Warnings", record.notes))
-            if lines
-        ]
-        return Summary(title, [*sections, *body, *closing], ladder=record.ladder, **tables)
+    def _saved(self) -> Saved:
+        result, (name, settings) = self._with_provenance(), frozen_settings(self)
+        plain = {key: value for key, value in settings.items() if isinstance(value, str | int | float | None)}
+        if "_fit_object" in vars(self):
+            result = replace(result, error=result_of(self._fit_object).error)
+        return Saved(name, settings, replace(result, provenance=result.provenance | {"settings": plain}))
 
-    @lazily
-    def extrapolating(self, X: Any) -> Array:
-        """Flag rows outside the training data: beyond an input's range, or an unseen combination of inputs."""
-        with threads.single_blas:
-            return self._extrapolating(self._inputs(X))
 
-    def plot(self, ax: Any = None, *, kind: str = "fit", X: Any = None, y: Any = None, at: Any = None) -> Any:
-        """Draw on matplotlib Axes, and return them: one, or an array for a plot of several panels.
+class Regressor(MultiOutputMixin, RegressorMixin, Regressing, Estimator):
+    pass
 
-        `kind` is "fit", "ladder" or "residuals"; "descent" or "loss" after an iterative solver; "weights" for
-        a local fit `at` one query; or "lift" for a classifier of two inputs. Without `X` and `y`, the points
-        are the training rows, or an even sample of them.
-        """
-        from batten.estimators.plotting import panels
-        from batten.present.plots.canvas import draw
 
-        with collect_warnings(), threads.single_blas:
-            return draw(panels(self, kind, X, y, at), ax)
+def _has_probabilities(model: Any) -> bool:
+    if model.__sklearn_is_fitted__():
+        return getattr(result_of(model).model, "has_probabilities", False)
+    return getattr(model, "solver", "logistic") == "logistic"
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file that `batten.load` opens. A failed save leaves the old file intact."""
-        from batten.estimators.storage import save
 
-        save(self, path)
+class Classifier(ClassifierMixin, Classifying, Written, Estimator):
+    predict_log_proba = available_if(_has_probabilities)(Classifying.predict_log_proba)
+    predict_proba = available_if(_has_probabilities)(Classifying.predict_proba)
+
+    def _data(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Data:
+        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+            column_or_1d(y, warn=True)
+        return super()._data(X, y, sample_weight, groups, **options)
+
+
+def spec_and_data(model: Estimator, X: Any, y: Any, weights: Any, groups: Any) -> tuple[Spec, Data]:
+    return model._spec(), model._data(X, y, weights, groups)
+
+
+def restored(model: Estimator, result: Result) -> Estimator:
+    model._keep(result, None)
+    return model

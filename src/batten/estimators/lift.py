@@ -7,12 +7,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from batten.api.using import labelled_rows, result_of
 from batten.arrays import Array, dense
 from batten.basis.chosen import lift_chosen, parse_terms
 from batten.basis.polynomial import Basis
 from batten.basis.terms import ALONE, Term, require_size, term_name
+from batten.data.checks import encode_inputs, learn_inputs
 from batten.errors import InputError, collect_warnings, require_choice, require_count
-from batten.estimators.validation import encode_inputs, learn_inputs
+from batten.estimators.classifier import PolynomialClassifier
 from batten.linalg.survey import extent
 
 
@@ -90,12 +92,26 @@ class PolynomialLift(TransformerMixin, BaseEstimator):
 
         The lift must take two inputs to two features, besides the constant.
         """
-        from batten.estimators.plotting import two_feature_panels
         from batten.present.plots.canvas import draw
+        from batten.present.plots.panels import two_feature_panels
 
         check_is_fitted(self)
+        inputs = dense(encode_inputs(X, self._schema, type(self).__name__))
+        kept = [i for i, tied in enumerate(self._terms) if any(tied)]
+        if len(kept) != 2 or inputs.shape[1] != 2 or self._schema.alone.any():
+            raise InputError(
+                "Only a lift of two numeric inputs to two features can be drawn. Choose them with terms=."
+            )
+
+        def features(points: Array) -> Array:
+            return self._lifted(points)[:, kept]
+
         with collect_warnings():
-            return draw(two_feature_panels(self, X, y), ax)
+            line = result_of(PolynomialClassifier(1, alpha=1e-4).fit(features(inputs), y))
+            if len(line.outputs) > 1 or np.ptp((rows := labelled_rows(line, inputs, y)).y) == 0:
+                raise InputError(f"The lift is drawn for two classes, and y has {len(np.unique(y))}.")
+            first, second = self.get_feature_names_out()[kept]
+            return draw(two_feature_panels(line, rows, self._schema, features, (first, second)), ax)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the output columns, as in "a^2 b", or "T2(a) T1(b)" in the Chebyshev basis."""

@@ -1,20 +1,10 @@
 """LinearRegression."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
-from batten.data.columns import require_finite
-from batten.errors import NotFiniteError, collect_warnings
-from batten.estimators.base import Record
-from batten.estimators.lazy import lazy_data
+from batten.data.training import Data
 from batten.estimators.least_squares import LeastSquares
-from batten.estimators.validation import Data, is_auto, is_lazy, learn_inputs, regression_data
-from batten.linear.small import fit_small
-from batten.rows import Chunk
-from batten.selection.ladder import Ladder
-from batten.selection.search import Search, search_linear
-from batten.solvers.problem import Problem
+from batten.selection.least_squares import LinearSpec
 
 
 class LinearRegression(LeastSquares):
@@ -59,37 +49,9 @@ class LinearRegression(LeastSquares):
         tags.input_tags.sparse = True
         return tags
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Data:
-        if is_lazy(X):
-            return lazy_data(X, y, sample_weight, groups, intercept=bool(self.fit_intercept))
-        # The Gram pass meets every NaN itself, unless weights hide its row.
-        checked = sample_weight is not None
-        schema, X = learn_inputs(X, intercept=bool(self.fit_intercept), sparse=True, finite=checked)
-        return regression_data(schema, X, y, sample_weight, groups)
+    def _spec(self) -> LinearSpec:
+        return LinearSpec(1, self.alpha, self.fit_intercept, self.solver, self.covariance)
 
-    def _fit(self, data: Data, solve: Callable[[Data], Record] | None = None) -> Self:
-        settings = self._settings(data)
-        plain = (
-            self.alpha == 0
-            and self.solver == "direct"
-            and settings.intercept
-            and settings.covariance == "classical"
-        )
-        with suppress(NotFiniteError):  # the general route names the cell
-            if plain and solve is None and isinstance(data.rows, Chunk) and (fit := fit_small(data.rows)):
-                with collect_warnings() as raised:
-                    self._check_independence(data, fit, settings)
-                return self._adopt(Record(data.schema, data.targets, data.flat, fit), raised)
-        return super()._fit(data, solve)
-
-    def _search(self, data: Data, **overrides: Any) -> tuple[Problem, Ladder | None]:
-        search = Search(choose_alpha=is_auto(self.alpha), grouped=data.grouped, **overrides)
-        try:
-            return search_linear(data.rows, self._settings(data), search)
-        except NotFiniteError:
-            if isinstance(data.rows, Chunk):
-                require_finite(data.rows.X, "X", data.schema.names if data.schema.named else None)
-            raise
-
-    def _title(self) -> str:
-        return f"Linear regression of {', '.join(self._record.targets)}"
+    def _data(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Data:
+        """The Gram pass meets every NaN itself, unless weights hide its row."""
+        return super()._data(X, y, sample_weight, groups, sparse=True, finite=sample_weight is not None)

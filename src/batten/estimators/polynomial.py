@@ -2,38 +2,8 @@
 
 from typing import Any
 
-from batten.errors import require_count
-from batten.estimators.lazy import lazy_data
 from batten.estimators.least_squares import LeastSquares
-from batten.estimators.validation import (
-    Data,
-    check_cv,
-    check_seed,
-    is_auto,
-    is_lazy,
-    learn_inputs,
-    regression_data,
-)
-from batten.selection.ladder import Ladder
-from batten.selection.search import Search, search_polynomial
-from batten.solvers.problem import Problem
-
-
-def degree_search(model: Any, data: Data, least: int, **overrides: Any) -> Search:
-    """Check the settings that the polynomial estimators share."""
-    settings = {
-        "degree": None
-        if is_auto(model.degree)
-        else require_count("degree", model.degree, least, ' or "auto"'),
-        "max_degree": None
-        if model.max_degree is None
-        else require_count("max_degree", model.max_degree, least),
-        "choose_alpha": is_auto(model.alpha),
-        "cv": check_cv(model.cv, data.rows),
-        "seed": check_seed(model.random_state),
-        "grouped": data.grouped,
-    }
-    return Search(**settings | overrides)
+from batten.selection.least_squares import PolynomialSpec
 
 
 class PolynomialRegression(LeastSquares):
@@ -85,20 +55,5 @@ class PolynomialRegression(LeastSquares):
         self.random_state = random_state
         self.covariance = covariance
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Data:
-        if is_lazy(X):
-            return lazy_data(X, y, sample_weight, groups, intercept=bool(self.fit_intercept))
-        return regression_data(*learn_inputs(X, intercept=bool(self.fit_intercept)), y, sample_weight, groups)
-
-    def _search(self, data: Data, **overrides: Any) -> tuple[Problem, Ladder | None]:
-        settings = self._settings(data)
-        search = degree_search(self, data, int(not settings.intercept), **overrides)
-        return search_polynomial(data.rows, data.schema.alone, settings, search)
-
-    def _attributes(self) -> dict[str, Any]:
-        basis = self._record.fit.basis
-        powers = basis.layout.powers[int(basis.intercept) :].copy()
-        return super()._attributes() | {"degree_": basis.degree, "powers_": powers}
-
-    def _title(self) -> str:
-        return f"Polynomial of degree {self._record.fit.basis.degree} for {', '.join(self._record.targets)}"
+    def _spec(self) -> PolynomialSpec:
+        return self._from_parameters(PolynomialSpec)

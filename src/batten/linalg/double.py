@@ -6,8 +6,10 @@ import numpy as np
 
 from batten.arrays import Array, contiguous
 from batten.kernels import exact
+from batten.records import stored
 
 
+@stored("double", "hi lo")
 @dataclass(frozen=True)
 class Double:
     """A matrix held as the unevaluated sum hi + lo of two C-ordered arrays."""

@@ -1,6 +1,6 @@
 """The first pass over the rows: counts, extents and a sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from batten.arrays import EPS, Array, Matrix, contiguous, csr_parts, dense, span
 from batten.errors import InputError
 from batten.kernels import columns
 from batten.kernels.stochastic import sparse_columns
+from batten.records import stored
 from batten.rows import Chunk
 
 _SAMPLE_ROWS = 2000
@@ -28,6 +29,7 @@ def _sample_size(width: int) -> int:
     return min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1))
 
 
+@stored("survey", "n weight log_weight low high y_low y_high y_mean y_scatter sample")
 @dataclass(frozen=True)
 class Survey:
     """What one pass learns about the rows of positive weight.
@@ -82,6 +84,9 @@ class Survey:
             scatter,
             np.vstack([rows[spread_out(len(rows), count)] for rows, count in parts]),
         )
+
+    def without_rows(self) -> "Survey":
+        return replace(self, sample=self.sample[:0])
 
     @property
     def rows(self) -> Chunk:

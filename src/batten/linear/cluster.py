@@ -12,6 +12,7 @@ from functools import partial, reduce
 import numpy as np
 
 from batten.arrays import Array, positive, spans
+from batten.records import stored
 from batten.rows import Chunk, Rows, merge
 
 Lift = Callable[[Chunk], tuple[Array, Array]]
@@ -24,6 +25,7 @@ _KEPT_GROUPS = 512
 _JOINT_FLOPS = 1e10
 
 
+@stored("freedom", "rows slack starts counts coupling expected pooled pooled_df")
 @dataclass(frozen=True)
 class Freedom:
     """What the degrees of freedom of any contrast follow from.
@@ -52,6 +54,10 @@ class Freedom:
         for part in spans(len(unit), max(_BLOCK_CELLS // cells, 1)):
             spread[part] += self._spread(unit[part])
         return np.where(spread > 0, np.clip(mean**2 / positive(spread), 1, self.pooled_df), self.pooled_df)
+
+    def without_rows(self) -> Array:
+        """`rows` could give the training rows away, so the least of the whitened terms' values stands for all."""
+        return self.of(np.eye(len(self.expected))).min(keepdims=True)
 
     def joint(self, contrasts: Array) -> float:
         """The degrees of freedom of the Wishart matrix that best mimics the covariance of several contrasts."""

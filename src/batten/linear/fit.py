@@ -17,12 +17,14 @@ from batten.linear.problems import Settings
 from batten.linear.robust import robust_covariance
 from batten.linear.sandwich import Wald
 from batten.linear.support import greatest_leverage
+from batten.records import stored
 from batten.rows import Chunk
 from batten.solvers.problem import Geometry, Problem, Solution
 
 _FLOAT_GROWTH = 1e4
 
 
+@stored("covariance", "kind whitener exact factors greatest_leverage null_probe freedom wald")
 @dataclass(frozen=True)
 class Covariance:
     """Cov(θ) for target t is sigma[t]²·W·F·Fᵀ·Wᵀ, with W the whitener and F = factors[t].
@@ -54,6 +56,10 @@ class Covariance:
         return np.stack([np.linalg.norm(part, axis=1) for part in parts], axis=1) * sizes * sigma
 
 
+@stored(
+    "least_squares",
+    "basis theta coefficients=raw standard_errors=raw_se survey rss alpha rank model_df route covariance",
+)
 @dataclass(frozen=True)
 class GlobalFit:
     """`theta` multiplies the internal basis and serves prediction; `raw` multiplies plain monomials."""

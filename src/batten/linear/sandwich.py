@@ -8,6 +8,7 @@ from batten.arrays import Array, positive, spans
 from batten.errors import InputError, require_choice
 from batten.linalg.gram import block_rows
 from batten.linear.cluster import Lift
+from batten.records import stored
 from batten.rows import Chunk
 
 COVARIANCES = ("auto", "classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
@@ -41,6 +42,7 @@ def sandwich_meat(lift: Lift, terms: int, kind: str, variance: Array, chunk: Chu
     return meat
 
 
+@stored("wald", "f df")
 @dataclass(frozen=True)
 class Wald:
     """F and its denominator's degrees of freedom, for each target. Both are NaN where no test can be made."""

@@ -15,6 +15,7 @@ from batten.linalg.survey import Survey
 from batten.local.bands import Uncertainty
 from batten.local.smoother import Cloud, Response, Smoother
 from batten.local.window import KERNELS, Window, weight_unit
+from batten.records import stored
 from batten.rows import Chunk
 
 
@@ -31,6 +32,7 @@ class Stratum:
         return [Uncertainty(smoother) for smoother in self.smoothers]
 
 
+@stored("local_rows", "X y weights indicators=alone window degree tol trust precisions dependent")
 @dataclass(frozen=True)
 class LocalFit:
     """`alone` flags the indicator columns of X, and `trust` holds the robustness weights (rows by targets).

@@ -9,6 +9,7 @@ from batten.arrays import Array, positive
 from batten.errors import require_choice
 from batten.kernels import weights as shapes
 from batten.local.sites import Sites
+from batten.records import stored
 
 KERNELS = {"tricube": shapes.TRICUBE, "epanechnikov": shapes.EPANECHNIKOV, "gaussian": shapes.GAUSSIAN}
 WEIGHT_KINDS = ("auto", "counts", "precisions")
@@ -16,6 +17,7 @@ WEIGHT_KINDS = ("auto", "counts", "precisions")
 _GAUSSIAN_REACH = 12.0  # weights beyond it are below 1e-31 of the nearest rows'
 
 
+@stored("window", "kernel span scale")
 @dataclass(frozen=True)
 class Window:
     """Distances are measured after dividing each predictor by its `scale`.

@@ -13,10 +13,15 @@ from batten.data.schema import Schema
 from batten.errors import InputError
 from batten.linalg.survey import Survey
 from batten.linear.support import Region, outside_range
+from batten.rows import Chunk
 from batten.tables import Section
 from batten.terms.expression import Expression
 
 INTERVALS = ("confidence", "prediction", "simultaneous")
+PER_TARGET = ("intercept_", "intercept_se_", "coef_", "coef_se_", "sigma_", "log_likelihood_")
+OVERFLOW = "The coefficients overflow float64 in these units. Express the inputs in other units."
+TEXT_ERROR = 1e-4
+"""How far rounding may move a curve that is written for people, in units of its spread."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Coefficients:
     """Arrays of names by outputs, in the user's units. With `intercept`, the first name is "intercept".
 
     `df` holds each estimate's degrees of freedom, infinite for a z test. `limits` (names by outputs by 2)
-    replaces the symmetric interval, at the level that was asked for.
+    replaces the symmetric interval, at the level that was asked for. `untested` flags estimates that get no test.
     """
 
     names: Sequence[str]
@@ -34,6 +39,23 @@ class Coefficients:
     intercept: bool = True
     limits: Array | None = None
     covariance: str = "classical"
+    untested: Array | None = None
+
+    def as_attributes(self) -> dict[str, Array]:
+        """The estimators' four arrays, with the outputs along the first axis."""
+        (intercept, coef), (intercept_se, coef_se) = self.split(self.estimates), self.split(self.errors)
+        return {
+            "intercept_": intercept,
+            "coef_": coef.T,
+            "intercept_se_": intercept_se,
+            "coef_se_": coef_se.T,
+        }
+
+    def split(self, values: Array) -> tuple[Array, Array]:
+        """Part `estimates` or `errors` into the intercept's, which is 0 without one, and the rest."""
+        return values[0].copy() if self.intercept else np.zeros(values.shape[1]), values[
+            self.intercept :
+        ].copy()
 
 
 @dataclass(frozen=True)
@@ -50,11 +72,15 @@ class Written:
 
 @dataclass(frozen=True)
 class Description:
-    """A model's own part of a summary: what follows the coefficients, notes, and `Summary.statistics`."""
+    """A model's own part of a summary: what follows the coefficients, notes, and `Summary.statistics`.
+
+    `captions` stand under the equation.
+    """
 
     sections: Sequence[Section] = ()
     remarks: Sequence[str] = ()
     statistics: dict[str, Any] = field(default_factory=dict)
+    captions: Sequence[str] = ()
 
 
 class Model(ABC):
@@ -88,6 +114,34 @@ class Model(ABC):
 
     @abstractmethod
     def describe(self, schema: Schema, outputs: Sequence[str]) -> Description: ...
+
+    def in_words(self, target: str, inputs: str) -> str:
+        """One sentence for the top of the report."""
+        return f"{self.title(target)}, from {inputs}."
+
+    @property
+    def estimator(self) -> str:
+        """The class that the command's file of this model loads as."""
+        return "BattenRegressor"
+
+    @property
+    def rows(self) -> Chunk:
+        """The training rows that the model keeps."""
+        return self.survey.rows
+
+    def ladder_metric(self, targets: Sequence[str]) -> str:
+        """What the errors in the ladder that chose this model measure."""
+        return f"RMSE of {targets[0]}" if len(targets) == 1 else "RMSE relative to each target's SD"
+
+    def estimates(self, schema: Schema) -> dict[str, Array]:
+        found = self.coefficients(schema)
+        return {} if found is None else found.as_attributes()
+
+    def attributes(self, schema: Schema) -> dict[str, Any]:
+        """The estimators' attributes besides the coefficients. Those in `PER_TARGET` have one value a target."""
+        found = self.describe(schema, ["y"]).statistics
+        each = {f"{name}_": np.ravel(found.get(name, np.nan)) for name in ("sigma", "log_likelihood")}
+        return each | {"degree_": self.degree, "alpha_": 0.0, "rank_": round(self.size), "powers_": None}
 
     @property
     def metric(self) -> str:
@@ -141,6 +195,20 @@ class Classifier(Model):
         return "error_rate"
 
     @property
+    def estimator(self) -> str:
+        return "BattenClassifier"
+
+    def ladder_metric(self, targets: Sequence[str]) -> str:
+        return "error rate"
+
+    def attributes(self, schema: Schema) -> dict[str, Any]:
+        unknown = dict.fromkeys(("powers_", "boundary_", "log_likelihood_"))
+        return unknown | {"degree_": self.degree, "alpha_": 0.0}
+
+    def json_fields(self, schema: Schema) -> dict[str, Any]:
+        return {"boundary": None}
+
+    @property
     def has_probabilities(self) -> bool:
         return True
 
@@ -156,3 +224,8 @@ class Classifier(Model):
 
     def losses(self, predicted: Array, y: Array) -> Array:
         return (predicted != y).astype(float)
+
+
+def one_or_each(values: dict[str, Array]) -> dict[str, Any]:
+    """Statistics as numbers for one target, and as arrays for several."""
+    return {name: float(value[0]) if len(value) == 1 else value for name, value in values.items()}

@@ -1,12 +1,16 @@
 """A Spec fits data, and gives a frozen Result."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from batten.arrays import Array
+import numpy as np
+
+from batten.arrays import Array, Matrix
 from batten.data.schema import Schema
 from batten.data.training import Data
+from batten.losses.loss import Loss
 from batten.models.base import Model
 from batten.records import stored
 
@@ -59,7 +63,7 @@ class Candidate:
 @stored(
     "result",
     "schema targets flat classes model ladder candidates ladder_of_degrees wider error warnings remarks "
-    "descent running provenance",
+    "descent running provenance judged_by",
 )
 @dataclass(frozen=True)
 class Result:
@@ -67,6 +71,7 @@ class Result:
 
     ladder : the degrees, penalties or windows tried, as the estimators' `ladder_`
     candidates, ladder_of_degrees : the kinds of model tried, and the ladder of a polynomial that lost
+    judged_by : what the candidates' errors measure, if not what the ladder's do
     wider : a more flexible model, whose band covers what the choice of `model` may have missed
     remarks : sentences for the summary about how the model was chosen
     descent, running : an iterative solver's history, and what `partial_fit` carries on from
@@ -87,10 +92,52 @@ class Result:
     descent: Any = None
     running: Any = None
     provenance: dict[str, Any] = field(default_factory=dict)
+    judged_by: str = ""
 
     @staticmethod
     def of(data: Data, model: Model, **rest: Any) -> "Result":
         return Result(data.schema, data.targets, data.flat, data.classes, model, **rest)
+
+    @property
+    def outputs(self) -> Sequence[str]:
+        """The left-hand sides of the equations."""
+        if self.classes is None:
+            return self.targets
+        return ["score"] if len(self.classes) <= 2 else [f"score of {label}" for label in self.classes]
+
+    @property
+    def tried(self) -> Sequence[Candidate]:
+        """The candidates, or else the ladder's rungs, or else the model alone."""
+        if self.candidates or self.ladder is None:
+            alone = Candidate(
+                self.model.title(", ".join(self.targets)), self.model.size, np.nan, np.nan, True
+            )
+            return self.candidates or (alone,)
+        rungs = [dict(zip(self.ladder.dtype.names or (), row, strict=True)) for row in self.ladder.tolist()]
+        return [
+            Candidate(
+                ", ".join(
+                    f"{key} {np.round(rung[key], 6)}"
+                    for key in ("degree", "alpha", "span", "bandwidth")
+                    if key in rung
+                ),
+                rung.get("terms", rung.get("df", np.nan)),
+                rung["cv_error"],
+                rung["cv_se"],
+                rung["chosen"],
+            )
+            for rung in rungs
+        ]
+
+    def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
+        """The band of `wider` serves for the mean, stretched to hold the model itself."""
+        if self.wider is None or kind == "prediction":
+            return self.model.interval(X, level, kind, weights)
+        limits, own = self.wider.interval(X, level, kind, weights), self.model.predict(X)
+        return np.stack([np.minimum(limits[:, 0], own), np.maximum(limits[:, 1], own)], axis=1)
+
+    def without_rows(self) -> "Result":
+        return replace(self, running=None)
 
 
 class Spec(ABC):
@@ -106,3 +153,17 @@ class Spec(ABC):
     def streams(self) -> bool:
         """Whether `fit` needs only `Rows.reduce`, and so serves streamed files and Dask."""
         return False
+
+    @property
+    def slow(self) -> bool:
+        """Whether a fit costs too much to repeat for every row of a small data set."""
+        return False
+
+    @property
+    def scoring(self) -> Loss | None:
+        """The loss that the error is measured in. None is the squared error, or the error rate."""
+        return None
+
+    def for_a_fold(self, whole: Result | None) -> "Spec":
+        """The Spec to repeat in each fold. It may take a start from the `whole` fit, but no choice."""
+        return self

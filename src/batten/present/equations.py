@@ -1,112 +1,32 @@
-"""Turn a fitted polynomial into the expression that suits a format, and export it."""
+"""A result's equation, in any format."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-
-import numpy as np
-
-from batten.arrays import EPS
-from batten.data.schema import Schema
-from batten.errors import InputError, PrecisionWarning, require_choice, warn
-from batten.present.export import FORMATS, OVERFLOW, TEXT_ERROR, export
-from batten.present.forms import Factor, Form
-from batten.terms.expression import ZERO, Expression, Indicator, Number, Operation, Variable
-
-_CODE_ERROR = 1e-10
-
-Terms = list[tuple[tuple[Factor, ...], float]]
+from batten.errors import UnavailableError, require_choice
+from batten.models.result import Result
+from batten.present.export import FORMATS, digits_needed, export
+from batten.terms.inputs import Inputs
 
 
-def _terms(form: Form, output: int) -> Terms:
-    values = form.coefficients[:, output].tolist()
-    return [(term, value) for term, value in zip(form.terms, values, strict=True) if value]
+def class_rule(result: Result) -> list[str]:
+    """How a classifier's scores give a class."""
+    labels = [] if result.classes is None else result.classes.tolist()
+    if len(labels) > 2:
+        return ["The class is the one with the greatest score."]
+    return [
+        f"The boundary is score = 0, with {last!r} where the score is above 0 and {labels[0]!r} elsewhere."
+        for last in labels[-1:]
+    ]
 
 
-def _factor(factor: Factor, schema: Schema) -> Expression:
-    item = schema.inputs[factor[0]]
-    name = item.column.name
-    return (Variable(name) if item.level is None else Indicator(name, item.level)) - factor[1]
-
-
-def _sum(parts: list[Expression]) -> Expression:
-    """Unsimplified, like the products below, so that a coefficient of 1 is still written."""
-    return Operation("+", tuple(parts)) if len(parts) > 1 else parts[0] if parts else ZERO
-
-
-def nested_polynomial(form: Form, schema: Schema, output: int = 0) -> Expression:
-    """Horner's rule in any number of inputs."""
-
-    def nest(terms: Terms) -> Expression:
-        by_factor = defaultdict[Factor, Terms](list)
-        for factors, value in terms:
-            if factors:
-                by_factor[factors[0]].append((factors[1:], value))
-        products = [Operation("*", (nest(rest), _factor(f, schema))) for f, rest in by_factor.items()]
-        return _sum([*products, *(Number(value) for factors, value in terms if not factors)])
-
-    return nest(_terms(form, output))
-
-
-def expanded_polynomial(form: Form, schema: Schema, output: int = 0) -> Expression:
-    """One term after another, as people write it."""
-    parts = []
-    for factors, value in _terms(form, output):
-        term: Expression = Number(value)
-        for factor, power in Counter(factors).items():
-            term = Operation("*", (term, _factor(factor, schema) ** power))
-        parts.append(term)
-    return _sum(parts)
-
-
-def _computable(raw: Form, centred: Form, format: str) -> Form:
-    """Raw powers where they keep their digits, and otherwise the better form."""
-    rounding = 5e-15 if format == "excel" else 4 * EPS  # Excel reads 15 digits of a number
-    if raw.sensitivity * rounding <= _CODE_ERROR / 100:
-        return raw
-    form = min(centred, raw, key=lambda f: f.sensitivity)
-    if form.sensitivity * rounding > 100 * _CODE_ERROR:  # the bound is some hundred times the usual error
-        warn(
-            PrecisionWarning(
-                "This formula's terms cancel, so it may differ from predict by up to "
-                f"{form.sensitivity * rounding:.0e} of the fit's spread. Lower the degree, or use the saved "
-                "model instead."
-            )
+def equation(result: Result, format: str = "text") -> str:
+    schema, survey = result.schema, result.model.survey
+    written = result.model.written(schema, require_choice("format", format, FORMATS))
+    if written is None:
+        raise UnavailableError(
+            f"A {result.model.kind} fit has no single equation. Use `batten predict`, or refit with --model smooth."
         )
-    return form
-
-
-def _readable(raw: Form, centred: Form) -> tuple[Form, int]:
-    """Pick a form and enough digits that rounding does not show in the curve."""
-
-    def digits(form: Form) -> int:
-        return next((n for n in range(6, 17) if form.sensitivity * 5 * 10.0**-n <= TEXT_ERROR), 17)
-
-    if digits(raw) <= 10:
-        return raw, digits(raw)
-    form = min(raw, centred, key=digits)
-    how = "about the middle of the data" if form.centred else f"with {digits(form)} digits"
-    warn(
-        PrecisionWarning(
-            f"Rounding matters in this equation: raw powers with rounded coefficients would give another curve, so "
-            f"it is written {how}. To compute with it, take the python, excel, c or sql format."
-        )
-    )
-    return form, digits(form)
-
-
-def equation(raw: Form, centred: Form, schema: Schema, outputs: Sequence[str], format: str) -> str:
-    """Write one formula for each output. `outputs` names the left-hand sides of text and LaTeX."""
-    require_choice("format", format, FORMATS)
-    if not np.isfinite(centred.coefficients).all() or np.isinf(min(raw.sensitivity, centred.sensitivity)):
-        raise InputError(OVERFLOW)
-    readable = format in ("text", "latex")
-    form, digits = _readable(raw, centred) if readable else (_computable(raw, centred, format), 17)
-    build = expanded_polynomial if readable else nested_polynomial
-    single = form.sensitivity * 4 * float(np.finfo(np.float32).eps)
-    return export(
-        {name: build(form, schema, j) for j, name in enumerate(outputs)},
-        schema.all_columns,
-        format,
-        digits=digits,
-        remark=f"In 32 bits it may be off by {single:.0e} of the fit's standard deviation.",
-    )
+    outputs, digits = dict(zip(result.outputs, written.expressions, strict=True)), written.digits
+    if digits is None and format in ("text", "latex"):
+        rows = survey.rows.X[:: len(survey.sample) // 200 + 1] if len(survey.sample) else survey.any_row
+        digits = digits_needed(outputs, Inputs(schema, rows))
+    text = export(outputs, schema.all_columns, format, digits=digits or 17, remark=written.precision)
+    return "\n".join([text, *class_rule(result)]) if format == "text" else text

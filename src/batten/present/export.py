@@ -10,15 +10,13 @@ import numpy as np
 from batten.arrays import EPS
 from batten.data.schema import Column
 from batten.errors import InputError, require_choice
+from batten.models.base import OVERFLOW, TEXT_ERROR
 from batten.present.dialects import DIALECTS
 from batten.present.dialects.readable import is_shift
 from batten.terms.calculus import evaluate
 from batten.terms.expression import Expression, Number, Operation, fold, inputs_of, walk
 
 FORMATS = tuple(DIALECTS)
-OVERFLOW = "The coefficients overflow float64 in these units. Express the inputs in other units."
-TEXT_ERROR = 1e-4
-"""How far rounding may move a curve that is written for people, in units of its spread."""
 
 
 def export(

@@ -1,34 +1,26 @@
-"""The summary of a fitted model."""
+"""The summary of a fitted model: the equation, its error, the coefficients, and last how it was chosen."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from batten.arrays import Array
-from batten.basis.polynomial import Basis
-from batten.basis.terms import term_name
-from batten.classify.fit import ClassifierFit
-from batten.linear.fit import GlobalFit
-from batten.linear.statistics import model_statistics, term_statistics, untestable
-from batten.selection.rule import Contest, table
-from batten.tables import Section, Table, number, printable, probability
+from batten.errors import InputError, collect_warnings, require_fraction
+from batten.linear.statistics import t_quantile
+from batten.models.base import Coefficients, Description
+from batten.models.result import Result
+from batten.present.choices import choice_sections
+from batten.present.equations import class_rule, equation
+from batten.selection.rule import table
+from batten.tables import Paragraphs, Section, Table, number, printable, probability
 
-LONGEST_EQUATION = 60
+_LONGEST_EQUATION = 60, 2000  # terms, characters
 _MOST_TERMS = 200
-_LADDER_HEADERS = {
-    "train_error": "training error",
-    "cv_error": "cross-validated error",
-    "cv_se": "standard error",
-    "cv_log_loss": "cross-validated log loss",
-    "vc_dimension": "VC dimension",
-    "vc_bound": "VC bound",
-    "df": "degrees of freedom",
-    "chosen": "",
-}
-_OPTIONAL_COLUMNS = ("vc_dimension", "vc_bound", "cv_log_loss")
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,192 +46,119 @@ class Summary:
         )
 
 
-def best_of_each_degree(ladder: Array) -> Array:
-    """Where both degree and penalty vary, keep each degree's best penalty."""
-    if "alpha" not in (ladder.dtype.names or ()) or len(set(ladder["degree"])) == 1:
-        return ladder
-    order = np.lexsort([ladder["cv_error"], ~ladder["chosen"], ladder["degree"]])
-    return ladder[order][np.unique(ladder["degree"][order], return_index=True)[1]]
-
-
-def ladder_table(ladder: Array, metric: str, title: str, mark: str = "<- chosen") -> Table:
-    ladder, names = best_of_each_degree(ladder), list(ladder.dtype.names or ())
-    if "alpha" in names and not ladder["alpha"].any():
-        names.remove("alpha")
-    names = [name for name in names if not (name in _OPTIONAL_COLUMNS and np.isnan(ladder[name]).all())]
-    names.sort(key=lambda name: name == "chosen")
-
-    def cell(name: str, value: Any) -> str:
-        if name == "chosen":
-            return mark if value else ""
-        if name == "model":
-            return str(value)
-        if name in ("degree", "terms"):
-            return f"{value:,}"
-        if name == "vc_bound" and value >= 1:
-            return f"{value:.3g} (vacuous)"
-        return " ".join(number(item, 5 if name.endswith("error") else 4) for item in np.ravel(value))
-
-    rows = [[cell(name, row[name]) for name in names] for row in ladder]
-    headers = [_LADDER_HEADERS.get(name, name) for name in names]
-    return Table(
-        f"{title} ({metric})",
-        headers,
-        rows,
-        labels=int("model" in names),
-        marked=int(ladder["chosen"].argmax()),
+def term_table(found: Coefficients, outputs: Sequence[str], level: float) -> Array:
+    """One row for each output and term. The test is z where the degrees of freedom are infinite."""
+    df, normal = np.broadcast_to(found.df, found.estimates.shape), bool(np.isinf(found.df).all())
+    with np.errstate(divide="ignore", invalid="ignore"):
+        errors = found.errors if found.untested is None else np.where(found.untested, np.nan, found.errors)
+        ratio, reach = found.estimates / errors, t_quantile(df, level) * errors
+    low, high = (
+        (found.estimates - reach, found.estimates + reach)
+        if found.limits is None
+        else found.limits.transpose(2, 0, 1)
+    )
+    columns = {
+        "estimate": found.estimates,
+        "std_error": found.errors,
+        "z" if normal else "t": ratio,
+        "p": 2 * (special.ndtr(-np.abs(ratio)) if normal else special.stdtr(df, -np.abs(ratio))),
+        "low": low,
+        "high": high,
+        "df": df,
+    }
+    return table(
+        target=np.repeat(outputs, len(found.names)),
+        term=np.tile(np.array(found.names, str), len(outputs)),
+        **{name: values.T.ravel() for name, values in columns.items()},
     )
 
 
-def choice_sections(ladder: Array | None, contest: Contest | None, metric: str) -> list[Section]:
-    """Every table behind an automatic choice."""
-    sections: list[Section] = []
-    if contest is not None and contest.degrees is not None:
-        sections.append(ladder_table(contest.degrees, metric, "Ladder of degrees", "<- best polynomial"))
-    if ladder is not None:
-        sections.append(
-            ladder_table(
-                ladder, metric, "Ladder of windows" if "df" in (ladder.dtype.names or ()) else "Ladder"
+def _coefficient_table(title: str, names: Array, columns: dict[str, list[str]]) -> Table:
+    rows = [[str(name), *cells] for name, *cells in zip(names[:_MOST_TERMS], *columns.values(), strict=True)]
+    more = [[f"and {len(names) - len(rows):,} more", *[""] * len(columns)]] * (len(names) > len(rows))
+    return Table(title, ["term", *columns], rows + more)
+
+
+def _coefficient_tables(result: Result, covariance: str, terms: Array, level: float) -> list[Section]:
+    def cells(own: Array, name: str, digits: int) -> list[str]:
+        return [probability(v) if name == "p" else number(v, digits) for v in own[name][:_MOST_TERMS]]
+
+    parts, test = np.split(terms, len(result.outputs)), (terms.dtype.names or ())[4]
+    if result.classes is not None and np.isnan(terms["std_error"]).all():
+        labels = map(str, result.classes) if len(parts) > 1 else ["estimate"]
+        side_by_side = {label: cells(own, "estimate", 10) for label, own in zip(labels, parts, strict=True)}
+        return [_coefficient_table("Coefficients", parts[0]["term"], side_by_side)]
+    shown = {
+        "estimate": ("estimate", 10),
+        "std. error" + f" ({covariance})" * (covariance != "classical"): ("std_error", 6),
+        test: (test, 4),
+        **({"df": ("df", 4)} if covariance in ("cluster", "HAC") else {}),
+        "p": ("p", 3),
+        f"{100 * level:g}% low": ("low", 6),
+        f"{100 * level:g}% high": ("high", 6),
+    }
+    return [
+        _coefficient_table(
+            "Coefficients" + f" of {output}" * (len(parts) > 1),
+            own["term"],
+            {header: cells(own, *how) for header, how in shown.items()},
+        )
+        for output, own in zip(result.outputs, parts, strict=True)
+    ]
+
+
+def details(
+    result: Result, description: Description, level: float = 0.95, notes: Sequence[str] = ()
+) -> tuple[list[Section], Array | None]:
+    """The coefficients, the model's own tables and the notes; and the coefficients as an array."""
+    schema, ladder, sections = result.schema, result.ladder, list(description.sections)
+    remarks = [f"{name} counts in {measure}." for name, measure in schema.units().items()]
+    remarks += [*notes, *description.remarks, *result.remarks]
+    found, terms = result.model.coefficients(schema, level), None
+    if found is not None:
+        terms = term_table(found, result.outputs, level)
+        sections[:0] = _coefficient_tables(result, found.covariance, terms, level) if len(terms) else []
+        if np.isfinite(found.errors).any() and (
+            result.candidates or (ladder is not None and len(ladder) > 1)
+        ):
+            remarks.append(
+                "Standard errors and p take the chosen model as given. After a search they are optimistic."
             )
-        )
-    if contest is not None:
-        sections.append(ladder_table(contest.rivals, metric, "Kinds of model"))
-    return sections
-
-
-def swing_remarks(degrees: Sequence[int]) -> list[str]:
-    """Explain why rungs with a lower error than the chosen one's were passed over."""
-    if not degrees:
-        return []
-    named = (
-        f"Degree {degrees[0]} was" if len(degrees) == 1 else f"Degrees {', '.join(map(str, degrees))} were"
-    )
-    return [
-        f"{named} refused despite a lower error: such a curve could swing far between the inputs' values, "
-        "where no row tests it. Rows at more values would settle that."
-    ]
-
-
-def regression_remarks(
-    fit: GlobalFit, wider: GlobalFit | None, targets: Sequence[str], chosen: bool
-) -> list[str]:
-    """What a reader of the coefficient table should know. `wider` is the fit that gives the bands."""
-    remarks = [
-        f"{target} is constant to within rounding, so no slope is tested."
-        for target, flag in zip(targets, untestable(fit), strict=True)
-        if flag
-    ]
-    if fit.alpha:
-        remarks.append(
-            f"The ridge (alpha {fit.alpha:.4g}) biases the estimates; the intervals leave that out."
-        )
-    if chosen:
-        remarks.append("Standard errors and p take the chosen model as given.")
-    if wider is not None:
-        remarks.append(f"Confidence bands allow for the choice: they come from degree {wider.basis.degree}.")
-    return remarks
-
-
-def term_names(basis: Basis, names: Sequence[str]) -> list[str]:
-    return [term_name(term, names) if term else "intercept" for term in basis.layout.terms]
-
-
-def terms_of(fit: GlobalFit, names: Sequence[str], targets: Sequence[str], level: float) -> Array:
-    """One row for each target and term."""
-    spelled = term_names(fit.basis, names)
-    columns = {name: values.T.ravel() for name, values in term_statistics(fit, level).items()}
-    return table(target=np.repeat(targets, len(spelled)), term=np.tile(spelled, len(targets)), **columns)
-
-
-def statistics_of(values: dict[str, Array]) -> dict[str, Any]:
-    return {name: float(value[0]) if len(value) == 1 else value for name, value in values.items()}
-
-
-def capped(rows: list[list[str]], total: int) -> list[list[str]]:
-    """Say how many terms a long table leaves out."""
-    more = [f"and {total - len(rows):,} more", *[""] * (len(rows[0]) - 1)]
-    return [*rows, more] if total > len(rows) else rows
-
-
-def _f_test(s: dict[str, float]) -> str:
-    if np.isnan(s["f_df"]):
-        return "none: too few groups to test every term at once" if s["df_model"] else "none"
-    df = f"{s['f_df']:,.10g}" if s["f_df"] == s["df_residual"] else number(s["f_df"], 4)
-    return f"{number(s['f_statistic'])} on {s['df_model']:.6g} and {df}, p {probability(s['f_p'])}"
-
-
-def regression_sections(fit: GlobalFit, terms: Array, targets: Sequence[str], level: float) -> list[Section]:
-    """The coefficient table and the statistics of each target."""
-    statistics, sections = model_statistics(fit), list[Section]()
-    kind = fit.covariance.kind if fit.covariance else "classical"
-    error = "std. error" if kind == "classical" else f"std. error ({kind})"
-    dependent = kind in ("cluster", "HAC")
-    for j, (target, own) in enumerate(zip(targets, np.split(terms, len(targets)), strict=True)):
-        of = f" of {target}" if len(targets) > 1 else ""
-        rows = [
-            [
-                str(r["term"]),
-                number(r["estimate"], 10),
-                number(r["std_error"]),
-                number(r["t"], 4),
-                *[number(r["df"], 4)] * dependent,
-                probability(r["p"]),
-                number(r["low"]),
-                number(r["high"]),
-            ]
-            for r in own[:_MOST_TERMS]
+        remarks += [
+            f"The levels of {column.name} are compared with {column.levels[0]!r}."
+            for column in schema.columns
+            if column.levels[1:] and column.baseline and f"{column.name}[{column.levels[1]}]" in found.names
         ]
-        headers = [
-            "term",
-            "estimate",
-            error,
-            "t",
-            *["df"] * dependent,
-            "p",
-            f"{100 * level:g}% low",
-            f"{100 * level:g}% high",
-        ]
-        s = {name: float(values[j]) for name, values in statistics.items()}
-        lines = [
-            ["residual sigma", f"{number(s['sigma'])} on {s['df_residual']:,.10g} degrees of freedom"],
-            [
-                "R-squared" if fit.basis.intercept else "R-squared (uncentred)",
-                f"{number(s['r_squared'], 8)} (adjusted {number(s['adj_r_squared'], 8)})",
-            ],
-            [f"F (Wald, {kind})" if fit.covariance and fit.covariance.wald else "F", _f_test(s)],
-            [
-                "log-likelihood",
-                f"{number(s['log_likelihood'])} (AIC {number(s['aic'])}, BIC {number(s['bic'])})",
-            ],
-            ["solved by", fit.route],
-        ]
-        sections += [
-            Table(f"Coefficients{of}", headers, capped(rows, len(own))),
-            Table(f"Fit{of}", [], lines, labels=2),
-        ]
-    return sections
+    if ladder is not None and "vc_bound" in (ladder.dtype.names or ()) and (ladder["vc_bound"] >= 1).any():
+        remarks.append("A vacuous VC bound is above 1, and so says nothing about an error rate.")
+    return [*sections, *[Paragraphs("Notes", remarks)] * bool(remarks)], terms
 
 
-def classifier_sections(fit: ClassifierFit, terms: Array, labels: list[str]) -> list[Section]:
-    """The coefficient table and the confusion matrix."""
-    columns = terms["estimate"].reshape(-1, fit.separator.basis.size)
-    shown = terms[: min(columns.shape[1], _MOST_TERMS)]
-    headers = ["term", *(labels if len(labels) > 2 else ["estimate"])]
-    rows = [
-        [str(row["term"]), *(number(value, 10) for value in columns[:, i])] for i, row in enumerate(shown)
+def _equation_lines(result: Result) -> list[str]:
+    count, (terms, characters) = len(result.outputs), _LONGEST_EQUATION
+    with suppress(InputError):  # there is no equation, or its coefficients overflow
+        if result.model.size * (1 if result.classes is None else count) <= terms:
+            lines = equation(result).splitlines()
+            if (
+                all(len(line) <= characters for line in lines)
+                and len(lines) <= count + len(result.schema.places) + 2
+            ):
+                return lines[:count] + class_rule(result)
+    return []
+
+
+def summary(result: Result, level: float = 0.95, notes: Sequence[str] = ()) -> Summary:
+    model, level = result.model, require_fraction("level", level)
+    description = model.describe(result.schema, result.outputs)
+    with collect_warnings() as raised:
+        lines = [*_equation_lines(result), *description.captions]
+    body, terms = details(result, description, level, [*notes, *map(str, raised)])
+    opening = {"Equation": lines, "Error on new rows": [str(result.error)] * bool(result.error)}
+    sections = [
+        *(Paragraphs(title, text) for title, text in opening.items() if text),
+        *body,
+        *[Paragraphs("Warnings", result.warnings)] * bool(result.warnings),
+        *choice_sections(result),
     ]
-    if fit.separator.raw_se is not None:
-        headers += ["std. error", "z", "p"]
-        rows = [
-            [*cells, number(r["std_error"]), number(r["z"], 4), probability(r["p"])]
-            for cells, r in zip(rows, shown, strict=True)
-        ]
-    counts = [
-        [label, *(number(value, 8) for value in row)]
-        for label, row in zip(labels, fit.confusion, strict=True)
-    ]
-    title = f"Training rows by predicted class (solver {fit.solver}, error rate {fit.training_error:.4g})"
-    return [
-        Table("Coefficients", headers, capped(rows, columns.shape[1])),
-        Table(title, ["true class", *labels], counts),
-    ]
+    title = f"{model.title(', '.join(result.targets))}, fitted to {model.survey.n:,} rows"
+    return Summary(title, sections, description.statistics, terms, result.ladder)

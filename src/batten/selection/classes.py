@@ -9,13 +9,24 @@ from scipy import special
 from batten import threads
 from batten.arrays import Array
 from batten.basis.terms import largest_degree
-from batten.classify.fit import Trainer, logistic_model, signs, weight_scale, winners
-from batten.errors import collect_warnings, warn
+from batten.classify.fit import (
+    Separator,
+    Trainer,
+    log_probabilities,
+    logistic_model,
+    signs,
+    weight_scale,
+    winners,
+)
+from batten.data.training import in_memory
+from batten.errors import warn
 from batten.linear.problems import Settings, polynomial_problem
 from batten.rows import Chunk, Rows
 from batten.selection import vc
+from batten.selection.assessment import class_weights
 from batten.selection.degrees import NoBetterThanConstant, warn_of_choice
-from batten.selection.folds import Folds, Split, as_splits, class_folds
+from batten.selection.folds import Folds, Split, class_folds
+from batten.selection.refit import Losses, score_folds
 from batten.selection.rule import Scores, simplest_adequate, table
 from batten.selection.search import Search, can_hold_out, explore
 from batten.solvers.logistic import ALL_ROWS, minimise
@@ -40,22 +51,22 @@ class Rung:
 
 
 def _by_refitting(
-    train: Trainer, classes: int, splits: list[Split], smooth: bool, problem: Problem, _: Rung | None
+    train: Trainer, classes: int, folds: Folds | list[Split], smooth: bool, problem: Problem, _: Rung | None
 ) -> Rung:
-    rows, sums = problem.rows, []
-    assert isinstance(rows, Chunk)
-    for part, test in [(np.arange(len(rows)),) * 2, *splits]:
-        own, held = rows.take(part), rows.take(test)
-        with collect_warnings():
-            separator = train(replace(problem, rows=own), classes)[0]
-        scores, w = separator.scores(held.X), held.full_weights
+    def learn(rows: Rows) -> Losses:
+        return partial(losses, train(replace(problem, rows=rows), classes)[0])
+
+    def losses(separator: Separator, held: Chunk) -> Array:
+        scores = separator.scores(held.X)
         if smooth:
-            losses = -np.take_along_axis(separator.log_probabilities(held.X), held.y.astype(int), axis=1)
+            each = -np.take_along_axis(log_probabilities(scores), held.y.astype(int), axis=1)
         else:
-            losses = (1 - scores * signs(held.y, classes)) ** 2
-        sums.append((w @ (winners(scores) != held.y[:, 0]), w.sum(), w @ losses.sum(axis=1)))
-    wrong, weight, loss = np.array(sums).T
-    return Rung(problem, wrong[0], wrong[1:], weight[1:], loss[1:])
+            each = (1 - scores * signs(held.y, classes)) ** 2
+        return np.c_[winners(scores) != held.y[:, 0], each.sum(axis=1)]
+
+    everyone = np.arange(len(in_memory(problem.rows, "This classifier")))
+    whole, parts = (score_folds(learn, problem.rows, own) for own in ([(everyone, everyone)], folds))
+    return Rung(problem, whole.losses[0, 0], parts.losses[0], parts.weights, parts.losses[1])
 
 
 def _by_newton(classes: int, folds: Folds, problem: Problem, earlier: Rung | None) -> Rung:
@@ -88,10 +99,6 @@ def _by_newton(classes: int, folds: Folds, problem: Problem, earlier: Rung | Non
         parts.held_loss[used],
         whole.theta,
     )
-
-
-def class_weights(classes: int, chunk: Chunk) -> Array:
-    return np.bincount(chunk.y[:, 0].astype(np.intp), chunk.full_weights, classes)
 
 
 def _scores(rungs: list[Rung], smooth: bool) -> Scores:
@@ -175,8 +182,7 @@ def search_classifier(
     if logistic and not isinstance(folds, list):
         score = partial(_by_newton, classes, folds)
     else:
-        assert isinstance(rows, Chunk)
-        score = partial(_by_refitting, train, classes, as_splits(folds, rows), logistic)
+        score = partial(_by_refitting, train, classes, folds, logistic)
     rungs, below, apart, last = list[Rung](), None, False, top
     shares = rows.reduce(partial(class_weights, classes)) / survey.weight
     with threads.progress() as report:

@@ -5,6 +5,7 @@ together. A row's fold follows from its values, so it depends on neither row ord
 cut into chunks. The exception is identical rows, whose copies go to successive folds.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -193,9 +194,38 @@ def _from_splits(splits: list[Split], n: int) -> Listed | list[Split]:
 
 def fold_count(cv: Any, few: bool) -> int:
     """The number of folds that `cv` asks for, or the default."""
-    if cv is None or (isinstance(cv, str) and cv == "blocked"):
+    if cv is None or is_blocked(cv):
         return 10 if few else 5
     return require_count("cv", cv, 2, ', "blocked" or a scikit-learn splitter')
+
+
+def check_cv(cv: Any, rows: Rows) -> Any:
+    """Return None, a count, "blocked", folds, or a splitter's list of (train, test) indices."""
+    if isinstance(cv, Dealt | Hashed | Listed):
+        return cv
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        fold_count(cv, True)
+        return cv
+    if not isinstance(rows, Chunk):
+        raise InputError("A splitter needs the rows in memory. Give cv a count, or use groups.")
+    everyone = np.arange(len(rows))
+    try:
+        pairs = cv.split(rows.X, rows.y[:, 0], rows.groups) if hasattr(cv, "split") else cv
+        splits = [(everyone[np.asarray(train)], everyone[np.asarray(test)]) for train, test in pairs]
+    except (ValueError, IndexError, TypeError) as error:
+        raise InputError(f"cv cannot split these {len(rows):,} rows: {error}") from error
+    if not splits:
+        raise InputError("cv gave no splits. A generator is used up by one fit: pass a list or a splitter.")
+    return splits
+
+
+def is_blocked(cv: Any) -> bool:
+    return isinstance(cv, str) and cv == "blocked"
+
+
+def inner_cv(cv: Any) -> Any:
+    """Splits given as indices belong to the whole data, so a fold draws its own."""
+    return None if hasattr(cv, "test_fold") or (isinstance(cv, Iterable) and not isinstance(cv, str)) else cv
 
 
 def make_folds(
@@ -204,7 +234,7 @@ def make_folds(
     """Build folds from `cv`: None, a count, "blocked", a list of (train, test) indices, or folds."""
     if isinstance(cv, Dealt | Hashed | Listed):
         return cv
-    if isinstance(cv, list) or (isinstance(cv, str) and cv == "blocked"):
+    if isinstance(cv, list) or is_blocked(cv):
         if not isinstance(rows, Chunk):
             raise InputError(
                 "Blocked folds and splitters need the rows in memory. Give cv a count, or use groups."

@@ -62,14 +62,6 @@ def simplest_adequate(scores: Scores, complexity: Array, floor: float = 0.0) -> 
     return int(rivals[np.argmin(mean[rivals])])
 
 
-@dataclass(frozen=True)
-class Contest:
-    """The kinds of model that were compared, and the ladder of degrees if a polynomial lost."""
-
-    rivals: Array
-    degrees: Array | None = None
-
-
 def table(**columns: Array) -> Array:
     """Pack equally long columns as a structured array, one row for each candidate."""
     rows = np.empty(len(next(iter(columns.values()))), [(name, part.dtype) for name, part in columns.items()])

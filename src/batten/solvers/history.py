@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from batten.arrays import Array
+from batten.records import stored
 
 _MOST_STEPS = 1000
 _MOST_CELLS = 250_000
@@ -15,6 +16,7 @@ def _room(theta: Array) -> int:
     return max(min(_MOST_STEPS, _MOST_CELLS // theta.size), 4)
 
 
+@stored("descent", "steps loss path iterations updates converged")
 @dataclass(frozen=True)
 class Descent:
     """`path` is steps by outputs by terms, in raw units with the intercept first."""

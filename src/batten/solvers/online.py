@@ -14,6 +14,7 @@ from batten.basis.polynomial import Basis
 from batten.basis.units import rebase, to_raw
 from batten.linalg.double import Double
 from batten.linalg.survey import Survey
+from batten.records import stored
 from batten.rows import Chunk
 from batten.solvers.batch import diverged
 from batten.solvers.epoch import Stepper, shuffled
@@ -36,6 +37,7 @@ class Steps(NamedTuple):
     seed: int
 
 
+@stored("online", "basis theta average moments seen")
 @dataclass(frozen=True)
 class Online:
     """Where the descent stands: its iterate and average (terms by targets), and the rows that it has met.

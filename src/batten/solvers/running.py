@@ -16,6 +16,7 @@ from batten.basis.units import rebase
 from batten.linalg.gram import Frame, block_rows
 from batten.linalg.orthogonal import orthogonalise
 from batten.linalg.survey import Survey
+from batten.records import stored
 from batten.rows import Chunk, merge
 from batten.solvers.direct import geometry_of
 from batten.solvers.problem import Problem, Solution
@@ -39,6 +40,7 @@ def _triangle(basis: Basis, centre: Array, chunk: Chunk) -> _Triangle:
     return total
 
 
+@stored("running", "basis centre R values")
 @dataclass(frozen=True)
 class Running:
     """RᵀR is the Gram matrix of [Z, y − centre] over the rows so far. `values` are each input's first few."""

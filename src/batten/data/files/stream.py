@@ -13,7 +13,7 @@ from batten.arrays import Array, spans
 from batten.data.files.selection import Dropped, complete_rows
 from batten.data.files.source import Source
 from batten.data.glimpse import MAX_LEVELS, Glimpse
-from batten.data.schema import Schema, group_keys
+from batten.data.schema import Orders, Schema, group_keys
 from batten.errors import InputError
 from batten.rows import Chunk, Summary, merge, require_rows
 
@@ -101,7 +101,7 @@ class Stream:
     dropped: Dropped = field(default_factory=Dropped)
 
     @staticmethod
-    def of(source: Source, roles: Roles, intercept: bool, total: Total | None = None) -> "Stream":
+    def of(source: Source, roles: Roles, intercept: bool, total: Total | None, orders: Orders) -> "Stream":
         """Categories and dates cost one pass to learn; plain numbers none."""
         stream = Stream(roles, total or (lambda function: function(source)))
         if all(roles.kinds[name] == "number" for name in roles.features):
@@ -110,7 +110,7 @@ class Stream:
             )
         else:
             glimpse = stream._pass(partial(_glimpse, roles))
-        return replace(stream, schema=Schema.learnt(glimpse, intercept))
+        return replace(stream, schema=Schema.learnt(glimpse, intercept, orders))
 
     @property
     def width(self) -> int:

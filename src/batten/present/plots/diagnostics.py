@@ -1,6 +1,8 @@
 """The ladder of complexity, and residuals."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,9 +10,21 @@ from matplotlib.ticker import LogFormatter, MaxNLocator
 from scipy import special
 
 from batten.arrays import Array
-from batten.present.plots.canvas import COLOURS, GREY, Panel, along, axis_name, dots, label, legend
+from batten.models.result import Candidate
+from batten.present.choices import best_of_each_degree
+from batten.present.plots.canvas import (
+    COLOURS,
+    GREY,
+    MARKERS,
+    Panel,
+    along,
+    axis_name,
+    colour,
+    dots,
+    label,
+    legend,
+)
 from batten.present.plots.view import View
-from batten.present.summary import best_of_each_degree
 
 
 def ladder(rungs: Array, metric: str, ax: Axes) -> None:
@@ -45,6 +59,26 @@ def ladder(rungs: Array, metric: str, ax: Axes) -> None:
         ax.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
     legend(ax, entries)
     label(ax, name, metric)
+
+
+def candidates(tried: Sequence[Candidate], metric: str, ax: Axes) -> None:
+    """Error against size."""
+    shown, entries = [item for item in tried if np.isfinite(item.error)], []
+    for i, item in enumerate(shown):
+        style: dict[str, Any] = {"color": colour(i), "marker": MARKERS[i % len(MARKERS)], "linestyle": ""}
+        entries.append(
+            (ax.errorbar(item.size, item.error, item.standard_error, capsize=2, **style), item.description)
+        )
+        if item.chosen:
+            ring = ax.plot(item.size, item.error, "o", markersize=15, fillstyle="none", color="black")[0]
+            entries.append((ring, "chosen"))
+    errors = [item.error for item in shown]
+    ax.set_xscale("log")
+    ax.set_yscale("log" if max(errors) > 8 * min(errors) > 0 else "linear")
+    ax.xaxis.set_major_formatter(LogFormatter())
+    ax.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
+    legend(ax, entries)
+    label(ax, "size (coefficients, or effective degrees of freedom)", metric)
 
 
 def _against(view: View, residuals: Array, x: Array | None, name: str, ax: Axes) -> None:

@@ -49,9 +49,7 @@ class View:
     @cached_property
     def places(self) -> list[tuple[Column, slice]]:
         """Each column of the table, with its columns of X."""
-        columns = self.schema.all_columns
-        ends = np.cumsum([len(c.indicated) if c.levels else 1 for c in columns]).tolist()
-        return [(c, slice(a, b)) for c, a, b in zip(columns, [0, *ends], ends, strict=False)]
+        return list(self.schema.places.values())
 
     @property
     def is_plane(self) -> bool:

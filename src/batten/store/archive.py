@@ -1,57 +1,27 @@
-"""Model files: a zip archive of one JSON document and the plain arrays that it refers to.
+"""The container of a model file: a zip archive of one JSON document and the plain arrays that it refers to."""
 
-Only the record types that the caller lists are ever built, so loading a file runs none of its content.
-"""
-
-import dataclasses
 import io
 import json
-import math
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from hashlib import sha256
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.data.atomic import replacing
-from batten.errors import InputError, ModelFileError
+from batten.errors import ModelFileError
 
-FORMAT = 1
+FORMAT = 2
 MAX_UNPACKED = 4 << 30
 _MAX_DOCUMENT = 64 << 20
 _DOCUMENT, _CHECKSUM = "model.json", "checksum"
 
-
-def _encode(value: Any, types: Mapping[str, type], arrays: list[Array]) -> Any:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"float": repr(value)}
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, np.ndarray):
-        if value.dtype == object:
-            return {"objects": _encode(value.tolist(), types, arrays)}
-        arrays.append(value)
-        return {"array": f"{len(arrays) - 1}.npy"}
-    if isinstance(value, list | tuple):
-        return {
-            "list" if isinstance(value, list) else "tuple": [_encode(item, types, arrays) for item in value]
-        }
-    if isinstance(value, dict):
-        return {"dict": {key: _encode(item, types, arrays) for key, item in value.items()}}
-    tag = next((tag for tag, kind in types.items() if type(value) is kind), None)
-    if tag is None:
-        raise InputError(
-            f"A model file cannot hold {value!r}. Use plain numbers or text for labels and settings."
-        )
-    fields = {
-        field.name: _encode(getattr(value, field.name), types, arrays) for field in dataclasses.fields(value)
-    }
-    return {"record": tag, "fields": fields}
+Content = TypeVar("Content")
+Arrays = Callable[[str], Array]
+"""Reads an array by its member's name."""
 
 
 def _read_array(data: bytes) -> Array:
@@ -66,39 +36,14 @@ def _read_array(data: bytes) -> Array:
     return np.array(array, dtype=dtype.newbyteorder("="), order="C")
 
 
-def _decode(node: Any, types: Mapping[str, type], archive: zipfile.ZipFile) -> Any:
-    def children(items: Any) -> Any:
-        if isinstance(items, dict):
-            return {key: _decode(item, types, archive) for key, item in items.items()}
-        return [_decode(item, types, archive) for item in items]
-
-    match node:
-        case {"float": str(text)}:
-            return float(text)
-        case {"array": str(member)}:
-            return _read_array(archive.read(member))
-        case {"objects": items}:
-            return np.array(_decode(items, types, archive), dtype=object)
-        case {"list": items} | {"dict": items}:
-            return children(items)
-        case {"tuple": items}:
-            return tuple(children(items))
-        case {"record": str(tag), "fields": fields}:
-            return types[tag](**children(fields))
-        case dict() | list():
-            raise ValueError("an unknown entry")
-    return node
-
-
 def _checksum(archive: zipfile.ZipFile) -> bytes:
     """Ties the members together, so that a file with one of them edited or swapped is refused."""
     members = sorted((item.filename, item.CRC) for item in archive.infolist() if item.filename != _CHECKSUM)
     return sha256("".join(f"{name} {crc:08x}\n" for name, crc in members).encode()).hexdigest().encode()
 
 
-def write_model(path: str | os.PathLike[str], model: Any, types: Mapping[str, type]) -> None:
-    arrays: list[Array] = []
-    document = {"batten_model": True, "format": FORMAT, "model": _encode(model, types, arrays)}
+def write_archive(path: str | os.PathLike[str], content: dict[str, Any], arrays: Sequence[Array]) -> None:
+    document = {"batten_model": True, "format": FORMAT, **content}
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, indent=1, allow_nan=False))
         for number, array in enumerate(arrays):
@@ -116,7 +61,7 @@ def damaged(path: str | os.PathLike[str], error: Exception) -> ModelFileError:
     )
 
 
-def read_model(path: str | os.PathLike[str], types: Mapping[str, type]) -> Any:
+def read_archive(path: str | os.PathLike[str], read: Callable[[dict[str, Any], Arrays], Content]) -> Content:
     name = os.fspath(path)
     foreign = ModelFileError(
         f"{name} is not a batten model. Make one with `batten fit --save` or `model.save`."
@@ -149,7 +94,7 @@ def read_model(path: str | os.PathLike[str], types: Mapping[str, type]) -> Any:
                     )
                 if archive.read(_CHECKSUM) != _checksum(archive):
                     raise ValueError("its contents have been changed")
-                return _decode(document["model"], types, archive)
+                return read(document, lambda member: _read_array(archive.read(member)))
         except ModelFileError:
             raise
         except Exception as error:  # zip, JSON and array parsers each fail in their own ways

@@ -1,25 +1,21 @@
 """Turn what users pass into checked arrays."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import call
 from typing import Any
 
 import narwhals as nw
 import numpy as np
-import scipy.sparse
-from sklearn.utils import check_array, check_random_state, column_or_1d
 
 from batten import threads
 from batten.arrays import Array, Matrix, contiguous
-from batten.data.columns import as_frame, refuse_gap, require_finite, require_unmasked
+from batten.data.columns import as_frame, declared_orders, refuse_gap, require_finite, require_unmasked
 from batten.data.glimpse import MAX_LEVELS
 from batten.data.pairing import require_no_times
 from batten.data.schema import Schema, group_keys
-from batten.data.training import Data, in_memory  # noqa: F401
-from batten.errors import BattenError, InputError
-from batten.rows import Chunk, Rows
-from batten.selection.folds import fold_count
+from batten.data.training import Data
+from batten.errors import InputError
+from batten.rows import Chunk
 
 
 def is_lazy(values: Any) -> bool:
@@ -32,40 +28,62 @@ def _is_mixed(X: Any, schema: Schema | None) -> bool:
     return X.dtype.kind in "Mm" or (schema is not None and not schema.numeric)
 
 
-def _numbers(X: Any, what: str, **options: Any) -> Matrix:
-    """scikit-learn's conversion, with its refusals raised as batten's."""
+def _numbers(values: Any, what: str, dimensions: tuple[int, ...]) -> Array:
+    """Convert to floats. The refusals hold the phrases that scikit-learn's checks look for."""
     try:
-        return check_array(X, ensure_all_finite=False, input_name=what, **options)
-    except BattenError:
-        raise
+        if nw.dependencies.is_pandas_like_series(values) or nw.dependencies.is_pandas_like_dataframe(values):
+            values = values.astype(object).where(values.notna(), np.nan) if np.any(values.isna()) else values
+        if hasattr(values, "tocsr"):
+            raise ValueError("it is sparse. Convert it with .toarray().")
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
+            raise ValueError("Complex data not supported.")
+        array = array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     except ValueError as error:
-        hint = (
-            " Pass a pandas or polars frame to use text as categories."
-            if what == "X" and "string" in str(error)
-            else ""
+        hint = " Pass a pandas or polars frame to use text as categories." * (
+            what == "X" and "string" in str(error)
         )
         raise InputError(f"{what} cannot be used: {error}{hint}") from error
+    if array.ndim not in dimensions:
+        hint = " Reshape your data: X.reshape(-1, 1) is one input, and X.reshape(1, -1) is one row."
+        raise InputError(
+            f"{what} cannot be used: Expected {dimensions[-1]}D array, got {array.ndim}D array instead."
+            + hint * (what == "X" and array.ndim < 2)
+        )
+    _require_cells(array.shape, what)
+    return array
+
+
+def _require_cells(shape: tuple[int, ...], what: str) -> None:
+    if 0 in shape:
+        lacking = "feature" if shape[0] else "sample"
+        raise InputError(f"{what} has 0 {lacking}(s) (shape={shape}) while a minimum of 1 is required.")
 
 
 def _matrix(X: Any, sparse: bool) -> Matrix:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return X  # converted block by block, so there is no copy
-    if scipy.sparse.issparse(X) and not sparse:
+    if not hasattr(X, "tocsr"):
+        return _numbers(X, "X", (2,))
+    if not sparse:
         raise InputError("Only LinearRegression takes sparse X. Convert it with X.toarray().")
-    X = _numbers(X, "X", accept_sparse="csr", dtype=[np.float64, np.float32])
-    if scipy.sparse.issparse(X):
-        X = scipy.sparse.csr_array(X, dtype=np.float64)
-        checks = [lambda: X.has_canonical_format, lambda: require_finite(X, "X")]
-        if not (threads.gather(call, checks) if X.nnz > 1e6 else [check() for check in checks])[0]:
-            X = X.copy()
-            X.sum_duplicates()
+    from scipy.sparse import csr_array
+
+    if X.ndim != 2 or X.dtype.kind == "c":
+        raise InputError("Sparse X must be a real matrix of rows and columns. Complex data not supported.")
+    _require_cells(X.shape, "X")
+    X = csr_array(X, dtype=np.float64)
+    checks = [lambda: X.has_canonical_format, lambda: require_finite(X, "X")]
+    if not (threads.gather(call, checks) if X.nnz > 1e6 else [check() for check in checks])[0]:
+        X = X.copy()
+        X.sum_duplicates()
     return X
 
 
 def learn_inputs(
-    X: Any, *, intercept: bool = True, sparse: bool = False, finite: bool = True
+    X: Any, *, intercept: bool = True, sparse: bool = False, finite: bool = True, ordered: bool = False
 ) -> tuple[Schema, Matrix]:
-    """Return the schema and the numeric inputs of training data."""
+    """Return the schema and the numeric inputs of training data. `ordered` keeps declared orders of levels."""
     require_unmasked(X, "X")
     if is_lazy(X):
         raise InputError(
@@ -73,7 +91,7 @@ def learn_inputs(
         )
     table = X if _is_mixed(X, None) else as_frame(X)
     if table is not None:
-        return Schema.of(table, intercept, finite)
+        return Schema.of(table, intercept, finite, declared_orders(table) if ordered else None)
     X = _matrix(X, sparse)
     if finite and isinstance(X, np.ndarray):
         require_finite(X, "X")
@@ -132,7 +150,7 @@ def check_weights(weights: Any, n: int) -> Array | None:
         return None
     column = np.full(n, weights) if np.isscalar(weights) else column_of(weights, "sample_weight", n)
     require_no_times(column, "sample_weight")
-    column = contiguous(_numbers(column, "sample_weight", ensure_2d=False, dtype=np.float64))
+    column = contiguous(_numbers(column, "sample_weight", (1,)))
     require_finite(column, "sample_weight")
     if (column < 0).any():
         row = int((column < 0).argmax())
@@ -172,7 +190,7 @@ def check_targets(y: Any, n: int) -> Array:
     plain = type(y) is np.ndarray and y.ndim in (1, 2) and y.size and y.dtype.kind in "fiub"
     if not plain:
         require_no_times(y, "y")
-    values = contiguous(y if plain else _numbers(y, "y", ensure_2d=False, dtype=np.float64))
+    values = contiguous(y if plain else _numbers(y, "y", (1, 2)))
     if len(values) != n:
         raise InputError(f"y has {len(values):,} rows, but X has {n:,}. Give one target for each row.")
     require_finite(values, "y", target_names(y, values.shape[1]) if hasattr(y, "columns") else None)
@@ -193,7 +211,7 @@ def check_labels(y: Any, n: int) -> Array:
         require_unmasked(y, "y")
         if np.shape(y)[1] != 1:
             raise InputError(f"y should be a 1d array of class labels, but has shape {np.shape(y)}.")
-        y = column_or_1d(np.asarray(y), warn=True)
+        y = np.asarray(y)[:, 0]
     return column_of(y, "y", n)
 
 
@@ -225,34 +243,14 @@ def classification_data(schema: Schema, X: Matrix, y: Any, weights: Any, groups:
 
 
 def check_seed(random_state: Any) -> int:
+    """None draws from NumPy's global generator, as in scikit-learn."""
     if isinstance(random_state, int | np.integer) and 0 <= random_state < 2**63:
         return int(random_state)
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))
-    try:
-        return int(check_random_state(random_state).randint(2**31))
-    except ValueError as error:
-        raise InputError(
-            f"random_state must be None or a whole number of at least 0, not {random_state!r}."
-        ) from error
-
-
-def check_cv(cv: Any, rows: Rows) -> Any:
-    """Return None, a count, "blocked", or a splitter's list of (train, test) indices."""
-    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
-        fold_count(cv, True)
-        return cv
-    if not isinstance(rows, Chunk):
-        raise InputError("A splitter needs the rows in memory. Give cv a count, or use groups.")
-    everyone = np.arange(len(rows))
-    try:
-        pairs = cv.split(rows.X, rows.y[:, 0], rows.groups) if hasattr(cv, "split") else cv
-        splits = [(everyone[np.asarray(train)], everyone[np.asarray(test)]) for train, test in pairs]
-    except (ValueError, IndexError, TypeError) as error:
-        raise InputError(f"cv cannot split these {len(rows):,} rows: {error}") from error
-    if not splits:
-        raise InputError("cv gave no splits. A generator is used up by one fit: pass a list or a splitter.")
-    return splits
+    if random_state is None or random_state is np.random or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random).randint(2**31))
+    raise InputError(f"random_state must be None or a whole number of at least 0, not {random_state!r}.")
 
 
 def is_auto(value: Any) -> bool:

@@ -1,37 +1,43 @@
 """Holdout: test rows that remember how many models have seen them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
+from batten.api.using import Fitted, result_of
 from batten.arrays import Array, dense
 from batten.basis.levels import row_keys
-from batten.data.pairing import warn_if_indexes_differ
-from batten.errors import InputError, SelectionWarning, listing, require_fraction, warn
-from batten.estimators.base import Model
-from batten.estimators.validation import (
+from batten.data.checks import (
     check_labels,
     check_targets,
     check_weights,
     classes_of,
+    encode_inputs,
     in_order,
     is_lazy,
     require_target,
 )
+from batten.data.frames import as_polars
+from batten.data.pairing import warn_if_indexes_differ
+from batten.errors import InputError, SelectionWarning, listing, require_fraction, warn, warnings_about
 from batten.linalg.survey import Survey
+from batten.models.result import Result
 from batten.rows import Chunk
 from batten.selection.assessment import Assessment, on_holdout, regression_baseline
 from batten.selection.rule import target_shares
 
 
-def _warn_if_trained_on(model: Model, X: Any, y: Array) -> None:
+def _warn_if_trained_on(result: Result, X: Any, y: Array) -> None:
     """Compare with the rows that the model keeps, where rows are distinct enough for a match to mean much."""
-    sample = model._fitted.fit.survey.rows
+    sample = result.model.survey.rows
     if len(sample) >= 10:
-        known, tested = row_keys(np.c_[sample.X, sample.y]), row_keys(np.c_[dense(model._inputs(X)), y])
+        known, tested = (
+            row_keys(np.c_[sample.X, sample.y]),
+            row_keys(np.c_[dense(encode_inputs(X, result.schema, "the model", sparse=True)), y]),
+        )
         shared = max(np.isin(known, tested).mean(), np.isin(tested, known).mean())
         if shared > 0.9 and len(np.unique(known)) > 0.6 * len(known):
             warn(
@@ -51,9 +57,10 @@ class Holdout:
     def __init__(self, X: Any, y: Any, sample_weight: Any = None) -> None:
         require_target(y)
         if any(map(is_lazy, (X, y, sample_weight))):
-            from batten.distributed import gathered
+            from batten.data.distributed import gathered
 
             X, y, sample_weight = gathered(X, y, sample_weight)
+        X = as_polars(X) if isinstance(X, dict) else X
         warn_if_indexes_differ(X, y=y, sample_weight=sample_weight)
         n = X.shape[0] if hasattr(X, "shape") else len(X)
         if not n or len(y) != n:
@@ -67,8 +74,8 @@ class Holdout:
         """How many different models have been scored. Models that predict these rows alike count as one."""
         return len(self._seen)
 
-    def _classify(self, model: Any, predicted: Array) -> tuple[Array, Array, float]:
-        labels, classes = check_labels(self._y, len(self._weights)), np.asarray(model.classes_).tolist()
+    def _classify(self, known: Array, predicted: Array) -> tuple[Array, Array, float]:
+        labels, classes = check_labels(self._y, len(self._weights)), np.asarray(known).tolist()
         found, codes = classes_of(labels)
         places = np.array([classes.index(label) if label in classes else -1 for label in found.tolist()])
         if places.max() < 0:
@@ -89,18 +96,28 @@ class Holdout:
     def _look(self, model: Any, X: Any) -> Callable[[float, int], Assessment]:
         """Predict and count the model. The result gives its error for a level and a number of models."""
         predicted, n, used = np.asarray(model.predict(X)), len(self._weights), self._weights > 0
-        if hasattr(model, "classes_"):
-            metric, (losses, y, baseline) = "error_rate", self._classify(model, predicted)
+        classes = result_of(model).classes if isinstance(model, Fitted) else getattr(model, "classes_", None)
+        if classes is not None:
+            metric, (losses, y, baseline) = "error_rate", self._classify(classes, predicted)
             predicted = predicted.astype(str)
         else:
-            y = in_order(self._y, model._fitted.targets) if isinstance(model, Model) else self._y
+            y = in_order(self._y, result_of(model).targets) if isinstance(model, Fitted) else self._y
             y, predicted = check_targets(y, n).reshape(n, -1), predicted.reshape(n, -1)
             if y.shape != predicted.shape:
                 raise InputError(f"y has {y.shape[1]} columns, but the model predicts {predicted.shape[1]}.")
             survey = Chunk(y, y, self._weights).reduce(Survey.of)
             metric, baseline = regression_baseline(survey)
             losses = np.square(predicted - y) @ target_shares(survey)
-        if isinstance(model, Model):
-            _warn_if_trained_on(model, X, y)
+        if isinstance(model, Fitted):
+            _warn_if_trained_on(result_of(model), X, y)
         self._seen.add(blake2b(predicted.tobytes()).digest())
         return partial(on_holdout, metric, losses[used], self._weights[used], baseline)
+
+
+def score_together(holdout: Holdout, models: Mapping[str, tuple[Any, Any]]) -> dict[str, Assessment]:
+    """Score named models, each on its own reading of the inputs, with intervals that hold for all of them."""
+    assessors = {}
+    for name, (model, X) in models.items():
+        with warnings_about(name):
+            assessors[name] = holdout._look(model, X)
+    return {name: assess(0.95, holdout.n_models) for name, assess in assessors.items()}

@@ -1,0 +1,107 @@
+"""`batten.fit`: the one route from data to a model, for Python and for the command."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any
+
+from batten.api.fit import Fit
+from batten.api.grouped import Grouped
+from batten.api.recipe import DEFAULTS, Recipe
+from batten.api.roles import Names, find_roles, names_in
+from batten.api.training import train
+from batten.data.checks import is_lazy
+from batten.data.files.batch import Options
+from batten.data.files.output import require_not_input
+from batten.data.files.source import Source
+from batten.data.frames import FrameSource, open_table
+from batten.errors import InputError, suggestion
+from batten.wording import with_keywords
+
+COLUMNS = ("features", "categories", "weight", "group", "by")
+READING = tuple(
+    field.name for field in fields(Options) if field.name not in ("expect", "as_shown", "notices")
+)
+_OTHERS = ("model", "intercept", "random_state", "scheduler", "save", "report")
+
+
+def open_source(data: Any, target: str, options: Mapping[str, Any]) -> Source:
+    named = [target, *names_in(options.get("features")), *map(options.get, ("weight", "group", "by"))]
+    reading: dict[str, Any] = {name: options.get(name) for name in READING}
+    return open_table(data, Options(**reading, expect=tuple(filter(None, named))))
+
+
+def recipe_of(options: Mapping[str, Any]) -> Recipe:
+    settings = {name: options[name] for name in DEFAULTS if name in options}
+    settings["fit_intercept"] = options.get("intercept", options.get("fit_intercept"))
+    return Recipe.of(options.get("model", "auto"), options.get("random_state", 0), **settings)
+
+
+def fit_table(
+    data: Any,
+    target: str,
+    options: Mapping[str, Any],
+    assess: bool,
+    say: Callable[[str], None] = lambda text: None,
+) -> Fit | Grouped:
+    """`options` are the keywords of `fit`. The caller writes the files that they name."""
+    known = [*DEFAULTS, *COLUMNS, *READING, *_OTHERS]
+    for name in options.keys() - known:
+        raise InputError(f"fit has no keyword {name!r}.{suggestion(name, known)}")
+    if not isinstance(target, str | int):
+        raise InputError(
+            f"target must be a column's name or a formula, not {type(target).__name__}. Name the column."
+        )
+    for name in ("weight", "group", "by"):
+        if not isinstance(options.get(name), str | None):
+            raise InputError(
+                f"{name} must be a column's name. Add the values to the data as a column, and name it."
+            )
+    target, recipe = str(target), recipe_of(options)
+    source = open_source(data, target, options)
+    for path in map(options.get, ("save", "report")):
+        require_not_input(path, source.paths)
+    roles, by = find_roles(source, target, *map(options.get, COLUMNS))
+    total = source.on_workers if isinstance(source, FrameSource) and is_lazy(data) else None
+    return train(
+        source, roles, by, recipe, assess=assess, scheduler=options.get("scheduler"), total=total, say=say
+    )
+
+
+def fit(
+    data: Any,
+    target: str,
+    *,
+    features: Names = None,
+    model: str = "auto",
+    prefer: str = "simple",
+    degree: int | str | None = None,
+    curve: str | None = None,
+    start: Mapping[str, float] | None = None,
+    loss: str = "squared",
+    quantile: float | None = None,
+    shape: str | None = None,
+    tolerance: float | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    covariance: str = "auto",
+    cv: Any = None,
+    random_state: Any = 0,
+    **options: Any,
+) -> Any:
+    """Find the equation for the column `target`, or fit the formula that `target` holds, and return a `Fit`.
+
+    `data` is a pandas, polars or Dask frame, a dict of columns, or a file's path. Rows with gaps are dropped and
+    counted. Every flag of `batten fit` is a keyword of the same name. With `by`, the result holds one `Fit` for
+    each level in `models`.
+    """
+    keywords = {name: value for name, value in locals().items() if name not in ("data", "target", "options")}
+    try:
+        fitted = fit_table(data, target, keywords | options, assess=False)
+    except InputError as error:
+        error.args = (with_keywords(str(error)),)
+        raise
+    if options.get("save"):
+        fitted.save(options["save"])
+    if options.get("report"):
+        fitted.report(options["report"])
+    return fitted

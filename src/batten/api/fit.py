@@ -1,0 +1,126 @@
+"""`Fit`, the one model object."""
+
+import os
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from batten.api.origin import Origin, run
+from batten.api.using import Classifying, Regressing, Written
+from batten.arrays import Array
+from batten.errors import InputError
+from batten.models.result import Assessment, Result
+from batten.present.json_object import json_object, named_coefficients
+from batten.present.summary import Summary, summary
+from batten.selection.rule import table
+from batten.store.model_file import Saved
+from batten.wording import with_keywords
+
+
+class Fit(Written, Regressing, Classifying):
+    """A fitted model, as `batten.fit` and the estimators' `result_` give it.
+
+    New rows may be a frame, a dict of columns, an array or a file's path. A row with a gap or an unseen level
+    gets NaN (None for a class), with one warning.
+    """
+
+    _lenient = _takes_sparse = True
+
+    def __init__(self, result: Result, origin: Origin | None = None) -> None:
+        self._result, self._origin = result, origin
+        self._assessed = result.error is not None
+
+    @property
+    def kind(self) -> str:
+        return self._result.model.kind
+
+    @property
+    def degree(self) -> int | None:
+        return self._result.model.degree
+
+    @property
+    def classes(self) -> Array | None:
+        return self._result.classes
+
+    @property
+    def intercept(self) -> Any:
+        """0 where the model has none. With several targets or more than two classes, a dict of one for each."""
+        return named_coefficients(self._result).get("intercept", 0.0)
+
+    @property
+    def coefficients(self) -> dict[str, Any]:
+        """By name, in the user's units."""
+        return named_coefficients(self._result).get("coefficients", {})
+
+    @property
+    def standard_errors(self) -> dict[str, Any]:
+        return named_coefficients(self._result).get("standard_errors", {})
+
+    @property
+    def error(self) -> Assessment | None:
+        """The error on new rows, for the whole search. None, with a warning, where the rows are too few."""
+        if not self._assessed:
+            if self._origin is None:
+                raise InputError(
+                    "This model was saved without its error. Use batten.assess or a Holdout on data."
+                )
+            self._result, self._assessed = run(partial(self._origin.assessed, self._result)), True
+        return self._result.error
+
+    @property
+    def candidates(self) -> Array:
+        """A structured array of the models tried: `description`, `size`, `error`, `standard_error`, `chosen`."""
+        rows = [asdict(item) for item in self._result.tried]
+        kinds = {"description": str, "size": float, "error": float, "standard_error": float, "chosen": bool}
+        return table(**{name: np.array([row[name] for row in rows], kind) for name, kind in kinds.items()})
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """The version and time, the data's name, rows and SHA-256, the settings, and what the reader noted."""
+        return dict(self._with_provenance().provenance)
+
+    def _with_error(self) -> Result:
+        with suppress(InputError):  # the rows were not kept
+            _ = self.error
+        return self._result
+
+    def _saved(self) -> Saved:
+        self._with_error()
+        return Saved(None, {}, self._with_provenance())
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:  # type: ignore[override]
+        """Each row's value or class; with `return_std`, also the standard error of the fitted mean."""
+        if self.classes is None or return_std:
+            return Regressing.predict(self, X, return_std)
+        return Classifying.predict(self, X)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The equation, its error, the coefficients with intervals at `level`, and how the model was chosen."""
+        return self._summary(self._with_error(), level)
+
+    def _summary(self, result: Result, level: float = 0.95) -> Summary:
+        return summary(result, level, [with_keywords(note) for note in result.provenance.get("notes", ())])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `batten fit --json` prints."""
+        result = self._with_error()
+        reading = {
+            "rows_dropped": result.provenance.get("rows_dropped", 0),
+            "notes": list(result.provenance.get("notes", ())),
+        }
+        return json_object(result) | reading
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write a self-contained HTML page."""
+        from batten.present.chapter import write_report
+
+        write_report(path, {"": self._saved().result})
+
+    def __repr__(self) -> str:
+        return repr(self._summary(self._result))
+
+    def _repr_html_(self) -> str:
+        return self._summary(self._result)._repr_html_()

@@ -1,0 +1,94 @@
+"""Where a fit came from: what it needs to work out its error later, and its provenance."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from hashlib import file_digest, sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from batten import threads
+from batten.data.files.selection import Dropped
+from batten.data.files.source import Source
+from batten.data.training import Data
+from batten.errors import InputError, collect_warnings, warn
+from batten.models.result import Result, Spec
+from batten.rows import Chunk
+from batten.selection.refit import with_error
+from batten.version import VERSION
+
+
+def run(work: Callable[[], Result]) -> Result:
+    """Do some fitting. Its warnings are raised once it has succeeded, and kept with the result."""
+    with collect_warnings() as raised, threads.single_blas:
+        result = work()
+    new = [warning for warning in raised if str(warning) not in result.warnings]
+    for warning in new:
+        warn(warning)
+    return replace(result, warnings=(*result.warnings, *map(str, new))) if new else result
+
+
+def reading_of(source: Source, dropped: Dropped) -> dict[str, Any]:
+    notes = (*source.options.notices, *dropped.sentence("dropped"))
+    return {"data": Path(source.name).name, "rows_dropped": dropped.rows, "notes": notes}
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else None
+
+
+def _as_text(value: Any) -> Any:
+    return value if isinstance(value, bool | int | float | str | None) else str(value)[:1000]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """`data` is None where the rows were not kept. `files` maps each file read to its size and time."""
+
+    spec: Spec
+    data: Data | None
+    cv: Any
+    seed: int
+    files: dict[Path, Any]
+
+    @staticmethod
+    def of(spec: Spec, data: Data | None, cv: Any, seed: int, paths: Sequence[Path] = ()) -> "Origin":
+        return Origin(
+            spec, data, cv, seed, {path.resolve(): _stamp(path) for path in paths if path.is_file()}
+        )
+
+    def _rows(self) -> Data:
+        if self.data is None:
+            raise InputError(
+                "This fit did not keep its rows, so it has no error yet. Use batten.assess(model, X, y)."
+            )
+        return self.data
+
+    def fitted(self) -> Result:
+        return self.spec.fit(self._rows())
+
+    def assessed(self, result: Result | None = None) -> Result:
+        return with_error(self.spec, self._rows(), self.cv, self.seed, result)
+
+    def provenance(self, result: Result, settings: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "version": VERSION,
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "data": None,
+            "rows": result.model.survey.n,
+            "settings": {name: _as_text(value) for name, value in settings.items()},
+        }
+
+    def digest(self) -> str | None:
+        """The SHA-256 of the file, of several files' own, or else of the rows as numbers."""
+        parts, rows = [], self.data and self.data.rows
+        if any(_stamp(path) != stamp for path, stamp in self.files.items()):
+            return None
+        for path in self.files:
+            with path.open("rb") as stream:
+                parts.append(file_digest(stream, "sha256").hexdigest())
+        if not parts and isinstance(rows, Chunk) and isinstance(rows.X, np.ndarray):
+            parts = [sha256(np.c_[rows.X, rows.y, rows.full_weights].astype("<f8").tobytes()).hexdigest()]
+        return parts[0] if len(parts) == 1 else sha256("".join(parts).encode()).hexdigest() if parts else None

@@ -1,0 +1,129 @@
+"""From keywords to a Spec. A Spec's fields are the keywords that it takes."""
+
+from dataclasses import dataclass, fields, replace
+from importlib import import_module
+from typing import Any
+
+from batten.data.checks import check_seed
+from batten.errors import InputError, require_choice, require_count, suggestion
+from batten.linear.sandwich import COVARIANCES
+from batten.local.window import WEIGHT_KINDS
+from batten.models.result import Spec
+from batten.models.solvers import CLASSIFICATION, REGRESSION, Solver
+
+KINDS: dict[str, tuple[str | None, str | None]] = {
+    "auto": ("selection.polynomial_or_local.PolynomialOrLocalSpec", "selection.classifier.ClassifierSpec"),
+    "linear": ("selection.least_squares.LinearSpec", None),
+    "polynomial": ("selection.least_squares.PolynomialSpec", None),
+    "local": ("selection.local.LocalSpec", None),
+    "classifier": (None, "selection.classifier.ClassifierSpec"),
+}
+"""Each kind's Spec for a target of numbers, and for one of classes. A Spec is imported only if it is used."""
+
+IMPLIED = {"span": "local", "bandwidth": "local", "robust": "local", "tol": "local"}
+"""The settings that only one kind takes, and so settle "auto"."""
+
+DEFAULTS: dict[str, Any] = {
+    "prefer": "simple",
+    "loss": "squared",
+    "covariance": "auto",
+    "weight_kind": "auto",
+    "fit_intercept": True,
+    "robust": 0,
+    **dict.fromkeys(["degree", "max_degree", "alpha", "span", "bandwidth", "tol", "solver", "cv"]),
+    **dict.fromkeys(["formula", "curve", "start", "quantile", "shape", "tolerance"]),
+}
+"""Every setting, with the value that counts as not given."""
+
+_FOR_THE_ERROR = ("cv", "random_state")
+
+
+def flag(setting: str) -> str:
+    return "--no-intercept" if setting == "fit_intercept" else f"--{setting.replace('_', '-')}"
+
+
+def _is_given(name: str, value: Any) -> bool:
+    default = DEFAULTS[name]
+    return value is not None and not (isinstance(value, type(default)) and value == default)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A kind of model, the settings that the user gave, and whether the target holds classes."""
+
+    kind: str
+    settings: dict[str, Any]
+    seed: int = 0
+    classify: bool = False
+
+    @staticmethod
+    def of(kind: str, random_state: Any = 0, **settings: Any) -> "Recipe":
+        for name in settings.keys() - DEFAULTS.keys():
+            raise InputError(f"There is no setting {name!r}.{suggestion(name, DEFAULTS)}")
+        given = {name: value for name, value in settings.items() if _is_given(name, value)}
+        require_choice("--model", kind, KINDS)
+        require_choice("--covariance", given.get("covariance", "auto"), COVARIANCES)
+        require_choice("--weight-kind", given.get("weight_kind", "auto"), WEIGHT_KINDS)
+        solver = given.get("solver", "direct")
+        solver = (
+            solver.name
+            if isinstance(solver, Solver)
+            else require_choice("--solver", solver, REGRESSION | CLASSIFICATION)
+        )
+        if isinstance(given.get("cv"), int):
+            require_count("--cv", given["cv"], 2, " or blocked")
+        if {"span", "bandwidth"} <= given.keys():
+            raise InputError("--span and --bandwidth each set the window. Give one of them.")
+        if kind == "auto":
+            kind = next(
+                (IMPLIED[name] for name in IMPLIED if name in given),
+                "classifier" if solver in CLASSIFICATION else kind,
+            )
+        return Recipe(kind, given, check_seed(random_state), KINDS[kind][0] is None)
+
+    @property
+    def may_classify(self) -> bool:
+        """Whether the target decides: it does unless a setting is for regressions alone."""
+        for_numbers = self.settings.keys() & {
+            "solver",
+            "fit_intercept",
+            "loss",
+            "quantile",
+            "shape",
+            "tolerance",
+        }
+        return KINDS[self.kind][1] is not None and not for_numbers
+
+    @property
+    def intercept(self) -> bool:
+        return self.settings.get("fit_intercept", True)
+
+    def settled(self, classify: bool) -> "Recipe":
+        kind = (
+            "polynomial" if self.kind == "auto" and "degree" in self.settings and not classify else self.kind
+        )
+        if KINDS[kind][classify] is None:
+            held = "classes" if classify else "numbers"
+            raise InputError(f"A {kind} model cannot fit a target of {held}. Choose another --model.")
+        recipe = replace(self, kind=kind, classify=classify)
+        recipe.spec()
+        return recipe
+
+    def spec(self) -> Spec:
+        module, _, name = str(KINDS[self.kind][self.classify]).rpartition(".")
+        kind, settings = (
+            getattr(import_module(f"batten.{module}"), name),
+            self.settings | {"random_state": self.seed},
+        )
+        taken = {field.name for field in fields(kind)}
+        if self.kind == "linear" and settings.get("degree", 1) != 1:
+            taken.remove("degree")
+        named = "classifier" if self.classify and self.kind == "auto" else self.kind
+        for setting in settings.keys() - taken - set(_FOR_THE_ERROR):
+            raise InputError(
+                f"{flag(setting)} does not apply to a {named} model. Leave it out, or choose another --model."
+            )
+        if isinstance(settings.get("solver"), str):
+            choices = CLASSIFICATION if self.classify else REGRESSION
+            require_choice(f"--solver for a {named} model", settings["solver"], choices)
+        return kind(**{name: value for name, value in settings.items() if name in taken})

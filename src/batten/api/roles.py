@@ -1,0 +1,84 @@
+"""Which column plays which part, and whether the target holds classes."""
+
+import csv
+from collections.abc import Iterable
+
+from batten.api.recipe import Recipe
+from batten.data.files.batch import find_column
+from batten.data.files.selection import default_features, first_values, note_lookalikes, note_serial_dates
+from batten.data.files.source import Source
+from batten.data.files.stream import Roles
+from batten.errors import InputError, listing
+
+Names = str | Iterable[str] | None
+
+
+def names_in(names: Names) -> list[str]:
+    """Text is split at commas. A name that holds one is quoted, as in a CSV file."""
+    if not isinstance(names, str):
+        return [] if names is None else list(map(str, names))
+    cells = next(csv.reader([" ".join(names.splitlines())], skipinitialspace=True), [])
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def find_roles(
+    source: Source,
+    target: str,
+    features: Names,
+    categories: Names,
+    weight: str | None,
+    group: str | None,
+    by: str | None,
+) -> tuple[Roles, str | None]:
+    """Match the names that the user typed to the file's, and settle each column's kind."""
+    typer, batch = source.first, source.first.first
+
+    def listed(names: Names) -> list[str]:
+        whole = isinstance(names, str) and names in batch.frame.columns
+        return (
+            [str(names)]
+            if whole
+            else list(dict.fromkeys(find_column(name, batch) for name in names_in(names)))
+        )
+
+    target, levelled = find_column(target, batch), listed(categories)
+    weight, group, by = (name and find_column(name, batch) for name in (weight, group, by))
+    inputs = listed(features) or default_features(
+        source, list(filter(None, (target, weight, group, by))), levelled
+    )
+    if target in (*inputs, weight, by) or by in (*inputs, weight or ""):
+        raise InputError(
+            f"{target if target in (*inputs, weight, by) else by!r} is given two parts in the fit. "
+            "Give each column one."
+        )
+    kinds = {name: "category" if name in levelled else typer.kind(name) for name in (*inputs, target)}
+    kinds = (
+        {name: "category" for name in (group, by) if name} | kinds | ({weight: "number"} if weight else {})
+    )
+    if kinds[target] in ("time", "duration"):
+        raise InputError(
+            f"The target {target!r} holds times. Convert it to a number, such as days or seconds."
+        )
+    for name in kinds:
+        if kinds[name] == "category" and name != group:
+            note_lookalikes(source, typer.read(batch, name, "category").drop_nulls().alias(name))
+        elif kinds[name] == "number" and name in inputs:
+            note_serial_dates(source, typer.read(batch, name, "number").head(1000).drop_nulls().alias(name))
+    return Roles(tuple(inputs), target, kinds, weight, group), by
+
+
+def settle(source: Source, roles: Roles, recipe: Recipe) -> Recipe:
+    """A text, boolean or two-valued target makes a classifier."""
+    target, worded = roles.target, roles.kinds[roles.target] == "category"
+    if recipe.classify:
+        return recipe.settled(True)
+    if worded and not recipe.may_classify:
+        values = listing(first_values(source, target, "category", 4).sort().head(4))
+        raise InputError(
+            f"The target {target!r} holds text ({values}), which a regression cannot fit. Use --model classifier."
+        )
+    classify = worded or (recipe.may_classify and len(first_values(source, target, "number", 3)) == 2)
+    if classify:
+        reason = "holds classes" if worded else "has two values (--model polynomial would fit it as a number)"
+        source.options.notice(f"{target} {reason}, so the model is a classifier.")
+    return recipe.settled(classify)

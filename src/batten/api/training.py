@@ -1,0 +1,171 @@
+"""From a source to fits: in memory, streamed, on a cluster, or group by group."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from batten import threads
+from batten.api.fit import Fit
+from batten.api.grouped import Grouped
+from batten.api.origin import Origin, reading_of, run
+from batten.api.recipe import Recipe
+from batten.api.roles import settle
+from batten.data.checks import classification_data, regression_data
+from batten.data.files.selection import Dropped
+from batten.data.files.source import Source
+from batten.data.files.stream import Roles, Stream, Total, gathered
+from batten.data.frames import level_orders
+from batten.data.memory import available_bytes, require_memory
+from batten.data.schema import Schema
+from batten.data.training import Data
+from batten.errors import BattenError, InputError, warnings_about
+
+_STREAM_BYTES = 64e6
+_COPIES = 4  # the batches, the inputs, and a fold's share of them
+_LOCAL_BYTES = 300  # a row, for its sorted sites and the search for a window
+_SLOW_LOCAL_ROWS = 30_000
+_MOST_GROUPS = 1000
+
+
+def as_labels(column: pl.Series) -> pl.Series:
+    """Booleans as booleans, and whole numbers as integers."""
+    if column.dtype == pl.String:
+        return column == "true" if column.is_in(["true", "false"]).all() else column
+    return column.cast(pl.Int64) if ((column == column.round()) & (column.abs() < 2**53)).all() else column
+
+
+def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> Data:
+    schema, X = Schema.of(roles.inputs(frame), recipe.intercept, orders=level_orders(source))
+    inputs, y = (replace(schema, weight=roles.weight or "", as_shown=True), X), frame[roles.target]
+    if not recipe.classify:
+        return regression_data(*inputs, y, roles.weights(frame), roles.groups(frame))
+    if y.n_unique() > max(len(y) / 2, 10):
+        raise InputError(
+            f"The target {y.name!r} has {y.n_unique():,} different values in {len(y):,} rows, so they are "
+            "not classes. Check --target and --model."
+        )
+    return classification_data(*inputs, y, roles.weights(frame), roles.groups(frame))
+
+
+def _each_group(
+    frame: pl.DataFrame, by: str, work: Callable[[pl.DataFrame], Fit], skipped: dict[str, str]
+) -> Iterator[tuple[str, Fit]]:
+    """Do `work` on each group. One that cannot be fitted is noted in `skipped`, and the rest go on."""
+    parts = {str(key[0]): part for key, part in frame.partition_by(by, as_dict=True).items()}
+    if len(parts) > _MOST_GROUPS:
+        raise InputError(
+            f"{by} has {len(parts):,} levels, above the limit of {_MOST_GROUPS:,} groups. Check --by."
+        )
+    with threads.progress() as report:
+        for done, (level, part) in enumerate(parts.items(), 1):
+            try:
+                with warnings_about(f"{by} = {level}"):
+                    result = work(part)
+            except BattenError as error:
+                skipped[level] = str(error)
+                continue
+            yield level, result
+            report(done / len(parts))
+    if len(skipped) == len(parts):
+        level, reason = next(iter(skipped.items()))
+        raise InputError(f"No group could be fitted. For {by} = {level}: {reason}")
+
+
+def _require_enough(rows: int, needed: int) -> None:
+    if rows < needed:
+        raise InputError(
+            f"It is too small: {rows:,} usable row{'s' * (rows != 1)}, and the fit needs at least {needed:,}."
+        )
+
+
+def _fit(source: Source, data: Data, recipe: Recipe, assess: bool, dropped: Callable[[], Dropped]) -> Fit:
+    origin = Origin.of(recipe.spec(), data, recipe.settings.get("cv"), recipe.seed, source.paths)
+    result, settings = (
+        run(origin.assessed if assess else origin.fitted),
+        {"model": recipe.kind, **recipe.settings},
+    )
+    result = replace(result, provenance=origin.provenance(result, settings) | reading_of(source, dropped()))
+    return Fit(result, replace(origin, data=None) if assess and source.paths else origin)
+
+
+def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, assess: bool) -> Fit | Grouped:
+    dropped, skipped = Dropped(), dict[str, str]()
+    frame = gathered(source, roles, dropped)
+    if recipe.classify:
+        frame = frame.with_columns(as_labels(frame[roles.target]))
+    if by is None:
+        if frame.height < 2:
+            raise InputError(f"{source.name} has one complete row, and a fit needs at least two. Add rows.")
+        return _fit(source, _data(source, frame, roles, recipe), recipe, assess, lambda: dropped)
+
+    def fit(part: pl.DataFrame) -> Fit:
+        _require_enough(part.height, 3)
+        data, degree = _data(source, part, roles, recipe), recipe.settings.get("degree")
+        fixed = isinstance(degree, int) and recipe.kind != "local"
+        _require_enough(part.height, data.rows.width + 1 + (degree if fixed and degree is not None else 1))
+        return _fit(source, data, recipe, assess, lambda: dropped)
+
+    return Grouped(by, dict(_each_group(frame, by, fit, skipped)), skipped)
+
+
+def _streamed(source: Source, roles: Roles, recipe: Recipe, total: Total | None = None) -> Fit:
+    """The error is found at once, while the rows are known to be the same."""
+    rows = Stream.of(source, roles, recipe.intercept, total, level_orders(source))
+    schema = replace(rows.schema, weight=roles.weight or "", as_shown=True)
+    data = Data(schema, rows, (roles.target,), True, roles.group is not None)
+    return _fit(source, data, recipe, True, lambda: rows.dropped)
+
+
+def _on_cluster(source: Source, roles: Roles, recipe: Recipe, address: str) -> Fit:
+    try:
+        from batten.data.distributed import Partitions, connected
+    except ImportError as error:
+        raise InputError(
+            '--scheduler needs Dask. Install batten with its extra: pip install ".[dask]".'
+        ) from error
+    pieces: Any = source.pieces()
+    with connected(address):
+        return _streamed(source, roles, recipe, Partitions.of_values(pieces).total)
+
+
+def train(
+    source: Source,
+    roles: Roles,
+    by: str | None,
+    recipe: Recipe,
+    *,
+    assess: bool,
+    scheduler: str | None = None,
+    total: Total | None = None,
+    say: Callable[[str], None] = lambda text: None,
+) -> Fit | Grouped:
+    """`assess` finds the error now. `total` reads the source on Dask, and `say` warns of a long wait."""
+    recipe, rows = settle(source, roles, recipe), source.rows_estimate
+    if roles.weight is None and "weight_kind" in recipe.settings:
+        raise InputError("--weight-kind describes the weights. Name their column with --weight.")
+    streams, local = recipe.spec().streams and by is None and not recipe.classify, recipe.kind == "local"
+    if scheduler is not None:
+        if not streams:
+            raise InputError(
+                "--scheduler serves regressions that need only sums over the rows: not a local fit, --by, "
+                "--cv blocked, --covariance HAC or the stochastic solver. Leave it out."
+            )
+        return _on_cluster(source, roles, recipe, scheduler)
+    if streams and total is not None:
+        return _streamed(source, roles, recipe, total)
+    if (
+        streams
+        and not source.is_piece
+        and 8 * rows * roles.width(source) > min(_STREAM_BYTES, available_bytes() / _COPIES)
+    ):
+        return _streamed(source, roles, recipe)
+    need = rows * (8 * _COPIES * len(roles.kinds) + _LOCAL_BYTES * local)
+    require_memory(need, "A local fit" if local else "This fit", rows)
+    if local and len(roles.features) > 1 and rows > _SLOW_LOCAL_ROWS and "tol" not in recipe.settings:
+        say(
+            "An exact local fit in several inputs takes time in step with the square of the rows. "
+            "--tol 0.001 is far quicker."
+        )
+    return _in_memory(source, roles, by, recipe, assess)

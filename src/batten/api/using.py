@@ -1,0 +1,317 @@
+"""The methods that a `Fit` and the estimators share. Each reads a frozen `Result`."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from functools import partial, wraps
+from typing import Any, ClassVar, TypeVar, cast
+
+import numpy as np
+
+from batten import threads
+from batten.answers.inverse import calibration_of, inverse_limits
+from batten.answers.new_weights import AssumedWeight, complete_weights
+from batten.api.origin import Origin
+from batten.arrays import Array, Matrix
+from batten.data import checks
+from batten.data.columns import as_frame
+from batten.data.pairing import weight_column
+from batten.data.schema import Schema
+from batten.data.untidy import spread, usable_rows
+from batten.errors import (
+    BattenWarning,
+    InputError,
+    UnavailableError,
+    collect_warnings,
+    require_choice,
+    require_fraction,
+    warn,
+)
+from batten.models.base import INTERVALS, Classifier
+from batten.models.result import Result
+from batten.present.equations import equation
+from batten.present.summary import Summary, summary
+from batten.rows import Chunk
+from batten.store.model_file import Saved, write_models
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _call(
+    model: Any, name: str, item: int | None, arguments: tuple, options: dict[str, Any], X: Any
+) -> Array:
+    result = getattr(model, name)(X, *arguments, **options)
+    return result if item is None else result[item]
+
+
+def _lazily(method: Method) -> Method:
+    """Make a method of X return Dask arrays when X is a Dask collection."""
+
+    @wraps(method)
+    def call(self: "Fitted", X: Any, *arguments: Any, **options: Any) -> Any:
+        if not checks.is_lazy(X):
+            with threads.single_blas:
+                return method(self, X, *arguments, **options)
+        from batten.data.distributed import map_rows
+
+        result, weight = self._fitted, options.get("sample_weight")
+        schema, named = result.schema, isinstance(weight, str)
+        if checks.is_lazy(weight) or np.ndim(weight):
+            raise InputError("With a Dask collection, sample_weight must be one number, or a column's name.")
+        column = weight if isinstance(weight, str) else schema.weight if weight is None else ""
+        in_column = weight_column(getattr(X, "_meta", None), column, named) is not None
+        if hasattr(X, "columns"):
+            schema.encode(as_frame(X._meta))
+        else:
+            checks.encode_inputs(np.zeros((1, *X.shape[1:])), Schema(schema.count), type(self).__name__)
+        with collect_warnings() as raised:
+            trial = options | {"sample_weight": 1.0} if named else options
+            like = method(self, checks.Encoded(result.model.survey.any_row), *arguments, **trial)
+        for warning in raised:
+            if isinstance(warning, AssumedWeight) and not in_column:
+                warn(warning)
+        frozen = copy(self)  # a later refit must not change the answer
+        vars(frozen).update(_result=replace(result, running=None), _origin=None)
+
+        def mapped(item: int | None, sample: Array) -> Any:
+            return map_rows(partial(_call, frozen, method.__name__, item, arguments, options), X, sample)
+
+        return (
+            tuple(mapped(*pair) for pair in enumerate(like))
+            if isinstance(like, tuple)
+            else mapped(None, like)
+        )
+
+    return cast(Method, call)
+
+
+def _given_weights(sample_weight: Any, n: int) -> Array:
+    weights = checks.check_weights(sample_weight, n or 1)
+    if weights is None or not weights.all():
+        raise InputError("A new observation's sample_weight must be above 0.")
+    return weights
+
+
+class Fitted:
+    """A `lenient` model gives NaN for a row that it cannot predict, where others raise an error."""
+
+    _result: Result
+    _origin: Origin | None = None
+    _lenient: ClassVar[bool] = False
+    _takes_sparse: ClassVar[bool] = False
+
+    @property
+    def _fitted(self) -> Result:
+        return self._result
+
+    def _saved(self) -> Saved:
+        raise NotImplementedError
+
+    def _with_provenance(self) -> Result:
+        result, origin = self._fitted, self._origin
+        if origin is not None and "sha256" not in result.provenance:
+            self._result = result = replace(
+                result, provenance=result.provenance | {"sha256": origin.digest()}
+            )
+        return result
+
+    def _inputs(self, X: Any) -> Matrix:
+        return checks.encode_inputs(X, self._fitted.schema, type(self).__name__, sparse=self._takes_sparse)
+
+    def _usable(self, X: Any) -> tuple[Matrix, Array | None]:
+        """The inputs of the rows that can be predicted, and a flag for each row unless all can."""
+        if not self._lenient:
+            return self._inputs(X), None
+        with suppress(InputError, TypeError):
+            if self._fitted.model.knows(inputs := self._inputs(X)).all():
+                return inputs, None
+        if isinstance(X, checks.Encoded):
+            inputs, usable, causes = X.X, np.ones(len(X.X), bool), {}
+        else:
+            inputs, usable, counted = usable_rows(X, self._fitted.schema)
+            causes = dict(counted)
+        if not (known := self._fitted.model.knows(inputs)).all():
+            usable[usable], causes["the model is not defined"] = known, int((~known).sum())
+        if not usable.all():
+            reasons = "; ".join(f"{cause} in {count:,}" for cause, count in causes.items())
+            warn(BattenWarning(f"{(~usable).sum():,} of {len(usable):,} rows have no prediction: {reasons}."))
+        return inputs[known], None if usable.all() else usable
+
+    def _each_row(self, X: Any, compute: Callable[[Matrix], Array], filler: Any = np.nan) -> Array:
+        inputs, usable = self._usable(X)
+        return compute(inputs) if usable is None else spread(compute(inputs), usable, filler)
+
+    @_lazily
+    def extrapolating(self, X: Any) -> Array:
+        """Flag rows outside the training data: beyond an input's range, or an unseen combination of inputs."""
+        with collect_warnings():
+            return self._each_row(X, self._fitted.model.extrapolating, True)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The equation, the coefficients with intervals at `level`, the statistics, and how the model was chosen."""
+        with threads.single_blas:
+            return summary(self._fitted, level)
+
+    def plot(self, ax: Any = None, *, kind: str = "fit", X: Any = None, y: Any = None, at: Any = None) -> Any:
+        """Draw on matplotlib Axes, and return them: one, or an array for a plot of several panels.
+
+        `kind` is "fit", "candidates", "ladder" or "residuals"; "descent" or "loss" after an iterative solver;
+        "weights" for a local fit `at` one query; or "lift" for a classifier of two inputs. Without `X` and `y`,
+        the points are the training rows, or an even sample of them.
+        """
+        from batten.present.plots.canvas import draw
+        from batten.present.plots.panels import panels
+
+        rows = None if X is None else labelled_rows(self._fitted, self._inputs(X), y)
+        query = (
+            None if at is None else self._inputs(at if np.ndim(at) == 2 else np.reshape(at, (1, -1)))[0] * 1.0
+        )
+        with collect_warnings(), threads.single_blas:
+            return draw(panels(self._fitted, kind, rows, query), ax)
+
+    def save(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
+        """Write the model to a file that `batten.load` opens. A failed save leaves the old file intact.
+
+        The file holds up to 2,000 training rows, for plots. `rows=False` leaves them out.
+        """
+        write_models(path, None, {"": self._saved()}, rows)
+
+
+class Written(Fitted):
+    def equation(self, format: str = "text") -> str:
+        """Write what the model computes, in the user's units. A classifier's equation gives its scores.
+
+        The formats are "text", "latex", "python", "excel", "c", "sql", "postgresql" and "javascript".
+        """
+        return equation(self._fitted, format)
+
+
+class Regressing(Fitted):
+    def _shaped(self, values: Array) -> Array:
+        """Drop the last axis, of targets, if y had none."""
+        return values[..., 0] if self._fitted.flat else values
+
+    @_lazily
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predict; with `return_std`, also give the standard error of the fitted mean."""
+        model = self._fitted.model
+        if not return_std:
+            return self._shaped(self._each_row(X, model.predict))
+        both = self._each_row(X, lambda rows: np.stack([model.predict(rows), model.standard_errors(rows)], 1))
+        return self._shaped(both[:, 0]), self._shaped(both[:, 1])
+
+    @_lazily
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "confidence", *, sample_weight: Any = None
+    ) -> Array:
+        """Lower and upper limits, of shape (n, 2), or (n, 2, targets) for a two-dimensional y.
+
+        "confidence" covers the mean at each row, "simultaneous" the whole curve at once, and "prediction"
+        a new observation. Its weight is `sample_weight`: numbers, or the name of a column of X. By default it
+        comes from the column that the fit was weighted by, or else is inferred from the training weights.
+        """
+        (inputs, usable), result, named = self._usable(X), self._fitted, isinstance(sample_weight, str)
+        kept, n = (slice(None), inputs.shape[0]) if usable is None else (usable, len(usable))
+        if kind == "prediction" and (named or sample_weight is None):
+            given = weight_column(X, sample_weight or result.schema.weight, required=named)
+            model = result.model
+            weights = complete_weights(
+                model.survey, model.predict, inputs, None if given is None else given[kept]
+            )
+        else:
+            weights = _given_weights(1.0 if named or sample_weight is None else sample_weight, n)[kept]
+        limits = result.interval(
+            inputs, require_fraction("level", level), require_choice("kind", kind, INTERVALS), weights
+        )
+        return self._shaped(limits if usable is None else spread(limits, usable, np.nan))
+
+    @_lazily
+    def gradient(self, X: Any) -> Array:
+        """∂ŷ/∂x in the user's units, of shape (n, inputs), or (n, inputs, targets) for a two-dimensional y."""
+        return self._shaped(self._each_row(X, self._fitted.model.gradient))
+
+    def inverse_predict(
+        self,
+        y: Any,
+        return_interval: bool = False,
+        *,
+        level: float = 0.95,
+        kind: str = "prediction",
+        between: Any = None,
+        sample_weight: Any = None,
+    ) -> Any:
+        """Find the x at which a one-input curve gives each y, within the data's range or `between` two values.
+
+        With `return_interval`, also return limits of shape (n, 2): the x whose band of that `kind` holds y.
+        A limit is infinite where the interval runs off the range. No solution, or several, is an error.
+        A dated input is given in its own unit, as its slope is. `sample_weight` is each reading's weight;
+        by default it is inferred from the training weights.
+        """
+        result, ends = self._fitted, None if between is None else np.reshape(between, (-1, 1))
+        require_fraction("level", level), require_choice("kind", kind, INTERVALS)
+        if ends is not None and len(ends) != 2:
+            raise InputError(f"between must be a pair of values of the input, not {between!r}.")
+        if ends is not None:
+            ends = (ends if ends.dtype.kind in "fiu" else self._inputs(ends))[:, 0]
+        with threads.single_blas:
+            curve, readings = calibration_of(result, ends), checks.check_targets(np.ravel(y), np.size(y))
+            roots = curve.solve(readings)
+            if not return_interval:
+                return roots
+            weights = None if sample_weight is None else _given_weights(sample_weight, len(roots))
+            return roots, inverse_limits(result, curve, readings, roots, level, kind, weights)
+
+
+class Classifying(Fitted):
+    def _classifier(self, probabilities: bool = False) -> Classifier:
+        model = self._fitted.model
+        if not isinstance(model, Classifier):
+            raise UnavailableError("This model predicts numbers, not classes. Use predict.")
+        if probabilities and not model.has_probabilities:
+            raise UnavailableError('This classifier gives no probabilities. Refit it with solver="logistic".')
+        return model
+
+    @_lazily
+    def decision_function(self, X: Any) -> Array:
+        """wᵀφ(x): one value a row for two classes, else one for each class."""
+        scores = self._each_row(X, self._classifier().scores)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    @_lazily
+    def predict(self, X: Any) -> Array:
+        """The class of each row. A score of exactly 0 gives the first class."""
+        model, classes = self._classifier(), np.asarray(self._fitted.classes)
+        return self._each_row(X, lambda rows: classes[model.predict(rows)[:, 0].astype(np.intp)], None)
+
+    @_lazily
+    def predict_log_proba(self, X: Any) -> Array:
+        logs = self._each_row(X, self._classifier(True).log_probabilities)
+        return logs if np.size(self._fitted.classes) > 1 else np.zeros((len(logs), 1))  # type: ignore[arg-type]
+
+    @_lazily
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability, in the order of the classes."""
+        return np.exp(self.predict_log_proba(X))
+
+
+def labelled_rows(result: Result, inputs: Matrix, y: Any) -> Chunk:
+    """New rows with their targets, and classes as their numbers."""
+    n = inputs.shape[0]
+    if result.classes is None:
+        return Chunk(inputs, checks.check_targets(y, n).reshape(n, -1))
+    labels = checks.check_labels(y, n)
+    if not np.isin(labels, result.classes).all():
+        raise InputError("y holds a class that the model does not know. Leave such rows out.")
+    return Chunk(inputs, np.searchsorted(result.classes, labels)[:, None])
+
+
+def result_of(model: Fitted) -> Result:
+    """The frozen result behind a `Fit` or a fitted estimator."""
+    return model._fitted
+
+
+def saved_form(model: Fitted) -> Saved:
+    """What a model file holds of it. A `Fit` works out its error first."""
+    return model._saved()

@@ -1,0 +1,44 @@
+"""Model files and summaries as the command uses them, with no scikit-learn."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from batten.api.fit import Fit
+from batten.api.grouped import Grouped, assembled
+from batten.api.using import result_of, saved_form
+from batten.models.result import Result
+from batten.present.groups import groups_summary
+from batten.present.summary import summary
+from batten.store.model_file import Saved, read_models, write_models
+from batten.wording import with_flags
+
+
+def open_model(path: Path | str) -> Fit | Grouped:
+    by, models = read_models(path)
+    return assembled(by, {level: Fit(saved.result) for level, saved in models.items()})
+
+
+def _by_level(fitted: Fit | Grouped) -> tuple[str | None, Any]:
+    return (fitted.by, fitted.models) if isinstance(fitted, Grouped) else (None, {"": fitted})
+
+
+def save_model(fitted: Fit | Grouped, path: Path, settings: dict[str, Any], rows: bool) -> None:
+    """The command's files load as estimators."""
+    by, models = _by_level(fitted)
+    results = {level: saved_form(model).result for level, model in models.items()}
+    write_models(
+        path, by, {level: Saved(r.model.estimator, settings, r) for level, r in results.items()}, rows
+    )
+
+
+def as_text(fitted: Fit | Grouped, warnings: bool) -> str:
+    def worded(result: Result) -> Result:
+        kept = tuple(map(with_flags, result.warnings)) * warnings
+        return replace(result, warnings=kept, remarks=tuple(map(with_flags, result.remarks)))
+
+    by, models = _by_level(fitted)
+    results = {level: worded(result_of(model)) for level, model in models.items()}
+    return repr(
+        summary(results[""]) if by is None else groups_summary(by, results, getattr(fitted, "skipped", {}))
+    )

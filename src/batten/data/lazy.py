@@ -1,0 +1,105 @@
+"""Training data from Dask collections. Dask is imported only once one turns up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data import checks
+from batten.data.checks import check_labels, classes_of, target_names
+from batten.data.columns import as_frame
+from batten.data.glimpse import Glimpse
+from batten.data.schema import Schema
+from batten.data.training import Data
+from batten.errors import InputError
+from batten.rows import Chunk, Summary, require_rows
+
+
+@dataclass(frozen=True)
+class _Labels:
+    classes: Array
+
+    def __add__(self, other: "_Labels") -> "_Labels":
+        return _Labels(classes_of(np.concatenate([self.classes, other.classes]))[0])
+
+
+def _look(
+    frames: bool, labelled: bool, X: Any, y: Any, *_: Any
+) -> tuple[Glimpse | None, _Labels | None] | None:
+    if not X.shape[0]:
+        return None
+    labels = _Labels(classes_of(check_labels(y, X.shape[0]))[0]) if labelled else None
+    return Glimpse.of(X if isinstance(X, np.ndarray) else as_frame(X)) if frames else None, labels
+
+
+def _summarise(
+    schema: Schema,
+    classes: Array | None,
+    summarise: Callable[[Chunk], Summary],
+    X: Any,
+    y: Any,
+    weights: Any,
+    groups: Any,
+) -> Summary | None:
+    n = X.shape[0]
+    if any(part is not None and len(part) != n for part in (y, weights, groups)):
+        raise InputError(
+            "X and the other columns are cut differently. Take them from one frame, or rechunk them alike."
+        )
+    if not n or (weights is not None and not np.any(weights)):
+        return None
+    y = checks.check_targets(y, n) if classes is None else np.searchsorted(classes, check_labels(y, n)) * 1.0
+    inputs, weights = checks.encode_inputs(X, schema, "the model"), checks.check_weights(weights, n)
+    return Chunk(inputs, y.reshape(n, -1), weights, checks.check_groups(groups, n)).summarise(summarise)
+
+
+@dataclass(frozen=True)
+class _LazyRows:
+    partitions: Any
+    schema: Schema
+    classes: Array | None
+
+    @property
+    def width(self) -> int:
+        return len(self.schema.names)
+
+    def reduce(self, summarise: Callable[[Chunk], Summary]) -> Summary:
+        return require_rows(self.partitions.total(partial(_summarise, self.schema, self.classes, summarise)))
+
+
+def lazy_data(
+    X: Any, y: Any, weights: Any, groups: Any, *, intercept: bool = True, labelled: bool = False
+) -> Data:
+    """Categories, dates and class labels cost one pass; plain numbers none."""
+    from batten.data.distributed import aligned
+
+    checks.require_target(y)
+    if np.isscalar(weights):
+        raise InputError("With a Dask collection, sample_weight needs one value for each row.")
+    partitions = aligned(X, y=y, sample_weight=weights, groups=groups)
+    framed = hasattr(X, "columns")
+    numeric = all(
+        getattr(dtype, "kind", "O") in ("f", "i", "u") for dtype in (X.dtypes if framed else [X.dtype])
+    )
+    glimpse, labels = None, None
+    if labelled or not numeric:
+        glimpse, labels = require_rows(partitions.total(partial(_look, not numeric, labelled)))
+    if glimpse is None and framed:
+        glimpse = Glimpse.whole(as_frame(X._meta))
+    schema = Schema(X.shape[1]) if glimpse is None else Schema.learnt(glimpse, intercept)
+    classes, flat = labels and labels.classes, labelled or np.ndim(y) == 1
+    targets = ("y",) if flat and not hasattr(y, "index") else target_names(y, 1 if flat else np.shape(y)[1])
+    return Data(schema, _LazyRows(partitions, schema, classes), targets, flat, groups is not None, classes)
+
+
+def training_data(
+    X: Any, y: Any, weights: Any, groups: Any, labelled: bool, intercept: bool = True, **options: Any
+) -> Data:
+    """Check arrays, frames or Dask collections. `options` are those of `learn_inputs`."""
+    if checks.is_lazy(X):
+        return lazy_data(X, y, weights, groups, intercept=intercept, labelled=labelled)
+    build = checks.classification_data if labelled else checks.regression_data
+    return build(*checks.learn_inputs(X, intercept=intercept, **options), y, weights, groups)

@@ -1,0 +1,84 @@
+"""BattenRegressor and BattenClassifier: `batten.fit` behind scikit-learn's interface."""
+
+from typing import Any
+
+from sklearn.base import RegressorMixin, is_classifier
+
+from batten.api.recipe import Recipe
+from batten.api.using import Regressing, Written
+from batten.data.training import Data
+from batten.estimators.base import Classifier, Estimator
+from batten.models.result import Spec
+
+
+class _Search(Estimator):
+    _kept_cells = 2e7
+
+    def _recipe(self) -> Recipe:
+        settings = self.get_params(deep=False)
+        return Recipe.of(settings.pop("model"), **settings).settled(is_classifier(self))
+
+    def _spec(self) -> Spec:
+        return self._recipe().spec()
+
+    def _data(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Data:
+        return super()._data(X, y, sample_weight, groups, ordered=True)
+
+
+class BattenRegressor(RegressorMixin, Regressing, Written, _Search):
+    """Find the equation for y. The parameters are the keywords of `batten.fit`, and `result_` is its `Fit`.
+
+    The attributes are those of the kind of model that was chosen: `coef_` follows `result_.coefficients`.
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        model: str = "auto",
+        prefer: str = "simple",
+        degree: int | str | None = None,
+        curve: str | None = None,
+        start: Any = None,
+        loss: str = "squared",
+        quantile: float | None = None,
+        shape: str | None = None,
+        tolerance: float | None = None,
+        covariance: str = "auto",
+        cv: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.formula = formula
+        self.model = model
+        self.prefer = prefer
+        self.degree = degree
+        self.curve = curve
+        self.start = start
+        self.loss = loss
+        self.quantile = quantile
+        self.shape = shape
+        self.tolerance = tolerance
+        self.covariance = covariance
+        self.cv = cv
+        self.random_state = random_state
+
+
+class BattenClassifier(Classifier, _Search):
+    """Find the equation for the classes of y. The parameters are the keywords of `batten.fit`."""
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        model: str = "auto",
+        prefer: str = "simple",
+        degree: int | str | None = None,
+        cv: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.formula = formula
+        self.model = model
+        self.prefer = prefer
+        self.degree = degree
+        self.cv = cv
+        self.random_state = random_state

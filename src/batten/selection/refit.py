@@ -1,0 +1,188 @@
+"""Cross-validate a whole fitting procedure. Every refit in a fold goes through `score_folds`."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from batten import threads
+from batten.arrays import Array
+from batten.data.training import Data
+from batten.errors import BattenError, InputError, SelectionWarning, collect_warnings, warn, was_raised
+from batten.linalg.survey import Survey
+from batten.losses.loss import Loss
+from batten.models.base import Model
+from batten.models.result import Result, Spec
+from batten.rows import Chunk, Rows
+from batten.selection.assessment import Yardstick
+from batten.selection.degrees import NoBetterThanConstant
+from batten.selection.folds import (
+    LEAVE_ONE_OUT_ROWS,
+    Folds,
+    Listed,
+    Split,
+    as_splits,
+    check_cv,
+    look_for_folds,
+    make_folds,
+    obstacle_to_folds,
+)
+from batten.selection.rule import Scores, target_shares
+
+LEVEL = 0.95
+Losses = Callable[[Chunk], Array]
+"""Gives some rows' losses: one column, or one for each of several measures."""
+
+
+class SelfScoring(Spec):
+    """A Spec that can often tell from the folds' summaries exactly what refitting would."""
+
+    @abstractmethod
+    def score(self, data: Data, folds: Folds | list[Split]) -> Scores | None:
+        """The loss on each fold, or None where only refitting can tell."""
+
+    @abstractmethod
+    def fit_and_score(self, data: Data, cv: Any, seed: int) -> tuple[Result, Scores | None]:
+        """Both at once, reading the rows no more often than the fit alone."""
+
+
+@dataclass(frozen=True)
+class _FoldRows:
+    """The rows of a stream that are in one fold, or those outside it."""
+
+    rows: Rows
+    folds: Folds
+    fold: int
+    inside: bool
+
+    @property
+    def width(self) -> int:
+        return self.rows.width
+
+    def reduce(self, summarise: Callable[[Chunk], Any]) -> Any:
+        return self.rows.reduce(partial(self._summarise, summarise))
+
+    def _summarise(self, summarise: Callable[[Chunk], Any], chunk: Chunk) -> Any:
+        mine = chunk.take((self.folds.labels(chunk) == self.fold) == self.inside)
+        return summarise(mine) if len(mine) else None
+
+
+def _parts(rows: Rows, folds: Folds | list[Split]) -> tuple[int, Iterator[tuple[Rows, Rows]]]:
+    if isinstance(rows, Chunk):
+        splits = as_splits(folds, rows)
+        return len(splits), ((rows.take(train), rows.take(test)) for train, test in splits)
+    assert not isinstance(folds, list)
+    view = partial(_FoldRows, rows, folds)
+    return folds.count, ((view(fold, False), view(fold, True)) for fold in range(folds.count))
+
+
+def _weighted_sums(losses: Losses, chunk: Chunk) -> Array:
+    weights = chunk.full_weights
+    with collect_warnings():
+        return np.append(weights @ losses(chunk), weights.sum())
+
+
+def score_folds(learn: Callable[[Rows], Losses], rows: Rows, folds: Folds | list[Split]) -> Scores:
+    """`learn` fits the rows outside a fold. Rows in memory keep their `positions` in the whole."""
+    (count, parts), sums = _parts(rows, folds), []
+    if not count:
+        raise InputError("No fold has rows of positive weight both to fit and to test. Choose another cv.")
+    with threads.progress() as report:
+        for done, (train, test) in enumerate(parts, 1):
+            with collect_warnings():
+                measure = partial(_weighted_sums, learn(train))
+            sums.append(measure(test) if isinstance(test, Chunk) else test.reduce(measure))
+            report(done / count)
+    table = np.array(sums).T
+    return Scores(table[:-1], table[-1])
+
+
+def losses_of(predicted: Array, y: Array, classes: bool, shares: Array, loss: Loss | None = None) -> Array:
+    if loss is not None:
+        return loss.losses(predicted[:, 0], y[:, 0])
+    return (predicted != y)[:, 0] if classes else np.square(predicted - y) @ shares
+
+
+def _model_losses(model: Model, judge: Callable[[Array, Array], Array], chunk: Chunk) -> Array:
+    """A row that the model cannot predict at all gets the training rows' mean."""
+    if (known := model.knows(chunk.X)).all():
+        return judge(model.predict(chunk.X), chunk.y)
+    values = np.tile(model.survey.y_mean, (len(chunk), 1))
+    values[known] = model.predict(chunk.X[known])
+    return judge(values, chunk.y)
+
+
+def refit_scores(spec: Spec, data: Data, folds: Folds | list[Split], survey: Survey) -> Scores:
+    judge = partial(
+        losses_of, classes=data.classes is not None, shares=target_shares(survey), loss=spec.scoring
+    )
+
+    def learn(rows: Rows) -> Losses:
+        own = replace(data, rows=rows.renumbered() if isinstance(rows, Chunk) else rows)
+        return partial(_model_losses, spec.fit(own).model, judge)
+
+    return score_folds(learn, data.rows, folds)
+
+
+def outer_folds(data: Data, cv: Any, seed: int, slow: bool = False) -> tuple[Folds | list[Split], Survey]:
+    """The folds that every model shares, however it encodes the inputs.
+
+    They are blind to y. Stratifying would carry a chance imbalance of classes into every fold, and reward it.
+    Classes are never left out one row at a time, which always tips the balance against that row.
+    """
+    rows, cv = data.rows, check_cv(cv, data.rows)
+    survey, groups = rows.reduce(look_for_folds)
+    if not isinstance(cv, list) and (
+        obstacle := obstacle_to_folds(survey.n, groups, data.schema.alone.sum())
+    ):
+        raise InputError(obstacle)
+    if cv is None and (slow or data.classes is not None) and survey.n <= LEAVE_ONE_OUT_ROWS:
+        cv = 10
+    folds = make_folds(cv, rows, survey, groups, seed)
+    if isinstance(rows, Chunk) and not isinstance(folds, list):
+        folds = Listed(folds.count, folds.labels(rows))
+    return folds, survey
+
+
+def held_out(spec: Spec, data: Data, folds: Folds | list[Split], survey: Survey) -> Scores:
+    """The loss on each fold of the model whose every choice was made without that fold."""
+    with collect_warnings():
+        scores = spec.score(data, folds) if isinstance(spec, SelfScoring) else None
+    return scores or refit_scores(spec.for_a_fold(None), data, folds, survey)
+
+
+def _warn_if_no_better(result: Result, error: float, baseline: float) -> None:
+    if not error >= baseline > 0 or was_raised(NoBetterThanConstant):
+        return
+    message = (
+        f"the fit is no better than a constant: its error is {error:.4g}, and a constant's {baseline:.4g}."
+    )
+    if getattr(result.model, "has_probabilities", False) and (result.ladder is not None or result.candidates):
+        message = (
+            f"the predicted classes are wrong as often ({error:.4g}) as always naming the commonest one "
+            f"({baseline:.4g}). The log loss did improve, so use the probabilities and not the classes."
+        )
+    warn(SelectionWarning(f"On held-out rows {message}"))
+
+
+def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None = None) -> Result:
+    """Fit, unless that is done, and attach the error. With too few rows for one, a warning says so."""
+    scores = None
+    if isinstance(spec, SelfScoring) and result is None:
+        result, scores = spec.fit_and_score(data, cv, seed)
+    elif isinstance(spec, SelfScoring):
+        with collect_warnings():
+            scores = spec.fit_and_score(data, cv, seed)[1]
+    result = result or spec.fit(data)
+    if scores is None:
+        try:
+            scores = refit_scores(spec.for_a_fold(result), data, *outer_folds(data, cv, seed, spec.slow))
+        except BattenError as error:
+            warn(SelectionWarning(f"The error on new rows could not be estimated. {error}"))
+            return result
+    found = Yardstick.of(data, result.model.survey, spec.scoring).assessment(scores, LEVEL)
+    _warn_if_no_better(result, found.estimate, found.baseline)
+    return replace(result, error=found)

@@ -1,0 +1,101 @@
+"""Between `@stored` objects and format 2's JSON. Only those classes are built, so loading runs nothing."""
+
+import math
+import pkgutil
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.errors import InputError, ModelFileError
+from batten.records import BY_KIND, BY_TAG, Layout
+from batten.store.archive import Arrays
+from batten.terms import stored as expressions
+from batten.terms.expression import Expression
+
+_HOMES = ("models", "terms", "losses", "curves", "solvers", "linear")
+
+
+@cache
+def import_stored_classes(*packages: str) -> None:
+    for package in packages or _HOMES:
+        try:
+            path = import_module(f"batten.{package}").__path__
+        except ModuleNotFoundError:
+            continue
+        for module in pkgutil.iter_modules(path):
+            import_module(f"batten.{package}.{module.name}")
+
+
+def _layout(tag: str) -> Layout:
+    for package in _HOMES:
+        if tag not in BY_TAG:
+            import_stored_classes(package)
+    if tag not in BY_TAG:
+        raise ModelFileError(f"The model holds a part, {tag!r}, from a newer release. Upgrade batten.")
+    return BY_TAG[tag]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """`arrays` collects the archive's members. Without `rows`, each part gives up its training rows."""
+
+    arrays: list[Array]
+    rows: bool = True
+
+    def __call__(self, value: Any) -> Any:
+        if not self.rows and hasattr(value, "without_rows"):
+            value = value.without_rows()
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"type": "float", "value": repr(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, np.ndarray) and value.dtype != object:
+            self.arrays.append(value)
+            return {"type": "array", "value": f"{len(self.arrays) - 1}.npy"}
+        if isinstance(value, tuple):
+            return [self(item) for item in value]
+        if isinstance(value, list | np.ndarray):
+            return {"type": "list" if isinstance(value, list) else "objects", "value": self(tuple(value))}
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            return {"type": "dict", "value": {key: self(item) for key, item in value.items()}}
+        if isinstance(value, Expression):
+            return {"type": "expression", "value": expressions.to_json(value)}
+        if (layout := BY_KIND.get(type(value))) is None:
+            raise InputError(
+                f"A model file cannot hold {value!r}. Use plain numbers or text for labels and settings."
+            )
+        return {"type": layout.tag} | {key: self(getattr(value, name)) for key, name in layout.keys.items()}
+
+
+def decode(node: Any, arrays: Arrays) -> Any:
+    match node:
+        case list():
+            return tuple(decode(item, arrays) for item in node)
+        case {"type": "float", "value": str(text)}:
+            return float(text)
+        case {"type": "array", "value": str(member)}:
+            return arrays(member)
+        case {"type": "list", "value": list(items)}:
+            return list(decode(items, arrays))
+        case {"type": "objects", "value": list(items)}:
+            return np.array(decode(items, arrays), dtype=object)
+        case {"type": "dict", "value": dict(items)}:
+            return {key: decode(item, arrays) for key, item in items.items()}
+        case {"type": "expression", "value": nodes}:
+            return expressions.from_json(nodes)
+        case {"type": str(tag), **fields}:
+            layout = _layout(tag)
+            if unknown := fields.keys() - layout.keys.keys():
+                raise ModelFileError(
+                    f"The model holds {tag}.{min(unknown)}, from a newer release. Upgrade batten."
+                )
+            return layout.kind(**{layout.keys[key]: decode(item, arrays) for key, item in fields.items()})
+        case dict():
+            raise ValueError("an unknown entry")
+    return node
