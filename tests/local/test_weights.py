@@ -46,7 +46,7 @@ def test_precisions_against_weighted_least_squares(d):
 
 
 def test_a_fit_saved_without_a_kind_counts_weight():
-    fit = LocalRegression(0.3).fit(X, y, 1 / x**2)._fitted.fit
+    fit = LocalRegression(0.3).fit(X, y, 1 / x**2)._fitted.model.fit
     older = replace(fit, precisions=type(fit).precisions)
     counted = LocalRegression(0.3, weight_kind="counts").fit(X, y, 1 / x**2)
     with quiet():

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from batten.estimators.trials import outer_folds
 from scipy import stats
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
@@ -18,6 +17,8 @@ from batten import (
     assess,
     compare,
 )
+from batten.data.lazy import training_data
+from batten.selection.refit import outer_folds
 from tests.support import quiet
 
 pytestmark = pytest.mark.filterwarnings("ignore::batten.SelectionWarning")
@@ -186,10 +187,7 @@ def test_holdout_notices_the_training_rows():
 
 def test_the_outer_folds_are_blind_to_the_labels():
     X, y = cubic()
-    folds = [
-        outer_folds(PolynomialClassifier()._prepare(X, y > cut, None, None), None, 0)[0].folds
-        for cut in (0, 1)
-    ]
+    folds = [outer_folds(training_data(X, y > cut, None, None, True), None, 0)[0].folds for cut in (0, 1)]
     np.testing.assert_array_equal(*folds)
 
 

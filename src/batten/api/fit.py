@@ -91,7 +91,7 @@ class Fit(Written, Regressing, Classifying):
         self._with_error()
         return Saved(None, {}, self._with_provenance())
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:  # type: ignore[override]
+    def predict(self, X: Any, return_std: bool = False) -> Any:
         """Each row's value or class; with `return_std`, also the standard error of the fitted mean."""
         if self.classes is None or return_std:
             return Regressing.predict(self, X, return_std)

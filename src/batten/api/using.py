@@ -58,7 +58,7 @@ def _lazily(method: Method) -> Method:
 
         result, weight = self._fitted, options.get("sample_weight")
         schema, named = result.schema, isinstance(weight, str)
-        if checks.is_lazy(weight) or np.ndim(weight):
+        if checks.is_lazy(weight) or (weight is not None and np.ndim(weight)):
             raise InputError("With a Dask collection, sample_weight must be one number, or a column's name.")
         column = weight if isinstance(weight, str) else schema.weight if weight is None else ""
         in_column = weight_column(getattr(X, "_meta", None), column, named) is not None

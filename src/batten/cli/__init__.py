@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from batten import __version__
+from batten.version import VERSION
 from batten.cli import fit, predict, score, show, smooth
 from batten.cli.console import failures_reported, guarded
 from batten.cli.process import prepare_streams, tidy_on_termination
@@ -20,7 +20,7 @@ for command in (fit.fit, predict.predict, smooth.smooth, score.score, show.show)
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"batten {__version__}")
+        print(f"batten {VERSION}")
         raise typer.Exit
 
 

@@ -64,8 +64,8 @@ def as_polars(data: Any) -> pl.DataFrame:
         return frame.to_polars()
     if frame is None and not isinstance(data, Mapping):
         raise InputError(
-            f"data must be a pandas, polars or Dask frame, a dict of columns, or a file's path, not {type(data).__name__}. "
-            "For arrays, pass {'x': x, 'y': y}."
+            f"data must be a pandas, polars or Dask frame, a dict of columns, or a file's path, not "
+            f"{type(data).__name__}. For arrays, pass {{'x': x, 'y': y}}."
         )
     columns = [_from_values(str(name), values) for name, values in data.items()]
     if len({len(column) for column in columns}) > 1:
@@ -89,7 +89,7 @@ class FrameSource(Source):
 
     def __init__(self, data: Any, options: Options) -> None:
         self.name, self.paths, self.options = "the data", [], options
-        self._data = data if is_lazy(data) else as_polars(data)
+        self._data: Any = data if is_lazy(data) else as_polars(data)
 
     @property
     def is_piece(self) -> bool:

@@ -87,7 +87,7 @@ class Estimator(Fitted, BaseEstimator, ABC):
             found["feature_names_in_"] = np.array(
                 [column.name for column in result.schema.columns], dtype=object
             )
-        vars(self).update(found, n_features_in_=result.schema.count, ladder_=result.ladder)
+        self.__dict__.update(found, n_features_in_=result.schema.count, ladder_=result.ladder)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_result" in vars(self)

@@ -75,7 +75,8 @@ class LocalRegression(Regressor):
 
     def _statistic(self, name: str) -> Any:
         """These cost a pass over the rows, so they are found on first use."""
-        assert isinstance(model := self._fitted.model, LocalModel)
+        model = self._fitted.model
+        assert isinstance(model, LocalModel)
         with threads.single_blas:
             return self._shaped(getattr(model.fit, name))[()]
 

@@ -122,7 +122,10 @@ class LeastSquaresSpec(SelfScoring):
         if fit is not None:
             remarks += (f"Confidence bands allow for the choice: they come from degree {fit.basis.degree}.",)
         return replace(
-            result, ladder=ladder.table(), wider=fit and PolynomialModel(self.kind, fit), remarks=remarks
+            result,
+            ladder=ladder.table(),
+            wider=None if fit is None else PolynomialModel(self.kind, fit),
+            remarks=remarks,
         )
 
     def _has_summaries(self, data: Data) -> bool:

@@ -91,11 +91,13 @@ def decode(node: Any, arrays: Arrays) -> Any:
             return expressions.from_json(nodes)
         case {"type": str(tag), **fields}:
             layout = _layout(tag)
-            if unknown := fields.keys() - layout.keys.keys():
+            if unknown := set(map(str, fields)) - layout.keys.keys():
                 raise ModelFileError(
                     f"The model holds {tag}.{min(unknown)}, from a newer release. Upgrade batten."
                 )
-            return layout.kind(**{layout.keys[key]: decode(item, arrays) for key, item in fields.items()})
+            return layout.kind(
+                **{layout.keys[str(key)]: decode(item, arrays) for key, item in fields.items()}
+            )
         case dict():
             raise ValueError("an unknown entry")
     return node

@@ -63,7 +63,7 @@ def ladder(rungs: Array, metric: str, ax: Axes) -> None:
 
 def candidates(tried: Sequence[Candidate], metric: str, ax: Axes) -> None:
     """Error against size."""
-    shown, entries = [item for item in tried if np.isfinite(item.error)], []
+    shown, entries = [item for item in tried if np.isfinite(item.error)], list[Any]()
     for i, item in enumerate(shown):
         style: dict[str, Any] = {"color": colour(i), "marker": MARKERS[i % len(MARKERS)], "linestyle": ""}
         entries.append(
