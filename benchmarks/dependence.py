@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 from scipy.signal import lfilter
+from scipy.special import stdtrit
 
 from batten import PolynomialRegression
 from benchmarks.harness import verdict
@@ -24,19 +25,23 @@ def series(n, rho, rng):
     return np.linspace(-1, 1, n), lfilter([1], [1, -rho], rng.standard_normal(n + 200))[200:], None, None
 
 
+def classical_holds(degree, x, y, weights):
+    theta, covariance = np.polyfit(x, y, degree, w=None if weights is None else np.sqrt(weights), cov=True)
+    return abs(theta[-2]) <= stdtrit(len(x) - degree - 1, 0.975) * np.sqrt(covariance[-2, -2])
+
+
 def one_run(covariance, degree, x, y, weights, groups):
     """The truth is zero everywhere."""
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always")
         model = PolynomialRegression(degree, covariance=covariance).fit(x[:, None], y, weights, groups)
         warned = bool(raised)
-        plain = PolynomialRegression(degree, covariance="classical").fit(x[:, None], y, weights, groups)
-        summary, classical = model.summary(), plain.summary()
+        summary = model.summary()
     grid = np.linspace(x.min(), x.max(), 20)[:, None]
     band, whole = (
         model.predict_interval(grid, kind=k).prod(axis=1) <= 0 for k in ("confidence", "simultaneous")
     )
-    slopes = [table.terms["p"][1] > 0.05 for table in (classical, summary)]
+    slopes = classical_holds(degree, x, y, weights), summary.terms["p"][1] > 0.05
     return *slopes, band.mean(), whole.all(), summary.statistics["f_p"] > 0.05, warned
 
 

@@ -78,11 +78,12 @@ def test_a_replicated_factorial_keeps_its_interaction():
     assert 0.1 < batten.assess(PolynomialRegression(), X, y).estimate < 0.3
 
 
-def test_three_doses():
+def test_three_doses(tmp_path):
     """R's ToothGrowth (Crampton, 1947)."""
     length = np.array(TOOTH_GROWTH.split(), float)
-    dose = np.tile(np.repeat([0.5, 1, 2], 10), 2)[:, None]
-    assert PolynomialRegression().fit(dose, length).degree_ in (1, 2)
+    dose = np.tile(np.repeat([0.5, 1, 2], 10), 2)
+    assert PolynomialRegression().fit(dose[:, None], length).degree_ in (1, 2)
+    assert run(tmp_path, {"dose": dose, "y": length})["coefficients"]["dose"] > 0
 
 
 @pytest.mark.parametrize("copies", [1, 11, 200])
@@ -104,6 +105,13 @@ def test_yes_or_no_inputs(rule, n):
 
 def zero_heavy(rng, n):
     return np.where(rng.random(n) < 0.7, 0, rng.uniform(0, 10, n))[:, None]
+
+
+def test_mostly_zeros(tmp_path):
+    rng = np.random.default_rng(0)
+    x = zero_heavy(rng, 300)[:, 0]
+    error = run(tmp_path, {"x": x, "y": 2 * x + rng.normal(size=300)}, "--model", "polynomial")["error"]
+    assert 0.7 < error["low"] < 1 < error["high"] < 1.4
 
 
 @pytest.mark.parametrize(

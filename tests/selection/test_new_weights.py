@@ -56,6 +56,13 @@ def test_a_weight_from_a_column():
             model.inverse_predict(70, True, sample_weight=weight)
 
 
+def test_the_command_infers_the_weight_for_a_lone_column(tmp_path):
+    LinearRegression().fit(pl.DataFrame({"x": x}), y, 1 / x**2).save(tmp_path / "line.batten")
+    (tmp_path / "new.csv").write_text("x\n7.000\n")
+    found = cli_table("predict", tmp_path / "line.batten", tmp_path / "new.csv", "--interval", 0.95)
+    assert_allclose(found["lower", "upper"], [AT_SEVEN], atol=0.05)
+
+
 def test_the_command_takes_the_weight_from_the_file(tmp_path):
     train, new, saved = (tmp_path / name for name in ("train.csv", "new.csv", "line.batten"))
     pl.DataFrame({"x": x, "y": y, "w": 1 / x**2}).write_csv(train)

@@ -14,6 +14,7 @@ SPACES = " "
 ALIGNED = "  "
 """Runs of two or more spaces, for names or values that hold single ones."""
 
+_UNCUT = "\x1f"  # ASCII's unit separator, which no number holds
 _SEPARATORS = ("\t", ";", ",", "|", SPACES, ALIGNED)
 _TOTAL = re.compile(
     r"((grand |sub)?totals?|sum(me)?|gesamt|average|avg|mean|median|sd|sem|std\.? ?(dev\.?)?|stdev|min|max|count)"
@@ -77,7 +78,8 @@ def choose_separator(lines: Sequence[str], expect: Sequence[str]) -> str:
         return (0.5 + values + 0.3 * headed) * (len(alike) / len(rows)) ** 0.5 * (0.9 if unheaded else 1)
 
     if sample and [folded(sample[0])] == list(map(folded, expect)) and all(map(is_value, sample[1:])):
-        return ";"  # one column, so a comma is part of a number
+        # One column, so a comma is part of a number. Output follows a semicolon, so that needs a comma.
+        return ";" if any("," in line for line in sample) else _UNCUT
     best = max(_SEPARATORS, key=score) if any(map(score, _SEPARATORS)) else ","
     return (
         ALIGNED
