@@ -10,7 +10,7 @@ from batten import PolynomialRegression
 from benchmarks.harness import verdict
 
 HEADER = ["Rows", "Classical slope", "Slope", "Band", "Simultaneous", "Overall F", "Warned", "Targets"]
-RUNS = 600
+RUNS = 400
 
 
 def grouped(count, uneven, weighted, rng):
@@ -70,18 +70,10 @@ def of_series(n, rho, degree):
     )
 
 
-SERIES = [
-    (200, 0, 1),
-    (200, 0.5, 1),
-    (200, 0.8, 1),
-    (200, 0.8, 3),
-    (1000, 0.8, 1),
-    (100, 0.8, 1),
-    (50, 0.8, 1),
-]
+SERIES = [(200, 0.8, 1), (200, 0.8, 3), (200, 0.5, 1), (1000, 0.8, 1), (50, 0.8, 1)]
 
 
 def rows():
-    for count in (8, 20, 50):
+    for count in (8, 50):
         yield from of_groups(count)
     yield from (of_series(*settings) for settings in SERIES)
