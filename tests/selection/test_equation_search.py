@@ -111,8 +111,7 @@ def test_held_out_predictions_are_those_of_plain_refits(wide):
     data = data_of(y, rng.uniform(0.5, 2, len(y)), **columns)
     found, splits = found_in(data)
     for equation, predicted, (train, test) in zip(found.rivals, found.held_out, splits, strict=True):
-        part = data.take(train)
-        model = fit_equation(part, equation, Survey.of(part.rows))
+        model = fit_equation(data.take(train), equation)
         np.testing.assert_allclose(predicted, model.predict(data.rows.X[test])[:, 0], rtol=1e-7)
 
 
@@ -183,7 +182,7 @@ K = np.arange(1.0, 21)
         (K, 2 + 3 * np.log(K), ("y", "log(x)")),
         (K - 8, 1 - (K - 8) ** 2, ("y", "x^2")),
         (1.8e9 + 60 * K, 5 + 3 * K, ("y", "x")),
-        (1990 + K, (K - 9) ** 3 + K**2, ("y", "x - 2000", "(x - 2000)^2", "(x - 2000)^3")),
+        (1990 + K, (K - 9) ** 3 + K**2, ("y", "x", "x^2", "x^3")),
         (K, (0.1 * K + 0.3) - 0.1 * K, ("y",)),
         (0 * K + 2, K, ("y",)),
         (K[:2], K[:2], ("y",)),

@@ -5,15 +5,16 @@ import numpy as np
 from batten.arrays import Array, positive, spans
 from batten.selection.equations.catalogue import NONE, catalogue_of
 from batten.selection.equations.dictionary import INTERCEPT, TARGETS, Dictionary
-from batten.selection.equations.equation import Equation
+from batten.selection.equations.equation import Equation, Factor
 from batten.selection.equations.pool import Pool
-from batten.selection.equations.score import LOGGED, OWN, ROOTED, Scoring, Target
+from batten.selection.equations.score import EXACT, LOGGED, OWN, ROOTED, Scoring, Target
 from batten.selection.equations.stepwise import Stepwise
-from batten.selection.equations.variables import FORMS, Numbers
+from batten.selection.equations.variables import FORMS, LOG, Numbers
 
-_OWN_SHARE = 0.5
+_OWN_SHARE = 0.6
 _BELOW_ZERO = 0.05
 _EDGE_ROWS = 3
+_WILD_COST, _WILD_ROW_COST = 4.0, 0.04
 _BLOCK_ROWS = 4096
 
 
@@ -37,7 +38,7 @@ class Batch:
         values = self._values(X, codes)
         self.dictionary = Dictionary(catalogue, values, target.centred, target.weights, used)
         lengths = self.dictionary.lengths[TARGETS : TARGETS + len(target.kinds)]
-        self.scoring = Scoring.of(target, lengths, used, share)
+        self.scoring = Scoring.of(target, lengths, self.dictionary.totals(), used, share)
         self.search = Stepwise(self.dictionary, self.numbers, self.scoring)
         self.search.run()
         self._solve(lengths)
@@ -65,6 +66,7 @@ class Batch:
         _, _, places, factors = search.measure(problems, search.columns(problems), search.forms)
         theta = np.linalg.solve(factors[:, :-1, :-1].transpose(0, 2, 1), factors[:, -1, :-1, None])[..., 0]
         theta *= lengths[self.scoring.scales, None]
+        self.squares = factors[:, -1, -1] ** 2
         whole = np.zeros((len(problems), self.dictionary.count))
         whole[problems[:, None], places] = theta[:, 1:]
         self.places = np.flatnonzero(whole[:, 1:].any(axis=0)) + 1
@@ -97,17 +99,17 @@ class Batch:
         spread = np.where(scoring.logged[:, None], np.exp(np.minimum(residuals, 100)), residuals**2)
         self.corrections = np.einsum("pn,pn->p", weights, spread)
         fitted = self._back(eta, everyone)
-        squares = np.einsum("pn,pn->p", weights, (fitted - target.y) ** 2)
-        own = np.einsum("pn,pn->p", weights, residuals**2)
-        scores = self.search.scores.copy()
-        exact = scores < -500 * scoring.rows
+        # How much worse the fit is in the target's own units than its likelihood says.
+        squares, own = (np.einsum("pn,pn->p", weights, gaps**2) for gaps in (fitted - target.y, residuals))
         gap = np.log(positive(squares)) - np.log(positive(own)) - scoring.jacobians
-        scores += np.where(exact, 0, _OWN_SHARE * scoring.rows * gap)
+        problems = np.arange(len(gap))
+        blended, plain = (scoring.misfit(problems, self.squares, share * gap) for share in (_OWN_SHARE, 0))
         reached = np.hstack([self._back(self._eta(edges, everyone), everyone), fitted])
         low, high = target.y.min(), target.y.max()
         floor = -_BELOW_ZERO * (high - low) if low >= 0 else 2 * low - high
         wild = (reached.min(axis=1) < floor) | (reached.max(axis=1) > 2 * high - low)
-        scores += ~exact * wild * (4 + 0.04 * scoring.rows)
+        scores = self.search.scores + blended - plain
+        scores += wild * (self.squares > EXACT) * (_WILD_COST + _WILD_ROW_COST * scoring.rows)
         scores[(scoring.kinds != OWN) & ~self.search.held[:, 1:].any(axis=1)] = np.inf
         table = np.round(scores, 6).reshape(len(self.used), -1)
         return np.arange(len(table)) * table.shape[1] + table.argmin(axis=1)
@@ -124,16 +126,16 @@ class Batch:
         return np.split(predicted, np.cumsum(sizes)[:-1])
 
     def equation(self, at: int) -> Equation:
-        problem, columns = self.winners[at], self.pool.numbers + self.pool.categories
-        forms = [
-            *(self.search.forms[problem, : len(self.pool.numbers)] % FORMS).tolist(),
-            *[0] * len(self.levels),
-        ]
-        held = [
-            self.dictionary.catalogue.terms[term]
-            for term in np.flatnonzero(self.search.held[problem])
-            if term != NONE
-        ]
-        held.sort(key=lambda term: (len(term), [j for j, _ in term], [power for _, power in term]))
-        terms = tuple(tuple((columns[j], forms[j], power) for j, power in term) for term in held)
+        problem, catalogue = self.winners[at], self.dictionary.catalogue
+        forms = (self.search.forms[problem] % FORMS).tolist()
+        count, starts = len(self.pool.numbers), (self.numbers.starts * self.numbers.units).tolist()
+
+        def factor(j: int, power: int) -> Factor:
+            if j >= count:
+                return Factor(self.pool.categories[j - count])
+            return Factor(self.pool.numbers[j], forms[j], power, starts[j] * (forms[j] == LOG))
+
+        held = [catalogue.terms[term] for term in np.flatnonzero(self.search.held[problem]) if term != NONE]
+        held.sort(key=lambda term: (len(term), *zip(*term, strict=True)))
+        terms = tuple(tuple(factor(*pair) for pair in term) for term in held)
         return Equation(int(self.scoring.kinds[problem]), terms)

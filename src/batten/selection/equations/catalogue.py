@@ -15,6 +15,7 @@ Factors = tuple[tuple[int, int], ...]
 NONE = 0
 """The term, and the column, that pads a list. Its values are zeros."""
 
+_POWER_ODDS = {2: 2, 3: 6, 4: 30}
 _LEVEL_COST = 2.5
 _MOST_CROSSED = 9
 _FEW_COLUMNS = 40
@@ -63,7 +64,7 @@ def catalogue_of(numbers: int, levels: tuple[int, ...], offered: int) -> Catalog
     few = sum(sizes[a] * sizes[b] for a, b in crossed if b >= numbers) <= _FEW_COLUMNS
     entries: list[tuple[Factors, float, bool]] = [((), 1, False)]
     entries += [(((a, 1),), offered, True) for a in inputs]
-    entries += [(((a, power),), offered * power, True) for power in (2, 3, 4) for a in numeric]
+    entries += [(((a, power),), offered * _POWER_ODDS[power], True) for power in (2, 3, 4) for a in numeric]
     entries += [(((a, 1), (b, 1)), 2 * pairs, b < numbers or few) for a, b in crossed]
     entries += [(tuple(sorted([(a, 2), (b, 1)])), 8 * pairs, False) for a, b in permutations(numeric, 2)]
     terms, classes, early = zip(*entries, strict=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from batten.arrays import Array, positive
 from batten.selection.equations.catalogue import NONE, Catalogue
-from batten.selection.equations.variables import FORMS
+from batten.selection.equations.variables import FORMS, LOG
 
 INTERCEPT, TARGETS = 1, 2
 """The places of the constant and of the first target. Place 0 holds zeros."""
@@ -13,16 +13,18 @@ RIDGE = 1e-12
 _KINDS = 2 * FORMS
 
 
-def _columns(catalogue: Catalogue, values: Array, keys: Array) -> Array:
-    """Columns by rows, from `values`, which are forms by variables by rows."""
-    column, forms = keys // _KINDS**2, (keys // _KINDS % _KINDS, keys % _KINDS)
-    variables, powers = catalogue.variables[column], catalogue.powers[column]
-    result = values[forms[0], variables[:, 0]] * values[forms[1], variables[:, 1]]
-    for side in range(2):
-        for power in range(2, powers[:, side].max(initial=1) + 1):
-            at = np.flatnonzero(powers[:, side] >= power)
-            result[at] *= values[forms[side][at], variables[at, side]]
-    return result
+def _overlaps(values: Array) -> Array:
+    """The k that makes t³ − k·t orthogonal to t, and t⁴ − k·t² to t²: by power, form and variable.
+
+    Such a column shows its own gain before the lower powers have entered. Anchored forms stay plain powers.
+    """
+    squares = np.square(values[: LOG + 1])
+    fourths = np.square(squares)
+    m2, m4, m6 = (part.mean(axis=2) for part in (squares, fourths, squares * fourths))
+    overlaps = np.zeros((5, *values.shape[:2]))
+    overlaps[3, : LOG + 1] = m4 / positive(m2)
+    overlaps[4, : LOG + 1] = np.minimum((m6 - m2 * m4) / positive(m4 - m2**2), 1)
+    return overlaps
 
 
 class Dictionary:
@@ -32,7 +34,7 @@ class Dictionary:
         self, catalogue: Catalogue, values: Array, targets: Array, weights: Array, used: Array
     ) -> None:
         self.catalogue, self.values, self.count = catalogue, values, 0
-        sets, n = used.shape
+        self._overlaps, n, sets = _overlaps(values), used.shape[1], len(used)
         # Each set's Gram matrix is the whole less that of the rows left out. Row n, of zeros, pads their lists.
         left = np.argsort(used, axis=1, kind="stable")[:, : n - used.sum(axis=1).min()]
         self._left = np.where(np.take_along_axis(used, left, axis=1), n, left)
@@ -41,8 +43,21 @@ class Dictionary:
         self._places[NONE] = 0
         self._rows, self._apart = np.empty((0, n + 1)), np.empty((0, *left.shape))
         self.grams, self.lengths = np.empty((sets, 0, 0)), np.empty(0)
-        self._keys = np.zeros(TARGETS + len(targets), int)
+        self._targets, self._keys = len(targets), np.zeros(TARGETS + len(targets), int)
         self._append(np.vstack([np.zeros(n), np.ones(n), targets]))
+
+    def _columns(self, values: Array, keys: Array) -> Array:
+        """Columns by rows, from `values`, which are forms by variables by rows."""
+        column, forms = keys // _KINDS**2, (keys // _KINDS % _KINDS, keys % _KINDS)
+        variables, powers = self.catalogue.variables[column], self.catalogue.powers[column]
+        result = values[forms[0], variables[:, 0]] * values[forms[1], variables[:, 1]]
+        for side in range(2):
+            at = np.flatnonzero((powers[:, side] == 2) | (powers[:, side] == 4))
+            result[at] *= values[forms[side][at], variables[at, side]]
+        at = np.flatnonzero(powers[:, 0] > 2)
+        own = forms[0][at], variables[at, 0]
+        result[at] *= np.square(values[own]) - self._overlaps[powers[at, 0], *own][:, None]
+        return result
 
     def _reserve(self, size: int) -> None:
         old, rows, apart, grams = self.count, self._rows, self._apart, self.grams
@@ -78,8 +93,14 @@ class Dictionary:
         missing = np.flatnonzero(np.bincount(keys[places < 0]))
         self._places[missing] = self.count + np.arange(len(missing))
         self._keys = np.concatenate([self._keys, missing])
-        self._append(_columns(self.catalogue, self.values, missing))
+        self._append(self._columns(self.values, missing))
         return self._places[keys]
+
+    def totals(self) -> Array:
+        """What a constant leaves of each target's squares, sets by targets."""
+        targets = np.arange(TARGETS, TARGETS + self._targets)
+        ones, sums = self.grams[:, INTERCEPT, INTERCEPT, None], self.grams[:, INTERCEPT, targets]
+        return self.grams[:, targets, targets] - sums**2 / positive(ones)
 
     def entries(self, sets: Array, rows: Array, columns: Array) -> Array:
         """`grams[sets, rows, columns]`, by one flat index, which is twice as fast."""
@@ -96,4 +117,4 @@ class Dictionary:
 
     def evaluate(self, values: Array, places: Array) -> Array:
         """Columns by rows for other rows, scaled as in the Gram matrices but not weighted."""
-        return _columns(self.catalogue, values, self._keys[places]) / self.lengths[places, None]
+        return self._columns(values, self._keys[places]) / self.lengths[places, None]

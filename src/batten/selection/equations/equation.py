@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from batten.data.schema import Column, Schema
 from batten.linalg.survey import Survey
@@ -11,35 +12,30 @@ from batten.terms import scale as scales
 from batten.terms.design import Design
 from batten.terms.expression import Variable, apply
 from batten.terms.plain import Category, Numeric, Product
+from batten.terms.shifting import shifted
 from batten.terms.term import Term
 
-Factor = tuple[Column, int, int]
-"""An input, its form and its power."""
 
-_HARMLESS_GROWTH = 1e5
+class Factor(NamedTuple):
+    """A power of one form of an input, or a category. `start` is added to the input under a logarithm."""
 
+    column: Column
+    form: int = PLAIN
+    power: int = 1
+    start: float = 0.0
 
-def _origin(low: float, high: float, degree: int) -> float:
-    """A short number near the middle of a range, or 0 where raw powers and products lose little."""
-    half = high / 2 - low / 2
-    if degree == 1 or max(-low, high) / half <= max(_HARMLESS_GROWTH ** (1 / degree), 20):
-        return 0.0
-    return round(low + half, -math.floor(math.log10(half / 2)))
-
-
-def _factor(column: Column, form: int, power: int, origin: float) -> Term:
-    if column.levels:
-        return Category(column.name, column.levels[1:])
-    x, name = Variable(column.name), column.name
-    value, text = {
-        PLAIN: (x - origin, f"{name} {'+-'[origin > 0]} {abs(origin):.15g}" if origin else name),
-        LOG: (apply("log", x), f"log({name})"),
-        ROOT: (apply("sqrt", x), f"sqrt({name})"),
-        INVERSE: (1 / x, f"1/{name}"),
-    }[form]
-    if power == 1:
-        return Numeric(value, text)
-    return Numeric(value**power, f"({text})^{power}" if origin else f"{text}^{power}")
+    def term(self) -> Term:
+        name, x = self.column.name, Variable(self.column.name)
+        if self.column.levels:
+            return Category(name, self.column.levels[1:])
+        moved, moved_name = x + self.start, f"{name} + {self.start:.6g}" if self.start else name
+        value, text = {
+            PLAIN: (x, name),
+            LOG: (apply("log", moved), f"log({moved_name})"),
+            ROOT: (apply("sqrt", x), f"sqrt({name})"),
+            INVERSE: (1 / x, f"1/{name}"),
+        }[self.form]
+        return Numeric(value**self.power, f"{text}^{self.power}" if self.power > 1 else text)
 
 
 @dataclass(frozen=True)
@@ -55,21 +51,21 @@ class Equation:
 
     @property
     def inputs(self) -> set[str]:
-        return {column.name for term in self.terms for column, _, _ in term}
+        return {column.name for term in self.terms for column, *_ in term}
 
     @property
     def size(self) -> int:
         """The number of coefficients."""
-        return 1 + sum(math.prod(max(len(c.levels) - 1, 1) for c, _, _ in term) for term in self.terms)
+        return 1 + sum(math.prod(max(len(c.levels) - 1, 1) for c, *_ in term) for term in self.terms)
 
     @property
     def is_power_law(self) -> bool:
         """Whether it is a product of powers, with a factor for each level of any categories."""
-        numbers = [term for term in self.terms if any(not column.levels for column, _, _ in term)]
+        numbers = [term for term in self.terms if any(not column.levels for column, *_ in term)]
         return (
             self.kind == LOGGED
             and bool(numbers)
-            and all(len(t) == 1 and t[0][1:] == (LOG, 1) for t in numbers)
+            and all(len(t) == 1 and t[0][1:] == (LOG, 1, 0.0) for t in numbers)
         )
 
     @property
@@ -77,19 +73,5 @@ class Equation:
         return "Power law" if self.is_power_law else "Short equation" if self.terms else "Constant"
 
     def design(self, schema: Schema, survey: Survey) -> Design:
-        """An input far from its zero is measured from a round number, where its powers would cancel."""
-        degrees: dict[str, int] = {}
-        for term in self.terms:
-            degree = sum(power for column, _, power in term if not column.levels)
-            for column, form, _ in term:
-                if form == PLAIN and not column.levels:
-                    degrees[column.name] = max(degrees.get(column.name, 1), degree)
-        origins = {}
-        for name, degree in degrees.items():
-            at = schema.places[name][1].start
-            origins[name] = _origin(float(survey.low[at]), float(survey.high[at]), degree)
-        terms = [
-            Product.of(*(_factor(*factor, origins.get(factor[0].name, 0.0)) for factor in term))
-            for term in self.terms
-        ]
-        return Design(schema, tuple(terms))
+        terms = tuple(Product.of(*(factor.term() for factor in term)) for term in self.terms)
+        return shifted(Design(schema, terms), survey.rows.X)

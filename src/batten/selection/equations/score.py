@@ -9,9 +9,15 @@ from batten.arrays import Array
 OWN, LOGGED, ROOTED = range(3)
 SCALE_COSTS = np.array([0.0, 4.0, 7.0])
 
+_ROW_COSTS = np.array([0.0, 0.005, 0.02])
+_LEAST_TERM_COST = 2.5
+_LOG_ROWS_SHARE = 0.75
+_FIRST_COST = 2.0
+_TIGHT_SHARE = 0.6
 _MOST_ROWS = 1000
 _LEAST_RATIO = 1.1
-_EXACT = 1e-10
+EXACT, TIGHT = 1e-10, 0.05
+"""The shares of the squares that an exact fit, and a tight one, leave."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,7 @@ class Scoring:
     """Each problem's training set, its target in the dictionary, and the kind of that target's scale.
 
     Rows past `_MOST_ROWS` add no weight to the fit, so a term must always earn about 0.5% of the error.
+    A fit that passes its `knee` leaves under 5% of the variance, and further gains then count for less.
     `inflation` raises the charges where few residual degrees of freedom are left, as an F test would.
     """
 
@@ -56,34 +63,49 @@ class Scoring:
     rows: Array
     offsets: Array
     jacobians: Array
+    knees: Array
     inflation: Array
     term_cost: float
     patience: float
 
     @staticmethod
-    def of(target: Target, lengths: Array, used: Array, share: float) -> "Scoring":
-        """`lengths` are those of the targets before scaling, and `share` is the evidence in one row."""
+    def of(target: Target, lengths: Array, totals: Array, used: Array, share: float) -> "Scoring":
+        """`lengths` are the targets' before scaling, `totals` a constant's squares, and `share` a row's evidence."""
         counts, n, kinds = used.sum(axis=1), used.shape[1], target.kinds
         sets, scales = np.divmod(np.arange(len(used) * len(kinds)), len(kinds))
         jacobians = 2 * (used @ target.slopes.T / counts[:, None]).ravel()
         offsets = 2 * np.log(lengths)[scales] + jacobians
+        knees = (np.log(np.maximum(totals, EXACT) * TIGHT) + offsets.reshape(totals.shape)).min(axis=1)
         sizes = np.arange(min(n, 600) + 1)
         steps = counts[:, None] / np.maximum(counts[:, None] - sizes - 1.0, 0.5)
         inflation = np.where(sizes <= counts[:, None] - 2, steps.cumsum(axis=1) / (sizes + 1), 1e30)
         rows = np.minimum(counts * share, _MOST_ROWS)[sets]
-        term_cost = max(np.log(min(n, _MOST_ROWS)), 3.5)
+        term_cost = max(_LOG_ROWS_SHARE * np.log(min(n, _MOST_ROWS)), _LEAST_TERM_COST)
         return Scoring(
-            sets, scales, kinds[scales], rows, offsets, jacobians, inflation[sets], term_cost, 2 + 250 / n
+            sets,
+            scales,
+            kinds[scales],
+            rows,
+            offsets,
+            jacobians,
+            knees[sets],
+            inflation[sets],
+            term_cost,
+            2 + 250 / n,
         )
 
     @property
     def logged(self) -> Array:
         return self.kinds == LOGGED
 
+    def misfit(self, problems: Array, squares: Array, extra: Array | float = 0.0) -> Array:
+        """−2 log likelihood, with `extra` added for each row. Exact fits tie, whatever their scale."""
+        each = np.log(np.maximum(squares, EXACT)) + self.offsets[problems] + extra
+        each += (1 - _TIGHT_SHARE) * np.maximum(self.knees[problems] - each, 0)
+        return self.rows[problems] * np.where(squares > EXACT, each, -1e3)
+
     def score(self, problems: Array, squares: Array, charges: Array, sizes: Array) -> Array:
-        """Exact fits tie, whatever their scale, so that their charges decide."""
-        misfit = np.where(
-            squares > _EXACT, np.log(np.maximum(squares, _EXACT)) + self.offsets[problems], -1e3
-        )
         inflation = self.inflation[problems, np.minimum(sizes, self.inflation.shape[1] - 1)]
-        return self.rows[problems] * misfit + charges * inflation + SCALE_COSTS[self.kinds[problems]]
+        kinds = self.kinds[problems]
+        scale_costs = SCALE_COSTS[kinds] + self.rows[problems] * _ROW_COSTS[kinds]
+        return self.misfit(problems, squares) + charges * inflation + _FIRST_COST * (sizes > 0) + scale_costs

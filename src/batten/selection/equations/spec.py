@@ -8,7 +8,6 @@ import numpy as np
 
 from batten.data.training import Data
 from batten.errors import listing
-from batten.linalg.survey import Survey
 from batten.linear.sandwich import resolve_covariance
 from batten.models.result import Candidate, Result, Spec
 from batten.models.term_fit import fit_terms, require_one_target
@@ -18,6 +17,7 @@ from batten.selection.equations.equation import Equation
 from batten.selection.equations.pool import MOST_LEVELS
 from batten.selection.equations.score import LOGGED, OWN
 from batten.selection.equations.search import MOST_ROWS, find_equation, held_out_scores, sample_of
+from batten.selection.equations.stepwise import MOST_TERMS
 from batten.selection.folds import Split, distinct_groups, obstacle_to_folds, splits_of
 
 
@@ -33,6 +33,10 @@ def _remarks(data: Data, equation: Equation) -> list[str]:
     label, remarks = equation.scale.label(data.targets[0]), []
     if dropped:
         remarks.append(f"Left out, as adding too little to earn a term: {listing(dropped, 20)}.")
+    if dropped and len(equation.terms) >= MOST_TERMS:
+        remarks.append(
+            f'A short equation stops at {MOST_TERMS} terms. model="linear" and "smooth" take every input.'
+        )
     if crowded:
         remarks.append(f"Not tried, as a category of more than {MOST_LEVELS} levels: {listing(crowded)}.")
     if equation.kind != OWN:
@@ -47,13 +51,13 @@ def _remarks(data: Data, equation: Equation) -> list[str]:
     return remarks
 
 
-def fit_equation(data: Data, equation: Equation, survey: Survey, covariance: str = "classical") -> TermModel:
+def fit_equation(data: Data, equation: Equation, covariance: str = "classical") -> TermModel:
     """Fit an equation's coefficients to all rows, which may be streamed. `covariance` is resolved."""
-    model = fit_terms(data, equation.design(data.schema, survey), equation.scale, covariance, "equation")
+    model = fit_terms(data, equation.design(data.schema, data.survey), equation.scale, covariance, "equation")
     scale = model.scale
     if equation.kind != OWN:
         logged = equation.kind == LOGGED
-        mean = data.rows.reduce(partial(_bias_sums, model, logged)) / survey.weight
+        mean = data.rows.reduce(partial(_bias_sums, model, logged)) / data.survey.weight
         scale = scale.corrected(factor=mean) if logged else scale.corrected(shift=mean)
     return replace(model, scale=scale, heading=equation.heading, remarks=tuple(_remarks(data, equation)))
 
@@ -77,14 +81,14 @@ class EquationSpec(Spec):
     def fit(self, data: Data) -> Result:
         require_one_target(data)
         covariance = resolve_covariance(self.covariance, data.grouped, self.blocked)
-        rows, survey = data.rows, data.rows.reduce(Survey.of)
+        rows, survey = data.rows, data.survey
         survey.centre(True)  # refuses a target whose squares cannot be held
         whole = isinstance(rows, Chunk) and (len(rows) <= MOST_ROWS or isinstance(self.cv, list))
         chunk = rows if isinstance(rows, Chunk) and whole else sample_of(rows, survey)
         obstacle = obstacle_to_folds(survey.n, distinct_groups(chunk.weighed()), 0)
         splits = [] if obstacle else splits_of(chunk, self.cv, self.seed)
         found = find_equation(data.schema, chunk, survey, splits, self.blocked)
-        model = fit_equation(data, found.equation, survey, covariance)
+        model = fit_equation(data, found.equation, covariance)
         candidates = _candidates(chunk, splits, found.held_out, model) if splits else ()
         return Result.of(data, model, candidates=candidates)
 

@@ -12,13 +12,16 @@ import numpy as np
 from batten.arrays import Array
 from batten.selection.equations.catalogue import NONE
 from batten.selection.equations.dictionary import INTERCEPT, RIDGE, TARGETS, Dictionary
-from batten.selection.equations.score import Scoring
+from batten.selection.equations.score import TIGHT, Scoring
 from batten.selection.equations.variables import FORMS, LOG, PLAIN, Numbers
 
 MOST_TERMS = 10
 _ROUNDS = 3
 _COLLINEAR = 1e-8
 _PRUNED_COST = 4.0
+_FEW_ROWS = 250
+_ROW_COSTS = np.array([0.0, 0.0, 0.005, 0.03, 0.04])
+"""What a term of each degree costs for each row past `_FEW_ROWS`, so that a slight bend never pays."""
 
 
 @dataclass(frozen=True)
@@ -51,15 +54,21 @@ class Stepwise:
         self.degrees, self.anchored = np.ones(shape, int), np.zeros(shape, bool)
         self.degrees[:FORMS, :d], self.anchored[:FORMS, :d] = numbers.degrees, numbers.anchored
         self.anchored[:, -1] = True
+        self.square_costs, self.straddles = np.zeros(shape), np.zeros(shape[1], bool)
+        self.square_costs[:FORMS, :d], self.straddles[:d] = numbers.square_costs, numbers.straddles
         self.form_costs = np.zeros((count, *shape))
         self.form_costs[:, :FORMS, :d] = numbers.costs[scoring.logged.astype(int)]
         self.usual = self.form_costs[:, :FORMS].argmin(axis=1)
         self.forms, self.held = self.usual.copy(), np.zeros((count, len(catalogue.terms)), bool)
         self.held[:, NONE] = True
-        self.charges = catalogue.charges + scoring.term_cost
+        row_costs = _ROW_COSTS[catalogue.powers[catalogue.starts].sum(axis=1)]
+        self.charges = (
+            catalogue.charges + scoring.term_cost + row_costs * max(scoring.rows.max() - _FEW_ROWS, 0)
+        )
         self.charges[NONE] = 0.0
         self.column_charges = (self.charges / catalogue.widths)[catalogue.term_of]
         self.is_main = catalogue.powers.sum(axis=1) == 1
+        self.is_square = (catalogue.powers == (2, 0)).all(axis=1)
         self.scores = np.full(count, np.inf)
 
     def run(self) -> None:
@@ -86,7 +95,9 @@ class Stepwise:
         places = self.dictionary.places(columns, pairs)
         factors = self.dictionary.factor(scoring.sets[problems], places, scoring.scales[problems])
         shaping = self.form_costs[problems[:, None], pairs[..., 0], self.catalogue.variables[columns, 0]]
-        charges = (self.column_charges[columns] + np.where(self.is_main[columns], shaping, 0.0)).sum(axis=1)
+        bending = self.square_costs[pairs[..., 0], self.catalogue.variables[columns, 0]]
+        shaping = np.where(self.is_main[columns], shaping, bending * self.is_square[columns])
+        charges = (self.column_charges[columns] + shaping).sum(axis=1)
         scores = scoring.score(problems, factors[:, -1, -1] ** 2, charges, (columns != NONE).sum(axis=1))
         return scores, charges, places, factors
 
@@ -99,7 +110,10 @@ class Stepwise:
         if first:
             return offers & catalogue.early & plain
         lacking = (~self.held[problems][:, catalogue.lower[:, 1:]]).sum(axis=2)
-        return offers & ((catalogue.early & plain) | (lacking <= (catalogue.powers[starts].sum(axis=1) == 3)))
+        # Around zero, a²b shows in none of its lower terms but b.
+        hidden = (self.straddles[variables] & (catalogue.powers[starts] == 2)).any(axis=1)
+        allowed = (catalogue.powers[starts].sum(axis=1) == 3) * np.where(hidden, 3, 1)
+        return offers & ((catalogue.early & plain) | (lacking <= allowed))
 
     def _gains(self, problems: Array, places: Array, factors: Array, offered: Array) -> Array:
         """What each offered term would take off the sum of squares, or NaN if it depends on those held."""
@@ -212,10 +226,19 @@ class Stepwise:
         return np.flatnonzero(changed)
 
     def _prune(self, problems: Array) -> None:
-        """Measure anchored inputs from their zeros, and drop single terms, even those that divide others."""
+        """Measure anchored inputs from their zeros, and drop single terms, even those that divide others.
+
+        A cubic term stands in for the terms below it only in a tight fit, or around zero. Elsewhere those
+        terms are too alike for the data to say which are absent.
+        """
         catalogue, variables = self.catalogue, np.arange(self.forms.shape[1])
         anchored = self.anchored[self.forms, variables]
         loose = anchored[:, catalogue.variables[catalogue.starts]].all(axis=2)
+        factors = self.measure(problems, self.columns(problems), self.forms)[3]
+        tight = factors[:, -1, -1] ** 2 < TIGHT * np.square(factors[:, -1, 1:]).sum(axis=1)
+        around_zero = self.straddles[catalogue.variables] | (catalogue.powers == 0)
+        simple = around_zero.all(axis=1) | (catalogue.powers.sum(axis=1) < 3)
+        loose &= tight[:, None] | simple[catalogue.starts]
         higher = self.held & (catalogue.lower[:, 1] != NONE)
         at, terms = np.nonzero(higher & ~loose)
         needed = np.zeros_like(loose)
