@@ -11,6 +11,8 @@ import polars as pl
 import pytest
 from scipy import special
 
+import batten
+from batten.api.using import result_of
 from batten.arrays import spans
 from batten.errors import BattenWarning, InputError, RankWarning
 from batten.models.formula import FormulaSpec
@@ -137,8 +139,8 @@ def test_a_power_law():
 
 
 def test_slopes_that_differ():
-    formula, data = prepared("gas ~ insulation * temperature", example("whiteside"))
-    model = FormulaSpec(formula, orders={"insulation": ["before", "after"]}).fit(data).model
+    frame = example("whiteside").cast({"insulation": pl.Enum(["before", "after"])})
+    model = result_of(batten.fit(frame, "gas ~ insulation * temperature")).model
     estimate, error, df = table(model)["temperature*insulation[after]"]
     assert estimate == pytest.approx(0.115304, abs=5e-7)
     assert 2 * special.stdtr(df, -estimate / error) == pytest.approx(0.00073, abs=5e-6)

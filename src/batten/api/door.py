@@ -1,10 +1,11 @@
 """`batten.fit`: the one route from data to a model, for Python and for the command."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
 from typing import Any
 
 from batten.api.fit import Fit
+from batten.api.formulas import formula_columns, named_formula
 from batten.api.grouped import Grouped
 from batten.api.recipe import DEFAULTS, Recipe
 from batten.api.roles import Names, find_roles, names_in
@@ -24,8 +25,8 @@ READING = tuple(
 _OTHERS = ("model", "intercept", "random_state", "scheduler", "save", "report")
 
 
-def open_source(data: Any, target: str, options: Mapping[str, Any]) -> Source:
-    named = [target, *names_in(options.get("features")), *map(options.get, ("weight", "group", "by"))]
+def open_source(data: Any, target: str, options: Mapping[str, Any], also: Sequence[str] = ()) -> Source:
+    named = [target, *also, *names_in(options.get("features")), *map(options.get, ("weight", "group", "by"))]
     reading: dict[str, Any] = {name: options.get(name) for name in READING}
     return open_table(data, Options(**reading, expect=tuple(filter(None, named))))
 
@@ -56,10 +57,15 @@ def fit_table(
             raise InputError(
                 f"{name} must be a column's name. Add the values to the data as a column, and name it."
             )
-    target, recipe = str(target), recipe_of(options)
-    source = open_source(data, target, options)
+    target, options = named_formula(data, str(target), options)
+    recipe = recipe_of(options)
+    formula = recipe.settings.get("formula")
+    source = open_source(data, target, options, [formula.target, *formula.columns] if formula else [])
     for path in map(options.get, ("save", "report")):
         require_not_input(path, source.paths)
+    if formula:
+        formula, options = formula_columns(source, formula, target, options)
+        target, recipe = formula.target, replace(recipe, settings=recipe.settings | {"formula": formula})
     roles, by = find_roles(source, target, *map(options.get, COLUMNS))
     total = source.on_workers if isinstance(source, FrameSource) and is_lazy(data) else None
     return train(

@@ -87,6 +87,10 @@ def notes_of(fitted: Fitted | Grouped) -> list[str]:
     return notes + (skipped_notes(fitted.by, fitted.skipped) if isinstance(fitted, Grouped) else [])
 
 
+def formula_of(fitted: Fitted | Grouped) -> str | None:
+    return result_of(next(iter(members(fitted).values()))).provenance.get("settings", {}).get("formula")
+
+
 def assembled(by: str | None, models: Mapping[str, Any]) -> Any:
     """What a model file stands for: its one model, or a group of them."""
     return models[""] if by is None else Grouped(by, models)

@@ -16,6 +16,7 @@ KINDS: dict[str, tuple[str | None, str | None]] = {
     "linear": ("selection.least_squares.LinearSpec", None),
     "polynomial": ("selection.least_squares.PolynomialSpec", None),
     "local": ("selection.local.LocalSpec", None),
+    "formula": ("models.formula.FormulaSpec", "models.formula.FormulaSpec"),
     "classifier": (None, "selection.classifier.ClassifierSpec"),
 }
 """Each kind's Spec for a target of numbers, and for one of classes. A Spec is imported only if it is used."""
@@ -55,6 +56,7 @@ class Recipe:
     settings: dict[str, Any]
     seed: int = 0
     classify: bool = False
+    numbers_only: bool = False
 
     @staticmethod
     def of(kind: str, random_state: Any = 0, **settings: Any) -> "Recipe":
@@ -74,12 +76,31 @@ class Recipe:
             require_count("--cv", given["cv"], 2, " or blocked")
         if {"span", "bandwidth"} <= given.keys():
             raise InputError("--span and --bandwidth each set the window. Give one of them.")
+        if "formula" in given or kind == "formula":
+            return Recipe._of_formula(kind, given, check_seed(random_state))
         if kind == "auto":
             kind = next(
                 (IMPLIED[name] for name in IMPLIED if name in given),
                 "classifier" if solver in CLASSIFICATION else kind,
             )
         return Recipe(kind, given, check_seed(random_state), KINDS[kind][0] is None)
+
+    @staticmethod
+    def _of_formula(kind: str, given: dict[str, Any], seed: int) -> "Recipe":
+        """Beside a formula, `kind` can only say whether the target holds numbers or classes."""
+        from batten.terms.formula import Formula
+
+        if "formula" not in given:
+            raise InputError('--formula is missing. Give one, such as "y ~ a + log(b)".')
+        if kind not in ("auto", "formula", "linear", "classifier"):
+            raise InputError(
+                f"A formula spells out the model, so it cannot go with --model {kind}. Leave one out."
+            )
+        if "fit_intercept" in given:
+            raise InputError("--no-intercept does not apply to a formula. Begin its right side with 0 +.")
+        formula = Formula.read(given["formula"])
+        numbers = kind == "linear" or formula.scale.bends or bool(formula.offsets) or "covariance" in given
+        return Recipe("formula", given | {"formula": formula}, seed, kind == "classifier", numbers)
 
     @property
     def may_classify(self) -> bool:
@@ -92,7 +113,7 @@ class Recipe:
             "shape",
             "tolerance",
         }
-        return KINDS[self.kind][1] is not None and not for_numbers
+        return KINDS[self.kind][1] is not None and not (for_numbers or self.numbers_only)
 
     @property
     def intercept(self) -> bool:

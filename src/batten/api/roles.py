@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable
 
 from batten.api.recipe import Recipe
-from batten.data.files.batch import find_column
+from batten.data.files.batch import Batch, find_column
 from batten.data.files.selection import default_features, first_values, note_lookalikes, note_serial_dates
 from batten.data.files.source import Source
 from batten.data.files.stream import Roles
@@ -21,6 +21,13 @@ def names_in(names: Names) -> list[str]:
     return [cell.strip() for cell in cells if cell.strip()]
 
 
+def listed(names: Names, batch: Batch) -> list[str]:
+    """The columns that some typed names stand for."""
+    if isinstance(names, str) and names in batch.frame.columns:
+        return [names]
+    return list(dict.fromkeys(find_column(name, batch) for name in names_in(names)))
+
+
 def find_roles(
     source: Source,
     target: str,
@@ -33,17 +40,9 @@ def find_roles(
     """Match the names that the user typed to the file's, and settle each column's kind."""
     typer, batch = source.first, source.first.first
 
-    def listed(names: Names) -> list[str]:
-        whole = isinstance(names, str) and names in batch.frame.columns
-        return (
-            [str(names)]
-            if whole
-            else list(dict.fromkeys(find_column(name, batch) for name in names_in(names)))
-        )
-
-    target, levelled = find_column(target, batch), listed(categories)
+    target, levelled = find_column(target, batch), listed(categories, batch)
     weight, group, by = (name and find_column(name, batch) for name in (weight, group, by))
-    inputs = listed(features) or default_features(
+    inputs = listed(features, batch) or default_features(
         source, list(filter(None, (target, weight, group, by))), levelled
     )
     if target in (*inputs, weight, by) or by in (*inputs, weight or ""):
@@ -79,6 +78,7 @@ def settle(source: Source, roles: Roles, recipe: Recipe) -> Recipe:
         )
     classify = worded or (recipe.may_classify and len(first_values(source, target, "number", 3)) == 2)
     if classify:
-        reason = "holds classes" if worded else "has two values (--model polynomial would fit it as a number)"
+        instead = "linear" if recipe.kind == "formula" else "polynomial"
+        reason = "holds classes" if worded else f"has two values (--model {instead} would fit it as a number)"
         source.options.notice(f"{target} {reason}, so the model is a classifier.")
     return recipe.settled(classify)

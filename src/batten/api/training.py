@@ -36,8 +36,13 @@ def as_labels(column: pl.Series) -> pl.Series:
     return column.cast(pl.Int64) if ((column == column.round()) & (column.abs() < 2**53)).all() else column
 
 
+def _orders(source: Source, roles: Roles, recipe: Recipe) -> dict[str, list[str]]:
+    """In a formula, levels that are numbers go by value."""
+    return {name: [] for name in roles.features if recipe.kind == "formula"} | level_orders(source)
+
+
 def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> Data:
-    schema, X = Schema.of(roles.inputs(frame), recipe.intercept, orders=level_orders(source))
+    schema, X = Schema.of(roles.inputs(frame), recipe.intercept, orders=_orders(source, roles, recipe))
     inputs, y = (replace(schema, weight=roles.weight or "", as_shown=True), X), frame[roles.target]
     if not recipe.classify:
         return regression_data(*inputs, y, roles.weights(frame), roles.groups(frame))
@@ -112,7 +117,7 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
 
 def _streamed(source: Source, roles: Roles, recipe: Recipe, total: Total | None = None) -> Fit:
     """The error is found at once, while the rows are known to be the same."""
-    rows = Stream.of(source, roles, recipe.intercept, total, level_orders(source))
+    rows = Stream.of(source, roles, recipe.intercept, total, _orders(source, roles, recipe))
     schema = replace(rows.schema, weight=roles.weight or "", as_shown=True)
     data = Data(schema, rows, (roles.target,), True, roles.group is not None)
     return _fit(source, data, recipe, True, lambda: rows.dropped)

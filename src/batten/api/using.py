@@ -157,7 +157,8 @@ class Fitted:
     def plot(self, ax: Any = None, *, kind: str = "fit", X: Any = None, y: Any = None, at: Any = None) -> Any:
         """Draw on matplotlib Axes, and return them: one, or an array for a plot of several panels.
 
-        `kind` is "fit", "candidates", "ladder" or "residuals"; "descent" or "loss" after an iterative solver;
+        `kind` is "fit", "candidates", "ladder" or "residuals"; "terms" for a formula or a smooth model;
+        "descent" or "loss" after an iterative solver;
         "weights" for a local fit `at` one query; or "lift" for a classifier of two inputs. Without `X` and `y`,
         the points are the training rows, or an even sample of them.
         """

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from batten.version import VERSION
 from batten.cli import fit, predict, score, show, smooth
 from batten.cli.console import failures_reported, guarded
 from batten.cli.process import prepare_streams, tidy_on_termination
+from batten.version import VERSION
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None

@@ -15,7 +15,10 @@ _NOT_KEYWORDS = ("file", "target", "json", "rows")
 
 def fit(
     file: options.File,
-    target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    target: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None,
+    formula: Annotated[
+        str | None, Option(metavar="'Y ~ A + B'", help="The model in R's notation, in place of --target.")
+    ] = None,
     features: Annotated[
         str | None, Option(metavar="A,B", help="The inputs. By default, every other usable column.")
     ] = None,
@@ -94,14 +97,20 @@ def fit(
         options.value_of("--alpha", alpha, float),
     )
     given["cv"] = options.value_of("--cv", cv, int, "blocked")
+    if target is None and formula is None:
+        raise InputError("Name the column to predict with --target, or give a --formula.")
     _fit(
-        file, target, {name: value for name, value in given.items() if name not in _NOT_KEYWORDS}, json, rows
+        file,
+        target or "",
+        {name: value for name, value in given.items() if name not in _NOT_KEYWORDS},
+        json,
+        rows,
     )
 
 
 def _fit(file: str, target: str, keywords: dict[str, Any], json: bool, rows: bool) -> None:
     from batten.api.door import fit_table, recipe_of
-    from batten.api.grouped import notes_of
+    from batten.api.grouped import formula_of, notes_of
     from batten.cli.files import as_text, save_model
 
     save, report = keywords["save"], keywords["report"]
@@ -112,6 +121,7 @@ def _fit(file: str, target: str, keywords: dict[str, Any], json: bool, rows: boo
         if save:
             recipe = recipe_of(keywords)
             settings = {"model": keywords["model"], "random_state": recipe.seed, **recipe.settings}
+            settings |= {"formula": text} if (text := formula_of(fitted)) else {}
             save_model(fitted, save, settings, rows)
         if report:
             fitted.report(report)

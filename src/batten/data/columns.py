@@ -71,7 +71,7 @@ def as_frame(X: Any) -> Any:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def _looks_numeric(text: str) -> bool:
+def looks_numeric(text: str) -> bool:
     try:
         float(text)
     except ValueError:
@@ -81,10 +81,10 @@ def _looks_numeric(text: str) -> bool:
 
 def _require_no_typo(name: str, data: Array) -> None:
     """Text that is nearly all numbers is a column of numbers with a mistake in it."""
-    if not any(_looks_numeric(text) for text in data[:20]):
+    if not any(looks_numeric(text) for text in data[:20]):
         return
     levels, first = np.unique(data, return_index=True)
-    numeric = np.array([_looks_numeric(level) for level in levels])
+    numeric = np.array([looks_numeric(level) for level in levels])
     if numeric.sum() >= 5 and 0.8 <= numeric.mean() < 1:
         row = int(first[~numeric].min())
         raise InputError(

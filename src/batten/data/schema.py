@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array
-from batten.data.columns import Values, require_finite
+from batten.data.columns import Values, looks_numeric, require_finite
 from batten.data.glimpse import KINDS, MAX_LEVELS, Glimpse, default_names, has_names, reader
 from batten.errors import BattenWarning, InputError, listing, suggestion, warn
 from batten.records import stored
@@ -65,6 +65,12 @@ class Column:
         return self.levels[int(self.baseline) :]
 
     @property
+    def by_value(self) -> tuple[str, ...]:
+        """The levels, in numerical order if they are numbers and have no declared order."""
+        plain = list(self.levels) == sorted(self.levels) and all(map(looks_numeric, self.levels))
+        return tuple(sorted(self.levels, key=float)) if plain else self.levels
+
+    @property
     def measure(self) -> str:
         """The unit of a time in words, such as "days since 2020-01-01"."""
         if self.kind != "time":
@@ -80,6 +86,12 @@ class Column:
 
     def encode(self, values: Values, out: Array) -> None:
         """Fill this column's part of X."""
+        if (values.kind, self.kind) == ("number", "category") and all(map(looks_numeric, self.levels)):
+            spelt = {float(level): level for level in self.levels}
+            found, at = np.unique(values.data, return_inverse=True)
+            values = Values(
+                self.name, "category", np.array([spelt.get(x, repr(x)) for x in found.tolist()])[at]
+            )
         if values.kind != self.kind:
             raise InputError(
                 f"Column {self.name!r} held {KINDS[self.kind]} when the model was fitted, "
@@ -156,10 +168,11 @@ class Schema:
 
     @staticmethod
     def learnt(glimpse: Glimpse, intercept: bool, orders: Orders | None = None) -> "Schema":
-        """Levels are sorted, unless `orders` lists them."""
+        """Levels are sorted, unless `orders` lists them. An empty list sorts numbers by value."""
         columns, named = [Column.of(item) for item in glimpse.values], glimpse.named
         for j, column in enumerate(columns):
-            if set(column.levels) <= set(order := (orders or {}).get(column.name, ())):
+            order = (orders[column.name] or column.by_value) if orders and column.name in orders else ()
+            if set(column.levels) <= set(order):
                 columns[j] = replace(column, levels=tuple(name for name in order if name in column.levels))
         first = next((j for j, column in enumerate(columns) if column.levels), None)
         if first is not None and not intercept:  # its levels then take the intercept's place

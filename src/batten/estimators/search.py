@@ -4,6 +4,7 @@ from typing import Any
 
 from sklearn.base import RegressorMixin, is_classifier
 
+from batten.api.formulas import formula_inputs
 from batten.api.recipe import Recipe
 from batten.api.using import Regressing, Written
 from batten.data.training import Data
@@ -22,6 +23,8 @@ class _Search(Estimator):
         return self._recipe().spec()
 
     def _data(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Data:
+        if self.formula is not None:
+            X = formula_inputs(X, self._recipe().settings["formula"])
         return super()._data(X, y, sample_weight, groups, ordered=True)
 
 

@@ -13,6 +13,7 @@ from batten.data.schema import Schema
 from batten.errors import InputError
 from batten.linalg.survey import Survey
 from batten.linear.support import Region, outside_range
+from batten.models.predictor import Predictor
 from batten.rows import Chunk
 from batten.tables import Section
 from batten.terms.expression import Expression
@@ -128,6 +129,11 @@ class Model(ABC):
     def rows(self) -> Chunk:
         """The training rows that the model keeps."""
         return self.survey.rows
+
+    @property
+    def predictors(self) -> Sequence[Predictor]:
+        """The sums of terms behind the model, for plots."""
+        return ()
 
     def ladder_metric(self, targets: Sequence[str]) -> str:
         """What the errors in the ladder that chose this model measure."""

@@ -1,6 +1,7 @@
 """The model that a formula spells out."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from batten.data.training import Data
 from batten.errors import BattenWarning, InputError, warn
@@ -11,24 +12,35 @@ from batten.models.class_weights import ClassWeight
 from batten.models.result import Result, Spec
 from batten.models.spline_fit import fit_splines
 from batten.models.term_fit import fit_terms
-from batten.terms.binding import Orders, bind
+from batten.terms.binding import bind
 from batten.terms.design import Design
 from batten.terms.formula import Formula
 
 
 @dataclass(frozen=True)
 class FormulaSpec(Spec):
-    """`blocked` says that the rows form a series. `orders` holds the declared order of categories' levels."""
+    """Without `inference`, only the predictions matter."""
 
     formula: Formula
     covariance: str = "auto"
-    blocked: bool = False
-    orders: Orders = field(default_factory=dict)
+    cv: Any = None
     class_weight: ClassWeight = None
+    inference: bool = True
+
+    @property
+    def blocked(self) -> bool:
+        return isinstance(self.cv, str) and self.cv == "blocked"
 
     @property
     def streams(self) -> bool:
-        return True
+        return not self.blocked and self.covariance != "HAC"
+
+    @property
+    def slow(self) -> bool:
+        return any(call.function == "s" for call in self.formula.calls)
+
+    def for_a_fold(self, whole: Result | None) -> Spec:
+        return replace(self, inference=False)
 
     def fit(self, data: Data) -> Result:
         data = replace(data, targets=(self.formula.target,)) if len(data.targets) == 1 else data
@@ -39,7 +51,7 @@ class FormulaSpec(Spec):
                 )
             )
         covariance = resolve_covariance(self.covariance, data.grouped, self.blocked)
-        model = self.fitted(data, bind(self.formula, data, self.orders), covariance)
+        model = self.fitted(data, bind(self.formula, data), covariance)
         return Result.of(data, model, remarks=self._remarks())
 
     def fitted(self, data: Data, design: Design, covariance: str) -> Model:
@@ -47,9 +59,13 @@ class FormulaSpec(Spec):
         if data.classes is not None:
             if self.formula.scale.bends:
                 raise InputError(f"{self.formula.target!r} holds classes, so it cannot be transformed.")
+            if self.covariance not in ("auto", "cluster" if data.grouped else "classical"):
+                raise InputError(f'A classifier has no covariance="{self.covariance}". Use loss="binomial".')
             return fit_classes(data, design, self.class_weight)
-        fitter = fit_splines if any(term.penalties for term in design.terms) else fit_terms
-        model = fitter(data, design, self.formula.scale, covariance)
+        if any(term.penalties for term in design.terms):
+            model = fit_splines(data, design, self.formula.scale, covariance)
+        else:
+            model = fit_terms(data, design, self.formula.scale, covariance if self.inference else "classical")
         return replace(model, heading="Formula")
 
     def _remarks(self) -> tuple[str, ...]:

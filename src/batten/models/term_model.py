@@ -211,7 +211,10 @@ class TermModel(Model):
         s, kind, lines = self.statistics, self.estimate.covariance.kind, []
         if "sigma" in s:
             lines.append(
-                ("residual sigma", f"{number(s['sigma'])} on {self.estimate.df:,.10g} degrees of freedom")
+                (
+                    "residual sigma",
+                    f"{number(s['sigma'])} on {round(self.estimate.df, 2):,.10g} degrees of freedom",
+                )
             )
         if "adj_r_squared" in s:
             label = "R-squared" if self.design.intercept else "R-squared (uncentred)"

@@ -124,11 +124,11 @@ def details(
             remarks.append(
                 "Standard errors and p take the chosen model as given. After a search they are optimistic."
             )
-        remarks += [
-            f"The levels of {column.name} are compared with {column.levels[0]!r}."
-            for column in schema.columns
-            if column.levels[1:] and column.baseline and f"{column.name}[{column.levels[1]}]" in found.names
-        ]
+        named = set(found.names)
+        for column in schema.columns:
+            bases = [level for level in column.levels if f"{column.name}[{level}]" not in named]
+            if len(bases) == 1 < len(column.levels):
+                remarks.append(f"The levels of {column.name} are compared with {bases[0]!r}.")
     if ladder is not None and "vc_bound" in (ladder.dtype.names or ()) and (ladder["vc_bound"] >= 1).any():
         remarks.append("A vacuous VC bound is above 1, and so says nothing about an error rate.")
     return [*sections, *[Paragraphs("Notes", remarks)] * bool(remarks)], terms

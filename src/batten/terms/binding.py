@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from batten.basis.terms import MAX_TERMS
@@ -18,26 +18,12 @@ from batten.terms.plain import Category, Product
 from batten.terms.shifting import shifted
 from batten.terms.term import Term
 
-Orders = Mapping[str, Sequence[str]]
-"""The declared order of some categories' levels."""
 
-
-def ordered_levels(column: Column, orders: Orders) -> tuple[str, ...]:
-    """As declared, else by value where they are numbers, else by text."""
-    if column.name in orders:
-        place = {level: i for i, level in enumerate(orders[column.name])}
-        return tuple(sorted(column.levels, key=lambda level: place.get(level, len(place))))
-    try:
-        return tuple(sorted(column.levels, key=float))
-    except ValueError:
-        return column.levels
-
-
-def _built(call: Call, data: Data, orders: Orders) -> Sequence[Term]:
+def _built(call: Call, data: Data) -> Sequence[Term]:
     if call.function in BUILDERS:
         made = BUILDERS[call.function](call, data)
         return [
-            Category(term.name, ordered_levels(data.schema.places[term.name][0], orders))
+            Category(term.name, data.schema.places[term.name][0].by_value)
             if isinstance(term, Category)
             else term
             for term in ([made] if isinstance(made, Term) else made)
@@ -49,7 +35,7 @@ def _built(call: Call, data: Data, orders: Orders) -> Sequence[Term]:
             f"{column.name!r} holds only {column.levels[0]!r}, so it can explain nothing. Leave it out."
         )
     if column.levels:
-        return [Category(column.name, ordered_levels(column, orders))]
+        return [Category(column.name, column.by_value)]
     if call.function == "C":
         raise call.error(f"{column.name!r} was not read as a category. Convert it to text.")
     return call.numbers(data.schema)
@@ -94,13 +80,13 @@ def _without_repeats(terms: list[Term]) -> list[Term]:
     return kept[::-1]
 
 
-def bind(formula: Formula, data: Data, orders: Orders | None = None) -> Design:
+def bind(formula: Formula, data: Data) -> Design:
     """A dot that is still open stands for every input of `data`."""
     schema = data.schema
     formula = formula.over(schema.places)
     for call in formula.calls:
         call.require_columns(schema.places)
-    built = {call: _built(call, data, orders or {}) for call in formula.calls if call.function != "offset"}
+    built = {call: _built(call, data) for call in formula.calls if call.function != "offset"}
     terms = _coded(formula, built)
     if (size := sum(map(_size, terms))) > MAX_TERMS:
         raise InputError(

@@ -44,6 +44,9 @@ class Formula:
             raise InputError(f'A formula is text, such as "y ~ a + log(b)", not {type(text).__name__}.')
         return _Reader(Tokens(text, "formula"), dot).formula()
 
+    def __str__(self) -> str:
+        return self.text
+
     def over(self, columns: Iterable[str]) -> "Formula":
         """The formula with these columns, less the target, in place of its dot."""
         return Formula.read(self.text, [c for c in columns if c != self.target]) if self.has_dot else self

@@ -17,7 +17,6 @@ from batten.terms.call import Call
 from batten.terms.expression import Expression, Number, total
 from batten.terms.inputs import Inputs
 from batten.terms.plain import Numeric
-from batten.terms.shifting import unshifting as unshifting
 from batten.terms.term import Monomial, Term
 
 MAX_DEGREE = 20

@@ -17,12 +17,12 @@ from batten.models.local import LocalModel
 from batten.models.polynomial import PolynomialModel, term_names
 from batten.models.polynomial_classifier import PolynomialClassifierModel
 from batten.models.result import Result
-from batten.present.plots import classes, diagnostics, lessons, regression
+from batten.present.plots import classes, diagnostics, lessons, regression, terms
 from batten.present.plots.canvas import Panel
 from batten.present.plots.view import View
 from batten.rows import Chunk
 
-KINDS = ("fit", "candidates", "ladder", "residuals", "descent", "loss", "weights", "lift")
+KINDS = ("fit", "terms", "candidates", "ladder", "residuals", "descent", "loss", "weights", "lift")
 _MOST_POINTS = 4000
 
 
@@ -137,6 +137,13 @@ def panels(result: Result, kind: str, rows: Chunk | None = None, at: Array | Non
     if require_choice("kind", kind, KINDS) in ("ladder", "candidates"):
         return _choice(result, kind)
     each = views(result, None if kind == "weights" else rows)
+    predictors = result.model.predictors
+    if kind == "terms":
+        if not predictors:
+            raise InputError('This model has no terms to draw apart. Use kind="fit", or fit a formula.')
+        return terms.term_panels(each[0], predictors)
+    if predictors and result.classes is None:
+        each = [(terms.with_log_axes if kind == "fit" else terms.on_own_scale)(each[0], predictors[0])]
     if kind == "fit":
         return [
             panel for view in each for panel in (classes if view.classes else regression).fit_panels(view)
