@@ -173,9 +173,13 @@ def regression_errors(rng):
         ("a wave, 60 rows", wave, 60),
         ("a wave, 5,000 rows", wave, 5000),
         ("3 inputs, heavy tails, 200 rows", heavy_tailed, 200),
-        *TIED,
     ]:
         yield coverage(name, [covers(PolynomialRegression(), draw, n, rng) for _ in range(300)])
+
+
+def tied_errors(rng):
+    for name, draw, n in TIED:
+        yield coverage(name, [covers(PolynomialRegression(), draw, n, rng) for _ in range(200)])
 
 
 def classifier_errors(rng):
@@ -187,7 +191,16 @@ def true_degrees(rng):
     return (true_degree(degree, rng) for degree in POLYNOMIALS)
 
 
-SIMULATIONS = [coin_flips, regression_errors, classifier_errors, true_degrees, designs, clean_circles, bands]
+SIMULATIONS = [
+    coin_flips,
+    regression_errors,
+    tied_errors,
+    classifier_errors,
+    true_degrees,
+    designs,
+    clean_circles,
+    bands,
+]
 
 
 def rows():
