@@ -1,9 +1,6 @@
 """Every export is run, and must give what `predict` gives."""
 
-import ctypes
-import shutil
-import sqlite3
-import subprocess
+import re
 from datetime import date, datetime, timedelta
 
 import numpy as np
@@ -14,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import batten
 from batten import LinearRegression, PolynomialClassifier, PolynomialRegression
+from tests.present import engines
 from tests.support import quiet
 
 
@@ -64,91 +62,33 @@ def same(found, expected):
     assert_allclose(np.array(found, float), expected, rtol=0, atol=1e-10 * expected.std())
 
 
-def arguments(model, X):
-    """Python and C take a date as a number in the unit that the formula states."""
-    if X.dtypes == [pl.Date]:
-        assert "years since 2001-01-01" in model.equation("python")
-        return [((day - date(2001, 1, 1)).days / 365.25,) for day in X["day"]]
-    return X.rows()
-
-
-def test_python(fitted):
+@pytest.mark.parametrize("engine", ["python", "c", "javascript", "sqlite", "duckdb"])
+def test_code(fitted, engine):
     model, X, expected = fitted
-    code = model.equation("python")
-    legend = code.partition("  # ")[2]
-    names = [
-        next(
-            (
-                item.split(" is ")[0]
-                for item in legend.replace("; DROP", ", DROP").split("; ")
-                if repr(name).replace("; DROP", ", DROP") in item
-            ),
-            name,
-        )
-        for name in X.columns
-    ]
-    same(
-        [eval(code, {"__builtins__": {}}, dict(zip(names, row, strict=True))) for row in arguments(model, X)],
-        expected,
-    )
+    code = model.equation({"sqlite": "sql", "duckdb": "postgresql"}.get(engine, engine))
+    if X.dtypes == [pl.Date] and engine in ("python", "c"):  # these take a number in the stated unit
+        assert "years since 2001-01-01" in code
+        X = X.select((pl.col("day") - date(2001, 1, 1)).dt.total_days() / 365.25)
+    same(getattr(engines, engine)(code, X), expected)
 
 
-def test_sqlite(fitted):
-    model, X, expected = fitted
-    database, columns = (
-        sqlite3.connect(":memory:"),
-        ", ".join('"' + name.replace('"', '""') + '"' for name in X.columns),
-    )
-    database.execute(f"CREATE TABLE t ({columns})")
-    database.executemany(
-        f"INSERT INTO t VALUES ({', '.join('?' * X.width)})", X.cast({pl.Date: pl.String}).rows()
-    )
-    same([row[0] for row in database.execute(f"SELECT {model.equation('sql')} FROM t")], expected)
-    database.close()
+def test_excel():
+    with quiet():
+        fits = [(model.fit(X, y), X[::12]) for _, model, X, y in cases()]
+    found = engines.spreadsheet([(model.equation("excel"), X) for model, X in fits])
+    for values, (model, X) in zip(found, fits, strict=True):
+        same(values, getattr(model, "decision_function", model.predict)(X))
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
-def test_c(fitted, tmp_path):
-    model, X, expected = fitted
-    (tmp_path / "fit.c").write_text(model.equation("c") + "\n")
-    subprocess.run(
-        ["cc", "-Wall", "-Werror", "-shared", "-fPIC", "fit.c", "-o", "fit.so"], cwd=tmp_path, check=True
-    )
-    function = ctypes.CDLL(str(tmp_path / "fit.so")).predict
-    function.restype = ctypes.c_double
-    passed = {str: str.encode, bool: int}
-    same(
-        [function(*(passed.get(type(v), ctypes.c_double)(v) for v in row)) for row in arguments(model, X)],
-        expected,
-    )
-
-
-@pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed")
-def test_excel_through_libreoffice(tmp_path):
-    import xlsxwriter
-
-    expected = []
-    with xlsxwriter.Workbook(tmp_path / "in.xlsx", {"default_date_format": "yyyy-mm-dd"}) as book:
-        for _, model, X, y in cases():
-            with quiet():
-                model.fit(X, y)
-            sheet = book.add_worksheet()
-            for at, row in enumerate(X.rows()):
-                sheet.write_row(at + 1, 0, row)
-                formula = model.equation("excel")
-                for letter in "ABCDEFGH":
-                    formula = formula.replace(f"{letter}2", f"{letter}{at + 2}")
-                sheet.write_formula(at + 1, X.width, formula, None, "")
-            expected.append(getattr(model, "decision_function", model.predict)(X))
-    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
-    subprocess.run(
-        ["soffice", profile, "--headless", "--convert-to", "xlsx", "--outdir", "out", "in.xlsx"],
-        cwd=tmp_path,
-        check=True,
-        capture_output=True,
-    )
-    for number, values in enumerate(expected, 1):
-        same(pl.read_excel(tmp_path / "out" / "in.xlsx", sheet_id=number, has_header=False)[:, -1], values)
+@pytest.mark.parametrize("degree", [1, 9, 18])
+def test_the_c_comment_bounds_the_error_in_32_bits(degree):
+    X = pl.DataFrame({"ohms": np.linspace(100, 390, 60, dtype=np.float32).astype(float)})
+    with quiet():
+        model = PolynomialRegression(degree).fit(X, 900 * np.sqrt(X["ohms"].to_numpy() - 99))
+        code, exact = model.equation("c"), model.predict(X)
+    bound = float(re.search(r"Needs 64-bit doubles.* off by (\S+) of", code)[1])
+    single = re.sub(r"\d\.\d+(e[-+]\d+)?", r"\g<0>f", code).replace("double ", "float ")
+    assert bound / 1e4 < np.abs(engines.c(single, X, flags=()) - exact).max() / exact.std() < bound
 
 
 def test_latex_parses(fitted):

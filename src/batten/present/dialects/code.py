@@ -38,7 +38,7 @@ _IS_LEVEL = """static int is_level(const char *text, const char *level, const ch
 class _Language(Printer):
     """A language in which the inputs are identifiers."""
 
-    local_prefix = "_"
+    local_prefix, deepest = "_", 120
     reserved = ""
 
     def usable(self, name: str) -> bool:

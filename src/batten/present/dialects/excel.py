@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import ClassVar
 
 from batten.data.schema import SECONDS, Column
@@ -10,6 +11,7 @@ from batten.present.dialects.printer import CIRCULAR, Code, Printer, is_boolean,
 from batten.terms.expression import Expression, Operation
 
 LONGEST_FORMULA = 8192
+DEEPEST_BRACKETS = 64
 _LONGEST_PART = 2500  # no operation below joins more than three parts
 _EXCEL_1970 = 25_569
 
@@ -35,13 +37,18 @@ def _string(text: str) -> str:
     return "&".join(f"CHAR({ord(part)})" if "" < part < " " else quoted(part, '"') for part in parts)
 
 
+def _fits(formula: str) -> bool:
+    steps = ({"(": 1, ")": -1}.get(part, 0) for part in re.findall(r'"[^"]*"|[()]', formula))
+    return len(formula) <= LONGEST_FORMULA and max(accumulate(steps), default=0) <= DEEPEST_BRACKETS
+
+
 class Excel(Printer):
     """One formula for each output where they fit, and otherwise a row of formulas with helper cells."""
 
     functions: ClassVar = {
         name: name.upper() + "({})" for name in ("exp", "log10", "sqrt", "abs", "min", "max", "pi", *CIRCULAR)
     } | {"log": "LN({})", "^": "POWER({})", "floor": "INT({})"}
-    helpers = False
+    helpers, deepest = False, 50
 
     def cell(self, column: Column) -> str:
         return excel_cell(list(self.columns).index(column.name))
@@ -117,15 +124,16 @@ class Excel(Printer):
                     )
                 )
         row = self._row()
-        if len(row) > len(self.outputs) or max(map(len, row)) > LONGEST_FORMULA:
+        if len(row) > len(self.outputs) or not all(map(_fits, row)):
             self.helpers = True
             row = self._row()
             first, results = len(self.columns), len(self.outputs)
             warn(
                 BattenWarning(
-                    f"One formula would pass Excel's limit of {LONGEST_FORMULA:,} characters, so this is a row of "
-                    f"{len(row)} formulas with tabs between them. Paste it into {excel_cell(first)}: the result "
-                    f"comes first, and helper cells follow from {excel_cell(first + results)}."
+                    f"One formula would pass Excel's limit of {LONGEST_FORMULA:,} characters or {DEEPEST_BRACKETS} "
+                    f"nested brackets, so this is a row of {len(row)} formulas with tabs between them. Paste it "
+                    f"into {excel_cell(first)}: the result comes first, and helper cells follow from "
+                    f"{excel_cell(first + results)}. Or let `batten predict --out` write the values."
                 )
             )
         return "\t".join(row)

@@ -90,6 +90,8 @@ class Printer:
     functions: ClassVar[Mapping[str, str]] = {}
     """A template for each operation that the language has, such as "log({})". `{}` is all the arguments."""
     local_prefix = ""
+    deepest = math.inf
+    """A part with this many operations inside one another is set aside, since parsers limit the nesting."""
 
     def __init__(
         self, outputs: Mapping[str, Expression], columns: Sequence[Column], digits: int = 6, remark: str = ""
@@ -222,10 +224,14 @@ class Printer:
         uses = Counter(id(child) for node in nodes for child in node.children)
         uses.update(id(node.argument) for node in nodes if isinstance(node, Piecewise))
 
+        depths: dict[int, int] = {}
+
         def visit(node: Expression, children: list[Code]) -> Code:
-            code = self._spell(node, children)
-            if children and (id(node) in hints or self.wants_name(node, code, uses[id(node)])):
-                return self.share(code, hints.get(id(node), "u"))
+            code, key = self._spell(node, children), id(node)
+            depth = max((1 + depths.get(id(child), 0) for child in node.children), default=0)
+            if children and (key in hints or depth > self.deepest or self.wants_name(node, code, uses[key])):
+                return self.share(code, hints.get(key, "u"))
+            depths[key] = depth
             return code
 
         used = {node.name for node in nodes if isinstance(node, Indicator)}

@@ -1,5 +1,7 @@
 """SQL: one expression for a SELECT list."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -26,7 +28,7 @@ class Sql(Printer):
         "log": "LN({})",
         "^": "POWER({})",
     }
-    local_prefix = "_"
+    local_prefix, deepest = "_", 50
 
     def literal(self, value: float) -> str:
         """With an exponent, or DuckDB reads a decimal type that overflows in a product."""
@@ -73,17 +75,20 @@ class Sql(Printer):
         return Code(f"CASE WHEN {known} THEN {value.text} END")
 
     def _selected(self, expression: Expression) -> str:
-        """Shared subexpressions are columns of subqueries, each of which sees those inside it."""
+        """Shared subexpressions are columns of subqueries, each of which sees those inside it.
+
+        LIMIT keeps a planner from copying a column's expression into each of its uses.
+        """
         value = self.print(expression).text
-        layers: list[dict[str, str]] = []
-        for name, text in self.take_shared():
-            if not layers or any(earlier in text for earlier in layers[-1]):
-                layers.append({})
-            layers[-1][name] = text
+        depths: dict[str, int] = {}
+        layers = defaultdict[int, dict[str, str]](dict)
+        for name, text in self.take_shared():  # as few layers as can be, since SQLite parses only about 15
+            depths[name] = 1 + max((depths.get(word, 0) for word in re.findall(r"\b_\w+", text)), default=0)
+            layers[depths[name]][name] = text
         source = ""
-        for layer in layers:
+        for layer in layers.values():
             listed = ", ".join(["*"] * bool(source) + [f"{text} AS {name}" for name, text in layer.items()])
-            source = f" FROM (SELECT {listed}{source}) AS _shared"
+            source = f" FROM (SELECT {listed}{source} LIMIT 1) AS _shared"
         return f"(SELECT {value}{source})" if source else value
 
     def write(self) -> str:
