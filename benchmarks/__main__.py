@@ -11,6 +11,8 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
+from benchmarks.harness import HEADER
+
 ROOT = Path(__file__).parent.parent
 PAGES = {
     "least_squares": "performance",
@@ -55,16 +57,22 @@ def write(page, section, text):
     path.write_text(f"{before}{opening}{text}\n{rest[rest.index('<!-- end -->') :]}")
 
 
+def line(cells):
+    return f"| {' | '.join(cells)} |"
+
+
 def run(suite, writing):
-    module, lines = import_module(f"benchmarks.{suite}"), []
-    for cells in [module.HEADER, ["---"] * len(module.HEADER)]:
-        lines.append(f"| {' | '.join(cells)} |")
-    print(*lines, sep="\n")
+    module = import_module(f"benchmarks.{suite}")
+    table = [module.HEADER, ["---"] * len(module.HEADER)]
+    print(*map(line, table), sep="\n")
     for cells in module.rows():
-        lines.append(f"| {' | '.join(cells)} |")
-        print(lines[-1], flush=True)
-    if writing and len(lines) > 2:
-        write(PAGES[suite], suite, "\n".join(lines))
+        table.append(cells)
+        print(line(cells), flush=True)
+    if writing and len(table) > 2:
+        kept = slice(
+            -1 if module.HEADER is HEADER else None
+        )  # the manual has the figures without the verdicts
+        write(PAGES[suite], suite, "\n".join(line(cells[kept]) for cells in table))
         write("performance", "machine", machine())
 
 

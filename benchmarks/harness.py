@@ -8,26 +8,40 @@ import tempfile
 import time
 import tracemalloc
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 warnings.simplefilter("ignore")
 HEADER = ["Work", "batten", "Peer", "Peer's", "Ratio", "Target"]
+ROUNDS = 5
 
 
-def race(*contenders, rounds=7, patience=4.0):
-    """Each function's least time and its answer. They take turns, so that a noisy spell hits all alike."""
+def race(*contenders, rounds=ROUNDS):
+    """Each function's least time and its answer. All run as often, in turns, so that noise hits them alike."""
     times, answers = [[] for _ in contenders], [None] * len(contenders)
-    for turn in range(rounds):
+    for _ in range(rounds):
         for i, function in enumerate(contenders):
-            if sum(times[i]) < patience or (i == 0 and turn == 1):  # batten's first call may load its kernels
-                gc.collect()
-                time.sleep(0.15)  # idle BLAS threads spin for a while, which would slow the next contender
-                start = time.perf_counter()
-                answers[i] = function()
-                times[i].append(time.perf_counter() - start)
+            gc.collect()
+            time.sleep(0.15)  # idle BLAS threads spin for a while, which would slow the next contender
+            start = time.perf_counter()
+            answers[i] = function()
+            times[i].append(time.perf_counter() - start)
     return [min(own) for own in times], answers
+
+
+def best_settings(trial, candidates, allowed=np.inf):
+    """Tune a peer: the fastest settings whose `trial` returns an error within `allowed`, or else the most exact."""
+    times, errors = race(*(partial(trial, **settings) for settings in candidates), rounds=1)
+    ranks = [
+        (max(np.nan_to_num(error, nan=np.inf), allowed), t) for error, t in zip(errors, times, strict=True)
+    ]
+    return candidates[ranks.index(min(ranks))]
+
+
+def spelled(settings):
+    return ", ".join(f"{name}={value!r}" for name, value in settings.items())
 
 
 def agree(ours, theirs, tolerance):
@@ -89,7 +103,7 @@ def in_a_process(code, *arguments, environment=None):
     return [float(word) for line in done.stdout.splitlines()[-2:] for word in line.split()]
 
 
-def in_r(expression, rounds=3, **vectors):
+def in_r(expression, rounds=ROUNDS, **vectors):
     """The least time and the value of an R expression, timed inside R; None if R is absent."""
     if not shutil.which("Rscript"):
         return None

@@ -1,22 +1,32 @@
 import numpy as np
-from sklearn.linear_model import LinearRegression, LogisticRegression
+import sklearn
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from batten import PolynomialClassifier, PolynomialRegression, assess
-from benchmarks.harness import HEADER, agree, extra_megabytes, race, under, versus, within
+from benchmarks.harness import (
+    HEADER,
+    agree,
+    best_settings,
+    extra_megabytes,
+    race,
+    spelled,
+    under,
+    versus,
+    within,
+)
+from benchmarks.least_squares import cholesky
 
 __all__ = ["HEADER", "rows"]
 
 
-def grid_searches(steps, X, y):
-    """With one worker and with one for each core; the faster counts."""
-    grid = {"polynomialfeatures__degree": range(1, 7)}
-    return [
-        lambda jobs=jobs: GridSearchCV(make_pipeline(*steps), grid, cv=5, n_jobs=jobs).fit(X, y)
-        for jobs in (1, -1)
-    ]
+def grid_search(before, last, X, y, n_jobs):
+    steps = [*before, PolynomialFeatures(include_bias=False, order="F"), last]
+    with sklearn.config_context(assume_finite=True):
+        grid = {"polynomialfeatures__degree": range(1, 7)}
+        return GridSearchCV(make_pipeline(*steps), grid, cv=5, n_jobs=n_jobs).fit(X, y)
 
 
 def regression():
@@ -24,13 +34,17 @@ def regression():
     X = rng.uniform(-1, 1, (200_000, 4))
     y = X[:, 0] ** 3 + X[:, 1] * X[:, 2] - 2 * X[:, 3] ** 2 * X[:, 0] ** 2 + 0.3 * rng.standard_normal(len(X))
     model, work = PolynomialRegression(max_degree=6, cv=5), "Degrees 1 to 6, 5 folds, 2e5 × 4"
-    peers = grid_searches([PolynomialFeatures(include_bias=False), LinearRegression()], X, y)
-    (ours, nested, *theirs), (_, error, peer, _) = race(
-        lambda: model.fit(X, y), lambda: assess(model, X, y), *peers, rounds=15
+
+    def search(n_jobs):
+        return grid_search([], cholesky(), X, y, n_jobs)
+
+    settings = best_settings(lambda **own: -search(**own).best_score_, [{"n_jobs": 1}, {"n_jobs": -1}])
+    (ours, nested, theirs), (_, error, peer) = race(
+        lambda: model.fit(X, y), lambda: assess(model, X, y), lambda: search(**settings), rounds=3
     )
     assert model.degree_ == peer.best_params_["polynomialfeatures__degree"] and error.low < 0.3 < error.high
     agree(model.predict(X), peer.predict(X), 1e-10)
-    yield versus(work, ours, "`GridSearchCV`", min(theirs), 100, 250)
+    yield versus(work, ours, f"`GridSearchCV({spelled(settings)})` of Cholesky `Ridge`", theirs, 100)
     yield under(f"{work}, extra memory", extra_megabytes(lambda: model.fit(X, y)), 50, "MB")
     yield within("`assess` of the same", nested, "the plain ladder", ours, 3)
 
@@ -43,18 +57,24 @@ def classification():
         > 0
     )
     train, test = slice(100_000), slice(100_000, None)
-    peers = grid_searches(
-        [StandardScaler(), PolynomialFeatures(include_bias=False), LogisticRegression(max_iter=1000)],
-        X[train],
-        y[train],
+
+    def search(solver, n_jobs):
+        last = LogisticRegression(solver=solver, max_iter=1000)
+        return grid_search([StandardScaler()], last, X[train], y[train], n_jobs)
+
+    settings = best_settings(
+        lambda **own: -search(**own).best_score_,
+        [{"solver": solver, "n_jobs": jobs} for solver in ("lbfgs", "newton-cholesky") for jobs in (1, -1)],
     )
-    (ours, *theirs), fits = race(
-        lambda: PolynomialClassifier(max_degree=6, cv=5).fit(X[train], y[train]), *peers
+    (ours, theirs), fits = race(
+        lambda: PolynomialClassifier(max_degree=6, cv=5).fit(X[train], y[train]),
+        lambda: search(**settings),
+        rounds=3,
     )
-    errors = [1 - fit.score(X[test], y[test]) for fit in fits[:2]]
+    errors = [1 - fit.score(X[test], y[test]) for fit in fits]
     assert errors[0] <= errors[1] + 2e-4, errors  # two standard errors of the paired difference
     work = f"Classifier, degrees 1 to 6, 5 folds, 1e5 × 2 (test error {errors[0]:.4f}; the peer's {errors[1]:.4f})"
-    return versus(work, ours, "`GridSearchCV`", min(theirs), 5)
+    return versus(work, ours, f"`GridSearchCV` of `LogisticRegression` (`{spelled(settings)}`)", theirs, 5)
 
 
 def rows():

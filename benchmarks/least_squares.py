@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import scipy.linalg
+import sklearn
 from sklearn import linear_model
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
@@ -10,6 +11,7 @@ from batten import LinearRegression, PolynomialRegression
 from benchmarks.harness import HEADER, agree, extra_megabytes, race, under, versus, within
 
 __all__ = ["HEADER", "rows"]
+sklearn.set_config(assume_finite=True)
 
 
 def data(n, d):
@@ -19,12 +21,14 @@ def data(n, d):
 
 
 def cholesky():
-    return linear_model.Ridge(1e-12, solver="cholesky")
+    """It centres X in place, which saves a copy. So it is given an X of its own, made before the clock starts."""
+    return linear_model.Ridge(1e-12, solver="cholesky", copy_X=False)
 
 
 def against_ridge(work, X, y, convert=lambda X: X):
+    own = np.copy(X) if isinstance(X, np.ndarray) else X
     (ours, theirs), answers = race(
-        lambda: LinearRegression().fit(X, y).coef_, lambda: cholesky().fit(convert(X), y).coef_, rounds=4
+        lambda: LinearRegression().fit(X, y).coef_, lambda: cholesky().fit(convert(own), y).coef_
     )
     agree(*answers, 1e-11)
     return versus(work, ours, "Cholesky `Ridge`", theirs, 1)
@@ -32,11 +36,13 @@ def against_ridge(work, X, y, convert=lambda X: X):
 
 def headline():
     X, y = data(1_000_000, 100)
+    own = X.copy()
     fits = [
-        lambda make=make: make().fit(X, y).coef_
-        for make in (LinearRegression, linear_model.LinearRegression, cholesky)
+        lambda: LinearRegression().fit(X, y).coef_,
+        lambda: linear_model.LinearRegression(copy_X=False).fit(own, y).coef_,
+        lambda: cholesky().fit(own, y).coef_,
     ]
-    (ours, plain, ridge, bare), answers = race(*fits, lambda: X.T @ X, rounds=9)
+    (ours, plain, ridge, bare), answers = race(*fits, lambda: X.T @ X)
     agree(answers[1:3], answers[0], 1e-11)
     yield versus("1e6 × 100", ours, "scikit-learn `LinearRegression`", plain, 15)
     yield versus("1e6 × 100", ours, "Cholesky `Ridge`", ridge, 2)
@@ -67,9 +73,12 @@ def skewed():
     model = PolynomialRegression(7)
 
     def householder():
-        Z = PolynomialFeatures(7).fit_transform(StandardScaler().fit_transform(X))
+        Z = PolynomialFeatures(7, order="F").fit_transform(StandardScaler().fit_transform(X))
         Z /= np.linalg.norm(Z, axis=0)
-        return Z[:1000] @ scipy.linalg.lstsq(Z, y, lapack_driver="gelsy", check_finite=False)[0]
+        first = Z[:1000].copy()
+        return (
+            first @ scipy.linalg.lstsq(Z, y, overwrite_a=True, lapack_driver="gelsy", check_finite=False)[0]
+        )
 
     (ours, theirs), answers = race(lambda: model.fit(X, y).predict(X[:1000]), householder)
     agree(*answers, 1e-7)
@@ -81,7 +90,7 @@ def skewed():
 
 def cubic():
     X, y = data(200_000, 10)
-    peer = make_pipeline(PolynomialFeatures(3, include_bias=False), cholesky().set_params(copy_X=False))
+    peer = make_pipeline(PolynomialFeatures(3, include_bias=False, order="F"), cholesky())
     (ours, theirs), answers = race(
         lambda: PolynomialRegression(3).fit(X, y).coef_, lambda: peer.fit(X, y)[-1].coef_
     )

@@ -45,18 +45,17 @@ def robust():
         agree(found[1], values[np.argsort(x)], 1e-7)
         yield versus(work, times[0], "R `lowess`, exact", found[0], 1)
 
-    (x, y), peer = curve(1_000_000), fastlowess.Lowess(0.3, iterations=3)
+    (x, y), peer = curve(1_000_000), fastlowess.Lowess(0.3, iterations=3, **EXACT)
     (ours, theirs, larger), answers = race(
         smoother(x, y, span=0.3, robust=3),
         lambda: peer.fit(x, y).y,
         smoother(*curve(10_000_000), span=0.3, robust=3),
-        patience=20,
-        rounds=5,
     )
-    agree(
-        *(values[(x > 2) & (x < 8)] for values in answers[:2]), 0.02
-    )  # its default pads the ends and interpolates
-    yield versus("The same, n = 1e6, exact", ours, "fastlowess, approximate default", theirs, 1, 2)
+    agree(*answers[:2], 0.02)  # by default the peers interpolate between about 100 exact fits
+    yield versus("The same, n = 1e6, exact", ours, "fastlowess, interpolated", theirs, 1, 2)
+    if found := in_r("lowess(x, y, 0.3, 3)$y", x=x, y=y):
+        agree(found[1], answers[0][np.argsort(x)], 0.02)
+        yield versus("The same, n = 1e6, exact", ours, "R `lowess`, interpolated", found[0], 1)
     yield within("The same, n = 1e7", larger, "batten at n = 1e6", ours, 13)
 
 
@@ -68,9 +67,7 @@ def gaussian():
         [np.polyfit(x - at, y, 1, w=np.exp(-(((x - at) / 0.2) ** 2) / 4))[1] for at in x[:20]],
         1e-9,
     )
-    if found := in_r(
-        "approx(KernSmooth::locpoly(x, y, degree = 1, bandwidth = 0.2), xout = x)$y", 7, x=x, y=y
-    ):
+    if found := in_r("approx(KernSmooth::locpoly(x, y, degree = 1, bandwidth = 0.2), xout = x)$y", x=x, y=y):
         agree(found[1], values, 1e-2)
         yield versus("Gaussian, n = 1e6, error under 1e-9", ours, "R `locpoly`, binned", found[0], 1.5)
 
@@ -95,7 +92,7 @@ def against_fastloess(d, degree, *targets):
 def interpolated():
     (X, y), settings = surface(200_000, 2), {"span": 0.3, "degree": 2}
     (ours, exact), (values, truth) = race(
-        smoother(X, y, tol=1e-3, **settings), smoother(X, y, **settings), rounds=3
+        smoother(X, y, tol=1e-3, **settings), smoother(X, y, **settings), rounds=2
     )
     assert np.abs(values - truth).max() <= 1e-3 * y.std()
     return versus(
@@ -113,7 +110,7 @@ def banded(x, y):
 
 def automatic():
     (x, y), work = curve(1_000_000), "Automatic span and a 200-point band, n = 1e6"
-    (ours, plain), (band, _) = race(lambda: banded(x, y), smoother(x, y, span=0.3), patience=10)
+    (ours, plain), (band, _) = race(lambda: banded(x, y), smoother(x, y, span=0.3))
     assert (
         np.mean(
             (band[:, 0] < np.sin(np.linspace(0, 10, 200))) == (np.sin(np.linspace(0, 10, 200)) < band[:, 1])

@@ -11,17 +11,17 @@ __all__ = ["HEADER", "rows"]
 
 FIT = """
 import contextlib, io, json, sys, time
-import batten.api.door
-from batten.cli import app
 start = time.perf_counter()
+from batten.cli import app
 with contextlib.redirect_stdout(io.StringIO()) as out:
     app(["fit", sys.argv[1], "--target", "y", "--model", sys.argv[2], "--json"], standalone_mode=False)
 found = json.loads(out.getvalue())
 print(time.perf_counter() - start, found["degree"], found["coefficients"]["x1"])
 """
 READ = """
-import sys, time, polars
+import sys, time
 start = time.perf_counter()
+import polars
 rows = polars.read_parquet(sys.argv[1]).height
 print(time.perf_counter() - start)
 """

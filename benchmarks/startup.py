@@ -1,49 +1,83 @@
+"""Whole commands, from the start of Python to its end, against the imports that no such command can avoid."""
+
 import os
+import re
+import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import HEADER, in_a_process, race, under
+from benchmarks.harness import HEADER, race, under, within
 
 __all__ = ["HEADER", "rows"]
-EXAMPLES = Path(__file__).parent.parent / "examples"
+ROOT = Path(__file__).parent.parent
+IMPORTS = "import numpy, scipy.linalg, scipy.special, polars, typer, rich.console"
+TARGETS = {
+    "trees": "volume_ft3",
+    "cars": "distance_ft",
+    "co2": "co2_ppm",
+    "dnase": "density",
+    "ethanol": "nox",
+    "iris": "species",
+    "motorcycle": "acceleration_g",
+}
 
-TIMED_FIT = """
-import contextlib, io, sys, time
-import batten.api.door
-from batten.cli import app
-start = time.perf_counter()
-with contextlib.redirect_stdout(io.StringIO()):
-    app(["fit", *sys.argv[1:]], standalone_mode=False)
-print(time.perf_counter() - start)
-"""
+
+def run(*command, folder=ROOT, without=()):
+    """With an empty kernel cache, and with Python's bytecode kept as it is by default."""
+    dropped = {"PYTHONDONTWRITEBYTECODE", *without}
+    environment = {name: value for name, value in os.environ.items() if name not in dropped}
+    with tempfile.TemporaryDirectory() as cache:
+        environment["NUMBA_CACHE_DIR"] = cache
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def batten(*arguments):
+    return partial(run, sys.executable, "-m", "batten", *arguments)
+
+
+def commands():
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder, "trees.batten")
+        fits = {name: ["fit", f"examples/{name}.csv", "--target", target] for name, target in TARGETS.items()}
+        batten(*fits["trees"], "--save", model)()
+        timed = {
+            f"`batten fit` on {name}.csv": (batten(*fit), 1.5 if name == "trees" else 2)
+            for name, fit in fits.items()
+        }
+        timed["`batten predict` on trees.csv"] = batten("predict", model, "examples/trees.csv"), 1.5
+        timed["`batten show`"] = batten("show", model), 1.5
+        timed["`batten --help`"] = batten("--help"), 1
+        (imports, *times), _ = race(
+            partial(run, sys.executable, "-c", IMPORTS), *(job for job, _ in timed.values())
+        )
+    for (work, (_, limit)), seconds in zip(timed.items(), times, strict=True):
+        yield within(work, seconds, "the imports alone", imports, limit)
+
+
+def first_command():
+    """In a new clone each time. The first round fills uv's cache of downloads, so the best round has none."""
+    (command, *_) = re.findall(r"^uv run batten .*", (ROOT / "README.md").read_text(), re.MULTILINE)
+    with tempfile.TemporaryDirectory() as folder:
+
+        def clone_and_run():
+            clone = tempfile.mkdtemp(dir=folder)
+            run("git", "clone", "--quiet", ROOT, clone)
+            run(
+                *shlex.split(command),
+                folder=clone,
+                without=("PYTHONPATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"),
+            )
+
+        (seconds,), _ = race(clone_and_run, rounds=3)
+    return under("The README's first command in a fresh clone, with installation", seconds, 15, "s")
 
 
 def rows():
-    def command(*arguments):
-        return lambda: subprocess.run(
-            [sys.executable, "-m", "batten", *arguments], check=True, capture_output=True
-        )
-
-    yield under("`batten --help`", race(command("--help"))[0][0], 0.5, "s")
-    for name, target, what in [
-        ("trees", "volume_ft3", "a polynomial"),
-        ("motorcycle", "acceleration_g", "polynomial against local, nested"),
-    ]:
-        arguments = [EXAMPLES / f"{name}.csv", "--target", target]
-        with tempfile.TemporaryDirectory() as cache:
-            first, *later = (
-                in_a_process(TIMED_FIT, *arguments, environment=os.environ | {"NUMBA_CACHE_DIR": cache})[0]
-                for _ in range(4)
-            )
-        yield under(f"`batten fit` on {name}.csv ({what}), after its imports", min(later), 1, "s")
-        yield under("The same, first ever run, with compilation", first, 20, "s")
-    yield [
-        "The whole command on trees.csv",
-        f"{race(command('fit', EXAMPLES / 'trees.csv', '--target', 'volume_ft3'), rounds=3)[0][0]:.3g} s",
-        "",
-        "",
-        "",
-        "",
-    ]
+    yield from commands()
+    if shutil.which("uv") and (ROOT / ".git").exists():
+        yield first_command()
