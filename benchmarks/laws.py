@@ -7,7 +7,8 @@ import numpy as np
 from batten.data.schema import Schema
 from batten.data.training import Data
 from batten.rows import Chunk
-from batten.selection.equations.spec import EquationSpec
+from batten.selection.equations.search import find_equation
+from batten.selection.equations.spec import fit_equation
 from benchmarks.harness import seconds, verdict
 
 HEADER = ["Truth", "Rows", "Inputs", "True form", "Within 10% at 3× the range", "Time of a fit", "Target"]
@@ -23,7 +24,8 @@ POLYNOMIALS = {
 
 
 def fitted(X, y):
-    return EquationSpec().fit(Data(Schema(X.shape[1]), Chunk(X, y[:, None]), ("y",))).model
+    data = Data(Schema(X.shape[1]), Chunk(X, y[:, None]), ("y",))
+    return fit_equation(data, find_equation(data.schema, data.rows, data.survey).equation)
 
 
 def power_law_trial(rng, rows, inputs, active):

@@ -28,6 +28,8 @@ def fitted(y, weights=None, groups=None, cv=None, **columns):
 
 
 def form(model):
+    if model.degree == 0:
+        return ("y",)
     return model.scale.label("y"), *model.design.names[1:]
 
 

@@ -23,7 +23,7 @@ def fit(
         str | None, Option(metavar="A,B", help="The inputs. By default, every other usable column.")
     ] = None,
     model: Annotated[
-        str, Option(metavar="KIND", help="auto, linear, polynomial, local or classifier.")
+        str, Option(metavar="KIND", help="auto, linear, polynomial, equation, local or classifier.")
     ] = "auto",
     degree: Annotated[
         str | None, Option(metavar="Q", help="The degree, or auto. With --model local, the local degree.")

@@ -37,6 +37,14 @@ class Found:
     held_out: Sequence[Array]
 
 
+def require_width(width: int) -> None:
+    if width > MOST_COLUMNS:
+        raise InputError(
+            f"The search for an equation takes up to {MOST_COLUMNS:,} columns, not {width:,}. "
+            'Name fewer features, or use model="linear".'
+        )
+
+
 def _room(width: int) -> int:
     """How many rows a search sees."""
     return int(np.clip(_MOST_CELLS // width, _LEAST_ROWS, MOST_ROWS))
@@ -108,11 +116,7 @@ def find_equation(
     or in a `blocked` series, may hold less evidence than their number says. The search is then run with
     less and less, and the splits decide.
     """
-    if chunk.width > MOST_COLUMNS:
-        raise InputError(
-            f"The search for an equation takes up to {MOST_COLUMNS:,} columns, not {chunk.width:,}. "
-            'Name fewer features, or use model="linear".'
-        )
+    require_width(chunk.width)
     shares = [1.0]
     if len(splits) > 1 and (blocked or chunk.groups is not None):
         units = _FEWEST_STRETCHES if chunk.groups is None else len(np.unique(chunk.groups))

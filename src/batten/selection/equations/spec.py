@@ -16,9 +16,25 @@ from batten.rows import Chunk
 from batten.selection.equations.equation import Equation
 from batten.selection.equations.pool import MOST_LEVELS
 from batten.selection.equations.score import LOGGED, OWN
-from batten.selection.equations.search import MOST_ROWS, find_equation, held_out_scores, sample_of
+from batten.selection.equations.search import (
+    MOST_ROWS,
+    Found,
+    find_equation,
+    held_out_scores,
+    require_width,
+    sample_of,
+)
 from batten.selection.equations.stepwise import MOST_TERMS
-from batten.selection.folds import Split, distinct_groups, obstacle_to_folds, splits_of
+from batten.selection.folds import (
+    Listed,
+    Split,
+    check_cv,
+    distinct_groups,
+    is_blocked,
+    obstacle_to_folds,
+    splits_of,
+)
+from batten.selection.least_squares import PolynomialSpec
 
 
 def _bias_sums(model: TermModel, logged: bool, chunk: Chunk) -> float:
@@ -26,7 +42,7 @@ def _bias_sums(model: TermModel, logged: bool, chunk: Chunk) -> float:
     return float(chunk.full_weights @ (np.exp(residuals) if logged else residuals**2))
 
 
-def _remarks(data: Data, equation: Equation) -> list[str]:
+def remarks_on(data: Data, equation: Equation) -> list[str]:
     idle = [column for column in data.schema.all_columns if column.name not in equation.inputs]
     crowded = [column.name for column in idle if len(column.levels) > MOST_LEVELS]
     dropped = [column.name for column in idle if len(column.levels) <= MOST_LEVELS]
@@ -59,46 +75,61 @@ def fit_equation(data: Data, equation: Equation, covariance: str = "classical") 
         logged = equation.kind == LOGGED
         mean = data.rows.reduce(partial(_bias_sums, model, logged)) / data.survey.weight
         scale = scale.corrected(factor=mean) if logged else scale.corrected(shift=mean)
-    return replace(model, scale=scale, heading=equation.heading, remarks=tuple(_remarks(data, equation)))
+    return replace(model, scale=scale, heading=equation.heading, remarks=tuple(remarks_on(data, equation)))
+
+
+def rows_to_search(data: Data, cv: Any, seed: int, folded: bool = True) -> tuple[Chunk, list[Split]]:
+    """All rows or a sample of them, and their splits if they are `folded` and can be."""
+    rows, cv = data.rows, check_cv(cv, data.rows)
+    if not isinstance(rows, Chunk) or (len(rows) > MOST_ROWS and not isinstance(cv, list | Listed)):
+        rows = sample_of(rows, data.survey)
+    if not folded or obstacle_to_folds(data.survey.n, distinct_groups(rows.weighed()), 0):
+        return rows, []
+    return rows, splits_of(rows, cv, seed)
 
 
 @dataclass(frozen=True)
 class EquationSpec(Spec):
-    """`cv` and `seed` set the folds in which the search is repeated."""
+    """`cv` and `random_state` set the folds in which the search is repeated.
+
+    Unless the result is to be `compared` with a constant, only dependent rows need those folds.
+    """
 
     covariance: str = "auto"
     cv: Any = None
-    seed: int = 0
+    random_state: int = 0
+    compared: bool = True
 
     @property
     def streams(self) -> bool:
-        return True
+        return not is_blocked(self.cv) and self.covariance != "HAC"
 
-    @property
-    def blocked(self) -> bool:
-        return isinstance(self.cv, str) and self.cv == "blocked"
+    def for_a_fold(self, whole: Result | None) -> Spec:
+        cv = self.cv if isinstance(self.cv, str | int) else None
+        return replace(self, covariance="classical", cv=cv, compared=False)
 
     def fit(self, data: Data) -> Result:
         require_one_target(data)
-        covariance = resolve_covariance(self.covariance, data.grouped, self.blocked)
-        rows, survey = data.rows, data.survey
+        require_width(data.rows.width)
+        blocked, survey = is_blocked(self.cv), data.survey
+        covariance = resolve_covariance(self.covariance, data.grouped, blocked)
         survey.centre(True)  # refuses a target whose squares cannot be held
-        whole = isinstance(rows, Chunk) and (len(rows) <= MOST_ROWS or isinstance(self.cv, list))
-        chunk = rows if isinstance(rows, Chunk) and whole else sample_of(rows, survey)
-        obstacle = obstacle_to_folds(survey.n, distinct_groups(chunk.weighed()), 0)
-        splits = [] if obstacle else splits_of(chunk, self.cv, self.seed)
-        found = find_equation(data.schema, chunk, survey, splits, self.blocked)
-        model = fit_equation(data, found.equation, covariance)
-        candidates = _candidates(chunk, splits, found.held_out, model) if splits else ()
-        return Result.of(data, model, candidates=candidates)
+        folded = self.compared or blocked or data.grouped
+        chunk, splits = rows_to_search(data, self.cv, self.random_state, folded)
+        found = find_equation(data.schema, chunk, survey, splits, blocked)
+        if found.equation.terms:
+            result = Result.of(data, fit_equation(data, found.equation, covariance))
+        else:
+            result = PolynomialSpec(degree=0, covariance=covariance).fit(data)
+            result = replace(result, remarks=tuple(remarks_on(data, found.equation)))
+        return replace(result, candidates=_candidates(chunk, splits, found) if splits else ())
 
 
-def _candidates(chunk: Chunk, splits: list[Split], held_out: Any, model: TermModel) -> tuple[Candidate, ...]:
+def _candidates(chunk: Chunk, splits: list[Split], found: Found) -> tuple[Candidate, ...]:
     """The constant, and the search as a whole."""
-    y, weights = chunk.y[:, 0], chunk.full_weights
+    y, weights, equation = chunk.y[:, 0], chunk.full_weights, found.equation
     means = [np.average(y[train], weights=weights[train]) for train, _ in splits]
-    errors, spreads = held_out_scores(chunk, splits, means, held_out).root()
-    return (
-        Candidate("constant", 1, float(errors[0]), float(spreads[0])),
-        Candidate("short equation", model.size, float(errors[1]), float(spreads[1]), True),
-    )
+    errors, spreads = np.array(held_out_scores(chunk, splits, means, found.held_out).root()).tolist()
+    constant = Candidate("constant", 1, errors[0], spreads[0], not equation.terms)
+    search = Candidate(equation.heading.lower(), equation.size, errors[1], spreads[1], True)
+    return (constant, search) if equation.terms else (constant,)
