@@ -26,6 +26,7 @@ PAGES = {
     "honesty": "accuracy",
     "dependence": "dependence",
     "laws": "equations",
+    "equations": "equations",
 }
 
 

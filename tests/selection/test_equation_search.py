@@ -6,7 +6,9 @@ from functools import reduce
 import numpy as np
 import polars as pl
 import pytest
+from scipy import special
 
+import batten
 from batten.arrays import spans
 from batten.errors import InputError
 from batten.linalg.survey import Survey
@@ -16,7 +18,7 @@ from batten.selection.equations.search import find_equation
 from batten.selection.equations.spec import EquationSpec, fit_equation
 from batten.selection.folds import splits_of
 from benchmarks import laws
-from tests.support import REFERENCE, example, training_data
+from tests.support import REFERENCE, cli_json, example, quiet, training_data
 
 
 def data_of(y, weights=None, groups=None, **columns):
@@ -185,6 +187,8 @@ K = np.arange(1.0, 21)
         (K - 8, 1 - (K - 8) ** 2, ("y", "x^2")),
         (1.8e9 + 60 * K, 5 + 3 * K, ("y", "x")),
         (1990 + K, (K - 9) ** 3 + K**2, ("y", "x", "x^2", "x^3")),
+        (K - 10.5, (K - 10.5) ** 3 - 59.65 * (K - 10.5), ("y", "x", "x^3")),
+        (K - 1, np.log(K - 0.43), ("y", "log(x + 0.57)")),
         (K, (0.1 * K + 0.3) - 0.1 * K, ("y",)),
         (0 * K + 2, K, ("y",)),
         (K[:2], K[:2], ("y",)),
@@ -201,3 +205,49 @@ def test_too_many_columns_are_refused():
     data = data_of(K, x=K)
     with pytest.raises(InputError, match="up to 5,000 columns"):
         find_equation(data.schema, Chunk(np.ones((3, 5001)), K[:3, None]), Survey.of(data.rows))
+
+
+def test_the_function_and_the_command_give_one_equation_that_survives_saving(tmp_path):
+    y, columns = mixed()
+    frame = pl.DataFrame({**columns, "y": y})
+    frame.write_csv(tmp_path / "rows.csv")
+    fit = batten.fit(frame, "y", model="equation")
+    told = cli_json("fit", tmp_path / "rows.csv", "--target", "y", "--model", "equation")
+    assert (fit.kind, told["model"], told["equation"]) == ("equation", "equation", fit.equation())
+    assert fit.coefficients["log(a)"] == pytest.approx(1.5, abs=0.05)
+    fit.save(tmp_path / "law.batten")
+    np.testing.assert_array_equal(batten.load(tmp_path / "law.batten").predict(frame), fit.predict(frame))
+
+
+def test_a_reciprocal_is_written_as_a_division():
+    assert text(fitted(2 + 3 / K, x=K)) == "y = 2 + 3/x"
+
+
+def test_a_pattern_that_no_equation_catches_is_reported():
+    rng = np.random.default_rng(0)
+    x, noise = rng.uniform(0, 10, 200), 0.2 * rng.standard_normal(200)
+    (remark,) = EquationSpec().fit(data_of(x + np.sin(3 * x) + noise, x=x)).remarks
+    assert "pattern along 'x'" in remark
+    assert not EquationSpec().fit(data_of(x + noise, x=x)).remarks
+
+
+@pytest.mark.parametrize(
+    ("chance", "expected"),
+    [
+        (lambda a, b, c: a**2 + b**2 < 0.6, ["a^2", "b^2"]),
+        (lambda a, b, c: special.expit(3 * a - 4 * b * c), ["a", "b*c"]),
+        (lambda a, b, c: 0.3, []),
+    ],
+)
+def test_two_classes_get_an_equation_for_their_log_odds(chance, expected):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1.2, 1.2, (5, 400))
+    y = np.where(rng.random(400) < chance(*X[:3]), "yes", "no")
+    with quiet():
+        fit = batten.fit(dict(zip("abcde", X, strict=True), y=y), "y", model="equation")
+    assert fit.kind == "classifier" and list(fit.coefficients) == expected
+
+
+def test_three_classes_are_refused():
+    with pytest.raises(InputError, match="two classes apart, not 3"):
+        batten.fit({"x": np.arange(30.0), "y": ["a", "b", "c"] * 10}, "y", model="equation")

@@ -15,7 +15,7 @@ KINDS: dict[str, tuple[str | None, str | None]] = {
     "auto": ("selection.polynomial_or_local.PolynomialOrLocalSpec", "selection.classifier.ClassifierSpec"),
     "linear": ("selection.least_squares.LinearSpec", None),
     "polynomial": ("selection.least_squares.PolynomialSpec", None),
-    "equation": ("selection.equations.spec.EquationSpec", None),
+    "equation": ("selection.equations.spec.EquationSpec", "selection.equations.classes.ClassEquationSpec"),
     "local": ("selection.local.LocalSpec", None),
     "formula": ("models.formula.FormulaSpec", "models.formula.FormulaSpec"),
     "classifier": (None, "selection.classifier.ClassifierSpec"),

@@ -95,6 +95,9 @@ class Numeric(Term):
         return np.broadcast_to(evaluator([self.shifted])(inputs, {})[0], inputs.count)[:, None]
 
     def expression(self, coefficients: Array) -> Expression:
+        match self.shifted:
+            case Operation("/", [Number(1.0), divisor]):
+                return float(coefficients[0]) / divisor
         return float(coefficients[0]) * self.shifted
 
 

@@ -125,6 +125,11 @@ class Batch:
         predicted = self._back((eta + self.intercepts[owners])[:, None], owners)[:, 0] * self.target.unit
         return np.split(predicted, np.cumsum(sizes)[:-1])
 
+    def charges(self, at: int) -> float:
+        """All that a training set's equation costs, apart from its misfit."""
+        problem = self.winners[at : at + 1]
+        return float((self.search.scores[problem] - self.scoring.misfit(problem, self.squares[problem]))[0])
+
     def equation(self, at: int) -> Equation:
         problem, catalogue = self.winners[at], self.dictionary.catalogue
         forms = (self.search.forms[problem] % FORMS).tolist()

@@ -1,6 +1,7 @@
 """An equation's form, before its coefficients are fitted, and the design that it stands for."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -71,6 +72,12 @@ class Equation:
     @property
     def heading(self) -> str:
         return "Power law" if self.is_power_law else "Short equation" if self.terms else "Constant"
+
+    def shortened(self) -> list["Equation"]:
+        """The equation without each term in turn that divides no other."""
+        powers = [Counter({factor.column.name: factor.power for factor in term}) for term in self.terms]
+        last = [at for at, own in enumerate(powers) if not any(own < other for other in powers)]
+        return [Equation(self.kind, self.terms[:at] + self.terms[at + 1 :]) for at in last]
 
     def design(self, schema: Schema, survey: Survey) -> Design:
         terms = tuple(Product.of(*(factor.term() for factor in term)) for term in self.terms)

@@ -1,15 +1,18 @@
 """The score by which equations are compared, across the scales of the target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from batten.arrays import Array
 
 OWN, LOGGED, ROOTED = range(3)
-SCALE_COSTS = np.array([0.0, 4.0, 7.0])
 
+# By kind of scale: its own cost, its cost for each row, and a factor on its terms. A root is the hardest to read.
+_SCALE_COSTS = np.array([0.0, 4.0, 5.0])
 _ROW_COSTS = np.array([0.0, 0.005, 0.02])
+_TERM_FACTORS = np.array([1.0, 1.0, 1.3])
+
 _LEAST_TERM_COST = 2.5
 _LOG_ROWS_SHARE = 0.75
 _FIRST_COST = 2.0
@@ -22,7 +25,10 @@ EXACT, TIGHT = 1e-10, 0.05
 
 @dataclass(frozen=True)
 class Target:
-    """The target in multiples of `unit`, and on each kind of scale that suits it. `slopes` are log |dy/dz|."""
+    """The target in multiples of `unit`, and on each kind of scale that suits it. `slopes` are log |dy/dz|.
+
+    `noise` is the variance at weight 1, where that is known.
+    """
 
     y: Array
     weights: Array
@@ -31,6 +37,7 @@ class Target:
     centred: Array
     means: Array
     slopes: Array
+    noise: float | None = None
 
     @staticmethod
     def of(y: Array, weights: Array, least: float) -> "Target":
@@ -47,6 +54,11 @@ class Target:
         means = values @ weights / weights.sum()
         return Target(y, weights, unit, kinds, values - means[:, None], means, slopes)
 
+    @staticmethod
+    def working(z: Array, weights: Array) -> "Target":
+        """The working response of a likelihood, whose weights are its inverse variances."""
+        return replace(Target.of(z, weights, -np.inf), noise=1 / (weights.max() * np.abs(z).max() ** 2))
+
 
 @dataclass(frozen=True)
 class Scoring:
@@ -55,6 +67,7 @@ class Scoring:
     Rows past `_MOST_ROWS` add no weight to the fit, so a term must always earn about 0.5% of the error.
     A fit that passes its `knee` leaves under 5% of the variance, and further gains then count for less.
     `inflation` raises the charges where few residual degrees of freedom are left, as an F test would.
+    `noise`, if known, is the sum of squares to expect of it.
     """
 
     sets: Array
@@ -67,6 +80,7 @@ class Scoring:
     inflation: Array
     term_cost: float
     patience: float
+    noise: Array | None
 
     @staticmethod
     def of(target: Target, lengths: Array, totals: Array, used: Array, share: float) -> "Scoring":
@@ -92,6 +106,7 @@ class Scoring:
             inflation[sets],
             term_cost,
             2 + 250 / n,
+            None if target.noise is None else target.noise * counts[sets],
         )
 
     @property
@@ -100,6 +115,8 @@ class Scoring:
 
     def misfit(self, problems: Array, squares: Array, extra: Array | float = 0.0) -> Array:
         """−2 log likelihood, with `extra` added for each row. Exact fits tie, whatever their scale."""
+        if self.noise is not None:
+            return self.rows[problems] * squares * np.exp(self.offsets[problems]) / self.noise[problems]
         each = np.log(np.maximum(squares, EXACT)) + self.offsets[problems] + extra
         each += (1 - _TIGHT_SHARE) * np.maximum(self.knees[problems] - each, 0)
         return self.rows[problems] * np.where(squares > EXACT, each, -1e3)
@@ -107,5 +124,6 @@ class Scoring:
     def score(self, problems: Array, squares: Array, charges: Array, sizes: Array) -> Array:
         inflation = self.inflation[problems, np.minimum(sizes, self.inflation.shape[1] - 1)]
         kinds = self.kinds[problems]
-        scale_costs = SCALE_COSTS[kinds] + self.rows[problems] * _ROW_COSTS[kinds]
-        return self.misfit(problems, squares) + charges * inflation + _FIRST_COST * (sizes > 0) + scale_costs
+        scale_costs = _SCALE_COSTS[kinds] + self.rows[problems] * _ROW_COSTS[kinds]
+        charges = charges * inflation * _TERM_FACTORS[kinds] + _FIRST_COST * (sizes > 0)
+        return self.misfit(problems, squares) + charges + scale_costs

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from batten.arrays import dense
 from batten.data.training import Data
 from batten.errors import listing
 from batten.linear.sandwich import resolve_covariance
@@ -36,6 +37,8 @@ from batten.selection.folds import (
 )
 from batten.selection.least_squares import PolynomialSpec
 
+_LEAST_AGREEMENT = 0.3
+
 
 def _bias_sums(model: TermModel, logged: bool, chunk: Chunk) -> float:
     residuals = model.scale.to(chunk.y[:, 0]) - model.eta(chunk.X)
@@ -60,11 +63,23 @@ def remarks_on(data: Data, equation: Equation) -> list[str]:
             f"The coefficients and the statistics of the fit are for {label}. Predictions and the equation are "
             f"in the units of {data.targets[0]}, corrected to its mean."
         )
-    if equation.terms:
-        remarks.append(
-            "These data chose the terms, so the p-values and the coefficients' intervals are optimistic."
-        )
     return remarks
+
+
+def _pattern_remarks(model: TermModel, chunk: Chunk) -> tuple[str, ...]:
+    """Name an input along which neighbouring residuals agree, so that a freer curve would fit far better."""
+    rows = chunk.take(np.random.default_rng(0).permutation(len(chunk))[:MOST_ROWS]).weighed()
+    residuals = (model.scale.to(rows.y[:, 0]) - model.eta(rows.X)) * np.sqrt(rows.full_weights)
+    if len(rows) < 20 or not model.statistics["r_squared"] < 1 - 1e-9:
+        return ()
+    along = residuals[np.argsort(dense(rows.X), axis=0, kind="stable")] / np.abs(residuals).max()
+    agreement = (along[1:] * along[:-1]).sum(axis=0) / np.square(along[:, 0]).sum()
+    if agreement.max() < max(_LEAST_AGREEMENT, 4 / np.sqrt(len(rows))):
+        return ()
+    name = model.design.schema.inputs[int(agreement.argmax())].column.name
+    return (
+        f'The residuals follow a pattern along {name!r} that no short equation caught. Try model="smooth".',
+    )
 
 
 def fit_equation(data: Data, equation: Equation, covariance: str = "classical") -> TermModel:
@@ -118,7 +133,9 @@ class EquationSpec(Spec):
         chunk, splits = rows_to_search(data, self.cv, self.random_state, folded)
         found = find_equation(data.schema, chunk, survey, splits, blocked)
         if found.equation.terms:
-            result = Result.of(data, fit_equation(data, found.equation, covariance))
+            model = fit_equation(data, found.equation, covariance)
+            independent = self.compared and not (blocked or data.grouped)
+            result = Result.of(data, model, remarks=_pattern_remarks(model, chunk) if independent else ())
         else:
             result = PolynomialSpec(degree=0, covariance=covariance).fit(data)
             result = replace(result, remarks=tuple(remarks_on(data, found.equation)))
