@@ -1,0 +1,61 @@
+"""The code of a model of terms gives what `predict` gives, inside the data and beyond."""
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import batten
+from tests.present import engines
+from tests.support import quiet
+
+FORMULAS = [
+    "log(y) ~ log(a) + sqrt(month) + a*site + on",
+    "y ~ s(a) + s(month, period=12) + site",
+    "y ~ s(a, month) + s(a, by=site)",
+    "sqrt(y) ~ harmonic(month, period=12, order=2) + poly(a, degree=3) + C(on)",
+]
+
+
+def table(n, reach):
+    rng = np.random.default_rng(n)
+    a, month, site = (
+        rng.uniform(2 / reach, 9 * reach, n),
+        rng.uniform(0, 24 * reach, n),
+        rng.integers(3, size=n),
+    )
+    y = 9 + np.sin(a) * (1 + site) + np.cos(np.pi * month / 6) + 0.1 * rng.normal(size=n)
+    names = np.array(["north", "O'Hare", "Łódź"])[site]
+    return pl.DataFrame({"a": a, "month": month, "site": names, "on": rng.random(n) < 0.5, "y": y})
+
+
+@pytest.fixture(scope="module")
+def fits():
+    """Each fit, with its inputs in the order that its code takes them, and its predictions."""
+    found, new = {}, table(8, 1.3)
+    with quiet():
+        for formula in FORMULAS:
+            fit = batten.fit(table(300, 1), formula)
+            parameters = fit.equation("javascript").partition("predict(")[2].partition(")")[0]
+            found[formula] = fit, new[parameters.split(", ")], fit.predict(new)
+    return found
+
+
+@pytest.mark.parametrize("engine", ["python", "c", "javascript", "sqlite", "duckdb"])
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_code(fits, formula, engine):
+    fit, new, expected = fits[formula]
+    code = fit.equation("sql" if engine in ("sqlite", "duckdb") else engine)
+    assert_allclose(getattr(engines, engine)(code, new), expected, rtol=1e-10)
+
+
+def test_postgresql(fits):
+    with engines.postgresql() as run:
+        for fit, new, expected in fits.values():
+            assert_allclose(run(fit.equation("postgresql"), new), expected, rtol=1e-10)
+
+
+def test_excel(fits):
+    with quiet():
+        found = engines.spreadsheet([(fit.equation("excel"), new) for fit, new, _ in fits.values()])
+    assert_allclose(np.array(found, float), [expected for *_, expected in fits.values()], rtol=1e-10)
