@@ -28,8 +28,8 @@ def fitted(X, y):
     return fit_equation(data, find_equation(data.schema, data.rows, data.survey).equation)
 
 
-def power_law_trial(rng, rows, inputs, active):
-    """Inputs span a decade, and the noise is 5% of the target. The far rows reach three times as high."""
+def power_law_trial(rng, rows, inputs, active, additive=False):
+    """Inputs span a decade, and far rows reach three times as high. Noise is 5% of y, or 2% of its spread."""
     powers = rng.choice([-2, -1, -0.5, 0.5, 0.75, 1, 1.5, 2, 3], active)
     units, factor = 10 ** rng.uniform(-2, 2, inputs), 10 ** rng.uniform(-2, 2)
 
@@ -37,10 +37,13 @@ def power_law_trial(rng, rows, inputs, active):
         return factor * (X[:, :active] ** powers).prod(axis=1)
 
     X, far = rng.uniform(1, 10, (rows, inputs)) * units, rng.uniform(10, 30, (50, inputs)) * units
-    model = fitted(X, law(X) * np.exp(0.05 * rng.standard_normal(rows)))
-    true = model.scale.label("y") == "log(y)" and model.design.names[1:] == tuple(
-        f"log(x{j})" for j in range(active)
-    )
+    y, noise = law(X), rng.standard_normal(rows)
+    model = fitted(X, y + 0.02 * y.std() * noise if additive else y * np.exp(0.05 * noise))
+    if model.heading == "Power law":
+        true = model.design.names[1:] == tuple(f"log(x{j})" for j in range(active))
+    else:  # a single term with exactly the planted exponents, such as a²b or 1/a, is the true form too
+        ratios = model.design.columns(X)[:, -1] / y
+        true = model.size == 2 and not model.scale.bends and np.allclose(ratios / ratios[0], 1)
     return true, np.abs(model.predict(far)[:, 0] / law(far) - 1).max() <= 0.1
 
 
@@ -78,6 +81,8 @@ def row(name, least, trial, size, *settings):
 def rows():
     for active, size in [(1, (40, 4)), (2, (100, 6)), (4, (200, 8)), (3, (200, 50))]:
         yield row(f"power law in {active}", 0.9, power_law_trial, size, active)
+    for active in (1, 2):
+        yield row(f"power law in {active}, additive noise", 0.9, power_law_trial, (200, 6), active, True)
     for name, terms in POLYNOMIALS.items():
         for low in (-3, 0.5):
             yield row(f"{name}, on {low} to 3", 0.9, polynomial_trial, (150, 6), terms, low)

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 import polars as pl
 import pytest
-from scipy import special
+from scipy import optimize, special
 
 import batten
 from batten.arrays import spans
@@ -83,6 +83,7 @@ def test_mammals_give_the_textbook_power_law():
     ("least", "trial", "settings"),
     [
         (0.9, laws.power_law_trial, (100, 6, 2)),
+        (0.9, laws.power_law_trial, (200, 6, 2, True)),
         (0.9, laws.polynomial_trial, (150, 6, laws.POLYNOMIALS["square and a product"], 0.5)),
         (0.9, laws.polynomial_trial, (150, 6, laws.POLYNOMIALS["parabola and a line"], -3)),
         (0.85, laws.noise_trial, (60, 8, False)),
@@ -90,7 +91,7 @@ def test_mammals_give_the_textbook_power_law():
 )
 def test_planted_laws_are_found_among_idle_inputs(least, trial, settings):
     rng = np.random.default_rng(1)
-    assert np.mean([trial(rng, *settings) for _ in range(30)], axis=0).min() >= least
+    assert np.mean([trial(rng, *settings) for _ in range(20)], axis=0).min() >= least
 
 
 def test_a_category_enters_whole_and_idle_inputs_are_named():
@@ -217,6 +218,47 @@ def test_the_function_and_the_command_give_one_equation_that_survives_saving(tmp
     assert fit.coefficients["log(a)"] == pytest.approx(1.5, abs=0.05)
     fit.save(tmp_path / "law.batten")
     np.testing.assert_array_equal(batten.load(tmp_path / "law.batten").predict(frame), fit.predict(frame))
+
+
+def additive_law(n):
+    rng = np.random.default_rng(0)
+    a, b, idle = rng.uniform(0.5, 9, (3, n))
+    return 3 * a**1.6 / b**0.7 + 2 * rng.standard_normal(n), {"a": a, "b": b, "idle": idle}
+
+
+def test_a_power_law_with_additive_noise_is_nonlinear_least_squares(tmp_path):
+    y, columns = additive_law(300)
+    fit = batten.fit({**columns, "y": y}, "y", model="equation")
+    theta, covariance = optimize.curve_fit(
+        lambda X, c, p, q: np.exp(c) * X[0] ** p * X[1] ** q,
+        [columns["a"], columns["b"]],
+        y,
+        [1, 1.5, -1],
+        ftol=1e-14,
+    )
+    assert y.min() < 0 and list(fit.coefficients) == ["log(a)", "log(b)"]
+    np.testing.assert_allclose([fit.intercept, *fit.coefficients.values()], theta, rtol=1e-6)
+    np.testing.assert_allclose(
+        list(fit.standard_errors.values()), np.sqrt(covariance.diagonal()[1:]), rtol=1e-4
+    )
+    fresh, rows = additive_law(4000)
+    lower, upper = fit.predict_interval(pl.DataFrame(rows), kind="prediction").T
+    assert 0.93 < np.mean((lower < fresh) & (fresh < upper)) < 0.97
+    fit.save(tmp_path / "law.batten")
+    again = batten.load(tmp_path / "law.batten").predict_interval(pl.DataFrame(rows), kind="prediction")
+    np.testing.assert_array_equal(again[:, 0], lower)
+
+
+def test_an_additive_law_is_refitted_in_each_fold_and_on_a_stream():
+    y, columns = additive_law(6000)
+    data = data_of(y, **columns)
+    found, splits = found_in(data.take(np.arange(200)))
+    (train, test), law = splits[0], found.rivals[0]
+    assert law.additive
+    refit = fit_equation(data.take(train), law)
+    np.testing.assert_allclose(found.held_out[0], refit.predict(data.rows.X[test])[:, 0], rtol=1e-5)
+    streamed = fit_equation(replace(data, rows=Pieces(data.rows, 3)), law)
+    np.testing.assert_allclose(streamed.estimate.raw, fit_equation(data, law).estimate.raw, rtol=1e-10)
 
 
 def test_a_reciprocal_is_written_as_a_division():

@@ -37,11 +37,11 @@ class Batch:
         catalogue = catalogue_of(len(pool.numbers), tuple(map(len, self.levels)), pool.offered)
         values = self._values(X, codes)
         self.dictionary = Dictionary(catalogue, values, target.centred, target.weights, used)
-        lengths = self.dictionary.lengths[TARGETS : TARGETS + len(target.kinds)]
-        self.scoring = Scoring.of(target, lengths, self.dictionary.totals(), used, share)
+        self.lengths = self.dictionary.lengths[TARGETS : TARGETS + len(target.kinds)]
+        self.scoring = Scoring.of(target, self.lengths, self.dictionary.totals(), used, share)
         self.search = Stepwise(self.dictionary, self.numbers, self.scoring)
         self.search.run()
-        self._solve(lengths)
+        self._solve()
         self.winners = self._choose(values, self._values(*self._edges(X, codes)))
 
     def _values(self, X: Array, codes: Array) -> Array:
@@ -60,12 +60,12 @@ class Batch:
         moved[:, inputs, inputs] = np.repeat(self.numbers.beyond, count, axis=0)
         return moved.reshape(at.size, X.shape[1]), codes[at.ravel()]
 
-    def _solve(self, lengths: Array) -> None:
+    def _solve(self) -> None:
         """Each problem's coefficients, as a row over the columns that any problem holds."""
         search, problems = self.search, np.arange(len(self.scoring.sets))
         _, _, places, factors = search.measure(problems, search.columns(problems), search.forms)
         theta = np.linalg.solve(factors[:, :-1, :-1].transpose(0, 2, 1), factors[:, -1, :-1, None])[..., 0]
-        theta *= lengths[self.scoring.scales, None]
+        theta *= self.lengths[self.scoring.scales, None]
         self.squares = factors[:, -1, -1] ** 2
         whole = np.zeros((len(problems), self.dictionary.count))
         whole[problems[:, None], places] = theta[:, 1:]

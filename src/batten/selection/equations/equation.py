@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from batten.data.schema import Column, Schema
@@ -41,10 +41,15 @@ class Factor(NamedTuple):
 
 @dataclass(frozen=True)
 class Equation:
-    """`kind` is that of the target's scale. Each term is a product of factors."""
+    """`kind` is that of the target's scale. Each term is a product of factors.
+
+    An `additive` law is linear on that scale but is fitted in the target's units, from the coefficients `start`.
+    """
 
     kind: int = OWN
     terms: tuple[tuple[Factor, ...], ...] = ()
+    additive: bool = False
+    start: tuple[float, ...] = field(default=(), compare=False)
 
     @property
     def scale(self) -> scales.Scale:

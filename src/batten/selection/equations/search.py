@@ -11,6 +11,8 @@ from batten.data.schema import Schema
 from batten.errors import InputError
 from batten.linalg.survey import Survey
 from batten.rows import Chunk, Rows
+from batten.selection.assessment import effective_rows
+from batten.selection.equations.additive import additive_laws, predict_law
 from batten.selection.equations.batch import Batch
 from batten.selection.equations.equation import Equation
 from batten.selection.equations.pool import Pool, Screen
@@ -88,12 +90,14 @@ def _search(schema: Schema, chunk: Chunk, survey: Survey, splits: Sequence[Split
         return Found(Equation(), [Equation()] * len(splits), constants[1:])
 
     screen = Screen(pool, rows) if pool.is_wide else None
-    equations, predictions = [], []
+    equations, predictions = list[Equation](), list[Array]()
     for part in spans(len(used), 1 if screen else _MOST_SETS):
         own = screen.chosen(target.centred[:2], target.weights, used[part.start]) if screen else pool
         batch = Batch(own, rows, target, used[part], share)
-        equations += [batch.equation(at) for at in range(len(used[part]))]
-        predictions += batch.predict(tests[part])
+        found, predicted = [batch.equation(at) for at in range(len(used[part]))], batch.predict(tests[part])
+        for at, law in additive_laws(batch, rows, found).items():
+            found[at], predicted[at] = law, predict_law(law, batch, tests[part][at])
+        equations, predictions = equations + found, predictions + predicted
     return Found(equations[0], equations[1:], predictions[1:])
 
 
@@ -107,21 +111,28 @@ def held_out_scores(chunk: Chunk, splits: Sequence[Split], *predictions: Sequenc
     return Scores(np.array(losses), np.array([weights[test].sum() for _, test in splits]))
 
 
+def least_share(chunk: Chunk, blocked: bool) -> float:
+    """How little evidence a row may hold: in a group, in a series, or among very uneven weights."""
+    rows = chunk.weighed()
+    counts = [len(rows), _FEWEST_STRETCHES if blocked else len(rows)]
+    if rows.groups is not None:
+        counts.append(len(np.unique(rows.groups)))
+    effective = effective_rows(rows.full_weights)
+    return min(*counts, effective if effective < len(rows) / 2 else len(rows)) / len(rows)
+
+
 def find_equation(
     schema: Schema, chunk: Chunk, survey: Survey, splits: Sequence[Split] = (), blocked: bool = False
 ) -> Found:
     """Search all of `chunk`, and each split's training rows afresh, in one batch.
 
     `survey` covers every row that the equation must serve, of which `chunk` may be a sample. Rows in groups,
-    or in a `blocked` series, may hold less evidence than their number says. The search is then run with
-    less and less, and the splits decide.
+    in a `blocked` series or of very uneven weight may hold less evidence than their number says. The search
+    is then run with less and less, and the splits decide.
     """
     require_width(chunk.width)
-    shares = [1.0]
-    if len(splits) > 1 and (blocked or chunk.groups is not None):
-        units = _FEWEST_STRETCHES if chunk.groups is None else len(np.unique(chunk.groups))
-        if units < len(chunk):
-            shares = [(units / len(chunk)) ** power for power in (0, 0.5, 1)]
+    least = least_share(chunk, blocked) if len(splits) > 1 else 1.0
+    shares = [1.0, least**0.5, least] if least < 1 else [1.0]
     found = [_search(schema, chunk, survey, splits, share) for share in shares]
     if len(found) == 1:
         return found[0]

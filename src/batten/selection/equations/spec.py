@@ -10,6 +10,7 @@ from batten.arrays import dense
 from batten.data.training import Data
 from batten.errors import listing
 from batten.linear.sandwich import resolve_covariance
+from batten.models.log_link import fit_log_link
 from batten.models.result import Candidate, Result, Spec
 from batten.models.term_fit import fit_terms, require_one_target
 from batten.models.term_model import TermModel
@@ -22,6 +23,7 @@ from batten.selection.equations.search import (
     Found,
     find_equation,
     held_out_scores,
+    least_share,
     require_width,
     sample_of,
 )
@@ -58,7 +60,12 @@ def remarks_on(data: Data, equation: Equation) -> list[str]:
         )
     if crowded:
         remarks.append(f"Not tried, as a category of more than {MOST_LEVELS} levels: {listing(crowded)}.")
-    if equation.kind != OWN:
+    if equation.additive:
+        remarks.append(
+            f"The noise does not grow with {data.targets[0]}, so the law is fitted in its own units. The "
+            "intercept is the logarithm of the law's factor."
+        )
+    elif equation.kind != OWN:
         remarks.append(
             f"The coefficients and the statistics of the fit are for {label}. Predictions and the equation are "
             f"in the units of {data.targets[0]}, corrected to its mean."
@@ -66,10 +73,11 @@ def remarks_on(data: Data, equation: Equation) -> list[str]:
     return remarks
 
 
-def _pattern_remarks(model: TermModel, chunk: Chunk) -> tuple[str, ...]:
+def _pattern_remarks(model: TermModel, additive: bool, chunk: Chunk) -> tuple[str, ...]:
     """Name an input along which neighbouring residuals agree, so that a freer curve would fit far better."""
     rows = chunk.take(np.random.default_rng(0).permutation(len(chunk))[:MOST_ROWS]).weighed()
-    residuals = (model.scale.to(rows.y[:, 0]) - model.eta(rows.X)) * np.sqrt(rows.full_weights)
+    y, eta = rows.y[:, 0], model.eta(rows.X)
+    residuals = (y - np.exp(eta) if additive else model.scale.to(y) - eta) * np.sqrt(rows.full_weights)
     if len(rows) < 20 or not model.statistics["r_squared"] < 1 - 1e-9:
         return ()
     along = residuals[np.argsort(dense(rows.X), axis=0, kind="stable")] / np.abs(residuals).max()
@@ -84,21 +92,29 @@ def _pattern_remarks(model: TermModel, chunk: Chunk) -> tuple[str, ...]:
 
 def fit_equation(data: Data, equation: Equation, covariance: str = "classical") -> TermModel:
     """Fit an equation's coefficients to all rows, which may be streamed. `covariance` is resolved."""
-    model = fit_terms(data, equation.design(data.schema, data.survey), equation.scale, covariance, "equation")
-    scale = model.scale
-    if equation.kind != OWN:
-        logged = equation.kind == LOGGED
-        mean = data.rows.reduce(partial(_bias_sums, model, logged)) / data.survey.weight
-        scale = scale.corrected(factor=mean) if logged else scale.corrected(shift=mean)
-    return replace(model, scale=scale, heading=equation.heading, remarks=tuple(remarks_on(data, equation)))
+    design = equation.design(data.schema, data.survey)
+    model: TermModel
+    if equation.additive:
+        model = fit_log_link(data, design, np.array(equation.start), covariance, "equation")
+    else:
+        model = fit_terms(data, design, equation.scale, covariance, "equation")
+        if equation.kind != OWN:
+            logged, correct = equation.kind == LOGGED, model.scale.corrected
+            mean = data.rows.reduce(partial(_bias_sums, model, logged)) / data.survey.weight
+            model = replace(model, scale=correct(factor=mean) if logged else correct(shift=mean))
+    return replace(model, heading=equation.heading, remarks=tuple(remarks_on(data, equation)))
 
 
-def rows_to_search(data: Data, cv: Any, seed: int, folded: bool = True) -> tuple[Chunk, list[Split]]:
-    """All rows or a sample of them, and their splits if they are `folded` and can be."""
+def rows_to_search(data: Data, cv: Any, seed: int, compared: bool = True) -> tuple[Chunk, list[Split]]:
+    """All rows or a sample of them, and their splits if they can be split.
+
+    Unless models are to be `compared`, rows that each hold their full evidence need no splits.
+    """
     rows, cv = data.rows, check_cv(cv, data.rows)
     if not isinstance(rows, Chunk) or (len(rows) > MOST_ROWS and not isinstance(cv, list | Listed)):
         rows = sample_of(rows, data.survey)
-    if not folded or obstacle_to_folds(data.survey.n, distinct_groups(rows.weighed()), 0):
+    needed = compared or least_share(rows, is_blocked(cv)) < 1
+    if not needed or obstacle_to_folds(data.survey.n, distinct_groups(rows.weighed()), 0):
         return rows, []
     return rows, splits_of(rows, cv, seed)
 
@@ -129,13 +145,16 @@ class EquationSpec(Spec):
         blocked, survey = is_blocked(self.cv), data.survey
         covariance = resolve_covariance(self.covariance, data.grouped, blocked)
         survey.centre(True)  # refuses a target whose squares cannot be held
-        folded = self.compared or blocked or data.grouped
-        chunk, splits = rows_to_search(data, self.cv, self.random_state, folded)
+        chunk, splits = rows_to_search(data, self.cv, self.random_state, self.compared)
         found = find_equation(data.schema, chunk, survey, splits, blocked)
         if found.equation.terms:
             model = fit_equation(data, found.equation, covariance)
             independent = self.compared and not (blocked or data.grouped)
-            result = Result.of(data, model, remarks=_pattern_remarks(model, chunk) if independent else ())
+            result = Result.of(
+                data,
+                model,
+                remarks=_pattern_remarks(model, found.equation.additive, chunk) if independent else (),
+            )
         else:
             result = PolynomialSpec(degree=0, covariance=covariance).fit(data)
             result = replace(result, remarks=tuple(remarks_on(data, found.equation)))
