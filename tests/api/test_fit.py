@@ -24,7 +24,15 @@ def test_every_kind_of_table_gives_the_commands_answer():
     columns = {name: frame[name].to_numpy() for name in frame}
     lists = {name: frame[name].tolist() for name in frame}
     assert batten.fit(IRIS, "petal_width", degree=2).to_dict() == expected
-    for data in (str(IRIS), frame, example("iris"), example("iris").lazy(), columns, lists, dd.from_pandas(frame, 3)):
+    for data in (
+        str(IRIS),
+        frame,
+        example("iris"),
+        example("iris").lazy(),
+        columns,
+        lists,
+        dd.from_pandas(frame, 3),
+    ):
         fit = batten.fit(data, "petal_width", degree=2)
         assert fit.coefficients == pytest.approx(expected["coefficients"], rel=1e-10)
         assert fit.standard_errors == pytest.approx(expected["standard_errors"], rel=1e-10)
@@ -46,14 +54,20 @@ def test_gaps_are_dropped_and_counted_but_a_level_called_na_stays():
 def test_an_ordered_categorical_keeps_its_baseline():
     dose = pd.Categorical(["low", "mid", "high"] * 4, ["low", "mid", "high"], ordered=True)
     frame = pd.DataFrame({"dose": dose, "y": np.tile([1.0, 2, 4], 4) + np.repeat([0.1, -0.1, 0.2, -0.2], 3)})
-    assert batten.fit(frame, "y", model="linear").coefficients == pytest.approx({"dose[mid]": 1, "dose[high]": 3})
-    assert list(batten.BattenRegressor(model="linear").fit(frame[["dose"]], frame.y).coef_) == pytest.approx([1, 3])
+    assert batten.fit(frame, "y", model="linear").coefficients == pytest.approx(
+        {"dose[mid]": 1, "dose[high]": 3}
+    )
+    assert list(batten.BattenRegressor(model="linear").fit(frame[["dose"]], frame.y).coef_) == pytest.approx(
+        [1, 3]
+    )
 
 
 def test_untidy_rows_get_nan_and_one_warning():
     frame = example("iris")
     fit = batten.fit(frame, "petal_width", features=["petal_length", "species"], model="linear")
-    new = pd.DataFrame({"petal_length": [1.5, None, 4.0, 5.0], "species": ["setosa", "setosa", "rosa", "virginica"]})
+    new = pd.DataFrame(
+        {"petal_length": [1.5, None, 4.0, 5.0], "species": ["setosa", "setosa", "rosa", "virginica"]}
+    )
     for method in (fit.predict, fit.predict_interval, fit.gradient):
         with pytest.warns(batten.BattenWarning, match="2 of 4 rows.*missing.*'rosa'") as raised:
             found = method(new)
@@ -87,7 +101,9 @@ def test_a_classifier():
     assert fit.kind == "classifier" and list(fit.classes) == list(fit.coefficients) == list(fit.intercept)
     assert_array_equal(fit.classes[fit.predict_proba(IRIS).argmax(axis=1)], fit.predict(IRIS))
     with pytest.warns(batten.BattenWarning):
-        assert fit.predict(example("iris").head(2).with_columns(petal_width=pl.Series([0.2, None]))).tolist() == ["setosa", None]
+        assert fit.predict(
+            example("iris").head(2).with_columns(petal_width=pl.Series([0.2, None]))
+        ).tolist() == ["setosa", None]
     with pytest.raises(batten.InputError, match="no intervals"):
         fit.predict_interval(IRIS)
 
@@ -99,7 +115,9 @@ def test_the_error_is_that_of_assess_even_after_the_data_change():
     expected = batten.assess(estimator, X, y)
     frame.iloc[:, 1], y.iloc[:] = 0.0, 0.0
     assert fit.error == estimator.result_.error == expected
-    assert fit.candidates["chosen"].sum() == 1 and list(fit.candidates["error"]) == list(estimator.ladder_["cv_error"])
+    assert fit.candidates["chosen"].sum() == 1 and list(fit.candidates["error"]) == list(
+        estimator.ladder_["cv_error"]
+    )
 
 
 def test_load_gives_back_the_kind_of_object_that_was_saved(tmp_path):
@@ -111,11 +129,17 @@ def test_load_gives_back_the_kind_of_object_that_was_saved(tmp_path):
     assert provenance["sha256"] == hashlib.sha256((EXAMPLES / "trees.csv").read_bytes()).hexdigest()
     assert (provenance["data"], provenance["rows"], provenance["settings"]["degree"]) == ("trees.csv", 31, 2)
     listing = json.loads(zipfile.ZipFile(path).read("model.json"))["listing"][""]
-    assert dict(zip(listing["terms"], listing["coefficients"][0], strict=True)) == {"intercept": fit.intercept} | fit.coefficients
+    assert (
+        dict(zip(listing["terms"], listing["coefficients"][0], strict=True))
+        == {"intercept": fit.intercept} | fit.coefficients
+    )
     batten.BattenRegressor(degree=2).fit(frame[:, :2], frame[:, 2]).save(path)
     assert repr(batten.load(path)) == "BattenRegressor(degree=2)"
     cli("fit", EXAMPLES / "trees.csv", "--target", "volume_ft3", "--degree", 2, "--save", path)
-    assert repr(batten.load(path)) == "PolynomialRegression(degree=2)" and batten.load(path).result_.error == fit.error
+    assert (
+        repr(batten.load(path)) == "PolynomialRegression(degree=2)"
+        and batten.load(path).result_.error == fit.error
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"group": "batch"}, {"model": "polynomial", "weight": "w"}])
@@ -137,7 +161,9 @@ def test_a_file_without_rows_holds_none(tmp_path, options):
 
 def test_by_gives_a_fit_for_each_level(tmp_path):
     grouped = batten.fit(IRIS, "petal_width", by="species", model="linear", save=tmp_path / "m")
-    assert grouped.to_dict() == cli_json("fit", IRIS, "--target", "petal_width", "--by", "species", "--model", "linear")
+    assert grouped.to_dict() == cli_json(
+        "fit", IRIS, "--target", "petal_width", "--by", "species", "--model", "linear"
+    )
     assert type(batten.load(tmp_path / "m").models["setosa"]) is batten.Fit
 
 
@@ -158,22 +184,29 @@ def test_bad_keywords_are_named_as_keywords(options, message):
 
 
 def test_bad_tables():
-    for data, message in [(np.eye(3), "dict of columns"), ({"x": [1], "y": [1, 2]}, "differ in length"), ({"x": [], "y": []}, "no rows")]:
+    for data, message in [
+        (np.eye(3), "dict of columns"),
+        ({"x": [1], "y": [1, 2]}, "differ in length"),
+        ({"x": [], "y": []}, "no rows"),
+    ]:
         with pytest.raises(batten.InputError, match=message):
             batten.fit(data, "y")
 
 
-def test_small_work_imports_nothing_heavy(tmp_path):
-    code = f"""
+@pytest.mark.parametrize(
+    ("name", "target"), [("trees", "volume_ft3"), ("iris", "species"), ("motorcycle", "acceleration_g")]
+)
+def test_small_work_imports_nothing_heavy(tmp_path, name, target):
+    code = """
 import sys, batten
 from batten.cli import app
-for name, target in [("trees", "volume_ft3"), ("iris", "species"), ("motorcycle", "acceleration_g")]:
-    file, model = {str(EXAMPLES)!r} + f"/{{name}}.csv", {str(tmp_path / "m")!r}
-    for line in (["fit", file, "--target", target, "--save", model], ["predict", model, file], ["show", model]):
-        app(line, standalone_mode=False)
-    batten.fit(file, target, degree=1).save(model)
-    batten.load(model).predict(file)
-sys.exit(", ".join({{"sklearn", "numba", "matplotlib", "pandas", "scipy.stats", "scipy.optimize"}} & set(sys.modules)) or 0)
+file, target, model = sys.argv[1:]
+for line in (["fit", file, "--target", target, "--save", model], ["predict", model, file], ["show", model]):
+    app(line, standalone_mode=False)
+batten.fit(file, target, degree=1).save(model)
+batten.load(model).predict(file)
+sys.exit(", ".join({"sklearn", "numba", "matplotlib", "pandas", "scipy.stats", "scipy.optimize"} & set(sys.modules)) or 0)
 """
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    command = [sys.executable, "-c", code, EXAMPLES / f"{name}.csv", target, tmp_path / "m"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr

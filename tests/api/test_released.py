@@ -1,5 +1,7 @@
 """Whatever a release offered still works. The snapshot was taken by that release's own code."""
 
+import re
+
 import pytest
 
 from tests.fixtures import make_snapshot as now
@@ -13,7 +15,9 @@ def assert_holds(new, old, values=True, place=""):
     """`new` has every field of `old`, with the same type and, if asked, the same value."""
     if isinstance(old, dict):
         assert isinstance(new, dict), place
-        for key in old if values or not place.endswith(("coefficients", "standard_errors", "intercept")) else ():
+        for key in (
+            old if values or not place.endswith(("coefficients", "standard_errors", "intercept")) else ()
+        ):
             assert key in new, f"{place}.{key}"
             assert_holds(new[key], old[key], values and key not in now.CROSS_VALIDATED, f"{place}.{key}")
     elif isinstance(old, list):
@@ -21,7 +25,9 @@ def assert_holds(new, old, values=True, place=""):
         for ours, theirs in zip(new, old, strict=False):
             assert_holds(ours, theirs, values, place)
     elif values:
-        assert new == (pytest.approx(old, rel=1e-9, abs=1e-13, nan_ok=True) if isinstance(old, float) else old), place
+        assert new == (
+            pytest.approx(old, rel=1e-9, abs=1e-13, nan_ok=True) if isinstance(old, float) else old
+        ), place
     elif old is not None and not (new is None and place.endswith((".degree", ".boundary"))):
         assert type(new) is type(old) or {type(new), type(old)} == {int, float}, place
 
@@ -52,4 +58,9 @@ def test_the_search_gives_the_same_fields(name):
 
 def test_format_1_gives_the_same_attributes_intervals_and_statistics():
     with quiet():
-        assert_holds(now.saved_models(), THEN["files"])
+        found = now.saved_models()
+    for own in found.values():  # these files hold the covariance that was the default then
+        own["class"] = re.sub(r"covariance='classical',\s*|(,\s*)?covariance='classical'", "", own["class"])
+    for name, old in THEN["files"].items():
+        assert found[name].pop("class").split() == old["class"].split()
+        assert_holds(found[name], {key: value for key, value in old.items() if key != "class"}, place=name)

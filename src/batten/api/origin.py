@@ -16,7 +16,7 @@ from batten.data.training import Data
 from batten.errors import InputError, collect_warnings, warn
 from batten.models.result import Result, Spec
 from batten.rows import Chunk
-from batten.selection.refit import with_error
+from batten.selection.refit import SelfScoring, with_error
 from batten.version import VERSION
 
 
@@ -67,6 +67,9 @@ class Origin:
         return self.data
 
     def fitted(self) -> Result:
+        """By the same route as `assessed`, so that the two agree to the last bit."""
+        if isinstance(self.spec, SelfScoring):
+            return self.spec.fit_and_score(self._rows(), self.cv, self.seed)[0]
         return self.spec.fit(self._rows())
 
     def assessed(self, result: Result | None = None) -> Result:

@@ -12,6 +12,7 @@ import polars as pl
 
 from batten.data.checks import is_lazy
 from batten.data.columns import as_frame, declared_levels, level_names
+from batten.data.files import cells
 from batten.data.files.batch import Batch, Options
 from batten.data.files.source import Source
 from batten.data.files.typed import Typer
@@ -76,6 +77,14 @@ def as_polars(data: Any) -> pl.DataFrame:
 
 class _FrameTyper(Typer):
     """A frame marks its own gaps, so a level such as "NA" is a level."""
+
+    def kind(self, name: str) -> str:
+        column = self.first.frame[name]
+        worded = (
+            column.dtype == pl.String
+            and cells.present(column).null_count() == len(column) > column.null_count()
+        )
+        return "category" if worded else super().kind(name)
 
     def read(self, batch: Batch, name: str, kind: str) -> pl.Series:
         column = batch.frame[name]

@@ -17,7 +17,7 @@ from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from batten.kernels import intrinsics
-from batten.kernels.jit import HELPERS, INTRINSICS
+from batten.kernels.shared import HELPERS, INTRINSICS
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Reordered sums let reductions vectorise. NaN and infinity keep their meaning.

@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from batten.kernels.sliding import SUMS_WIDTH
+from batten.kernels.shared import SUMS_WIDTH
 
 
 def fma(context: Any, a: Any, b: Any, c: Any) -> Any:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Generic, NamedTuple, ParamSpec, TypeAlias, Ty
 import numpy as np
 
 from batten.arrays import Array
+from batten.kernels.shared import HELPERS, INTRINSICS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Arguments = ParamSpec("Arguments")
@@ -37,11 +38,6 @@ OutVec: TypeAlias = Annotated[Array, ArrayType("float64", 1, readonly=False)]
 OutMat: TypeAlias = Annotated[Array, ArrayType("float64", 2, readonly=False)]
 OutCube: TypeAlias = Annotated[Array, ArrayType("float64", 3, readonly=False)]
 OutInts: TypeAlias = Annotated[Array, ArrayType("int64", 1, readonly=False)]
-
-HELPERS: dict[Callable[..., Any], bool] = {}
-"""The functions that kernels may call, and whether their sums may be reordered."""
-
-INTRINSICS: set[Callable[..., Any]] = set()
 
 
 @dataclass

@@ -13,10 +13,10 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.kernels.jit import OutCube, OutMat, Vec, fast_helper, fast_kernel, intrinsic
+from batten.kernels.shared import SUMS_WIDTH
 from batten.kernels.vectors import widest_vectors
 
 _LANES = 18  # powers 0 to 17: the tricube's 9, and twice a quartic's 4
-SUMS_WIDTH = 24
 _NARROW = 16  # lanes that serve up to a quadratic
 _BLOCK = 64
 _DRIFT = 0.3
