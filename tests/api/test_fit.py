@@ -74,7 +74,7 @@ def test_untidy_rows_get_nan_and_one_warning():
         assert len(raised) == 1 and np.isnan(found[1:3]).all()
         assert_array_equal(found[[0, 3]], method(new.iloc[[0, 3]]))
     assert fit.extrapolating(new)[1:3].all()
-    with pytest.raises(batten.InputError, match="lacks|no column"):
+    with pytest.raises(batten.InputError, match=r"lacks|no column"):
         fit.predict(new[["species"]])
     estimator = batten.LinearRegression().fit(frame["petal_length", "species"], frame["petal_width"])
     with pytest.raises(batten.InputError):
