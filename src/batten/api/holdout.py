@@ -108,6 +108,11 @@ class Holdout:
             survey = Chunk(y, y, self._weights).reduce(Survey.of)
             metric, baseline = regression_baseline(survey)
             losses = np.square(predicted - y) @ target_shares(survey)
+            if isinstance(model, Fitted) and (loss := result_of(model).model.scoring) is not None:
+                loss.check(Chunk(y, y))
+                loss = loss.scaled_to((y - predicted)[used].T, np.ones(used.sum()))
+                metric, losses = loss.metric, loss.losses(predicted[:, 0], y[:, 0])
+                baseline = loss.constant_error(y[used, 0], self._weights[used])
         if isinstance(model, Fitted):
             _warn_if_trained_on(result_of(model), X, y)
         self._seen.add(blake2b(predicted.tobytes()).digest())

@@ -37,6 +37,7 @@ DEFAULTS: dict[str, Any] = {
 }
 """Every setting, with the value that counts as not given."""
 
+_OF_THE_LOSS = {"loss", "quantile", "shape", "tolerance"}
 _FOR_THE_ERROR = ("cv", "random_state")
 
 
@@ -65,7 +66,7 @@ class Recipe:
             raise InputError(f"There is no setting {name!r}.{suggestion(name, DEFAULTS)}")
         given = {name: value for name, value in settings.items() if _is_given(name, value)}
         require_choice("--model", kind, KINDS)
-        require_choice("--covariance", given.get("covariance", "auto"), COVARIANCES)
+        require_choice("--covariance", given.get("covariance", "auto"), (*COVARIANCES, "quasi"))
         require_choice("--weight-kind", given.get("weight_kind", "auto"), WEIGHT_KINDS)
         solver = given.get("solver", "direct")
         solver = (
@@ -117,14 +118,20 @@ class Recipe:
         return KINDS[self.kind][1] is not None and not (for_numbers or self.numbers_only)
 
     @property
+    def _has_loss(self) -> bool:
+        return bool(self.settings.keys() & _OF_THE_LOSS) or self.settings.get("covariance") == "quasi"
+
+    @property
     def intercept(self) -> bool:
         return self.settings.get("fit_intercept", True)
 
     def settled(self, classify: bool) -> "Recipe":
         kind = (
-            "polynomial" if self.kind == "auto" and "degree" in self.settings and not classify else self.kind
+            "polynomial"
+            if self.kind == "auto" and "degree" in self.settings and (self._has_loss or not classify)
+            else self.kind
         )
-        if KINDS[kind][classify] is None:
+        if KINDS[kind][classify] is None and not self._has_loss:
             held = "classes" if classify else "numbers"
             raise InputError(f"A {kind} model cannot fit a target of {held}. Choose another --model.")
         recipe = replace(self, kind=kind, classify=classify)
@@ -132,6 +139,12 @@ class Recipe:
         return recipe
 
     def spec(self) -> Spec:
+        if self._has_loss:
+            from batten.selection.by_loss.keywords import loss_spec
+
+            rest = {k: v for k, v in self.settings.items() if k not in _OF_THE_LOSS and k != "covariance"}
+            plain = replace(self, settings=rest, classify=False)
+            return loss_spec(self.kind, self.settings, self.seed, self.classify, plain.spec)
         module, _, name = str(KINDS[self.kind][self.classify]).rpartition(".")
         kind, settings = (
             getattr(import_module(f"batten.{module}"), name),

@@ -69,7 +69,7 @@ def find_roles(
 def settle(source: Source, roles: Roles, recipe: Recipe) -> Recipe:
     """A text, boolean or two-valued target makes a classifier."""
     target, worded = roles.target, roles.kinds[roles.target] == "category"
-    if recipe.classify:
+    if recipe.classify or (worded and recipe.settings.get("loss") == "binomial"):
         return recipe.settled(True)
     if worded and not recipe.may_classify:
         values = listing(first_values(source, target, "category", 4).sort().head(4))

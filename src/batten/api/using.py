@@ -239,18 +239,20 @@ class Regressing(Fitted):
         return_interval: bool = False,
         *,
         level: float = 0.95,
-        kind: str = "prediction",
+        kind: str | None = None,
         between: Any = None,
         sample_weight: Any = None,
     ) -> Any:
         """Find the x at which a one-input curve gives each y, within the data's range or `between` two values.
 
         With `return_interval`, also return limits of shape (n, 2): the x whose band of that `kind` holds y.
+        That is "prediction" by default, and "confidence" for a quantile, a count or a proportion.
         A limit is infinite where the interval runs off the range. No solution, or several, is an error.
         A dated input is given in its own unit, as its slope is. `sample_weight` is each reading's weight;
         by default it is inferred from the training weights.
         """
-        result, ends = self._fitted, None if between is None else np.reshape(between, (-1, 1))
+        result, ends = self._fitted.on_numbers, None if between is None else np.reshape(between, (-1, 1))
+        kind = result.model.reading_interval if kind is None else kind
         require_fraction("level", level), require_choice("kind", kind, INTERVALS)
         if ends is not None and len(ends) != 2:
             raise InputError(f"between must be a pair of values of the input, not {between!r}.")

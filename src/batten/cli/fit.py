@@ -28,6 +28,16 @@ def fit(
     degree: Annotated[
         str | None, Option(metavar="Q", help="The degree, or auto. With --model local, the local degree.")
     ] = None,
+    loss: Annotated[
+        str, Option(metavar="NAME", help="squared, robust, minimax, poisson or binomial.")
+    ] = "squared",
+    quantile: Annotated[
+        float | None, Option(metavar="P", help="Fit this quantile, such as 0.5 or 0.9.")
+    ] = None,
+    shape: Annotated[str | None, Option(metavar="WAY", help="increasing or decreasing.")] = None,
+    tolerance: Annotated[
+        float | None, Option(metavar="E", help="Find the lowest degree whose largest miss is within this.")
+    ] = None,
     max_degree: Annotated[int | None, Option(metavar="Q", help="The top of the ladder of degrees.")] = None,
     alpha: Annotated[str | None, Option(metavar="A", help="The ridge penalty, or auto.")] = None,
     intercept: Annotated[
@@ -60,8 +70,8 @@ def fit(
         str,
         Option(
             metavar="KIND",
-            help="classical, HC0 to HC3, cluster or HAC. auto is cluster with --group, HAC with --cv blocked, "
-            "and otherwise classical.",
+            help="classical, HC0 to HC3, cluster, HAC or quasi. auto is cluster with --group, HAC with "
+            "--cv blocked, and otherwise classical.",
         ),
     ] = "auto",
     by: options.By = None,

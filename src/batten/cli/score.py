@@ -105,6 +105,10 @@ def score(
         errors = score_together(
             holdout, {path: (m, with_categories(frame[list(needed(m))])) for (path, m), frame in pairs}
         )
+    if len({error.metric for error in errors.values()}) > 1:
+        raise InputError(
+            "These models minimise different losses, so they have no error in common. Score each alone."
+        )
     best = min(errors, key=lambda path: errors[path].estimate)
     if errors[best].estimate >= errors[best].baseline > 0:
         warn(SelectionWarning("On these rows no model is better than a constant."))

@@ -23,7 +23,7 @@ from batten.estimators.base import Estimator, spec_and_data
 from batten.present.comparison import Comparison
 from batten.rows import Chunk, Rows
 from batten.selection.assessment import Assessment, Yardstick
-from batten.selection.refit import Losses, held_out, losses_of, outer_folds, score_folds
+from batten.selection.refit import Losses, held_out, losses_of, outer_folds, score_folds, scoring_of
 from batten.selection.rule import Scores, table, target_shares
 
 
@@ -98,13 +98,18 @@ def _run(
     loss, parts = next(iter(losses), None), []
     with threads.single_blas:
         data = ours[0][1] if ours[0] else _foreign_data(models[0], X, y, weights, groups)
+        if loss is not None:  # the closest fit sets any scale
+            scaled = (scoring_of(*pair) for pair in ours if pair)
+            loss = min(filter(None, scaled), key=lambda own: getattr(own, "scale", 0.0))
         folds, survey = outer_folds(
             data, cv, check_seed(random_state), any(pair[0].slow for pair in ours if pair)
         )
         judge = partial(losses_of, classes=data.classes is not None, shares=target_shares(survey), loss=loss)
         for model, pair in zip(models, ours, strict=True):
             learn = partial(_learn_foreign, model, X, y, data.classes, judge)
-            parts.append(held_out(*pair, folds, survey) if pair else score_folds(learn, data.rows, folds))
+            parts.append(
+                held_out(*pair, folds, survey, loss) if pair else score_folds(learn, data.rows, folds)
+            )
         return Yardstick.of(data, survey, loss), Scores(
             np.vstack([part.losses for part in parts]), parts[0].weights
         )

@@ -6,14 +6,15 @@ import numpy as np
 from scipy import special
 
 from batten.arrays import EPS, Array
-from batten.losses.loss import Loss, Working, refuse_rows, weighted
+from batten.losses.family import Family, least_count
+from batten.losses.loss import Working, refuse_rows, weighted
 from batten.records import stored
 from batten.rows import Chunk
 
 
 @stored("binomial_loss", "")
 @dataclass(frozen=True)
-class Binomial(Loss):
+class Binomial(Family):
     name = "binomial"
     metric = "binomial_deviance"
 
@@ -35,6 +36,30 @@ class Binomial(Loss):
     def start(self, y: Array, w: Array | None) -> Array:
         trials = 1.0 if w is None else w
         return special.logit((trials * y + 0.5) / (trials + 1))
+
+    def variance(self, mean: float) -> float:
+        return mean * (1 - mean)
+
+    def graded(self, y: Array) -> int:
+        return int(np.count_nonzero((y > 0) & (y < 1)))
+
+    def saturated(self, y: Array, w: Array | None) -> tuple[float, float]:
+        mixed = (y > 0) & (y < 1)
+        y, trials = y[mixed], np.ones(mixed.sum()) if w is None else w[mixed]
+        entropy = float(trials @ (special.entr(y) + special.entr(1 - y)))
+        ways = -np.log1p(trials) - special.betaln(trials * y + 1, trials * (1 - y) + 1)
+        return 2 * entropy, float(ways.sum()) - entropy
+
+    def quantiles(self, level: float, mean: Array, doubt: Array, weights: Array, dispersion: float) -> Array:
+        """From the binomial distribution whose fewer trials give the proportion its variance."""
+        mean, trials = np.clip(mean, 1e-300, 1 - EPS), np.maximum(weights, 1.0)
+        fewer = 1 / np.minimum(dispersion / trials + (1 - 1 / trials) * doubt / (mean * (1 - mean)), 1.0)
+
+        def reached(successes: Array) -> Array:
+            k = np.clip((successes + 0.5) * fewer / trials - 0.5, -1 + 1e-9, fewer - 1e-9)
+            return np.asarray(special.betainc(fewer - k, k + 1, 1 - mean) >= level)
+
+        return np.minimum(least_count(reached, trials) / trials, 1.0)
 
     def check(self, chunk: Chunk) -> None:
         y = chunk.y[:, 0]

@@ -27,6 +27,9 @@ class Loss(ABC):
 
     name: ClassVar[str]
     metric: ClassVar[str]
+    has_scale: ClassVar[bool] = False
+    squares: ClassVar[bool] = False
+    """Whether the losses are like squares, so that the error is the root of their mean."""
 
     @abstractmethod
     def losses(self, predicted: Array, y: Array) -> Array:
@@ -36,6 +39,22 @@ class Loss(ABC):
     def working(self, eta: Array, y: Array, w: Array | None) -> Working:
         """One step of reweighted least squares from η, for rows with weights `w`."""
 
+    def pooled(self, predicted: Array, y: Array, w: Array) -> float:
+        """Some rows' loss in all, which is their weight times a typical loss."""
+        return float(w @ self.losses(predicted, y))
+
+    def shares(self, predicted: Array, y: Array) -> Array:
+        """Values for some rows, whose weighted mean is their error."""
+        return self.losses(predicted, y)
+
+    def evidence(self, means: Array, best: float, rows: int, weight: float) -> tuple[Array, float]:
+        """Twice the log-likelihood that each mean loss gives up against the best, and the observations behind it."""
+        return (2 - self.squares) * rows * np.log(np.maximum(means, 1e-300) / max(best, 1e-300)), rows
+
+    def scaled_to(self, misses: Array, w: Array, terms: float = 0) -> "Loss":
+        """The loss for judging models of so many `terms`, whose misses are the rows of `misses`."""
+        return self
+
     def centre(self, y: Array, w: Array) -> float:
         """The best constant prediction."""
         return float(w @ y / w.sum())
@@ -43,6 +62,10 @@ class Loss(ABC):
     def baseline(self, y: Array, w: Array) -> float:
         """The mean loss of the best constant."""
         return float(w @ self.losses(np.full(len(y), self.centre(y, w)), y) / w.sum())
+
+    def constant_error(self, y: Array, w: Array) -> float:
+        """`baseline` in the units of the metric."""
+        return self.baseline(y, w) ** (0.5 if self.squares else 1)
 
     def mean(self, eta: Array) -> Array:
         return eta
@@ -64,10 +87,10 @@ def weighted(w: Array | None, losses: Array, weights: Array, pull: Array) -> Wor
 
 
 def refuse_rows(chunk: Chunk, bad: Array, rule: str) -> None:
-    """Name the first flagged row, counting from 1."""
+    """Name the first flagged row."""
     if bad.any():
         at = int(np.argmax(bad))
-        raise InputError(f"The target is {chunk.y[at, 0]:g} in row {chunk.positions[at] + 1:,}, but {rule}")
+        raise InputError(f"The target is {chunk.y[at, 0]:g} at row {chunk.positions[at]:,}, but {rule}")
 
 
 def weighted_quantile(values: Array, weights: Array, level: float) -> float:

@@ -5,15 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from batten.arrays import Array
+from batten.errors import require_number
 from batten.losses.loss import Loss, Working
 from batten.records import stored
 
 
-@stored("minimax_loss", "")
+@stored("minimax_loss", "tolerance")
 @dataclass(frozen=True)
 class Minimax(Loss):
+    tolerance: float | None = None
+
     name = "minimax"
     metric = "max_error"
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None:
+            require_number("tolerance", self.tolerance, zero=False)
 
     def losses(self, predicted: Array, y: Array) -> Array:
         return np.abs(predicted - y)
@@ -25,6 +32,12 @@ class Minimax(Loss):
         return Working(
             float(np.abs(misses if w is None else misses * np.sqrt(w)).max()), weights, weights * misses
         )
+
+    def pooled(self, predicted: Array, y: Array, w: Array) -> float:
+        return float((self.losses(predicted, y) * np.sqrt(w)).max() * w.sum())
+
+    def shares(self, predicted: Array, y: Array) -> Array:
+        return np.full(len(y), self.losses(predicted, y).max())
 
     def centre(self, y: Array, w: Array) -> float:
         return float(y.min() + y.max()) / 2

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from batten.arrays import Array
-from batten.losses.loss import Loss, Working, refuse_rows, weighted
+from batten.losses.family import Family, least_count
+from batten.losses.loss import Working, refuse_rows, weighted
 from batten.records import stored
 from batten.rows import Chunk
 
@@ -15,7 +16,7 @@ _LARGEST_ETA = 300.0
 
 @stored("poisson_loss", "")
 @dataclass(frozen=True)
-class Poisson(Loss):
+class Poisson(Family):
     name = "poisson"
     metric = "poisson_deviance"
 
@@ -32,6 +33,24 @@ class Poisson(Loss):
 
     def start(self, y: Array, w: Array | None) -> Array:
         return np.log(y + 0.1 * min(float(y.mean()) or 1.0, 1.0))
+
+    def variance(self, mean: float) -> float:
+        return mean
+
+    def saturated(self, y: Array, w: Array | None) -> tuple[float, float]:
+        w = None if w is None or (w == 1).all() else w
+        if y.max() < len(y) and (y == (counts := y.astype(np.intp))).all():  # each value is computed once
+            w = np.bincount(counts, w).astype(float)
+            y = np.arange(float(len(w)))
+        w, half = np.ones(len(y)) if w is None else w, y - special.xlogy(y, y)
+        return 2 * float(w @ half), -float(w @ (half + special.gammaln(y + 1)))
+
+    def quantiles(self, level: float, mean: Array, doubt: Array, weights: Array, dispersion: float) -> Array:
+        """From the negative binomial distribution that has the count's mean and variance."""
+        expected = np.maximum(mean * weights, 1e-300)
+        ratio = np.maximum(dispersion + doubt * weights**2 / expected, 1 + 1e-9)
+        size, most = expected / (ratio - 1), expected + np.sqrt(expected * ratio / (1 - level))
+        return least_count(lambda k: special.betainc(size, k + 1, 1 / ratio) >= level, most) / weights
 
     def check(self, chunk: Chunk) -> None:
         refuse_rows(

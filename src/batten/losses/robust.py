@@ -60,6 +60,7 @@ class Robust(Loss):
 
     name = "robust"
     metric = "robust_rmse"
+    squares = has_scale = True
 
     @property
     def reach(self) -> float:
@@ -85,6 +86,13 @@ class Robust(Loss):
         trust = slack * slack
         weights = trust if w is None else trust * w
         return Working(float(len(y) - trust @ slack) * self.reach**2 / 3, weights, weights * misses)
+
+    def pooled(self, predicted: Array, y: Array, w: Array) -> float:
+        return float(self.losses(np.sqrt(w) * predicted, np.sqrt(w) * y).sum())
+
+    def scaled_to(self, misses: Array, w: Array, terms: float = 0) -> Loss:
+        scale = float(m_scale(misses * np.sqrt(w), terms).min())
+        return Robust(max(scale, 1e-9 * float(np.median(np.abs(misses * np.sqrt(w)), axis=1).max()), 1e-150))
 
     def centre(self, y: Array, w: Array) -> float:
         return weighted_quantile(y, w, 0.5)

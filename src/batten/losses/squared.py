@@ -14,6 +14,7 @@ from batten.records import stored
 class Squared(Loss):
     name = "squared"
     metric = "rmse"
+    squares = True
 
     def losses(self, predicted: Array, y: Array) -> Array:
         return np.square(predicted - y)

@@ -22,4 +22,4 @@ def choose_loss(loss: str = "squared", quantile: float | None = None, tolerance:
         raise InputError(f'tolerance bounds the largest miss, which loss="{loss}" does not. Drop one.')
     if quantile is not None:
         return Quantile(quantile)
-    return LOSSES[loss]() if tolerance is None else Minimax()
+    return LOSSES[loss]() if tolerance is None else Minimax(tolerance)

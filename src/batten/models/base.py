@@ -13,6 +13,7 @@ from batten.data.schema import Schema
 from batten.errors import InputError
 from batten.linalg.survey import Survey
 from batten.linear.support import Region, outside_range
+from batten.losses.loss import Loss
 from batten.models.predictor import Predictor
 from batten.rows import Chunk
 from batten.tables import Section
@@ -157,6 +158,21 @@ class Model(ABC):
     def losses(self, predicted: Array, y: Array) -> Array:
         """Each prediction's loss, rows by targets."""
         return np.square(predicted - y)
+
+    @property
+    def scoring(self) -> Loss | None:
+        """The loss that its error is measured in. None is the squared error, or the error rate."""
+        return None
+
+    @property
+    def numeric(self) -> "Model | None":
+        """A classifier's model of the second class's probability, if it has one with intervals."""
+        return None
+
+    @property
+    def reading_interval(self) -> str:
+        """The kind of interval that `inverse_predict` turns into limits, unless told otherwise."""
+        return "prediction"
 
     def knows(self, X: Matrix) -> Array:
         """Flag the rows that the model can predict at all."""

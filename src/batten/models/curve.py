@@ -121,7 +121,7 @@ class CurveModel(TermModel):
         whitened = estimate.whitened(slopes.factor)
         errors = np.where(slopes.lost | (slopes.lower == slopes.upper), np.nan, estimate.errors(whitened))
         df = estimate.freedom(whitened)
-        limits = self._limits(level, errors * t_quantile(df, level))
+        limits = self.parameter_limits(level, errors * t_quantile(df, level))
         columns = slopes.values[:, None], errors[:, None], df[:, None]
         return Coefficients(
             list(slopes.parameters), *columns, False, limits[:, None], estimate.covariance.kind
@@ -131,7 +131,7 @@ class CurveModel(TermModel):
     def _profiled(self) -> dict[float, Array]:
         return {}
 
-    def _limits(self, level: float, reach: Array) -> Array:
+    def parameter_limits(self, level: float, reach: Array) -> Array:
         if level not in self._profiled:
             slopes, rows = self.slopes, self.survey.rows
             inputs = {key: np.ascontiguousarray(x) for key, x in Inputs(self.design.schema, rows.X).items()}

@@ -6,7 +6,9 @@ from typing import Any
 from batten.data.training import Data
 from batten.errors import BattenWarning, InputError, warn
 from batten.linear.sandwich import resolve_covariance
+from batten.losses.loss import Loss
 from batten.models.base import Model
+from batten.models.by_loss.fit import Objective
 from batten.models.class_fit import fit_classes
 from batten.models.class_weights import ClassWeight
 from batten.models.result import Result, Spec
@@ -26,21 +28,34 @@ class FormulaSpec(Spec):
     cv: Any = None
     class_weight: ClassWeight = None
     inference: bool = True
+    objective: Objective | None = None
 
     @property
     def blocked(self) -> bool:
         return isinstance(self.cv, str) and self.cv == "blocked"
 
     @property
+    def _objective(self) -> Objective | None:
+        """What a loss or a shape asks for, or None for plain least squares."""
+        shaped = any(name == "shape" for call in self.formula.calls for name, _ in call.options)
+        return self.objective or (
+            Objective(covariance=self.covariance, blocked=self.blocked) if shaped else None
+        )
+
+    @property
     def streams(self) -> bool:
-        return not self.blocked and self.covariance != "HAC"
+        return self._objective.streams if self._objective else not self.blocked and self.covariance != "HAC"
 
     @property
     def slow(self) -> bool:
-        return any(call.function == "s" for call in self.formula.calls)
+        return any(call.function == "s" for call in self.formula.calls) or self.objective is not None
+
+    @property
+    def scoring(self) -> Loss | None:
+        return self.objective.scoring if self.objective else None
 
     def for_a_fold(self, whole: Result | None) -> Spec:
-        return replace(self, inference=False)
+        return replace(self, inference=False, objective=self._objective and self._objective.for_a_fold())
 
     def fit(self, data: Data) -> Result:
         data = replace(data, targets=(self.formula.target,)) if len(data.targets) == 1 else data
@@ -61,7 +76,11 @@ class FormulaSpec(Spec):
                 raise InputError(f"{self.formula.target!r} holds classes, so it cannot be transformed.")
             if self.covariance not in ("auto", "cluster" if data.grouped else "classical"):
                 raise InputError(f'A classifier has no covariance="{self.covariance}". Use loss="binomial".')
+            if self._objective:
+                raise InputError('For a shape in a model of two classes, add loss="binomial".')
             return fit_classes(data, design, self.class_weight)
+        if self._objective:
+            return self._objective.fit(data, design, self.formula.scale)
         if any(term.penalties for term in design.terms):
             model = fit_splines(data, design, self.formula.scale, covariance)
         else:
@@ -70,6 +89,8 @@ class FormulaSpec(Spec):
 
     def _remarks(self) -> tuple[str, ...]:
         target, scale = self.formula.target, self.formula.scale
+        if self.scoring is not None and self.scoring.name in ("quantile", "minimax"):
+            return (f"The coefficients and the loss are for {scale.label(target)}.",) * scale.is_curved
         return (
             f"Predictions undo {scale.label(target)} without a correction, so they estimate the median of {target}, "
             f"not its mean. The coefficients and the statistics of the fit are for {scale.label(target)}.",

@@ -14,7 +14,16 @@ from batten.losses.loss import Loss
 from batten.models.base import Model
 from batten.records import stored
 
-METRICS = {"rmse": "RMSE", "relative_rmse": "RMSE relative to each target's SD", "error_rate": "error rate"}
+METRICS = {
+    "rmse": "RMSE",
+    "relative_rmse": "RMSE relative to each target's SD",
+    "error_rate": "error rate",
+    "robust_rmse": "robust RMSE",
+    "pinball": "mean pinball loss",
+    "max_error": "largest miss",
+    "poisson_deviance": "mean Poisson deviance",
+    "binomial_deviance": "mean binomial deviance",
+}
 
 
 @stored("assessment", "metric estimate low high level baseline method n_models")
@@ -22,7 +31,7 @@ METRICS = {"rmse": "RMSE", "relative_rmse": "RMSE relative to each target's SD",
 class Assessment:
     """The error to expect on new rows like these.
 
-    metric : "rmse" in the target's units, "relative_rmse" for several targets, or "error_rate"
+    metric : "rmse" in the target's units, "relative_rmse" for several targets, "error_rate", or a loss's own
     estimate, low, high : the error, and its interval at `level`
     baseline : the error of a constant: the mean, or the commonest class
     method : how it was measured, in words
@@ -131,10 +140,16 @@ class Result:
 
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
         """The band of `wider` serves for the mean, stretched to hold the model itself."""
+        model = self.model.numeric or self.model
         if self.wider is None or kind == "prediction":
-            return self.model.interval(X, level, kind, weights)
-        limits, own = self.wider.interval(X, level, kind, weights), self.model.predict(X)
+            return model.interval(X, level, kind, weights)
+        limits, own = self.wider.interval(X, level, kind, weights), model.predict(X)
         return np.stack([np.minimum(limits[:, 0], own), np.maximum(limits[:, 1], own)], axis=1)
+
+    @property
+    def on_numbers(self) -> "Result":
+        """The result for the probability of the second class, where a classifier has a model of that."""
+        return self if self.model.numeric is None else replace(self, model=self.model.numeric, classes=None)
 
     def without_rows(self) -> "Result":
         return replace(self, running=None)

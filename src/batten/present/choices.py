@@ -70,6 +70,8 @@ def choice_sections(result: Result) -> list[Section]:
             for c in result.candidates
         ]
         headers = ["model", "size", "cross-validated error", "standard error", ""]
+        if all(np.isnan(c.standard_error) for c in result.candidates):  # they were not cross-validated
+            headers, rows = ["model", "size", "error", ""], [[*row[:3], row[4]] for row in rows]
         chosen = next((i for i, c in enumerate(result.candidates) if c.chosen), None)
         sections.append(Table(f"Kinds of model ({result.judged_by or metric})", headers, rows, marked=chosen))
     if result.ladder_of_degrees is not None:

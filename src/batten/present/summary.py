@@ -88,6 +88,8 @@ def _coefficient_tables(result: Result, covariance: str, terms: Array, level: fl
         labels = map(str, result.classes) if len(parts) > 1 else ["estimate"]
         side_by_side = {label: cells(own, "estimate", 10) for label, own in zip(labels, parts, strict=True)}
         return [_coefficient_table("Coefficients", parts[0]["term"], side_by_side)]
+    if covariance == "none":
+        return [_coefficient_table("Coefficients", terms["term"], {"estimate": cells(terms, "estimate", 10)})]
     shown = {
         "estimate": ("estimate", 10),
         "std. error" + f" ({covariance})" * (covariance != "classical"): ("std_error", 6),

@@ -22,6 +22,17 @@ def _root_limits(mean: float, error: float, quantile: float) -> tuple[float, flo
     return float(np.sqrt(mean)), float(np.sqrt(mean) / factor), float(np.sqrt(mean) * factor)
 
 
+def _limits(metric: str, mean: float, error: float, quantile: float) -> tuple[float, float, float]:
+    middle, low, high = _root_limits(mean, error, quantile)
+    return (middle, low, high) if metric.endswith("rmse") else (mean, low * low, high * high)
+
+
+def _largest_limits(values: Array, level: float) -> tuple[float, float, float]:
+    """The worst that was seen, and how far beyond it the worst of all may lie (Robson and Whitlock)."""
+    second, first = np.sort(np.append(values, 0.0))[-2:].tolist()
+    return first, first, first + (first - second) * level / (1 - level)
+
+
 def _rate_limits(rate: float, rows: float, level: float) -> tuple[float, float, float]:
     """The Clopper-Pearson interval, which holds at a rate of 0 too."""
     wrong, right, tail = rate * rows, (1 - rate) * rows, (1 - level) / 2
@@ -59,7 +70,7 @@ class Yardstick:
         if loss is not None:
             rows = data.rows.weighed() if isinstance(data.rows, Chunk) else survey.rows
             return Yardstick(
-                loss.metric, loss.baseline(rows.y[:, 0], rows.full_weights), survey.weight, survey.n
+                loss.metric, loss.constant_error(rows.y[:, 0], rows.full_weights), survey.weight, survey.n
             )
         if data.classes is None:
             return Yardstick(*regression_baseline(survey), survey.weight, survey.n)
@@ -79,10 +90,12 @@ class Yardstick:
             rows = self.rows * min(scores.weights.sum() / self.weight, 1.0)
             rows = min(rows, mean * (1 - mean) / error**2) if error > 1e-12 else rows
             limits = _rate_limits(mean, rows / overlap, level)
+        elif self.metric == "max_error":
+            limits = _largest_limits(scores.losses[candidate] / scores.weights, level)
         elif folds < 2:
-            limits = float(np.sqrt(mean)), 0.0, np.inf
+            limits = _limits(self.metric, mean, 0.0, 0.0)[0], 0.0, np.inf
         else:
-            limits = _root_limits(mean, error * np.sqrt(overlap), float(t_quantile(folds - 1, level)))
+            limits = _limits(self.metric, mean, error * np.sqrt(overlap), float(t_quantile(folds - 1, level)))
         method = "leave-one-out" if folds >= self.rows - 2 and folds > 10 else f"{folds}-fold"
         return Assessment(self.metric, *limits, level, self.baseline, f"nested {method} cross-validation")
 
@@ -96,7 +109,7 @@ class Yardstick:
         reach = paired.standard_error * np.sqrt(self._overlap(scores)) * t_quantile(max(folds - 1, 1), joint)
         divisor = (
             1.0
-            if self.metric == "error_rate"
+            if not self.metric.endswith("rmse")
             else positive(np.sqrt(scores.mean) + np.sqrt(scores.mean[best]))
         )
         return paired.mean / divisor, reach / divisor if folds > 1 else np.full(count, np.inf)
@@ -111,12 +124,14 @@ def on_holdout(
     mean = float(scores.mean[0])
     if metric == "error_rate":
         limits = _rate_limits(mean, rows, joint)
+    elif metric == "max_error":
+        limits = _largest_limits(losses, joint)
     elif len(losses) < 2:
-        limits = float(np.sqrt(mean)), 0.0, np.inf
+        limits = _limits(metric, mean, 0.0, 0.0)[0], 0.0, np.inf
     else:  # Satterthwaite: a few large losses leave the standard error itself uncertain
         gaps = np.square(weights * (losses - mean) / positive(np.max(weights * losses)))
         df = np.clip(2 * gaps.sum() ** 2 / positive(gaps @ gaps), 1, max(rows - 1, 1))
-        limits = _root_limits(mean, float(scores.standard_error[0]), float(t_quantile(df, joint)))
+        limits = _limits(metric, mean, float(scores.standard_error[0]), float(t_quantile(df, joint)))
     method = f"a holdout of {len(losses):,} rows" + (
         f" that {models:,} models have seen" if models > 1 else ""
     )

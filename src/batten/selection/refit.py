@@ -10,7 +10,7 @@ import numpy as np
 
 from batten import threads
 from batten.arrays import Array
-from batten.data.training import Data
+from batten.data.training import Data, in_memory
 from batten.errors import BattenError, InputError, SelectionWarning, collect_warnings, warn, was_raised
 from batten.linalg.survey import Survey
 from batten.losses.loss import Loss
@@ -102,7 +102,7 @@ def score_folds(learn: Callable[[Rows], Losses], rows: Rows, folds: Folds | list
 
 def losses_of(predicted: Array, y: Array, classes: bool, shares: Array, loss: Loss | None = None) -> Array:
     if loss is not None:
-        return loss.losses(predicted[:, 0], y[:, 0])
+        return loss.shares(predicted[:, 0], y[:, 0])
     return (predicted != y)[:, 0] if classes else np.square(predicted - y) @ shares
 
 
@@ -115,10 +115,20 @@ def _model_losses(model: Model, judge: Callable[[Array, Array], Array], chunk: C
     return judge(values, chunk.y)
 
 
-def refit_scores(spec: Spec, data: Data, folds: Folds | list[Split], survey: Survey) -> Scores:
-    judge = partial(
-        losses_of, classes=data.classes is not None, shares=target_shares(survey), loss=spec.scoring
-    )
+def scoring_of(spec: Spec, data: Data, result: Result | None = None) -> Loss | None:
+    """A loss that needs the noise's scale takes it from the fit of all the rows."""
+    if (loss := spec.scoring) is None or not loss.has_scale:
+        return loss
+    with collect_warnings():
+        model = (result or spec.for_a_fold(None).fit(data)).model
+    rows = in_memory(data.rows, "A robust fit").weighed()
+    return loss.scaled_to((rows.y - model.predict(rows.X)).T, np.ones(len(rows)), model.size)
+
+
+def refit_scores(
+    spec: Spec, data: Data, folds: Folds | list[Split], survey: Survey, loss: Loss | None = None
+) -> Scores:
+    judge = partial(losses_of, classes=data.classes is not None, shares=target_shares(survey), loss=loss)
 
     def learn(rows: Rows) -> Losses:
         own = replace(data, rows=rows.renumbered() if isinstance(rows, Chunk) else rows)
@@ -147,11 +157,13 @@ def outer_folds(data: Data, cv: Any, seed: int, slow: bool = False) -> tuple[Fol
     return folds, survey
 
 
-def held_out(spec: Spec, data: Data, folds: Folds | list[Split], survey: Survey) -> Scores:
+def held_out(
+    spec: Spec, data: Data, folds: Folds | list[Split], survey: Survey, loss: Loss | None = None
+) -> Scores:
     """The loss on each fold of the model whose every choice was made without that fold."""
     with collect_warnings():
         scores = spec.score(data, folds) if isinstance(spec, SelfScoring) else None
-    return scores or refit_scores(spec.for_a_fold(None), data, folds, survey)
+    return scores or refit_scores(spec.for_a_fold(None), data, folds, survey, loss)
 
 
 def _warn_if_no_better(result: Result, error: float, baseline: float) -> None:
@@ -179,7 +191,12 @@ def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None
     result = result or spec.fit(data)
     if scores is None:
         try:
-            scores = refit_scores(spec.for_a_fold(result), data, *outer_folds(data, cv, seed, spec.slow))
+            scores = refit_scores(
+                spec.for_a_fold(result),
+                data,
+                *outer_folds(data, cv, seed, spec.slow),
+                scoring_of(spec, data, result),
+            )
         except BattenError as error:
             warn(SelectionWarning(f"The error on new rows could not be estimated. {error}"))
             return result

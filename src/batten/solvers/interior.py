@@ -95,7 +95,7 @@ def solve_quantile(
         theta = interior_point(sample, y[some], level * ws, (1 - level) * ws, penalty)
         whitened = Z @ inverse_root(sample.T @ sample)
         distance = (y - Z @ theta) / positive(np.sqrt(np.einsum("ij,ij->i", whitened, whitened)))
-        middle = np.count_nonzero(distance < 0)
+        middle = int(np.count_nonzero(distance < 0))
         ends = [max(middle - kept // 2, 0), min(middle + kept // 2, n - 1)]
         low, high = np.partition(distance, ends)[ends]
         sides = (distance > max(high, 0)).astype(np.int8) - (distance < min(low, 0))

@@ -25,13 +25,17 @@ def as_they_are(X: Array) -> tuple[Array, float]:
 
 @dataclass(frozen=True)
 class Reweighted:
-    """`gram` is ZᵀWZ at the working weights of the last pass, and `step` the last step taken."""
+    """`gram` is ZᵀWZ at the working weights of the last pass, and `step` the last step.
+
+    `escaping` says that the loss has no minimum: it keeps falling, by less and less, along `step`.
+    """
 
     theta: Array
     gram: Array
     step: Array
     passes: int
     converged: bool
+    escaping: bool = False
 
 
 def working_sums(
@@ -62,8 +66,12 @@ def solve_irls(
     floors: Floors | None = None,
     tolerance: float = 1e-8,
     most_passes: int = 100,
+    flat: float = 0.0,
 ) -> Reweighted:
-    """Step until η moves by less than `tolerance`, as a root mean square at the working weights."""
+    """Step until η moves by less than `tolerance`, as a root mean square at the working weights.
+
+    A step that gains less than `flat`, yet is hardly shorter than the one before, shows that θ is escaping.
+    """
     bending = np.zeros((size, size)) if penalty is None else penalty
     measure = partial(working_sums, loss, columns, size)
     if start is None:
@@ -78,11 +86,13 @@ def solve_irls(
     while passes < most_passes and not converged:
         trial, passes = theta + step, passes + 1
         value, weight, slope, trial_gram = rows.reduce(partial(measure, trial, True))
-        value += trial @ bending @ trial
+        value += float(trial @ bending @ trial)
         if passes > 1 and not value <= objective + 1e-11 * abs(objective):
             step = step / 2
         else:
             theta, objective, gram, last_weight = trial, value, trial_gram, weight
-            step = bounded_step(gram + bending, slope - bending @ theta, theta, floors)
+            before, step = step, bounded_step(gram + bending, slope - bending @ theta, theta, floors)
+            if step @ gram @ step < flat and np.abs(step).max() > max(np.abs(before).max() / 2, 1e-4):
+                return Reweighted(theta, gram, step, passes, False, True)
         converged = bool(step @ gram @ step <= tolerance**2 * last_weight)
     return Reweighted(theta + step if converged else theta, gram, step, passes, converged)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 from scipy import special
+from scipy.linalg import lapack
 
 from batten.arrays import Array, positive
 from batten.errors import InputError
@@ -53,26 +54,51 @@ def inverse_root(gram: Array) -> Array:
     return vectors / np.sqrt(np.maximum(values, 1e-15)) / sizes[:, None]
 
 
+def shortest_move(floors: Floors) -> Array:
+    """The shortest x that keeps to floors of unit length, by Goldfarb and Idnani's dual active set method.
+
+    The floor that is broken most joins the active ones, and any whose multiplier falls to 0 on the way leaves.
+    """
+    size, enough = floors.matrix.shape[1], 1e-12 * floors.least.max()
+    x, multipliers, Q, R = np.zeros(size), np.zeros(0), np.eye(size), np.zeros((size, 0))
+    for _ in range(50 * size + 100):
+        shortfalls = floors.least - floors.matrix @ x
+        if (shortfall := shortfalls[worst := shortfalls.argmax()]) <= enough:
+            break
+        normal, gained = floors.matrix[worst], 0.0
+        while True:
+            count, turned = len(multipliers), normal @ Q
+            rates = lapack.dtrtrs(R[:count], turned[:count])[0] if count else multipliers
+            room = float(turned[count:] @ turned[count:])
+            limits = np.append(multipliers / np.maximum(rates, 1e-150), shortfall / max(room, 1e-150))
+            limits[np.append(rates <= 1e-12, room <= 1e-20)] = np.inf
+            if np.isinf(length := limits[first := int(limits.argmin())]):
+                if shortfall < 1e5 * enough:
+                    return x
+                raise InputError(
+                    "No curve with these terms has the shape that was asked for. Drop shape, or use s(...)."
+                )
+            x, shortfall = x + length * (Q[:, count:] @ turned[count:]), shortfall - length * room
+            multipliers, gained = np.maximum(multipliers - length * rates, 0.0), gained + length
+            if first == count:
+                break
+            multipliers = np.delete(multipliers, first)
+            Q, R = scipy.linalg.qr_delete(Q, R, first, which="col", check_finite=False)
+        Q, R = scipy.linalg.qr_insert(Q, R, normal, count, which="col", check_finite=False)
+        multipliers = np.append(multipliers, gained)
+    return x
+
+
 def bounded_step(gram: Array, slope: Array, theta: Array, floors: Floors | None) -> Array:
     """The δ that minimises ½·δᵀ·gram·δ − slope·δ while θ + δ keeps to the floors.
 
-    Whitened, it is the shortest move into a polyhedron, whose dual is a non-negative least squares problem
-    (Lawson and Hanson, chapter 23).
+    Whitened, it is the shortest move from the free step into a polyhedron.
     """
     root = inverse_root(gram)
     step = root @ (slope @ root)
     if floors is None:
         return step
-    moves = Floors(floors.matrix @ root, floors.least - floors.matrix @ (theta + step)).unit()
-    if (worst := moves.least.max()) <= 0:
+    shortfalls = floors.least - floors.matrix @ (theta + step)
+    if (shortfalls <= 1e-13 * (np.abs(floors.matrix) @ np.abs(theta + step))).all():
         return step
-    from scipy.optimize import nnls
-
-    system = np.vstack([moves.matrix.T, moves.least / worst])
-    binding = nnls(system, np.eye(len(system))[-1], maxiter=30 * system.shape[1])[0] > 0
-    move = scipy.linalg.lstsq(moves.matrix[binding], moves.least[binding])[0]
-    if (moves.least - moves.matrix @ move).max() > 1e-5 * worst:
-        raise InputError(
-            "No curve with these terms has the shape that was asked for. Drop shape, or use s(...)."
-        )
-    return step + root @ move
+    return step + root @ shortest_move(Floors(floors.matrix @ root, shortfalls).unit())

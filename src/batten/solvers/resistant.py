@@ -7,6 +7,7 @@ a sample, and only the best of them meet all the rows.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from batten.arrays import Array, positive
 from batten.linalg.survey import spread_out
@@ -31,7 +32,9 @@ class Resistant:
 def _misses(thetas: Array, Z: Array, y: Array) -> Array:
     """Residuals, with those that are mere rounding set to 0."""
     misses = y - thetas @ Z.T
-    misses[np.abs(misses) <= 1e-12 * (np.abs(y) + np.median(np.abs(y[:: len(y) // 500 + 1])))] = 0.0
+    sizes = np.abs(y)
+    some = np.sort(sizes[:: len(y) // 500 + 1])
+    misses[np.abs(misses) <= 1e-12 * (sizes + some[len(some) // 2])] = 0.0
     return misses
 
 
@@ -61,12 +64,14 @@ def _through_few_rows(Z: Array, y: Array, anchor: Array, count: int, rng: np.ran
     return anchor + np.linalg.solve(rows.mT @ rows + ridge, rows.mT @ misses)[:, :, 0]
 
 
-def median_start(rows: Chunk, penalty: Array | None = None, floors: Floors | None = None) -> Array:
+def median_start(
+    rows: Chunk, penalty: Array | None = None, floors: Floors | None = None, steps: int = 25
+) -> Array:
     """Nearly the least absolute deviations, which wild targets cannot move. `penalty` is on the scale of squares."""
     size, y = rows.width, rows.y[:, 0]
     bending = np.zeros((size, size)) if penalty is None else penalty
     theta, misses = np.zeros(size), y - np.median(y)
-    for _ in range(25):
+    for _ in range(steps):
         sizes = np.abs(misses)
         typical = float(np.median(sizes)) or float(sizes.mean()) or 1.0
         scaled = rows.X.T * (typical / np.maximum(sizes, typical / 10))
@@ -75,18 +80,37 @@ def median_start(rows: Chunk, penalty: Array | None = None, floors: Floors | Non
     return theta
 
 
+def _newton(rows: Chunk, loss: Robust, misses: Array, theta: Array, floors: Floors | None) -> Array | None:
+    """Newton's step, or None where the loss does not curve upwards in every direction."""
+    hessian = (rows.X.T * loss.bends(misses)) @ rows.X
+    if lapack.dpotrf(hessian)[1]:
+        return None
+    return theta + bounded_step(hessian, (loss.trust(misses) * misses) @ rows.X, theta, floors)
+
+
 def _settle(rows: Chunk, theta: Array, terms: float, floors: Floors | None) -> tuple[float, Array]:
-    """Lower the scale until it stops falling."""
-    scale = None
+    """Lower the scale until it stops falling: by Newton's steps where they do, and otherwise by reweighting."""
+
+    def visit(theta: Array, guess: float | None) -> tuple[float, Array, Array]:
+        misses = _misses(theta, rows.X, rows.y[:, 0])
+        return float(m_scale(misses, terms, guess)), theta, misses
+
+    if floors is not None:
+        theta = theta + bounded_step(rows.X.T @ rows.X, 0 * theta, theta, floors)
+    scale, theta, misses = visit(theta, None)
     for _ in range(300):
-        before, scale = scale, float(m_scale(_misses(theta, rows.X, rows.y[:, 0]), terms, scale))
-        if not scale or (
-            before is not None and abs(before - scale) < 1e-10 * scale * max(len(rows) / 100, 1)
-        ):
+        if not scale:
             break
-        _, _, slope, gram = working_sums(Robust(scale, RESISTANT), as_they_are, rows.width, theta, True, rows)
-        theta = theta + bounded_step(gram + 1e-12 * np.diag(np.diag(gram)), slope, theta, floors)
-    assert scale is not None
+        loss, before = Robust(scale, RESISTANT), scale
+        trial = _newton(rows, loss, misses, theta, floors)
+        if trial is None or (found := visit(trial, scale))[0] > scale * (1 + 1e-12):
+            _, _, slope, gram = working_sums(loss, as_they_are, rows.width, theta, True, rows)
+            found = visit(
+                theta + bounded_step(gram + 1e-12 * np.diag(np.diag(gram)), slope, theta, floors), scale
+            )
+        scale, theta, misses = found
+        if before - scale < 1e-10 * scale * max(len(rows) / 100, 1):
+            break
     return scale, theta
 
 
@@ -97,8 +121,8 @@ def s_estimate(
     Z, y, rng = rows.X, rows.y[:, 0], np.random.default_rng(seed)
     n, p = Z.shape
     few, more = (spread_out(n, max(size, size * p // 20)) for size in _SAMPLES)
-    thetas = median_start(rows.take(more), None, floors)[None]
-    if count := min(starts, _BATCH_CELLS // (len(few) * max(p - 20, 1))):
+    thetas = median_start(rows.take(more), None, floors, 8)[None]
+    if count := min(starts, 25 << min(p, 5), _BATCH_CELLS // (len(few) * max(p - 20, 1))):
         found = _through_few_rows(Z[few], y[few], thetas[0], count, rng)
         thetas = np.vstack([thetas, _improve(found, Z[few], y[few], p, 1)[0][:10]])
     thetas, scales = _improve(thetas, Z[more], y[more], p, 12)

@@ -13,7 +13,7 @@ def _line_search(misses: Array, moves: Array, above: Array, below: Array) -> tup
     order = np.argsort(kinks)
     falling = np.where(rates > 0, above[moving], -below[moving]) @ rates
     climbed = np.cumsum((np.abs(rates) * (above + below)[moving])[order])
-    at = order[min(np.searchsorted(climbed, falling), len(order) - 1)]
+    at = order[min(int(np.searchsorted(climbed, falling)), len(order) - 1)]
     return int(moving[at]), float(kinks[at])
 
 

@@ -40,6 +40,10 @@ class SmoothProduct(Product):
     def label(self) -> str:
         return self.text
 
+    @property
+    def shape(self) -> str:
+        return self.factors[0].shape
+
     @cached_property
     def _sizes(self) -> list[int]:
         return [len(factor.names) for factor in self.factors]
@@ -97,7 +101,12 @@ def smooth(call: Call, data: Data) -> list[Term]:
     """`k` fixes the number of knots. `period` applies to the first input. `by` brings its own main effect."""
     if call.constants:
         raise call.error("Name the options of s, as in s(a, k=10) or s(month, period=12).")
-    options = call.settings(len(_FIRST_KNOTS), ("k", "period", "by"))
+    options = call.settings(len(_FIRST_KNOTS), ("k", "period", "by", "shape"))
+    shape = options.get("shape", "")
+    if shape not in ("", "increasing", "decreasing"):
+        raise call.error('shape must be "increasing" or "decreasing".')
+    if shape and (len(call.arguments) > 1 or "period" in options):
+        raise call.error("shape needs a spline in one input, without a period.")
     survey, count = call.survey(data), _FIRST_KNOTS[len(call.arguments) - 1]
     by = [_by(call, options["by"], data)] if "by" in options else []
     room = (_MOST_COLUMNS / math.prod(len(term.names) for term in by)) ** (1 / len(call.arguments))
@@ -116,7 +125,7 @@ def smooth(call: Call, data: Data) -> list[Term]:
             raise call.error(
                 f"{argument.name} always falls at the same point of the period. Check the period."
             )
-        splines.append(replace(spline, grows="k" not in options))
+        splines.append(replace(spline, grows="k" not in options, direction=str(shape)))
     if len(splines) > 1:
         splines = [_with_level(spline) for spline in splines]
     elif not by:

@@ -1,6 +1,6 @@
 """A cubic spline with straight tails, or a cyclic one, in the basis that makes ∫f″² a sum of squares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -84,7 +84,7 @@ def _wiggles(knots: Array, t: Array, cyclic: bool) -> tuple[Array, Array]:
     return start @ turn, bends @ turn
 
 
-@stored("spline", "text argument low width knots start bends cyclic grows")
+@stored("spline", "text argument low width knots start bends cyclic grows direction")
 @dataclass(frozen=True, eq=False)
 class Spline(Term):
     """Functions of t = (argument − low) / width: a line of unit variance, then wiggles that add up to as much.
@@ -101,6 +101,7 @@ class Spline(Term):
     bends: Array
     cyclic: bool = False
     grows: bool = True
+    direction: str = ""
 
     def __post_init__(self) -> None:
         if self.bends.shape != (len(self.knots), self.start.shape[1]) or not self.width > 0:
@@ -138,6 +139,10 @@ class Spline(Term):
     @property
     def cycle(self) -> float | None:
         return self.width if self.cyclic else None
+
+    @property
+    def shape(self) -> str:
+        return self.direction
 
     @property
     def wiggly(self) -> Array:
@@ -188,7 +193,7 @@ class Spline(Term):
             return self
         x, ends = self._argument(inputs, {})[0], (self.low, self.low + self.width)
         found = Spline.learnt(self.text, self.argument, x, ends, count, self.cyclic)
-        return found if found.size > self.size else self
+        return replace(found, direction=self.direction) if found.size > self.size else self
 
     def finer(self, used: Array, inputs: Inputs, residuals: Array | None) -> "Spline":
         """Grow if the fit uses over half of the columns, or leaves residuals that follow their neighbours."""

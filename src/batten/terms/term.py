@@ -62,3 +62,8 @@ class Term(ABC):
         `used` holds each column's effective degrees of freedom. The rows may be a sample.
         """
         return self
+
+    @property
+    def shape(self) -> str:
+        """The direction that the term is held to, if any: "increasing" or "decreasing"."""
+        return ""
