@@ -79,8 +79,11 @@ class Scatter:
 
     def starts(self, entry: Entry, problem: Problem) -> Array:
         """The entry's grid for some rows of a posed problem, as a row of parameter values for each start."""
-        x, origin, names = problem.inputs["x"], self.origin(entry), problem.form.names
-        grid = entry.grid(x - origin if origin else x, problem.y)
+        x, y, origin, names = problem.inputs["x"], problem.y, self.origin(entry), problem.form.names
+        if entry.hunts and problem.root is not None:  # rows of next to no weight must not place a peak
+            heard = problem.root > 1e-4 * problem.root.max()
+            x, y = (x[heard], y[heard]) if np.ptp(x[heard]) > 0 else (x, y)
+        grid = entry.grid(x - origin if origin else x, y)
         starts = np.zeros((len(grid[0]), len(names)))
         for name, values in zip(entry.shape.split(), grid, strict=True):
             starts[:, names.index(name)] = values
