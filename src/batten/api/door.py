@@ -66,6 +66,10 @@ def fit_table(
     if formula:
         formula, options = formula_columns(source, formula, target, options)
         target, recipe = formula.target, replace(recipe, settings=recipe.settings | {"formula": formula})
+    elif "curve" in recipe.settings:
+        from batten.api.curves import curve_columns
+
+        recipe, options = curve_columns(source, recipe, target, options)
     roles, by = find_roles(source, target, *map(options.get, COLUMNS))
     total = source.on_workers if isinstance(source, FrameSource) and is_lazy(data) else None
     return train(

@@ -16,6 +16,7 @@ KINDS: dict[str, tuple[str | None, str | None]] = {
     "linear": ("selection.least_squares.LinearSpec", None),
     "polynomial": ("selection.least_squares.PolynomialSpec", None),
     "equation": ("selection.equations.spec.EquationSpec", "selection.equations.classes.ClassEquationSpec"),
+    "curve": ("selection.curves.CurveSpec", None),
     "local": ("selection.local.LocalSpec", None),
     "formula": ("models.formula.FormulaSpec", "models.formula.FormulaSpec"),
     "classifier": (None, "selection.classifier.ClassifierSpec"),
@@ -23,6 +24,7 @@ KINDS: dict[str, tuple[str | None, str | None]] = {
 """Each kind's Spec for a target of numbers, and for one of classes. A Spec is imported only if it is used."""
 
 IMPLIED = {"span": "local", "bandwidth": "local", "robust": "local", "tol": "local"}
+IMPLIED |= dict.fromkeys(["curve", "start", "bounds", "fixed"], "curve")
 """The settings that only one kind takes, and so settle "auto"."""
 
 DEFAULTS: dict[str, Any] = {
@@ -33,7 +35,7 @@ DEFAULTS: dict[str, Any] = {
     "fit_intercept": True,
     "robust": 0,
     **dict.fromkeys(["degree", "max_degree", "alpha", "span", "bandwidth", "tol", "solver", "cv"]),
-    **dict.fromkeys(["formula", "curve", "start", "quantile", "shape", "tolerance"]),
+    **dict.fromkeys(["formula", "curve", "start", "bounds", "fixed", "quantile", "shape", "tolerance"]),
 }
 """Every setting, with the value that counts as not given."""
 

@@ -23,8 +23,22 @@ def fit(
         str | None, Option(metavar="A,B", help="The inputs. By default, every other usable column.")
     ] = None,
     model: Annotated[
-        str, Option(metavar="KIND", help="auto, linear, polynomial, equation, local or classifier.")
+        str, Option(metavar="KIND", help="auto, linear, polynomial, equation, curve, local or classifier.")
     ] = "auto",
+    curve: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="A curve that `batten curves` lists, or an expression such as 'a*exp(-b*t)'."
+        ),
+    ] = None,
+    start: Annotated[
+        str | None, Option(metavar="A=1,B=2", help="Starting values for a curve. None is needed.")
+    ] = None,
+    bounds: Annotated[
+        str | None,
+        Option(metavar="A=0:1,B=0:", help="Limits on a curve's parameters. An end may be left open."),
+    ] = None,
+    fixed: Annotated[str | None, Option(metavar="A=0", help="Parameters of a curve that are known.")] = None,
     degree: Annotated[
         str | None, Option(metavar="Q", help="The degree, or auto. With --model local, the local degree.")
     ] = None,
@@ -101,7 +115,7 @@ def fit(
     encoding: options.Encoding = None,
 ) -> None:
     """Fit a model, and estimate its error on new rows."""
-    given = locals() | options.window_settings(span, bandwidth)
+    given = locals() | options.window_settings(span, bandwidth) | options.curve_settings(start, bounds, fixed)
     given["degree"], given["alpha"] = (
         options.value_of("--degree", degree, int),
         options.value_of("--alpha", alpha, float),

@@ -94,3 +94,30 @@ def window_settings(span: str | None, bandwidth: str | None) -> dict[str, Any]:
         "span": value_of("--span", span, float),
         "bandwidth": widths[0] if len(widths) == 1 else widths or None,
     }
+
+
+def _assignments(flag: str, text: str | None, example: str) -> dict[str, Any] | None:
+    """Numbers by name, or pairs of them where the example has a colon."""
+    if text is None:
+        return None
+    found: dict[str, Any] = {}
+    for item in filter(str.strip, text.split(",")):
+        name, _, value = (part.strip() for part in item.partition("="))
+        try:
+            ends = [float(end) if end.strip() else None for end in value.split(":")]
+        except ValueError:
+            ends = []
+        if not name or len(ends) != 1 + (":" in example) or ends == [None]:
+            raise InputError(f"{flag} must look like {example}, and {item.strip()!r} does not.")
+        if name in found:
+            raise InputError(f"{flag} names {name!r} twice. Give it once.")
+        found[name] = tuple(ends) if len(ends) > 1 else ends[0]
+    return found
+
+
+def curve_settings(start: str | None, bounds: str | None, fixed: str | None) -> dict[str, Any]:
+    return {
+        "start": _assignments("--start", start, "a=1,b=2"),
+        "bounds": _assignments("--bounds", bounds, "a=0:1,b=0:"),
+        "fixed": _assignments("--fixed", fixed, "a=1,b=2"),
+    }

@@ -36,8 +36,12 @@ class Limits:
     def held(self) -> tuple[str, ...]:
         return tuple(name for name, (low, high) in self.bounds.items() if low == high)
 
+    @property
+    def names(self) -> set[str]:
+        return {*self.start, *self.bounds}
+
     def require_known(self, names: Collection[str]) -> None:
-        for name in (*self.start, *self.bounds):
+        for name in sorted(self.names):
             if name not in names:
                 known = f"Its parameters are {listing(names, 20)}.{suggestion(name, names)}"
                 raise InputError(f"The curve has no parameter {name!r}. {known}")

@@ -43,6 +43,8 @@ class BattenRegressor(RegressorMixin, Regressing, Written, _Search):
         degree: int | str | None = None,
         curve: str | None = None,
         start: Any = None,
+        bounds: Any = None,
+        fixed: Any = None,
         loss: str = "squared",
         quantile: float | None = None,
         shape: str | None = None,
@@ -57,6 +59,8 @@ class BattenRegressor(RegressorMixin, Regressing, Written, _Search):
         self.degree = degree
         self.curve = curve
         self.start = start
+        self.bounds = bounds
+        self.fixed = fixed
         self.loss = loss
         self.quantile = quantile
         self.shape = shape

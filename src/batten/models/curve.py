@@ -7,22 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from batten.arrays import Array, Matrix, spans
+from batten.arrays import Array, Matrix, dense, spans
 from batten.curves.form import Form
+from batten.curves.marquardt import ROUGH, polish
 from batten.curves.problem import CHUNK, Problem, settle_slopes
 from batten.curves.profile import profile_limits
 from batten.curves.solution import Solution
 from batten.data.schema import Schema
-from batten.data.training import Data
+from batten.data.training import Data, in_memory
+from batten.errors import ConvergenceError
 from batten.linalg.double import Double
 from batten.linalg.survey import Survey
 from batten.linear.statistics import t_quantile
 from batten.linear.support import outside_range
-from batten.models.base import Coefficients, Model
+from batten.models.base import Coefficients, Description, Model
 from batten.models.estimate import Estimate
+from batten.models.predictor import Part, Predictor
 from batten.models.term_fit import fit_terms
 from batten.models.term_model import KEYS, TermModel
 from batten.records import stored
+from batten.rows import Chunk
+from batten.tables import number
 from batten.terms.calculus import derivative, evaluator
 from batten.terms.design import Design
 from batten.terms.expression import Expression, Parameter, parameters_of, substitute, total
@@ -82,6 +87,21 @@ class Slopes(Term):
         )
 
 
+@dataclass(frozen=True)
+class _Whole(Predictor):
+    """A curve has no terms to draw apart. `crowded` inputs, such as serial dilutions, suit a logarithmic axis."""
+
+    crowded: frozenset[str] = frozenset()
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        return []
+
+    @cached_property
+    def logged_inputs(self) -> set[str]:
+        return set(self.crowded)
+
+
 @stored("curve", f"{KEYS} name formula")
 @dataclass(frozen=True)
 class CurveModel(TermModel):
@@ -111,9 +131,21 @@ class CurveModel(TermModel):
 
     def extrapolating(self, X: Matrix) -> Array:
         """Leverage is no guide here: it peaks where the curve is steep, which may be between two rows."""
-        if sum(not column.levels for column in self.design.schema.all_columns) > 1:
+        inputs = self.design.schema.inputs
+        used = np.array([item.column.name in self.design.used for item in inputs])
+        if used.all() and sum(item.level is None for item in inputs) > 1:
             return Model.extrapolating(self, X)
-        return outside_range(self.survey, X)
+        return outside_range(self.survey, np.where(used, dense(X), self.survey.any_row))
+
+    @property
+    def predictors(self) -> Sequence[Predictor]:
+        X, places = self.rows.X, self.design.schema.places
+        crowded = {
+            name
+            for name, (column, place) in places.items()
+            if len(X) and column.kind == "number" and np.median(X[:, place]) < 0.15 * X[:, place].max()
+        }
+        return (_Whole(self.design, self.estimate, self.scale, self.residuals, crowded=frozenset(crowded)),)
 
     def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients:
         """The parameters, with profile intervals. A fixed one has no error."""
@@ -133,12 +165,37 @@ class CurveModel(TermModel):
 
     def parameter_limits(self, level: float, reach: Array) -> Array:
         if level not in self._profiled:
-            slopes, rows = self.slopes, self.survey.rows
-            inputs = {key: np.ascontiguousarray(x) for key, x in Inputs(self.design.schema, rows.X).items()}
-            y, root = self.scale.to(rows.y[:, 0]), np.sqrt(rows.full_weights)
-            problem = Problem(slopes.form, inputs, y, root, slopes.lower, slopes.upper, slopes.positive)
-            self._profiled[level] = profile_limits(problem, slopes.values, reach)
+            self._profiled[level] = profile_limits(self._problem(self.rows), self.slopes.values, reach)
         return self._profiled[level]
+
+    def _problem(self, rows: Chunk) -> Problem:
+        slopes, table = self.slopes, Inputs(self.design.schema, rows.X)
+        inputs = {key: np.ascontiguousarray(x) for key, x in table.items()}
+        y, root = self.scale.to(rows.y[:, 0]), None if rows.weights is None else np.sqrt(rows.weights)
+        return Problem(slopes.form, inputs, y, root, slopes.lower, slopes.upper, slopes.positive)
+
+    def refitted(self, data: Data) -> "CurveModel":
+        """The curve on some of its rows, fit only to predict. Where they leave it open, it stops at a good fit."""
+        found = polish(self._problem(in_memory(data.rows, "A curve").weighed()), self.slopes.values, ROUGH)
+        if found is None:
+            raise ConvergenceError("The curve has no finite value at some row of a fold.")
+        slopes = replace(self.slopes, values=found.values)
+        return replace(self, design=replace(self.design, terms=(slopes,), offset=slopes.filled(slopes.curve)))
+
+    def describe(self, schema: Schema, outputs: Sequence[str]) -> Description:
+        slopes, found = self.slopes, super().describe(schema, outputs)
+        fixed = [
+            name for name, held in zip(slopes.parameters, slopes.lower == slopes.upper, strict=True) if held
+        ]
+        remarks = [f"{', '.join(fixed)} {'were' if fixed[1:] else 'was'} fixed, and not fitted."] * bool(
+            fixed
+        )
+        if self.rows.y.size:
+            remarks.append(
+                "The parameters' intervals follow the profile of the fit, so they need not be symmetric."
+            )
+        caption = f"from {self.scale.label(outputs[0])} = {self.formula}"
+        return replace(found, remarks=[*found.remarks, *remarks], captions=[caption])
 
     def json_fields(self, schema: Schema) -> dict[str, Any]:
         return {"curve": self.name or self.formula, "curve_formula": self.formula}
@@ -185,13 +242,12 @@ def curve_model(
     design, rank = Design(data.schema, (slopes,), False, slopes.filled(curve)), factor.shape[1]
     if covariance == "classical" or not rank:
         estimate = Estimate.of(np.zeros(rank), np.eye(rank), np.sqrt(solution.variance), solution.df)
-        survey = data.rows.reduce(Survey.of)
+        survey = data.survey
     else:
         touching = fit_terms(data, design, scale, covariance)
         estimate, survey = replace(touching.estimate, theta=Double.of(np.zeros((rank, 1)))), touching.survey
     statistics = _statistics(solution, survey)
-    facts = [("curve", formula), ("parameters", ", ".join(dict.fromkeys(problem.form.stems)))]
-    facts.append(("R-squared", f"{statistics['r_squared']:.8g}"))
+    facts = [("R-squared", number(statistics["r_squared"], 8))]
     return CurveModel(
         "curve",
         design,

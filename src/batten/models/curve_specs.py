@@ -1,37 +1,37 @@
 """Fit the curve that the user names or writes out."""
 
-import re
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
+
+import numpy as np
 
 from batten.arrays import Array
-from batten.curves.catalogue import CATALOGUE, Entry, find_entry
+from batten.curves.catalogue import Entry
 from batten.curves.diagnosis import doubts, find_pole
-from batten.curves.fitting import NO_LIMITS, fit_expression
+from batten.curves.fitting import fit_expression
 from batten.curves.limits import Limits
 from batten.curves.named import fit_entry
+from batten.curves.reading import TypedCurve, written_for
 from batten.curves.scatter import Scatter
 from batten.curves.solution import Solution
 from batten.data.schema import Column, Schema
 from batten.data.training import Data, in_memory
-from batten.errors import BattenWarning, InputError, listing, suggestion, warn
-from batten.linear.sandwich import resolve_covariance
+from batten.errors import BattenWarning, InputError, listing, warn
 from batten.models.curve import CurveModel, curve_model
 from batten.models.result import Result, Spec
 from batten.models.term_fit import require_one_target
 from batten.rows import Chunk, require_rows
+from batten.terms.calculus import evaluate
+from batten.terms.domain import undefined
 from batten.terms.expression import (
     Expression,
     Indicator,
-    Parameter,
     Variable,
     inputs_of,
     parameters_of,
     substitute,
+    walk,
 )
 from batten.terms.inputs import Inputs
-from batten.terms.parser import parse
 
 MOST_LEVELS = 20
 
@@ -72,11 +72,6 @@ def scatter_of(schema: Schema, rows: Chunk) -> Scatter:
     )
 
 
-def _written_for(text: str, column: str) -> str:
-    name = column if re.fullmatch(r"[^\W\d][\w.]*", column) else f"`{column.replace('`', '``')}`"
-    return re.sub(r"\bx\b", lambda _: name, text)
-
-
 def entry_title(entry: Entry, solution: Solution | None) -> str:
     """The entry's name, and the parameters that differ by level."""
     form = solution and solution.problem.form
@@ -88,130 +83,63 @@ def entry_title(entry: Entry, solution: Solution | None) -> str:
 def named_model(data: Data, entry: Entry, solution: Solution, covariance: str = "classical") -> CurveModel:
     form, name = solution.problem.form, require_axes(data.schema)[0].name
     curve = substitute(form.expression, {Variable("x"): Variable(name)})
-    formula = _written_for(form.text, name)
+    formula = written_for(form.text, name)
     return curve_model(data, solution, curve, formula, covariance, name=entry.name, heading=entry.heading)
 
 
-@dataclass(frozen=True)
-class NamedCurveSpec(Spec):
-    """An entry of the catalogue. With a category, each level has its own parameters, and all share one noise."""
-
-    entry: Entry
-    limits: Limits = NO_LIMITS
-    covariance: str = "auto"
-    blocked: bool = False
-
-    def fit(self, data: Data) -> Result:
-        covariance = resolve_covariance(self.covariance, data.grouped, self.blocked)
-        solution = fit_entry(self.entry, scatter_of(data.schema, curve_rows(data)), self.limits)
-        for doubt in doubts(solution, self.entry):
-            warn(doubt)
-        return Result.of(data, named_model(data, self.entry, solution, covariance))
+def fit_named(data: Data, entry: Entry, limits: Limits, covariance: str) -> CurveModel:
+    """With a category, each level has its own parameters, and all share one noise."""
+    solution = fit_entry(entry, scatter_of(data.schema, curve_rows(data)), limits)
+    for doubt in doubts(solution, entry):
+        warn(doubt)
+    return named_model(data, entry, solution, covariance)
 
 
-@dataclass(frozen=True)
-class ExpressionSpec(Spec):
-    """A curve as the user wrote it. `columns` names every column of the table, to catch a misspelt one."""
-
-    text: str
-    limits: Limits = NO_LIMITS
-    covariance: str = "auto"
-    blocked: bool = False
-    columns: Sequence[str] = ()
-
-    def fit(self, data: Data) -> Result:
-        covariance = resolve_covariance(self.covariance, data.grouped, self.blocked)
-        rows = curve_rows(data)
-        curve, formula = self._read(data)
-        table = Inputs(data.schema, rows.X)
-        inputs: dict[str, Array] = {name: table[name] for name in inputs_of(curve)}
-        solution = fit_expression(curve, inputs, rows.y[:, 0], rows.weights, self.limits)
-        for doubt in doubts(solution):
-            warn(doubt)
-        if pole := find_pole(solution):
-            where = ", ".join(f"{name} = {value:.6g}" for name, value in pole.items())
-            warn(
-                BattenWarning(
-                    f"The fitted curve is infinite among the data, at {where}. Bounds on its parameters, or "
-                    "another curve, can keep the pole out of the range."
-                )
-            )
-        return Result.of(data, curve_model(data, solution, curve, formula, covariance))
-
-    def _read(self, data: Data) -> tuple[Expression, str]:
-        """The curve and its text. Where it names no column, `x` stands for the only input."""
-        known, text = data.schema.places, " ".join(self.text.split()) if "`" not in self.text else self.text
-        curve = parse(self.text, known, "curve")
-        names = parameters_of(curve)
-        if not inputs_of(curve) and "x" in names and len(known) == 1:
-            (only,) = known
-            curve, text = substitute(curve, {Parameter("x"): Variable(only)}), _written_for(text, only)
-        if not inputs_of(curve):
-            hint = next(filter(None, (suggestion(name, known) for name in names if len(name) > 1)), "")
+def fit_typed(data: Data, typed: TypedCurve, limits: Limits, covariance: str) -> CurveModel:
+    """A name with a start, a bound or a fixed value is a parameter, even if a column has it too."""
+    rows, known, target = curve_rows(data).weighed(), data.schema.places, data.targets[0]
+    curve, formula = typed.over([name for name in known if name not in limits.names] or known)
+    for name in inputs_of(curve):
+        if known[name][0].levels:
             raise InputError(
-                f"The curve uses none of the inputs, which are {listing(known)}: "
-                f"{listing(names)} would all be parameters.{hint} Write it in the columns' names."
+                f"The curve uses {name!r}, which is a category, as a number. Fit each level on its own with "
+                "by (--by), or give a named curve the category as a second input."
             )
-        for name in inputs_of(curve):
-            if known[name][0].levels:
-                raise InputError(
-                    f"The curve uses {name!r}, which is a category, as a number. Fit each level on its own with "
-                    "by (--by), or give a named curve the category as a second input."
-                )
-        self._check_spelling(
-            parameters_of(curve), {*known, *self.columns} - set(data.targets), data.targets[0]
+    typed.check_spelling(curve, known, target, limits.names)
+    table, scale = Inputs(data.schema, rows.X), typed.scale.named(target)
+    inputs = {name: table[name] for name in inputs_of(curve)}
+    _require_defined(curve, inputs, rows)
+    solution = fit_expression(curve, inputs, scale.of_rows(rows)[:, 0], rows.weights, limits)
+    for doubt in doubts(solution):
+        warn(doubt)
+    if pole := find_pole(solution):
+        where = ", ".join(f"{name} = {value:.6g}" for name, value in pole.items())
+        warn(
+            BattenWarning(
+                f"The fitted curve is infinite among the data, at {where}. Bounds on its parameters, or "
+                "another curve, can keep the pole out of the range."
+            )
         )
-        return curve, text
-
-    def _check_spelling(self, names: Sequence[str], columns: Collection[str], target: str) -> None:
-        """A parameter with a start or a bound is meant. So is `t0` or `t_half` beside a column `t`."""
-        folded = {column.casefold(): column for column in sorted(columns)}
-        for name in names:
-            close = get_close_matches(name.casefold(), folded, n=1, cutoff=0.74)
-            derived = close and re.fullmatch(rf"{re.escape(folded[close[0]])}(\d+|_\w+)", name)
-            if name in self.limits.start or name in self.limits.bounds:
-                continue
-            if name == target or (close and not derived):
-                like = (
-                    "is the target's name too"
-                    if name == target
-                    else f"looks like the column {folded[close[0]]!r}"
-                )
-                warn(
-                    BattenWarning(
-                        f"{name!r} was fitted as a parameter, but it {like}. The parameters are "
-                        f"{listing(names, 20)}. Correct the name, or give it a start if it is meant."
-                    )
-                )
+    remarks = [f"Predictions undo {scale.label(target)} without a correction, so they estimate a median."]
+    return curve_model(data, solution, curve, formula, covariance, scale, remarks=remarks * scale.is_curved)
 
 
-def curve_columns(curve: str, columns: Collection[str]) -> list[str]:
-    """Those of a table's columns that a curve names. A catalogue's name is no column."""
-    return [] if find_entry(curve) else inputs_of(parse(_checked(curve), columns, "curve"))
+def _require_defined(curve: Expression, inputs: dict[str, Array], rows: Chunk) -> None:
+    """Name a row that no parameters can save. An infinite part may yet be tamed, as log(0) is in a logistic."""
+    parts = [child for node in walk(curve) if parameters_of(node) for child in node.children]
+    for part in (part for part in parts if part.children and not parameters_of(part)):
+        if (broken := np.isnan(evaluate(part, inputs))).any():
+            at = int(broken.argmax())
+            raise undefined(
+                "The curve", part, {name: x[at] for name, x in inputs.items()}, int(rows.positions[at])
+            )
 
 
-def _checked(curve: str) -> str:
-    if re.fullmatch(r"[\w\s–-]*", curve) and " - " not in curve:
-        known = [name for entry in CATALOGUE.values() for name in (entry.name, *entry.aliases)]
-        raise InputError(
-            f"There is no curve called {curve!r}.{suggestion(curve, known)} The named curves are "
-            f"{listing(CATALOGUE, 40)}. Or write an expression, such as 'a*exp(-b*x)'."
-        )
-    return curve
+@dataclass(frozen=True)
+class SameCurveSpec(Spec):
+    """A fitted curve again, on other rows and from its own values."""
 
+    model: CurveModel
 
-def curve_spec(
-    curve: str,
-    limits: Limits = NO_LIMITS,
-    covariance: str = "auto",
-    blocked: bool = False,
-    columns: Sequence[str] = (),
-) -> Spec:
-    """The Spec of `curve=`, which is a name from the catalogue or an expression."""
-    if not isinstance(curve, str):
-        raise InputError(
-            f"curve must be text: a curve's name, or an expression such as 'a*exp(-b*x)', not {curve!r}."
-        )
-    if entry := find_entry(curve):
-        return NamedCurveSpec(entry, limits, covariance, blocked)
-    return ExpressionSpec(_checked(curve), limits, covariance, blocked, columns)
+    def fit(self, data: Data) -> Result:
+        return Result.of(data, self.model.refitted(data))

@@ -4,23 +4,39 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from batten.arrays import Array, Matrix
+from batten.curves.catalogue import find_entry
 from batten.curves.diagnosis import doubts
+from batten.curves.limits import Limits
 from batten.curves.marquardt import FULL
 from batten.curves.named import ordered_residuals, tidied
 from batten.curves.ranking import Trial, judge, rank, refit
+from batten.curves.reading import TypedCurve
 from batten.curves.scatter import Scatter
 from batten.data.training import Data
 from batten.errors import InputError, SelectionWarning, warn
 from batten.linalg.survey import spread_out
 from batten.linear.sandwich import resolve_covariance
 from batten.models.curve import CurveModel
-from batten.models.curve_specs import axes, curve_rows, entry_title, named_model, require_axes, scatter_of
+from batten.models.curve_specs import (
+    SameCurveSpec,
+    axes,
+    curve_rows,
+    entry_title,
+    fit_named,
+    fit_typed,
+    named_model,
+    require_axes,
+    scatter_of,
+)
 from batten.models.result import Candidate, Result, Spec
+from batten.models.term_fit import fit_terms
 from batten.rows import Chunk
+from batten.terms.design import Design
 from batten.terms.inputs import Inputs
 
 RANKED_ROWS = 4000
@@ -144,46 +160,98 @@ def _leaves_pattern(trial: Trial) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class CatalogueSpec(Spec):
-    """The best of the named curves."""
+class NoCurveError(InputError):
+    """The data support none of the named curves."""
 
+
+def _best_curve(data: Data, covariance: str) -> Result:
+    tried = _trials(data)
+    ranked = [curve for curve in tried if not curve.trial.flaw]
+    best = None
+    for curve in ranked:  # a sample may misorder close rivals, so each of those meets every row
+        if best is not None and (len(curve.sample) < RANKED_ROWS or curve.score > best.score + 12):
+            break
+        if curve.polished.score < (best.polished.score if best else math.inf):
+            best = curve
+    if best is None or (model := best.model(covariance)) is None:
+        reasons = "; ".join(f"{c.trial.entry.name}: {c.trial.flaw or c.polished.flaw}" for c in tried[:3])
+        raise NoCurveError(
+            f"The data support none of the named curves ({reasons}; and so on). Leave --model out to search "
+            "other kinds, or name a curve to see its fit."
+        )
+    kept = [curve for curve in ranked if curve.score >= best.score or not curve.polished.flaw]
+    if _leaves_pattern(best.polished):
+        warn(
+            SelectionWarning(
+                f"Even the best named curve, {best.description}, leaves a pattern in its residuals, so its "
+                "intervals are too narrow. Leave model out to search other kinds."
+            )
+        )
+    remarks = [
+        f"{best.description} is the best of the {len(kept)} named curves that the data support, by "
+        "leave-one-out error with a charge for each parameter."
+    ]
+    if rivals := [curve.description for curve in kept if curve is not best and curve.score < best.score + 4]:
+        remarks.append(
+            f"The data hardly tell it from {', '.join(rivals)}, which may differ beyond their range."
+        )
+    candidates = tuple(curve.candidate(curve is best) for curve in kept)
+    return Result.of(
+        data,
+        model,
+        candidates=candidates,
+        remarks=tuple(remarks),
+        judged_by=f"leave-one-out RMSE of {data.targets[0]}",
+    )
+
+
+@dataclass(frozen=True)
+class CurveSpec(Spec):
+    """The curve that `curve` names or spells out, and otherwise the best of the named curves."""
+
+    curve: str | TypedCurve | None = None
+    start: Any = None
+    bounds: Any = None
+    fixed: Any = None
     covariance: str = "auto"
-    blocked: bool = False
+    cv: Any = None
+    in_a_fold: bool = False
+
+    def __post_init__(self) -> None:
+        limits = self.limits
+        if self.curve is None and limits.names:
+            raise InputError(
+                "--start, --bounds and --fixed are for one curve's parameters. Name it with --curve."
+            )
+        if self.curve is not None and not find_entry(self.curve):
+            TypedCurve.read(self.curve)
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits.of(self.start, self.bounds, self.fixed)
+
+    @property
+    def slow(self) -> bool:
+        return self.curve is None
+
+    def for_a_fold(self, whole: Result | None) -> Spec:
+        if self.curve is None or whole is None:
+            return replace(self, covariance="classical", in_a_fold=True)
+        assert isinstance(whole.model, CurveModel)
+        return SameCurveSpec(whole.model)
 
     def fit(self, data: Data) -> Result:
-        covariance = resolve_covariance(self.covariance, data.grouped, self.blocked)
-        tried = _trials(data)
-        ranked = [curve for curve in tried if not curve.trial.flaw]
-        best = None
-        for curve in ranked:  # a sample may misorder close rivals, so each of those meets every row
-            if best is not None and (len(curve.sample) < RANKED_ROWS or curve.score > best.score + 12):
-                break
-            if curve.polished.score < (best.polished.score if best else math.inf):
-                best = curve
-        if best is None or (model := best.model(covariance)) is None:
-            reasons = "; ".join(f"{c.trial.entry.name}: {c.trial.flaw or c.polished.flaw}" for c in tried[:3])
-            raise InputError(
-                f"The data support none of the named curves ({reasons}; and so on). Leave model out to search "
-                "other kinds, or name a curve to see its fit."
-            )
-        kept = [curve for curve in ranked if curve.score >= best.score or not curve.polished.flaw]
-        if _leaves_pattern(best.polished):
-            warn(
-                SelectionWarning(
-                    f"Even the best named curve, {best.description}, leaves a pattern in its residuals, so its "
-                    "intervals are too narrow. Leave model out to search other kinds."
-                )
-            )
-        remarks = [
-            f"{best.description} is the best of the {len(kept)} named curves that the data support, by "
-            "leave-one-out error with a charge for each parameter. The intervals take that choice as given."
-        ]
-        if rivals := [
-            curve.description for curve in kept if curve is not best and curve.score < best.score + 4
-        ]:
-            remarks.append(
-                f"The data hardly tell it from {', '.join(rivals)}, which may differ beyond their range."
-            )
-        candidates = tuple(curve.candidate(curve is best) for curve in kept)
-        return Result.of(data, model, candidates=candidates, remarks=tuple(remarks))
+        blocked = isinstance(self.cv, str) and self.cv == "blocked"
+        covariance = resolve_covariance(self.covariance, data.grouped, blocked)
+        if entry := find_entry(self.curve):
+            return Result.of(data, fit_named(data, entry, self.limits, covariance))
+        if self.curve is not None:
+            return Result.of(data, fit_typed(data, TypedCurve.read(self.curve), self.limits, covariance))
+        try:
+            return _best_curve(data, covariance)
+        except NoCurveError:
+            if not self.in_a_fold:
+                raise
+        return Result.of(
+            data, fit_terms(data, Design(data.schema, ()))
+        )  # a fold without a curve still counts

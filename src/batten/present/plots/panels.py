@@ -139,7 +139,7 @@ def panels(result: Result, kind: str, rows: Chunk | None = None, at: Array | Non
     each = views(result, None if kind == "weights" else rows)
     predictors = result.model.predictors
     if kind == "terms":
-        if not predictors:
+        if not any(predictor.parts for predictor in predictors):
             raise InputError('This model has no terms to draw apart. Use kind="fit", or fit a formula.')
         return terms.term_panels(each[0], predictors)
     if predictors and result.classes is None:
