@@ -1,7 +1,7 @@
 """Which of a table's columns a formula reads."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
@@ -17,6 +17,7 @@ from batten.data.files.source import Source
 from batten.data.frames import is_path, open_table
 from batten.data.glimpse import default_names, has_names
 from batten.errors import InputError
+from batten.terms.domain import OutsideDomain
 
 if TYPE_CHECKING:
     from batten.terms.formula import Formula
@@ -73,33 +74,50 @@ def formula_columns(
     }
 
 
+@contextmanager
+def rows_as_in(source: Source) -> Iterator[None]:
+    """A fit counts only the rows that it was given. Reword its error to name the row or line of the source."""
+    try:
+        yield
+    except OutsideDomain as error:
+        if error.values and all(name in source.first.first.frame.columns for name in error.values):
+            kinds = {name: source.first.kind(name) for name in error.values}
+            for batch, typer in source.batches(list(kinds)) if set(kinds.values()) == {"number"} else ():
+                same = pl.all_horizontal(pl.col(name) == value for name, value in error.values.items())
+                found = pl.DataFrame([typer.read(batch, name, "number").alias(name) for name in kinds])
+                if len(rows := found.select(same).to_series().arg_true()):
+                    place = f"{batch.unit} {batch.lines[rows[0]]:,}" + f" of {batch.source}" * bool(
+                        source.paths
+                    )
+                    raise InputError(str(error).replace(f"at {error.place}", f"at {place}", 1)) from None
+        raise
+
+
 def formula_inputs(X: Any, formula: "Formula") -> Any:
     """An estimator's X, less the named columns that the formula leaves alone, and with `C(a)` as a category."""
-    if is_lazy(X):
-        frame = nw.from_native(X) if hasattr(X, "columns") else None
-    elif (frame := as_frame(X)) is None or not has_names(frame):
-        if not formula.categories or np.ndim(X) != 2:
+    frame = as_frame(X._meta if hasattr(X, "columns") else ()) if is_lazy(X) else as_frame(X)
+    if frame is None or not has_names(frame):
+        if not formula.categories or is_lazy(X) or np.ndim(X) != 2:
             return X
         frame = nw.from_native(pl.DataFrame(np.asarray(X), list(default_names(np.shape(X)[1])), orient="row"))
-        formula.require_columns([*frame.columns, formula.target])
-        return _with_categories(frame, formula.categories)
-    if frame is None:
-        return X
-    names = frame.collect_schema().names()
-    formula.require_columns([*names, formula.target])
-    used = formula.over(names).columns or [name for name in names if name != formula.target][:1]
-    return _with_categories(frame.select([name for name in names if name in used]), formula.categories)
+        names = frame.columns
+    else:
+        used = (
+            formula.over(frame.columns).columns
+            or [name for name in frame.columns if name != formula.target][:1]
+        )
+        names = [name for name in frame.columns if name in used]
+    formula.require_columns([*frame.columns, formula.target])
+    numbers = [name for name in names if name in formula.categories and frame.schema[name].is_numeric()]
+    if is_lazy(X):
+        return X[names].astype(dict.fromkeys(numbers, str))
+    return frame.select(names).with_columns(*(_as_category(frame[name]) for name in numbers)).to_native()
 
 
-def _with_categories(frame: Any, names: list[str]) -> Any:
-    for name in (
-        name for name, kind in frame.collect_schema().items() if name in names and kind.is_numeric()
-    ):
-        if isinstance(frame, nw.LazyFrame):
-            frame = frame.with_columns(nw.col(name).cast(nw.String))
-        elif not frame[name].null_count() and frame[name].is_finite().all():
-            levels = nw.new_series(
-                name, level_names(frame[name].to_list()).tolist(), backend=frame.implementation
-            )
-            frame = frame.with_columns(levels.cast(nw.Enum(sorted(set(levels), key=float))))
-    return frame.to_native()
+def _as_category(column: Any) -> Any:
+    """A gap is left for the usual check to refuse."""
+    if column.null_count() or not column.is_finite().all():
+        return column
+    levels = level_names(column.to_list()).tolist()
+    named = column.cast(nw.String).scatter(list(range(len(column))), levels)
+    return named.cast(nw.Enum(sorted(set(levels), key=float)))

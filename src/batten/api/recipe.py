@@ -18,7 +18,7 @@ KINDS: dict[str, tuple[str | None, str | None]] = {
     "equation": ("selection.equations.spec.EquationSpec", "selection.equations.classes.ClassEquationSpec"),
     "curve": ("selection.curves.CurveSpec", None),
     "local": ("selection.local.LocalSpec", None),
-    "formula": ("models.formula.FormulaSpec", "models.formula.FormulaSpec"),
+    "formula": ("selection.formula.ScoredFormulaSpec", "models.formula.FormulaSpec"),
     "classifier": (None, "selection.classifier.ClassifierSpec"),
 }
 """Each kind's Spec for a target of numbers, and for one of classes. A Spec is imported only if it is used."""

@@ -8,6 +8,7 @@ import polars as pl
 
 from batten import threads
 from batten.api.fit import Fit
+from batten.api.formulas import rows_as_in
 from batten.api.grouped import Grouped
 from batten.api.origin import Origin, reading_of, run
 from batten.api.recipe import Recipe
@@ -87,10 +88,9 @@ def _require_enough(rows: int, needed: int) -> None:
 
 def _fit(source: Source, data: Data, recipe: Recipe, assess: bool, dropped: Callable[[], Dropped]) -> Fit:
     origin = Origin.of(recipe.spec(), data, recipe.settings.get("cv"), recipe.seed, source.paths)
-    result, settings = (
-        run(origin.assessed if assess else origin.fitted),
-        {"model": recipe.kind, **recipe.settings},
-    )
+    with rows_as_in(source):
+        result = run(origin.assessed if assess else origin.fitted)
+    settings = {"model": recipe.kind, **recipe.settings}
     result = replace(result, provenance=origin.provenance(result, settings) | reading_of(source, dropped()))
     return Fit(result, replace(origin, data=None) if assess and source.paths else origin)
 

@@ -10,7 +10,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.data import checks
 from batten.data.checks import check_labels, classes_of, target_names
-from batten.data.columns import as_frame
+from batten.data.columns import as_frame, declared_orders
 from batten.data.glimpse import Glimpse
 from batten.data.schema import Schema
 from batten.data.training import Data
@@ -71,7 +71,14 @@ class _LazyRows:
 
 
 def lazy_data(
-    X: Any, y: Any, weights: Any, groups: Any, *, intercept: bool = True, labelled: bool = False
+    X: Any,
+    y: Any,
+    weights: Any,
+    groups: Any,
+    *,
+    intercept: bool = True,
+    labelled: bool = False,
+    ordered: bool = False,
 ) -> Data:
     """Categories, dates and class labels cost one pass; plain numbers none."""
     from batten.data.distributed import aligned
@@ -89,7 +96,8 @@ def lazy_data(
         glimpse, labels = require_rows(partitions.total(partial(_look, not numeric, labelled)))
     if glimpse is None and framed:
         glimpse = Glimpse.whole(as_frame(X._meta))
-    schema = Schema(X.shape[1]) if glimpse is None else Schema.learnt(glimpse, intercept)
+    orders = declared_orders(as_frame(X._meta)) if ordered and framed else None
+    schema = Schema(X.shape[1]) if glimpse is None else Schema.learnt(glimpse, intercept, orders)
     classes, flat = labels and labels.classes, labelled or np.ndim(y) == 1
     targets = ("y",) if flat and not hasattr(y, "index") else target_names(y, 1 if flat else np.shape(y)[1])
     return Data(schema, _LazyRows(partitions, schema, classes), targets, flat, groups is not None, classes)
@@ -100,6 +108,7 @@ def training_data(
 ) -> Data:
     """Check arrays, frames or Dask collections. `options` are those of `learn_inputs`."""
     if checks.is_lazy(X):
-        return lazy_data(X, y, weights, groups, intercept=intercept, labelled=labelled)
+        ordered = options.get("ordered", False)
+        return lazy_data(X, y, weights, groups, intercept=intercept, labelled=labelled, ordered=ordered)
     build = checks.classification_data if labelled else checks.regression_data
     return build(*checks.learn_inputs(X, intercept=intercept, **options), y, weights, groups)

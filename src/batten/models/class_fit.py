@@ -78,6 +78,7 @@ class Likelihood:
         if data.grouped:
             root, df = _clustered(fit, data.rows.reduce(partial(self.slopes, fit.theta)).sums[:, 1:])
         spread = self.scores(root)
+        roots = np.asarray(np.linalg.qr(spread.T, mode="r")).mT if reached.converged and df >= 1 else None
         spread = in_user_units(self.design, self.centre, spread.reshape(len(spread), -1)).reshape(
             spread.shape
         )
@@ -96,6 +97,7 @@ class Likelihood:
             parts,
             -reached.deviance / 2,
             df,
+            roots,
         )
 
 

@@ -85,7 +85,9 @@ class FormulaSpec(Spec):
             model = fit_splines(data, design, self.formula.scale, covariance)
         else:
             model = fit_terms(data, design, self.formula.scale, covariance if self.inference else "classical")
-        return replace(model, heading="Formula")
+        return replace(
+            model, heading="Formula", facts=[("formula", " ".join(self.formula.text.split())), *model.facts]
+        )
 
     def _remarks(self) -> tuple[str, ...]:
         target, scale = self.formula.target, self.formula.scale

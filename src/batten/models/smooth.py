@@ -10,10 +10,13 @@ from batten.data.schema import Schema
 from batten.linalg.survey import Survey
 from batten.linear.statistics import t_quantile
 from batten.models.base import Description, Model
+from batten.models.predictor import Predictor
 from batten.models.term_model import KEYS, TermModel
 from batten.records import stored
 from batten.tables import Table, number
-from batten.terms.expression import Expression, apply
+from batten.terms.additive import Additive
+from batten.terms.design import Design
+from batten.terms.expression import Expression, apply, inputs_of
 from batten.terms.scale import IDENTITY, LOG, SQRT, VALUE, Scale
 
 _HEADROOM = 1.25
@@ -48,6 +51,17 @@ def shown_parts(parts: Sequence[tuple[str, int, float]]) -> dict[str, float]:
     return found | dict(pairs[: -len(slight)]) | {f"{len(slight)} slight pairs": sum(slight)}
 
 
+def drawn_pairs(design: Design, parts: dict[str, float]) -> list[tuple[str, ...]] | None:
+    """The inputs of the three pairs that use the most degrees of freedom. None leaves it to a formula's terms."""
+    for term in design.terms:
+        if isinstance(term, Additive):
+            names = [inputs_of(effect.expression(np.ones(len(effect.names))))[0] for effect in term.effects]
+            used = {part: parts.get(term.part_label(part), 0.0) for part in term.parts if len(part) == 2}
+            strong = sorted((part for part in used if used[part] >= 1), key=lambda part: -used[part])
+            return [(names[a], names[b]) for a, b in strong[:3]]
+    return None
+
+
 @stored("smooth", KEYS + " parts")
 @dataclass(frozen=True)
 class SmoothModel(TermModel):
@@ -67,6 +81,10 @@ class SmoothModel(TermModel):
 
     def expression(self) -> Expression:
         return self.scale.expression(self.design.expression(self.estimate.raw))
+
+    @property
+    def predictors(self) -> Sequence[Predictor]:
+        return [replace(own, pairs=drawn_pairs(self.design, self.parts)) for own in super().predictors]
 
     def extrapolating(self, X: Matrix) -> Array:
         return Model.extrapolating(self, X)

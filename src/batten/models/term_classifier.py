@@ -11,17 +11,20 @@ from batten.data.schema import Schema
 from batten.linalg.gram import block_rows
 from batten.linalg.survey import Survey
 from batten.models.base import Classifier, Coefficients, Description, Written
+from batten.models.estimate import Estimate
 from batten.models.penalised import smooth_columns
-from batten.models.smooth import parts_table
+from batten.models.predictor import Predictor
+from batten.models.smooth import drawn_pairs, parts_table
 from batten.records import stored
 from batten.tables import Table, number
 from batten.terms.design import Design
+from batten.terms.scale import IDENTITY
 from batten.terms.shifting import unshifting
 
 
 @stored(
     "term_classifier",
-    "design centre theta errors survey classes confusion size heading parts log_likelihood df",
+    "design centre theta errors survey classes confusion size heading parts log_likelihood df roots",
 )
 @dataclass(frozen=True)
 class TermClassifier(Classifier):
@@ -30,6 +33,7 @@ class TermClassifier(Classifier):
     errors : the standard errors of the coefficients in the user's units, on `df` degrees of freedom
     confusion : the training rows' weight, by true and predicted class
     parts : the effective degrees of freedom of the smooth terms
+    roots : for each score, a root of the covariance of its column of theta, if the fit converged
     """
 
     design: Design
@@ -44,6 +48,7 @@ class TermClassifier(Classifier):
     parts: dict[str, float]
     log_likelihood: float
     df: float = np.inf
+    roots: Array | None = None
 
     @property
     def kind(self) -> str:
@@ -70,6 +75,18 @@ class TermClassifier(Classifier):
 
     def knows(self, X: Matrix) -> Array:
         return np.asarray(np.isfinite(self._scores(X)).all(axis=1))
+
+    @property
+    def predictors(self) -> Sequence[Predictor]:
+        (size, count), pairs = self.theta.shape, drawn_pairs(self.design, self.parts)
+        names = [f"score of {c}" for c in self.classes] if count > 1 else [f"log odds of {self.classes[-1]}"]
+        roots, df = (np.zeros((count, size, 1)), 0.0) if self.roots is None else (self.roots, self.df)
+        return [
+            Predictor(
+                self.design, Estimate.of(theta, root, 1.0, df, self.centre), IDENTITY, None, name, pairs
+            )
+            for theta, root, name in zip(self.theta.T, roots, names, strict=True)
+        ]
 
     def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients:
         """Those of the terms without a penalty."""

@@ -11,6 +11,7 @@ from batten.models.result import Result
 from batten.present.choices import choice_sections
 from batten.present.dialects import excel_cells
 from batten.present.equations import equation
+from batten.present.plots.canvas import Panel
 from batten.present.plots.panels import panels
 from batten.present.report import Chapter, page
 from batten.present.summary import details
@@ -64,9 +65,18 @@ def _equations(result: Result) -> dict[str, str]:
     return found
 
 
+def _plots(result: Result, chosen: bool) -> dict[str, list[Panel]]:
+    """The terms' panels replace those of a regression that show one input each."""
+    model = result.model
+    kinds = {"fit": True, "ladder": chosen, "residuals": len(model.survey.sample) > 0}
+    kinds["terms"] = any(len(predictor.parts) > 1 for predictor in model.predictors)
+    found = {kind: panels(result, kind) if wanted else [] for kind, wanted in kinds.items()}
+    repeated = found["terms"] and len(found["fit"]) > 1 and result.classes is None
+    return found | {"fit": found["terms"], "terms": []} if repeated else found
+
+
 def chapter(result: Result, prefix: str = "") -> Chapter:
     model, choice = result.model, choice_sections(result)
-    kinds = {"fit": True, "ladder": bool(choice), "residuals": len(model.survey.sample) > 0}
     with collect_warnings():
         description = model.describe(result.schema, result.outputs)
         return Chapter(
@@ -75,7 +85,7 @@ def chapter(result: Result, prefix: str = "") -> Chapter:
             result.error,
             list(map(with_flags, result.warnings)),
             _equations(result),
-            {kind: panels(result, kind) if wanted else [] for kind, wanted in kinds.items()},
+            _plots(result, bool(choice)),
             {"choice": choice, "details": details(result, description)[0]},
         )
 

@@ -19,6 +19,19 @@ _NEEDS = {
 }
 
 
+class OutsideDomain(InputError):
+    """`values` are the columns at fault, by which a reader can find the row that the message calls `place`."""
+
+    place: str
+    values: dict[str, float]
+
+    @staticmethod
+    def at(place: str, values: dict[str, float], message: str) -> "OutsideDomain":
+        error = OutsideDomain(message)
+        error.place, error.values = place, values
+        return error
+
+
 def undefined(label: str, expression: Expression, values: Mapping[Any, Any], row: int) -> InputError:
     """The error for an expression that is not finite at `values`, which hold one row."""
     nodes = walk(expression)
@@ -26,8 +39,11 @@ def undefined(label: str, expression: Expression, values: Mapping[Any, Any], row
     failed = next((n for n, v in zip(nodes, results, strict=True) if not np.isfinite(v).all()), expression)
     cause = _NEEDS.get(failed.name if isinstance(failed, Operation) else "", "it has no finite value there")
     names = list(dict.fromkeys(node.name for node in walk(failed) if isinstance(node, Variable)))
-    found = " and ".join(f"column {listing([name])} is {np.ravel(values[name])[0]:g}" for name in names[:4])
-    return InputError(
+    at_fault = {name: float(np.ravel(values[name])[0]) for name in names}
+    found = " and ".join(f"column {listing([name])} is {at_fault[name]:g}" for name in names[:4])
+    return OutsideDomain.at(
+        f"row {row:,}",
+        at_fault,
         f"{label} cannot be computed at row {row:,}{', where ' * bool(found)}{found}: {cause}. "
-        "Drop such rows, or use a transform that covers them."
+        "Drop such rows, or use a transform that covers them.",
     )

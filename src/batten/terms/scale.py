@@ -12,7 +12,7 @@ from batten.errors import InputError
 from batten.records import stored
 from batten.rows import Chunk
 from batten.terms.calculus import derivative, evaluate
-from batten.terms.domain import undefined
+from batten.terms.domain import OutsideDomain, undefined
 from batten.terms.expression import Expression, Number, Operation, Variable, apply, inputs_of, substitute
 
 VALUE = Variable("value")
@@ -97,9 +97,11 @@ class Scale:
                 at, label = int(bad.argmax()), self.label(self.target)
                 row, value = int(chunk.positions[at]), chunk.y[at, 0]
                 if np.isfinite(eta[at, 0]):
-                    raise InputError(
+                    raise OutsideDomain.at(
+                        f"row {row:,}",
+                        {self.target: float(value)},
                         f"{label} cannot be undone at row {row:,}, where column {self.target!r} is {value:g}. "
-                        "Use a transform that keeps the target's values apart."
+                        "Use a transform that keeps the target's values apart.",
                     )
                 forward = substitute(self.forward, {VALUE: Variable(self.target)})
                 raise undefined(label, forward, {self.target: value}, row)

@@ -73,6 +73,12 @@ def along(axis: Any, column: Column, values: Array) -> Array:
     return column.times(values)
 
 
+def logarithmic(ax: Axes, side: str) -> None:
+    """`side` is "x" or "y"."""
+    ax.set(**{f"{side}scale": "log"})
+    (ax.xaxis if side == "x" else ax.yaxis).set_major_formatter("{x:g}")
+
+
 def axis_name(column: Column) -> str:
     unit = f"{column.unit}s" if column.kind == "duration" else "UTC" if column.zone else ""
     return f"{column.name} ({unit})" if unit else column.name

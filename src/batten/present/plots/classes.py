@@ -29,9 +29,10 @@ def _regions(view: View, ax: Axes) -> None:
     (first, _), (second, _), (a, b, points) = *view.places, view.grid(300, 0.04)
     values, count = view.values(points).reshape(len(b), len(a), -1), len(view.classes)
     x, y = along(ax.xaxis, first, a), along(ax.yaxis, second, b)
-    shades, winners = ListedColormap([colour(i) for i in range(count)]), values.argmax(axis=2)
+    shades = ListedColormap([colour(i) for i in range(count)])
+    winners = np.ma.masked_where(np.isnan(values[..., 0]), values.argmax(axis=2))
     ax.contourf(x, y, winners, np.arange(count + 1) - 0.5, cmap=shades, alpha=0.16)
-    present = np.unique(winners)
+    present = np.unique(winners.compressed())
     for i in present[1:]:
         lead = values[..., i] - np.delete(values, i, axis=2).max(axis=2)
         ax.contour(x, y, lead, [0], colors="black", linewidths=1.2)

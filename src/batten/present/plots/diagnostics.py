@@ -23,6 +23,7 @@ from batten.present.plots.canvas import (
     dots,
     label,
     legend,
+    logarithmic,
 )
 from batten.present.plots.view import View
 
@@ -85,6 +86,8 @@ def _against(view: View, residuals: Array, x: Array | None, name: str, ax: Axes)
     column = view.places[0][0]
     dots(ax, along(ax.xaxis, column, view.X[:, 0]) if x is None else x, residuals)
     ax.axhline(0, color=COLOURS[0])
+    if x is None and column.name in view.logged:
+        logarithmic(ax, "x")
     label(ax, name, "residual" if (view.weights == 1).all() else "weighted residual", view.caption)
 
 

@@ -27,10 +27,13 @@ _MOST_POINTS = 4000
 
 
 def _class_values(model: Classifier, count: int, X: Array) -> Array:
+    known, values = model.knows(X), np.full((len(X), count), np.nan)
     if model.has_probabilities:
-        return np.exp(model.log_probabilities(X))[:, :count]
-    scores = model.scores(X)
-    return (scores * [-1, 1] if scores.shape[1] == 1 else scores)[:, :count]
+        values[known] = np.exp(model.log_probabilities(X[known]))[:, :count]
+    else:
+        scores = model.scores(X[known])
+        values[known] = (scores * [-1, 1] if scores.shape[1] == 1 else scores)[:, :count]
+    return values
 
 
 def _mean(model: Model, target: int, X: Array) -> Array:
@@ -143,7 +146,8 @@ def panels(result: Result, kind: str, rows: Chunk | None = None, at: Array | Non
             raise InputError('This model has no terms to draw apart. Use kind="fit", or fit a formula.')
         return terms.term_panels(each[0], predictors)
     if predictors and result.classes is None:
-        each = [(terms.with_log_axes if kind == "fit" else terms.on_own_scale)(each[0], predictors[0])]
+        each = [terms.with_log_axes(each[0], predictors[0])]
+        each = [terms.on_own_scale(each[0], predictors[0])] if kind == "residuals" else each
     if kind == "fit":
         return [
             panel for view in each for panel in (classes if view.classes else regression).fit_panels(view)

@@ -12,6 +12,7 @@ from batten.arrays import Array
 from batten.data.schema import Column
 from batten.present.plots.canvas import (
     COLOURS,
+    GREY,
     MARKERS,
     Panel,
     along,
@@ -20,6 +21,7 @@ from batten.present.plots.canvas import (
     dots,
     label,
     legend,
+    logarithmic,
     plain,
 )
 from batten.present.plots.view import View
@@ -29,13 +31,9 @@ _POINTS = 600
 
 def _label(ax: Axes, view: View, across: Column, up: Column | None = None, title: str = "") -> None:
     """`up` is the input on the vertical axis, where that is not the target."""
-    for name, axis, rescale in (
-        (across.name, ax.xaxis, ax.set_xscale),
-        (view.target if up is None else up.name, ax.yaxis, ax.set_yscale),
-    ):
+    for side, name in ("x", across.name), ("y", view.target if up is None else up.name):
         if name in view.logged:
-            rescale("log")
-            axis.set_major_formatter("{x:g}")
+            logarithmic(ax, side)
     label(ax, axis_name(across), view.target if up is None else axis_name(up), title or view.caption)
 
 
@@ -49,7 +47,9 @@ def _line_and_band(
 
 def curve(view: View, ax: Axes) -> None:
     column, place = view.places[0]
-    points = dots(ax, along(ax.xaxis, column, view.X[:, 0]), view.y)
+    points = dots(ax, x := along(ax.xaxis, column, view.X[:, 0]), view.y)
+    if not np.isfinite(view.y).any():  # a rug shows where the rows lie
+        ax.plot(x, np.full(len(x), 0.02), "|", color=GREY, alpha=0.4, transform=ax.get_xaxis_transform())
     count = int(np.clip(4 * len(view.X), _POINTS, 2000))
     line, area = _line_and_band(ax, view, column, place, view.sweep(column, place, count), COLOURS[0])
     entries = [(points, view.points)] * bool(np.isfinite(view.y).any()) + [(line, "fit")]
@@ -133,6 +133,7 @@ def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
             capsize=4,
         )
         name_levels(ax, column)
+        ax.set_xlim(-0.5, len(rows) - 0.5)
     else:
         dots(ax, along(ax.xaxis, column, view.X[:, place.start]), heights)
         _line_and_band(ax, view, column, place, rows, COLOURS[0])
