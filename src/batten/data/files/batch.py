@@ -33,7 +33,7 @@ class Options:
     """What settles an ambiguous file. Each value is checked, and may be spelt as on the command line.
 
     `missing` is None to look for missing-value codes, and else holds all that there are. `expect` holds column
-    names that help to find the header. `as_shown` is explained at `Schema`.
+    names that help to find the header. `as_shown` is explained at `Schema`, and `day_starts` at `Clock`.
     """
 
     sheet: str | None = None
@@ -45,6 +45,7 @@ class Options:
     encoding: str | None = None
     expect: tuple[str, ...] = ()
     as_shown: bool = True
+    day_starts: dict[str, int] = field(default_factory=dict)
     notices: dict[str, None] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
@@ -133,6 +134,8 @@ def find_column(name: str, batch: Batch) -> str:
     if f"column_{name}" in columns:
         return f"column_{name}"
     hint = " If the separator was misread, set --separator." if len(columns) == 1 else ""
+    if not "".join([name, *columns]).isascii() and batch.unit == "line":
+        hint += " If the names came out wrong, set --encoding."
     raise InputError(
         f"{batch.source} has no column {name!r}.{suggestion(name, columns)} Its columns are "
         f"{listing(columns, 20)}.{hint}"

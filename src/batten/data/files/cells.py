@@ -1,39 +1,46 @@
 """What a cell of text means: a number in either decimal convention, or nothing."""
 
 import re
-import unicodedata
 
 import polars as pl
 
 MISSING_TEXT = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
 """What stands for a gap in any column. Words such as "none" may be a category's level."""
 
-MISSING = MISSING_TEXT | frozenset(
-    [
-        "none",
-        "nil",
-        "missing",
-        "nat",
-        "n.a.",
-        "n.a",
-        "nd",
-        "n.d.",
-        "-",
-        "--",
-        "---",
-        "–",
-        "—",
-        "?",
-        ".",
-        "..",
-        "#div/0!",
-        "#value!",
-        "#ref!",
-        "#num!",
-        "#name?",
-        "#null!",
-        "-nan",
-    ]
+MISSING = MISSING_TEXT | {
+    "none",
+    "nil",
+    "missing",
+    "nat",
+    "-nan",
+    "n.a.",
+    "n.a",
+    "nd",
+    "n.d.",
+    "no data",
+    "(na)",
+}
+"""What stands for a gap among numbers and times, together with the marks below."""
+
+ERROR_VALUE = r"#[A-Z_/0]+[!?]|#GETTING_DATA"
+_GAP_MARK = rf"^(\*+|#+|\.+|-+|/+|_+|\?+|[–—…:]|-\.-+|MM|\[[a-z]\]|\([A-Z]\)|(?i:{ERROR_VALUE}))$"
+_IS_GAP_MARK = re.compile(_GAP_MARK)
+
+CENSORED = (
+    r"(?i:([<>≤≥]=? ?([.,]?\d|l?lo[dqr]|[mr]?[dr]l)|(bdl|bl[doq]q?|l?lo[dq]|trace|below .*|not detected)$))"
+)
+"""How a reading starts if it lies beyond what the instrument can measure."""
+
+FLAG = r" ?(\*+|[#†‡]|\([A-Za-z]{1,2}\)|\[[\w ]{1,8}\])$| [bepruEPR]{1,2}$"
+"""A footnote's mark after a number."""
+
+_WITH_UNIT = (
+    r"^([-+−]?[.,]?\d[\d.,' ]*?(?:[eE][-+]?\d+)?) ?([\p{L}°‰Ω][\p{L}°²³·^/.]*(?:[-^]?\d)?(?:[ /]\p{L}+\d?)?)$"
+)
+_UNIT = re.compile(
+    r"([pnuµμmcdhkMGT]?(m|g|s|l|L|A|V|W|Wh|J|N|Pa|Hz|M|mol|K|B|bar|Ω|ohm|eV|F|S|rad|t)|°[CFK]?|deg ?[CF]?|[CkK]|‰|bn"
+    r"|sec|min|h|hr|hour|d|day|wk|week|mo|month|y|yr|year|minute|second|in|ft|yd|mi|lb|oz|gal|psi|atm|ppm|ppb|rpm"
+    r"|mph|kph|kn|dBm?|k?cal|ha|IU|U|cc|hp|mmHg)s?\.?[23²³]?(/.*)?"
 )
 
 _SIGNS = r"[$€£¥₹₩₽%]|R\$|US\$|USD|EUR|GBP|CHF|JPY"
@@ -50,28 +57,37 @@ STYLES = {".": _pattern("[, ']", r"\."), ",": _pattern("[. ']", ",")}
 
 INFINITE = r"(?i)^[+-]?(inf|infinity|∞)$"
 
-_DATE = re.compile(
-    r"(\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ,]+\d{1,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}|\d{4}-\d\d$|\d+:\d\d)"
-)
-_NUMBER = re.compile(r"[+-]?\(?(\d[\d.,']*( \d{3}[\d.,]*)*|[.,]\d+)([eEdD][+-]?\d+)?\)?")
-
 
 def is_missing(cell: str) -> bool:
-    return cell.strip().lower() in MISSING
-
-
-def is_value(cell: str) -> bool:
-    """Whether a cell looks like a number or a date. This only guides the search for the header."""
-    bare = re.sub(SIGN, "", unicodedata.normalize("NFKC", cell)).replace("−", "-").strip()
-    return (_NUMBER.fullmatch(bare) is not None and not bare.endswith(",")) or (
-        _DATE.match(bare) is not None and not re.search(r"[;\t|]|\d,\S", bare)
-    )
+    return cell.strip().lower() in MISSING or _IS_GAP_MARK.match(cell.strip()) is not None
 
 
 def present(cells: pl.Series, gaps: frozenset[str] = MISSING) -> pl.Series:
     """Strip the cells, and turn the spellings of a gap into nulls."""
     cells = cells.str.strip_chars()
-    return cells.set(cells.str.to_lowercase().is_in(list(gaps)).fill_null(False), None)
+    absent = cells.str.to_lowercase().is_in(list(gaps))
+    return cells.set(
+        (absent | cells.str.contains(_GAP_MARK) if gaps is MISSING else absent).fill_null(False), None
+    )
+
+
+def parted_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Part cells such as 2.5 mg into the number and the unit. Other cells stay whole, with no unit."""
+    number, unit = cells.str.extract_groups(_WITH_UNIT).struct.unnest()
+    unit = unit.set(unit.str.contains(r"^([dDeE]-?\d|st|nd|rd|th|[QH]\d)$").fill_null(False), None)
+    return number.zip_with(unit.is_not_null(), cells), unit.str.normalize("NFKC")
+
+
+def are_measures(numbers: pl.Series, units: pl.Series) -> bool:
+    """Whether what follows some numbers are units, and not parts of labels such as 1A, 1B or 4WD."""
+    names = units.drop_nulls().unique().to_list()
+    if len(names) == 1:
+        return bool(_UNIT.fullmatch(names[0])) or numbers.n_unique() > 3
+    lettered = all(len(name) == 1 for name in names) and not numbers.str.contains("[.,]").any()
+    if lettered and not any(set(names) <= set(scale) for scale in ("kKMGBT", "smhdwy")):
+        return False
+    known = [name for name in names if _UNIT.fullmatch(name) or _UNIT.fullmatch(name.lower())]
+    return 2 * units.is_in(known).sum() > units.count()
 
 
 def bare_numbers(cells: pl.Series) -> pl.Series:
@@ -81,7 +97,9 @@ def bare_numbers(cells: pl.Series) -> pl.Series:
     cells = cells.str.replace(r"^\((.*)\)$", "-${1}").str.replace(
         rf"^([+-]?)(?:{_SIGNS}) ?| ?(?:{_SIGNS})$", "${1}"
     )
-    return cells.str.replace(r"^([\d.,]+)-$", "-${1}").str.replace(r"(\.\d*)[dD]([+-]\d+)$", "${1}e${2}")
+    return cells.str.replace(r"^([\d.,]+)-$", "-${1}").str.replace(
+        r"([.,]\d*)[dDqQ]([+-]?\d+)$|(\d)[dD]([+-]\d+)$|(\.\d{4,})([+-]\d{3})$", "${1}${3}${5}e${2}${4}${6}"
+    )
 
 
 def to_floats(bare: pl.Series, decimal: str) -> pl.Series:

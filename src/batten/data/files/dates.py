@@ -1,6 +1,7 @@
 """Read dates and times in their usual spellings."""
 
 import re
+from functools import cache
 
 import polars as pl
 
@@ -12,11 +13,24 @@ _CLOCK = (
 )
 _FORMS = (
     r"^(?<y>\d{4})[-/.](?<m>\d{1,2})[-/.](?<d>\d{1,2})",
-    r"^(?<y>\d{4})-(?<m>\d\d)(?<d>)",
+    r"^(?<y>\d{4})[-/](?<m>\d\d)(?<d>)",
     rf"^(?<d>\d{{1,2}})\.?[- ](?<m>{_MONTH})[-, ]+(?<y>\d{{4}}|\d\d)",
     rf"^(?<m>{_MONTH}) (?<d>\d{{1,2}}),? (?<y>\d{{4}})",
     rf"^(?<m>{_MONTH})[- ](?<y>\d{{4}})(?<d>)",
+    rf"^(?<y>\d{{4}})[- ](?<m>{_MONTH})(?:[- ](?<d>\d{{1,2}}))?",
+    rf"^(?<d>\d\d)/?(?<m>{_MONTH})/?(?<y>\d{{4}})",
+    r"^(?<m>\d{1,2})/(?<y>\d{4})(?<d>)",
 )
+_PERIODS = (
+    r"^(?<y>\d{4})[- :./]?(?<p>[qtkhsmw])(?<n>\d{1,2})$",
+    r"^(?<p>[qthw])(?<n>\d{1,2})[- /]+'?(?<y>\d{4}|\d\d)$",
+    r"^(?<n>\d)(?<p>[qh])[- ]?(?<y>\d{4}|\d\d)$",
+    r"^(?<y>\d{4})[- ]+(?<p>q)(?:tr|uarter) ?(?<n>\d)$",
+)
+"""Quarters, half-years, months and ISO weeks by their number. Each is read as its first day."""
+_MONTHS_IN = {"q": 3, "t": 3, "k": 3, "h": 6, "s": 6, "m": 1}
+_MONTH_AND_NUMBER = rf"^(?:(?<m>{_MONTH})[- ]'?(?<y>\d\d)|(?<Y>\d\d)-(?<M>{_MONTH}))$"
+_YEAR_SPAN = r"^(\d{4})[-/–](?:\d\d)?(\d\d)$"
 _EITHER_ORDER = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)(?:$|[ ,tT])"
 _ORDERED = {
     "dmy": r"^(?<d>\d{1,2})[-/.](?<m>\d{1,2})[-/.](?<y>\d{4}|\d\d)",
@@ -24,12 +38,63 @@ _ORDERED = {
     "ymd": r"^(?<y>\d\d)[-/.](?<m>\d{1,2})[-/.](?<d>\d{1,2})",
 }
 CENTURY_TURN = 50
-_DURATION = r"(?i)^(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])m)?$"
+_DURATION = (
+    r"(?i)^(?<sign>-)?(?:(?<D>\d+) ?d(?:ays?)?,? )?(?<H>\d+):(?<M>[0-5]\d)(?::(?<S>[0-5]\d))?(?:[.,](?<F>\d+))?"
+    r"(?: ?(?<P>[ap])m)?$"
+)
 
 
-def looks_like_dates(cells: pl.Series) -> pl.Series:
-    unnamed = (re.sub(r"\?<\w>", "", form) for form in (*_FORMS, _ORDERED["dmy"]))
-    return cells.str.to_lowercase().str.contains("|".join(f"{form}($|[ ,t])" for form in unnamed))
+def _unnamed(pattern: str) -> str:
+    return re.sub(r"\?<\w+>", "", pattern.removeprefix("(?i)"))
+
+
+_WHOLE = "|".join(map(_unnamed, _PERIODS))
+_DATED = "|".join(f"{_unnamed(form)}($|[ ,t])" for form in (*_FORMS, _ORDERED["dmy"]))
+
+
+@cache
+def _any_time() -> re.Pattern[str]:
+    days = "|".join(map(_unnamed, (*_FORMS, _ORDERED["dmy"])))
+    others = map(_unnamed, (*_PERIODS, _MONTH_AND_NUMBER, _YEAR_SPAN, _DURATION.replace("[.,]", r"\.")))
+    return re.compile(
+        "|".join([rf"({days})([t, ]+\d+:\d\d[\d:.]*( ?[ap]m)? ?([a-z]{{1,4}}|[-+][\d:]+)?)?$", *others])
+    )
+
+
+def is_time(cell: str) -> bool:
+    """Whether a cell, in lower case, looks like a date, a period or a clock's time."""
+    return bool(re.search(r"\d", cell) and _any_time().match(cell))
+
+
+def spans_years(cells: pl.Series) -> bool:
+    """Whether the cells are all like 2019/20 or 2019-2020."""
+    first, second = (cells.drop_nulls().str.extract(_YEAR_SPAN, group).cast(pl.Int32) for group in (1, 2))
+    return (
+        bool(len(first))
+        and bool(((first + 1) % 100 == second).fill_null(False).all())
+        and second.n_unique() > 1
+    )
+
+
+def lacks_years(cells: pl.Series) -> bool:
+    """Whether the number in cells such as Feb-24 could be a day: it is a year if the months change faster."""
+    parts = cells.str.to_lowercase().str.extract_groups(_MONTH_AND_NUMBER).struct.unnest()
+    parts = parts.select(m=pl.coalesce("m", "M"), y=pl.coalesce("y", "Y").cast(pl.Int32)).drop_nulls()
+    months, numbers = parts.unique(maintain_order=True)
+    if not len(months) or not numbers.is_between(1, 31).all():
+        return False
+    changes = [int((part != part.shift()).sum()) for part in (months, numbers)]
+    return changes[0] <= 1.5 * changes[1] and not (
+        numbers.n_unique() < months.n_unique() > 3 and numbers.n_unique() < 12
+    )
+
+
+def looks_like_dates(cells: pl.Series, years_first: bool) -> pl.Series:
+    """`years_first` says that the number in Feb-24 or 24-Feb is a year."""
+    short = years_first or not lacks_years(cells)
+    pattern = f"{_DATED}|{_WHOLE}" + f"|{_unnamed(_MONTH_AND_NUMBER)}" * short
+    found = cells.str.to_lowercase().str.contains(pattern)
+    return found | spans_years(cells) if cells.str.contains(_YEAR_SPAN).any() else found
 
 
 def looks_like_durations(cells: pl.Series) -> pl.Series:
@@ -84,9 +149,26 @@ def _assemble(parts: pl.DataFrame) -> pl.Series:
     return parts.select(pl.when(valid).then(day.cast(pl.Datetime("us")) + elapsed)).to_series()
 
 
-def to_times(cells: pl.Series, order: str) -> pl.Series:
-    """Read times, in UTC if they carry an offset; any other cell becomes null."""
+def _periods_as_days(lower: pl.Series) -> pl.Series:
+    """Spell periods and months with short years as ISO dates, and leave the other cells."""
+    lower = lower.str.replace(_MONTH_AND_NUMBER, "1-${m}${M}-${y}${Y}")
+    year, number = pl.col("y").cast(pl.Int32), pl.col("n").cast(pl.Int32)
+    year += pl.when(year >= 100).then(0).when(year < CENTURY_TURN).then(2000).otherwise(1900)
+    month = (number - 1) * pl.col("p").replace_strict(_MONTHS_IN, default=None, return_dtype=pl.Int32) + 1
+    week = pl.format("{}-{}-1", year, number).str.to_date("%G-%V-%u", strict=False).cast(pl.String)
+    day = pl.when(pl.col("p") == "w").then(week).otherwise(pl.format("{}-{}-1", year, month))
+    for form in _PERIODS if lower.str.contains(_WHOLE).any() else ():
+        lower = lower.str.extract_groups(form).struct.unnest().select(day).to_series().fill_null(lower)
+    return lower
+
+
+def to_times(cells: pl.Series, order: str, spans: bool = False) -> pl.Series:
+    """Read times, in UTC if they carry an offset; any other cell becomes null. With `spans`, 2019/20 is 2019."""
     lower = cells.str.to_lowercase()
+    if spans:
+        lower = lower.str.replace(_YEAR_SPAN, "${1}-1-1")
+    elif ((lower.str.len_bytes() < 15) & lower.str.contains("[a-z]")).any():
+        lower = _periods_as_days(lower)
     times = pl.Series(cells.name, [None], pl.Datetime("us")).new_from_index(0, len(cells))
     for form in (*_FORMS, _ORDERED[order]):
         if times.null_count() > cells.null_count() and lower.str.contains(form).any():
@@ -96,14 +178,17 @@ def to_times(cells: pl.Series, order: str) -> pl.Series:
 
 
 def to_durations(cells: pl.Series) -> pl.Series:
-    hours, minutes, seconds = (
-        cells.str.extract(_DURATION, group).cast(pl.Float64, strict=False) for group in (1, 2, 3)
+    """Read h:mm, h:mm:ss and, by its fraction, mm:ss.f, with days in front or AM and PM behind."""
+    days, first, second, third = (pl.col(name).cast(pl.Float64) for name in "DHMS")
+    half = pl.col("P").str.to_lowercase()
+    hours = pl.when(half.is_null()).then(first).otherwise(first % 12 + 12 * (half == "p"))
+    minutes = 60 * (24 * days.fill_null(0) + hours) + second
+    seconds = (
+        pl.when(third.is_null() & pl.col("F").is_not_null())
+        .then(minutes)
+        .otherwise(60 * minutes + third.fill_null(0))
     )
-    half = cells.str.extract(_DURATION, 4).str.to_lowercase()
-    hours = hours.zip_with(half.is_null(), hours % 12 + (half == "p").cast(pl.Float64) * 12)
-    return (
-        (((60 * hours + minutes) * 60 + seconds.fill_null(0)) * 1e6)
-        .round()
-        .cast(pl.Int64, strict=False)
-        .cast(pl.Duration("us"))
-    )
+    seconds += ("0." + pl.col("F")).cast(pl.Float64).fill_null(0)
+    signed = pl.when(pl.col("sign").is_null()).then(seconds).otherwise(-seconds)
+    found = (signed * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Duration("us"))
+    return cells.str.extract_groups(_DURATION).struct.unnest().select(found.alias(cells.name)).to_series()

@@ -1,190 +1,263 @@
-"""Find the table in a file's first rows: its separator, its header and where its data begin."""
+"""Find the table among a file's lines: the longest steady run of rows, under whichever separator suits it best."""
 
-import csv
 import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from batten.data.files.batch import Options, column_names, folded
-from batten.data.files.cells import is_missing, is_value
+import polars as pl
+
+from batten.data.files.batch import MAX_LINE, Options, column_names, folded
+from batten.data.files.header import Header, find_header, header_at
+from batten.data.files.lines import (
+    ALIGNED,
+    CELLS,
+    GAP,
+    MARKED,
+    NUMBER,
+    SPACES,
+    TEXT,
+    TIME,
+    Row,
+    is_comment,
+    look,
+    rows_of,
+)
+from batten.data.files.runs import Shape, steady_runs, table_end, tables
 from batten.errors import InputError
 
-SPACES = " "
-ALIGNED = "  "
-"""Runs of two or more spaces, for names or values that hold single ones."""
-
-_UNCUT = "\x1f"  # ASCII's unit separator, which no number holds
-_SEPARATORS = ("\t", ";", ",", "|", SPACES, ALIGNED)
-_TOTAL = re.compile(
-    r"((grand |sub)?totals?|sum(me)?|gesamt|average|avg|mean|median|sd|sem|std\.? ?(dev\.?)?|stdev|min|max|count)"
-    r"( ?\(.*\))?",
-    re.I,
-)
-
-Row = tuple[int, list[str]]
-"""A line number and the cells on that line."""
-
-
-def split_line(line: str, separator: str) -> list[str]:
-    if separator == ALIGNED:
-        return re.split(r"\s{2,}|\t", line.strip())
-    if separator == SPACES:
-        line = line.strip().replace("\t", " ")
-    try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:
-        return [line]
-
-
-def trimmed(cells: Sequence[str]) -> list[str]:
-    """The cells, stripped, without the empty ones at the end."""
-    kept = [cell.strip() for cell in cells]
-    while kept and not kept[-1]:
-        kept.pop()
-    return kept
-
-
-def is_comment(line: str) -> bool:
-    """A line that starts with #, unless it is a spreadsheet's error value or a label such as #12."""
-    return (
-        re.match(r"\s*(#(?![A-Za-z-]*\d[\w-]*[,;\t]|[0-9A-F]+[,;\t]|[A-Z/0]+[!?]|N/A)|//|```|%\s)", line)
-        is not None
-    )
-
-
-def _is_aligned(sample: Sequence[str]) -> bool:
-    """Whether wide gaps cut every line alike, leaving single spaces only inside names."""
-    rows = [split_line(line, ALIGNED) for line in sample]
-    joined = (cell.split() for row in rows for cell in row if " " in cell)
-    return len(set(map(len, rows))) == 1 < len(rows[0]) and not any(is_value(words[0]) for words in joined)
-
-
-def choose_separator(lines: Sequence[str], expect: Sequence[str]) -> str:
-    """Take the separator that cuts most lines alike and leaves most cells looking like values."""
-    sample = [line for line in lines if line.strip() and not is_comment(line)]
-
-    def score(separator: str) -> float:
-        rows = [split_line(line, separator) for line in sample]
-        widths = Counter(len(row) for row in rows[len(rows) // 3 :])
-        width = max(widths, key=lambda w: (widths[w], w), default=0)
-        alike = [row for row in rows if len(row) == width]
-        if width < 2:
-            return 0.0
-        cells = [cell.strip() for row in alike[-40:] for cell in row[:40]]
-        values = sum(is_value(cell) or is_missing(cell) for cell in cells) / len(cells)
-        headed = any(not any(map(is_value, row)) for row in alike[:30])
-        unheaded = not headed and any(len(row) == 1 for row in rows[:1])  # perhaps one column of 1,5
-        return (0.5 + values + 0.3 * headed) * (len(alike) / len(rows)) ** 0.5 * (0.9 if unheaded else 1)
-
-    if sample and [folded(sample[0])] == list(map(folded, expect)) and all(map(is_value, sample[1:])):
-        # One column, so a comma is part of a number. Output follows a semicolon, so that needs a comma.
-        return ";" if any("," in line for line in sample) else _UNCUT
-    best = max(_SEPARATORS, key=score) if any(map(score, _SEPARATORS)) else ","
-    return (
-        ALIGNED
-        if best == SPACES and _is_aligned(sample) and not any('"' in line for line in sample)
-        else best
-    )
+_SEPARATORS = (",", "\t", ";", "|", SPACES, ALIGNED)
+_WINDOWS = (60, 600, 6000)
+"""How many lines are looked at. The next number is tried if that leaves the matter open."""
+_RUNS_TRIED = 4
 
 
 @dataclass(frozen=True)
 class Layout:
-    names: list[str]
+    """Where a table lies. `last_line` is None while it runs on past the lines that were looked at."""
+
+    separator: str
+    shape: Shape
+    header: Header
+    body: list[Row]
     first_line: int
+    last_line: int | None
+    matches: int
+
+    @property
+    def width(self) -> int:
+        header = self.header.cells
+        most = max((row.count for row in self.header.rows), default=self.shape.count)
+        return max(len(header), len(self.shape.looks), *(len(r.cells) for r in self.body if r.count <= most))
+
+    @property
+    def merit(self) -> tuple[int, bool, float]:
+        fitting = sum(map(self.shape.fits, self.body))
+        own = any(row.cells == self.header.cells for row in self.header.rows)
+        return self.matches, self.header.exact, fitting * _weight(self.shape) * (1.2 if own else 1)
 
 
-def _is_label_row(cells: Sequence[str]) -> bool:
-    return not any(map(is_value, cells))
+def _weight(shape: Shape) -> float:
+    """What a row of this shape counts for. Prose counts for little, and so do a key and its value."""
+    looks = shape.looks.replace(GAP, "")
+    plain = (looks.count(NUMBER) + looks.count(TIME) + 0.3 * looks.count(MARKED)) / max(len(looks), 1)
+    return (0.05 + plain) * (1 if len(shape.valued) > 1 else 0.5) * (1 if len(looks) > 1 else 0.5)
 
 
-def _find_header(rows: Sequence[Row], width: int, expect: Sequence[str]) -> int | None:
-    wanted = {folded(name) for name in expect if not is_value(name)}
-    full = [i for i, (_, cells) in enumerate(rows) if len(cells) >= width - 1 and len(cells) >= min(width, 2)]
-    matches = {i: len(wanted & set(map(folded, rows[i][1]))) for i in full}
-    if any(matches.values()):
-        return max(
-            full,
-            key=lambda i: (
-                matches[i],
-                _is_label_row(rows[i][1]),
-                len(rows[i][1]) >= width,
-                any(not _is_label_row(cells) for _, cells in rows[i + 1 : i + 2]),
-            ),
-        )
-    labels = [i for i in full if _is_label_row(rows[i][1]) and not all(map(is_missing, rows[i][1]))]
-    data = next((i for i in full if not _is_label_row(rows[i][1])), None)
-    if data is None:
-        return labels[0] if labels else None
-    return max((i for i in labels if i < data), default=None)
+def _settled(rows: list[Row], shape: Shape, at: int) -> tuple[Shape, range] | None:
+    """The table around a row, and its shape when all its rows have had their say."""
+    found = next((table for table in tables(rows, shape) if table.stop > at), None)
+    if found is None:
+        return None
+    whole = Shape.of([row for row in rows[found.start : found.stop] if shape.spans(row)], shape.count)
+    again = found if whole == shape else next((t for t in tables(rows, whole) if t.stop > at), found)
+    return (whole, again) if whole.valued or not shape.valued else (shape, found)
+
+
+def _layout(
+    every: list[Row], rows: list[Row], shape: Shape, found: range, separator: str, options: Options
+) -> Layout:
+    body = rows[found.start : table_end(rows, shape, found.stop)]
+    above = [row for row in every if row.line < body[0].line]
+    if options.header is None:
+        header = find_header(above, body, shape, separator, options.expect)
+    elif options.header:
+        row = next(row for row in every if row.line == options.header)
+        header = header_at(row, rows, body, shape, separator)
+    else:
+        header = Header([])
+    start = found.start
+    if header.rows:  # what lies between the names and the fitting rows is units, until it resembles data
+        below = (at for at, row in enumerate(rows) if row.line > header.rows[-1].last)
+        start = next((at for at in below if shape.holds_data(rows[at])), len(rows))
+    else:
+        while start and not rows[start].spaced and rows[start - 1].looks[:1] != TEXT:
+            if not (shape.spans(rows[start - 1]) and shape.resembles(rows[start - 1])):
+                break
+            start -= 1
+    first = rows[start].line if start < len(rows) else body[-1].last + 1
+    kept = [row for row in rows if first <= row.line <= body[-1].line]
+    matches = header.matches(options.expect, len(shape.looks))
+    return Layout(separator, shape, header, kept, first, body[-1].last, matches)
+
+
+def _layouts(lines: Sequence[str], separator: str, options: Options) -> Iterator[Layout]:
+    """Try the longest runs, and those that follow an expected name or the line given as the header."""
+    every = rows_of(lines, separator)
+    rows = [row for row in every if not row.comment and row.line > (options.header or 0)]
+    if options.header and all(row.line != options.header for row in every):
+        return
+    runs = sorted(steady_runs(rows), key=lambda run: -len(run[1]) * _weight(run[0]))
+    wanted = {folded(name) for name in options.expect if look(name) == TEXT}
+    named = [
+        (shape, run)
+        for shape, run in runs[_RUNS_TRIED:]
+        if any(wanted.intersection(map(folded, row.cells)) for row in rows[max(run.start - 2, 0) : run.start])
+        or (options.header and run.start < 3)
+    ]
+    seen: list[tuple[int, range]] = []
+    for seed, run in [*runs[:_RUNS_TRIED], *named[:_RUNS_TRIED]]:
+        if any(count == seed.count and run.start in table and run[-1] in table for count, table in seen):
+            continue
+        if settled := _settled(rows, seed, run.start):
+            seen += [(seed.count, settled[1])] * bool(settled[0].valued)
+            layout = _layout(every, rows, *settled, separator, options)
+            passed = [row for row in layout.body if row.line < rows[settled[1].start].line]
+            if not (
+                options.header and any(map(settled[0].names, passed)) and any(row.spaced for row in passed)
+            ):
+                yield layout
+
+
+def _holds_single_spaces(layout: Layout) -> bool:
+    """Whether wide gaps cut every line alike, leaving single spaces only inside names."""
+    texts = [row.text for row in (*layout.header.rows, *layout.body)]
+    rows = rows_of(texts, ALIGNED)
+    words = [cell.split()[0] for row in rows for cell in row.cells if " " in cell]
+    alike = len({row.count for row in rows}) == 1 < rows[0].count and not any('"' in text for text in texts)
+    return alike and bool(words) and all(look(word) not in (NUMBER, TIME) for word in words)
+
+
+def _best(lines: list[str], separator: str | None, options: Options) -> Layout | None:
+    text = "\n".join(lines)
+    present = [mark for mark in _SEPARATORS if mark in text or (mark == SPACES and "\t" in text)]
+    absent = [mark for mark in (",", ";") if mark not in present][:1]  # for a table of one column
+    found = [
+        item
+        for mark in ([separator] if separator else present + absent)
+        for item in _layouts(lines, mark, options)
+    ]
+    if options.header:  # the table that the line heads is the next one
+        found = [item for item in found if item.shape.valued and len(item.body) > 1] or found
+        nearest = {
+            mark: min(x.first_line for x in found if x.separator == mark)
+            for mark in {x.separator for x in found}
+        }
+        found = [
+            item for item in found if item.header.exact and item.first_line == nearest[item.separator]
+        ] or found
+    best = max(found, key=lambda item: (bool(item.body), *item.merit), default=None)
+    headed = max(found, key=lambda item: item.merit, default=None)
+    best = headed if headed and best and headed.matches > best.matches else best
+    if best and best.separator == SPACES and not separator and best.body and _holds_single_spaces(best):
+        return _best(lines, ALIGNED, options)
+    return best
+
+
+def _window(lines: pl.Series, count: int) -> int:
+    """So many lines, or fewer if they are long."""
+    return max(5, int((lines.head(count).str.len_bytes().cum_sum() < min(1000 * count, MAX_LINE)).sum()))
 
 
 def find_layout(
-    rows: Sequence[Row], comments: Sequence[Row], options: Options, source: str, unit: str
+    lines: pl.Series, whole: bool, options: Options, source: str, separator: str | None = None
 ) -> Layout:
-    """Name the columns and find the first line of data. `rows` are the first rows that are not blank."""
-    if not rows:
-        raise InputError(f"{source} is empty. Check the export that made it.")
-    widths = Counter(len(cells) for _, cells in rows[len(rows) // 3 :])
-    width = max(widths, key=lambda w: (widths[w], w))
-    if options.header is None:
-        at = _find_header(rows, width, options.expect)
-        header = None if at is None else rows[at]
-    else:
-        header = next((row for row in (*rows, *comments) if row[0] == options.header), None)
-        if header is None and options.header:
-            raise InputError(
-                f"{source} has no header at {unit} {options.header}. Count from 1, or give 0 for none."
-            )
-    if header is None:
-        start = next(line for line, cells in rows if len(cells) >= width or not _is_label_row(cells))
-        above = [row for row in comments if row[0] < start and len(row[1]) == width][-1:]
-        named = {folded(cell) for _, cells in above for cell in cells}
-        if options.header is None and named & set(map(folded, options.expect)):
-            return Layout(column_names(above[0][1], source), start)
-        options.notice(f"{source} has no header, so its columns are called column_1, column_2 and so on.")
-        header, body = (start - 1, []), [row for row in rows if row[0] >= start]
-    else:
-        body = [row for row in rows if row[0] > header[0]]
-    if any(line <= header[0] and cells is not header[1] for line, cells in rows):
-        options.notice(f"{source}: the text above {unit} {header[0] + (not header[1])} was skipped.")
-    units = next((i for i, (_, cells) in enumerate(body[:3]) if not _is_label_row(cells)), 0)
-    if units and header[1] and all(_holds_units(cells, body[units:]) for _, cells in body[:units]):
-        options.notice(
-            f"{source}: {unit} {body[0][0]} holds no number, so it was skipped as part of the header."
-        )
-        body = body[units:]
-    cells = header[1]
-    if cells and body and all(len(row) == len(cells) + 1 for _, row in body[:50]) and _numbered(body):
-        cells = ["", *cells]  # R's write.table leaves the column of row names unnamed
-    # A row wider than the header is a mistake, unless most rows are.
-    cells = [*cells, *[""] * ((width if cells else max(len(row) for _, row in body)) - len(cells))]
-    if header[1] and len(cells) > len(header[1]) and cells[: len(header[1])] == header[1]:
+    """Find the table that starts among a file's first lines. `whole` says that the file has no others."""
+    unit = "row" if separator == CELLS else "line"
+    declared = None if separator else re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.I)
+    separator = separator or options.separator or (declared[1] if declared else None)
+    for count in _WINDOWS:
+        skipped = options.header or 0
+        head = lines.head(skipped + _window(lines.slice(skipped), count)).to_list()
+        layout = _best(["", *head[1:]] if declared else head, separator, options)
+        below = [
+            line
+            for line in head[layout.last_line if layout else 0 :]
+            if line.strip(", ;\t") and not is_comment(line)
+        ]
+        if layout and (len(head) < len(lines) or not whole) and len(below) < len(head) // 10 + 2:
+            layout = replace(layout, last_line=None)
+        sure = layout and layout.last_line is None and layout.matches >= len(set(options.expect))
+        if len(head) == len(lines) or (layout and sure and len(layout.body) > len(head) // 2):
+            break
+    if layout is None and options.header and "".join(head[options.header - 1 : options.header]).strip():
+        raise InputError(f"{source} has a header but no rows. Check --header, and the export that made it.")
+    if layout is None and options.header:
         raise InputError(
-            f"{source}: the header on {unit} {header[0]} has {len(header[1])} names, but most rows have {width} cells. "
-            "Name every column, or set --separator if a decimal comma was taken for it."
+            f"{source} has no header at {unit} {options.header}. Count from 1, or give 0 for none."
         )
-    return Layout(column_names(cells, source), body[0][0] if body else header[0] + 1)
+    if layout is None:
+        raise InputError(f"{source} is empty. Check the export that made it.")
+    if not layout.header.exact and layout.body:
+        raise InputError(
+            f"{source}: the header on {unit} {layout.header.rows[0].line} has {len(layout.header.cells)} names, but "
+            f"most rows have {len(layout.shape.looks)} cells. Name every column, quote a name that holds the "
+            "separator, or set --separator or --header."
+        )
+    _report(
+        layout, head[: layout.first_line - 1][bool(declared) :], 1 + bool(declared), options, source, unit
+    )
+    return layout
 
 
-def _holds_units(cells: Sequence[str], below: Sequence[Row]) -> bool:
-    """Whether a row without numbers has words over the numeric columns, rather than gaps or mistyped numbers."""
-    over = [
-        cell
-        for cell, value in zip(cells, below[0][1], strict=False)
-        if is_value(value) and not is_missing(cell)
+def _report(layout: Layout, above: list[str], first: int, options: Options, source: str, unit: str) -> None:
+    names = layout.header.rows
+    others = [
+        row for row in rows_of(above, layout.separator, first) if all(row.line != own.line for own in names)
     ]
-    repeated = set(cells) & {cell for _, row in below for cell in row if not is_missing(cell)}
-    return bool(over) and not repeated and not any(re.match(r"[-+<>.]?\d(?!/)", cell) for cell in over)
+    start = names[0].line if names else layout.first_line
+    if not names:
+        options.notice(f"{source} has no header, so its columns are called column_1, column_2 and so on.")
+    if len(names) > 1:
+        options.notice(
+            f"{source}: the names on {unit}s {start} to {names[-1].line} were joined. Choose one {unit} with --header."
+        )
+    if any(row.line < start for row in others):
+        options.notice(f"{source}: the text above {unit} {start} was skipped.")
+    if units := [row for row in others if row.line > start]:
+        options.notice(f"{source}: {described(units, unit, layout.separator)} skipped as part of the header.")
 
 
-def _numbered(rows: Sequence[Row]) -> bool:
-    return [cells[0] for _, cells in rows[:50]] == [str(i) for i in range(1, len(rows[:50]) + 1)]
+def described(rows: Sequence[Row], unit: str, separator: str) -> str:
+    """The subject of a notice about some rows, with its verb."""
+    start = shown(rows[0].text, separator)[:40]
+    if len(rows) == 1:
+        return f"{unit} {rows[0].line}, {start!r}, was"
+    return f"{unit}s {rows[0].line} to {rows[-1].last}, from {start!r} on, were"
 
 
-def is_footer(cells: Sequence[str], width: int) -> bool:
-    """A closing row of totals, or a note under the table."""
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    if filled and _TOTAL.fullmatch(filled[0].rstrip(":")):
-        return True
-    return len(trimmed(cells)) == 1 < width and not is_value(filled[0]) and not is_missing(filled[0])
+def shown(text: str, separator: str) -> str:
+    return text.replace(CELLS, ",") if separator == CELLS else text
+
+
+def names_of(layout: Layout, source: str) -> list[str]:
+    cells = layout.header.cells
+    return column_names([*cells, *[""] * (layout.width - len(cells))], source)
+
+
+def last_line(layout: Layout, lines: pl.Series, first: int) -> int:
+    """Find the table's end among a file's last lines, of which the first has the number `first`."""
+    heading = [row.cells for row in layout.header.rows]
+    for count in _WINDOWS:
+        start = max(len(lines) - _window(lines.reverse(), count), 0)
+        rows = [
+            row
+            for row in rows_of(lines.slice(start).to_list(), layout.separator, first + start)
+            if not row.comment
+        ]
+        found = tables(rows, layout.shape, heading)
+        if found and (not start or (found[0].start < 3 and len(found[0]) > len(rows) // 2)):
+            break
+    if not found:
+        return first + len(lines) - 1
+    table = found[0] if not start else next((table for table in found if len(table) > 3), found[-1])
+    return rows[table_end(rows, layout.shape, table.stop) - 1].last

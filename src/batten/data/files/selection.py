@@ -10,6 +10,7 @@ import polars as pl
 
 from batten.arrays import Array
 from batten.data.files.batch import Batch, find_column, folded
+from batten.data.files.dates import lacks_years
 from batten.data.files.source import Source
 from batten.data.files.typed import Typer
 from batten.data.glimpse import MAX_LEVELS
@@ -172,8 +173,19 @@ def note_serial_dates(source: Source, column: pl.Series) -> None:
 def note_lookalikes(source: Source, column: pl.Series) -> None:
     """Point out levels that are numbers, or that differ only in case, spacing or punctuation."""
     seen: dict[str, str] = {}
+    sample = column.head(2000)
     if 0 < column.cast(pl.Float64, strict=False).count() < len(column):
         source.options.notice(f"{column.name} mixes numbers with text, and is used as a category.")
+    elif lacks_years(sample):
+        source.options.notice(
+            f"{column.name} holds dates such as {sample[0]!r}, and is used as a category because the number could "
+            "be a day. If it is the year, add --dates ymd; if not, write the years out."
+        )
+    elif 2 * sample.str.contains(r"^[-+<>~]?[.,]?\d.*[^\d.]").sum() > len(sample):
+        source.options.notice(
+            f"{column.name} holds numbers with text, such as {sample[0]!r}, and is used as a category. "
+            "To fit a slope, write plain numbers."
+        )
     for level in column.unique().sort().head(MAX_LEVELS):
         twin = seen.setdefault(folded(level).rstrip(".") or level, level)
         if twin != level:

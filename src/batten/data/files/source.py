@@ -1,55 +1,29 @@
 """A file, a folder, a glob or standard input, as batches that can be read again and again."""
 
-import glob
 import io
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, cast
 
-import numpy as np
 import polars as pl
 
-from batten.arrays import spans
-from batten.data.files.batch import MAX_COLUMNS, Batch, Options
+from batten.data.files.archives import ZIP, Unpacked, unpacked
+from batten.data.files.batch import Batch, Options
+from batten.data.files.parquet import PARQUET, count_rows, read_parquet
+from batten.data.files.paths import partition_of, paths_of
+from batten.data.files.summaries import without_summaries
 from batten.data.files.text import read_text
 from batten.data.files.typed import Typer
 from batten.data.schema import Schema
 from batten.errors import InputError
 
-_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq", ".xlsx"}
 _BATCH_CELLS = 1 << 21
 _PIECE_ROWS = 1 << 21
-_PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
-
-
-def _paths(name: str) -> list[Path]:
-    path = Path(name)
-    if path.is_dir():
-        inside = (item for item in path.rglob("*") if item.suffix.lower() in _SUFFIXES and item.is_file())
-        found = [
-            item for item in inside if not any(part[0] in "._~" for part in item.relative_to(path).parts)
-        ]
-    else:
-        found = (
-            [path]
-            if path.exists()
-            else [Path(item) for item in glob.glob(name, recursive=True) if Path(item).is_file()]
-        )
-    if not found:
-        problem = "holds no CSV, TSV, Parquet or xlsx file" if path.is_dir() else "does not exist"
-        raise InputError(f"{name} {problem}. Check the path.")
-    return sorted(found)
-
-
-def _stride(scan: pl.LazyFrame, size: int) -> int:
-    """Rows to decode at once: whole row groups, since a cut through one decodes much of it twice."""
-    most = 6 * size
-    group = scan.select(pl.nth(0)).head(most).collect().to_series().chunk_lengths()[0]
-    return max(size // group, 1) * group if group < most else most // 2
 
 
 class Source:
@@ -57,7 +31,8 @@ class Source:
         """`stretch` limits a Parquet file to some of its rows."""
         self._stretch = stretch
         self.name, self.options = "standard input" if name == "-" else name, options
-        self.paths = [] if name == "-" else _paths(name)
+        self.paths = [] if name == "-" else paths_of(name)
+        self._partitions = [partition_of(path, name) for path in self.paths] or [{}]
         self._piped: bytes | None = None
         if not all(path.is_file() for path in self.paths) or not self.paths:  # a pipe can be read only once
             self._piped = self.paths[0].read_bytes() if self.paths else sys.stdin.buffer.read()
@@ -82,59 +57,54 @@ class Source:
         pieces = []
         for at, path in enumerate(self.paths):
             starts = range(0, self._parquet_rows(at) or 1, _PIECE_ROWS)
-            pieces += [
-                Source(str(path.resolve()), self.options, range(start, start + _PIECE_ROWS))
-                for start in starts
-            ]
+            for start in starts:
+                pieces.append(Source(str(path.resolve()), self.options, range(start, start + _PIECE_ROWS)))
+                pieces[-1]._partitions = [self._partitions[at]]
         return pieces
 
+    def _label(self, at: int) -> str:
+        return str(self.paths[at]) if self.paths else self.name
+
+    @contextmanager
+    def _open(self, at: int) -> Iterator[tuple[IO[bytes], bytes]]:
+        """A file's bytes, unpacked, and the first four of them."""
+        with open(self.paths[at], "rb") if self._piped is None else io.BytesIO(self._piped) as stream:
+            inner = unpacked(stream, self._label(at), self.options)
+            start = (inner or stream).read(262)
+            if start[257:] == b"ustar":
+                raise InputError(f"{self._label(at)} is a tar archive. Unpack it, and give the folder.")
+            inner.rewind() if inner else stream.seek(0)
+            whole = inner and start[:4] in (PARQUET, ZIP)  # these are read from their end
+            yield io.BytesIO(inner.read()) if inner and whole else cast(IO[bytes], inner or stream), start[:4]
+
+    def _parquet_file(self, at: int, stream: IO[bytes]) -> Path | IO[bytes]:
+        return stream if isinstance(stream, io.BytesIO) else self.paths[at].resolve()
+
     def _parquet_rows(self, at: int) -> int | None:
-        with self._open(at) as stream:
-            return self._scan(at).select(pl.len()).collect().item() if stream.read(4) == _PARQUET else None
-
-    def _open(self, at: int) -> BinaryIO:
-        return open(self.paths[at], "rb") if self._piped is None else io.BytesIO(self._piped)
-
-    def _scan(self, at: int) -> pl.LazyFrame:
-        return pl.scan_parquet(
-            self.paths[at].resolve() if self._piped is None else self._open(at), glob=False
-        )
-
-    def _parquet(self, at: int, label: str, wanted: list[str] | None) -> Iterator[Batch]:
-        try:
-            scan = self._scan(at)
-            names = scan.collect_schema().names()
-            if len(names) > MAX_COLUMNS:
-                raise InputError(f"{label} has {len(names):,} columns, above the limit of {MAX_COLUMNS:,}.")
-            n = scan.select(pl.len()).collect().item()
-            if wanted is not None and set(wanted) <= set(names):
-                scan, names = scan.select(pl.nth([names.index(name) for name in wanted])), wanted
-            size = max(_BATCH_CELLS // max(len(names), 8), 1)
-            step = size if wanted is None or n <= size else _stride(scan, size)
-            first, n = (0, n) if self._stretch is None else (self._stretch.start, min(self._stretch.stop, n))
-            for start in range(first, max(n, 1), step):
-                frame = scan.slice(start, min(step, n - start)).collect()
-                for part in spans(frame.height, -(-step // max(step // size, 1))):
-                    yield Batch(
-                        frame[part], np.arange(start + part.start + 1, start + part.stop + 1), label, "row"
-                    )
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(f"{label} cannot be read as Parquet ({reason}). It may be truncated.") from error
+        with self._open(at) as (stream, start):
+            return count_rows(self._parquet_file(at, stream), self._label(at)) if start == PARQUET else None
 
     def _read(self, at: int, wanted: list[str] | None) -> Iterator[Batch]:
-        label = str(self.paths[at]) if self.paths else self.name
-        with self._open(at) as stream:
-            start = stream.read(4)
-            stream.seek(0)
-            if start == _PARQUET:
-                yield from self._parquet(at, label, wanted)
-            elif start == _ZIP:
+        label, partition = self._label(at), self._partitions[at]
+        with self._open(at) as (stream, start):
+            if start == PARQUET:
+                stored = wanted and [name for name in wanted if name not in partition]
+                batches = read_parquet(
+                    self._parquet_file(at, stream), label, stored, _BATCH_CELLS, self._stretch
+                )
+            elif start == ZIP:
                 from batten.data.files.workbook import read_workbook
 
-                yield read_workbook(stream, label, self.options)
+                batches = iter([read_workbook(stream, label, self.options)])
             else:
-                yield from read_text(stream, label, self.options)
+                batches = read_text(stream, label, self.options)
+            if start != PARQUET or (len(self.paths) <= 1 and not self.is_piece and wanted is None):
+                batches = without_summaries(batches, self.options, only_whole=start == PARQUET)
+            for batch in batches:
+                added = {
+                    k: pl.lit(v, pl.String) for k, v in partition.items() if k not in batch.frame.columns
+                }
+                yield replace(batch, frame=batch.frame.with_columns(**added)) if added else batch
 
     @cached_property
     def _head(self) -> list[Batch]:
@@ -180,6 +150,7 @@ class Source:
         total = 0.0
         for at in range(max(len(self.paths), 1)):
             rows = self._parquet_rows(at)
-            with self._open(at) as stream:
-                total += stream.seek(0, 2) / per_row if rows is None else rows
+            with self._open(at) as (stream, _):
+                size = stream.size if isinstance(stream, Unpacked) else stream.seek(0, 2)
+                total += size / per_row if rows is None else rows
         return max(int(total), first.height)

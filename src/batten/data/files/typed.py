@@ -1,16 +1,20 @@
 """Give a file's columns their types. Conventions are settled on the first batch and then held to."""
 
+import re
 from dataclasses import replace
 from functools import cached_property
 from typing import NoReturn
 
 import polars as pl
 
-from batten.data.files import cells, dates
+from batten.arrays import Array
+from batten.data.files import cells, codes, dates
 from batten.data.files.batch import Batch, Options
+from batten.data.files.clocks import Clock
 from batten.errors import InputError
 
 _SAMPLE = 2000
+_PLAIN_POINT = re.compile(r"\.(\d\d?|\d{4,})$|^-?0\.")  # a point that cannot mark thousands
 
 
 class Typer:
@@ -22,21 +26,49 @@ class Typer:
         alike = earlier if earlier and earlier.first.separator == first.separator else None
         self.decimals: dict[str, str] = alike.decimals if alike else {}
         self._orders: dict[str, str] = alike._orders if alike else {}
+        self._units: dict[str, str] = earlier._units if earlier else {}
+        self._usual: dict[str, Array] = earlier._usual if earlier else {}
+        self._flagged: set[str] = earlier._flagged if earlier else set()
+        self._kinds: dict[str, str] = {}
+        self.clocks: dict[str, Clock] = {}
 
     def kind(self, name: str) -> str:
         """Tell a column's kind by the majority of its cells, so that a typo does not change it."""
         column = self.first.frame[name]
         if column.dtype != pl.String:
             return self._native_kind(column)
+        if name not in self._kinds:
+            self._kinds[name] = self._text_kind(column)
+        return self._kinds[name]
+
+    def _text_kind(self, column: pl.Series) -> str:
+        if not column.head(_SAMPLE).cast(pl.Float64, strict=False).null_count():
+            return "number"
+        column = self._without_named_codes(column)
         sample = cells.present(column.head(_SAMPLE)).drop_nulls()
         sample = sample if len(sample) else cells.present(column).drop_nulls().head(_SAMPLE)
-        bare = cells.bare_numbers(sample)
-        shares = {
-            "number": bare.str.contains("|".join([*cells.STYLES.values(), r"^[<>≤≥~] ?[\d.,]+$"])),
-            "time": dates.looks_like_dates(sample),
-            "duration": dates.looks_like_durations(sample),
-        }
-        return next((kind for kind, found in shares.items() if 2 * found.sum() >= len(sample)), "category")
+        if not len(sample) and column.filter(column.str.contains(r"^\s*\*")).n_unique() > 1:
+            return "category"  # a rating in stars
+        numeric = "|".join([*cells.STYLES.values(), r"^~ ?[\d.,]+$", "^" + cells.CENSORED + r"[\d.,]*$"])
+
+        def numbers(text: pl.Series) -> pl.Series:
+            return cells.bare_numbers(text.str.replace(cells.FLAG, "")).str.contains(numeric)
+
+        def most(found: pl.Series) -> bool:
+            return 2 * found.sum() >= len(sample)
+
+        found = numbers(sample)
+        if most(found):
+            return "number"
+        if most(dates.looks_like_dates(sample, self.options.dates == "ymd")):
+            return "time"
+        if most(dates.looks_like_durations(sample)):
+            return "duration"
+        bare, units = cells.parted_units(sample)
+        if units.count() and most(numbers(bare)) and cells.are_measures(bare, units):
+            return "number"
+        words = sample.filter(~found).n_unique()  # many different numbers outweigh one word, however common
+        return "number" if sample.filter(found).n_unique() >= 5 * words else "category"
 
     def _native_kind(self, column: pl.Series) -> str:
         dtype = column.dtype
@@ -55,23 +87,60 @@ class Typer:
         """Return a column with its gaps as nulls. A cell that cannot be read is an error."""
         column = batch.frame[name]
         native = None if column.dtype == pl.String else self._native_kind(column)
-        if kind == "category":
-            return _levels(column.cast(pl.String))
         if self.options.missing:
-            coded = column.cast(pl.String).str.strip_chars().is_in(self.options.missing)
-            codes = pl.Series(self.options.missing).cast(pl.Float64, strict=False).drop_nulls()
-            coded |= column.cast(pl.Float64, strict=False).is_in(codes.implode())
-            column = column.set(coded.fill_null(False), None)
-            batch = replace(batch, frame=column.to_frame())
+            column = self._without_named_codes(column)
+            batch = replace(batch, frame=batch.frame.with_columns(column))
+        if kind == "category":
+            return _levels(column.cast(pl.String), self.options.as_shown)
         if native is None:
-            return self._numbers(batch, name) if kind == "number" else self._times(batch, name, kind)
-        if native != kind:
+            column = self._numbers(batch, name) if kind == "number" else self._times(batch, name, kind)
+        elif native != kind:
             raise InputError(
                 f"Column {name!r} of {batch.source} has type {column.dtype}, but a {kind} is needed."
             )
-        if column.dtype == pl.Time:
-            return column.cast(pl.Int64).cast(pl.Duration("ns"))
-        return column.cast(pl.Float64) if kind == "number" else column
+        elif column.dtype == pl.Time:
+            column = column.cast(pl.Int64).cast(pl.Duration("ns"))
+        if kind == "duration" and self.options.as_shown and batch.frame[name].dtype != pl.Duration:
+            return self.clocks.setdefault(name, Clock(name, self.options)).counted_on(column, batch)
+        return self._without_codes(column.cast(pl.Float64), name) if kind == "number" else column
+
+    def _without_named_codes(self, column: pl.Series) -> pl.Series:
+        if not self.options.missing or not (
+            column.dtype.is_numeric() or column.dtype in (pl.String, pl.Categorical)
+        ):
+            return column
+        named = pl.Series(self.options.missing)
+        if column.dtype.is_numeric():
+            codes = named.cast(pl.Float64, strict=False).cast(
+                column.dtype if column.dtype.is_float() else pl.Float64
+            )
+            coded = column.cast(codes.dtype).is_in(codes.drop_nulls().implode())
+        else:
+            column = column.cast(pl.String)
+            coded = column.str.strip_chars().is_in(named.implode())
+        return column.set(coded.fill_null(False), None)
+
+    def _without_codes(self, numbers: pl.Series, name: str) -> pl.Series:
+        """Turn missing-value codes into gaps, however they are spelt."""
+        if self.options.missing is not None:
+            named = pl.Series(self.options.missing, dtype=pl.String).str.replace(",", ".", literal=True)
+            found = named.cast(pl.Float64, strict=False).drop_nulls().to_list()
+        else:
+            usual = self._usual.setdefault(name, numbers.gather_every(len(numbers) // _SAMPLE + 1).to_numpy())
+            found, doubtful = codes.find_codes(numbers, usual)
+            if not self.options.as_shown:
+                found, doubtful = [], found + doubtful
+            for code in found:
+                self.options.notice(
+                    f"{name} holds {code:g}, far from its other values, which was taken for a missing-value code. "
+                    "Name the codes with --missing, or keep it with --missing none."
+                )
+            for code in doubtful:
+                self.options.notice(
+                    f"{name} holds {code:g}, which was used as a number but may be a missing-value code. "
+                    f"If it is one, add --missing={code:g}."
+                )
+        return numbers.set(numbers.is_in(found).fill_null(False), None) if found else numbers
 
     @property
     def decimal(self) -> str:
@@ -100,12 +169,13 @@ class Typer:
             )
         )
 
-    def _decimal(self, batch: Batch, name: str) -> str:
+    def _decimal(self, batch: Batch, name: str, column: pl.Series) -> str:
         """Settle the decimal mark: by the option, the column's own cells, or the other columns."""
         if self.options.decimal or name in self.decimals:
             return self.options.decimal or self.decimals[name]
-        column = batch.frame[name]
         marked = column.filter(column.str.contains("[.,，．]"))
+        if not len(marked):
+            return "."
         for sample in (marked.head(_SAMPLE), marked):
             bare = cells.bare_numbers(sample.str.strip_chars())
             votes = cells.decimal_votes(bare)
@@ -137,35 +207,81 @@ class Typer:
         return self._refuse(batch, name, column.is_in(sample.filter(doubtful).implode()), problem)
 
     def _numbers(self, batch: Batch, name: str) -> pl.Series:
-        column, decimal = batch.frame[name], self._decimal(batch, name)
-        if decimal == ".":
-            numbers = column.cast(pl.Float64, strict=False)
-            if numbers.null_count() == column.null_count() + (column == "").sum():
+        column = batch.frame[name]
+        numbers = column.cast(pl.Float64, strict=False)
+        if not numbers.null_count() or numbers.null_count() == column.null_count() + (column == "").sum():
+            if any(_PLAIN_POINT.search(cell or "") for cell in column.head(50).to_list()):
+                self.decimals.setdefault(name, ".")
+            if self._decimal(batch, name, column) == ".":
                 return numbers
-        text = cells.present(column)
-        numbers = cells.to_floats(cells.bare_numbers(text), decimal)
+        written = cells.present(column)
+        text, units = written, written.clear(len(written))
+        if written.str.contains(r"\d[^\d.,]").any():
+            text, units = self._parted(written, name)
+        numbers = cells.to_floats(cells.bare_numbers(text), self._decimal(batch, name, text))
         wrong = numbers.is_null() & text.is_not_null()
-        if wrong.any():
-            remedy = "Correct it or empty it. If the column is not numeric, name it in --categories."
-            self._refuse(batch, name, wrong, f"is not a number. {remedy}")
-        signs = text.str.extract(cells.SIGN)
-        if signs.null_count() < len(signs):
-            usual = signs.drop_nulls().mode().sort()[0]
-            other = (signs != usual).fill_null(usual == "%") & (numbers != 0).fill_null(False)
-            if other.any():
-                self._refuse(
-                    batch, name, other, f"is not in {usual} as other cells are. Put the column in one unit."
-                )
-            self.options.notice(
-                f"{name} is taken as written, in {usual}" + (": 12% is 12." if usual == "%" else ".")
+        censored = wrong & written.str.contains("^" + cells.CENSORED)
+        if censored.any():
+            problem = (
+                "is not a number, but a reading beyond a limit of detection. Leaving such rows out biases the fit, "
+                "so put a value in their place, such as half the limit, or leave them out by naming them in --missing."
             )
+            self._refuse(batch, name, censored, problem)
+        if wrong.any():
+            remedy = (
+                "Correct it, or name it in --missing. If the column is not numeric, name it in --categories."
+            )
+            self._refuse(batch, name, wrong, f"is not a number. {remedy}")
+        if written.null_count() and column.str.contains(r"(?i)^\s*n\.?d\.?\s*$").any():
+            self.options.notice(
+                f"{name} holds ND, which was taken for a gap. If it means below the limit of detection, "
+                "leaving those rows out biases the fit: put a value in their place."
+            )
+        self._require_one_unit(batch, name, numbers, units.fill_null(text.str.extract(cells.SIGN)))
         return numbers
+
+    def _parted(self, written: pl.Series, name: str) -> tuple[pl.Series, pl.Series]:
+        """The numbers without their footnote marks and units, and those units."""
+        text = written.str.replace(r"(\d)(?:" + cells.FLAG + ")", "${1}")
+        flagged = written.filter(text != written)
+        if len(flagged) and name not in self._flagged:
+            self._flagged.add(name)
+            self.options.notice(
+                f"{name} has numbers with a footnote's mark, such as {flagged[0]!r}. They were used."
+            )
+        bare, units = cells.parted_units(text)
+        units = units.set(units.str.contains(f"^{cells.SIGN}$").fill_null(False), None)
+        if name in self._units or (
+            units.count() and cells.are_measures(bare.filter(units.is_not_null()), units)
+        ):
+            return bare.zip_with(units.is_not_null(), text), units
+        return text, units.clear(len(units))
+
+    def _require_one_unit(self, batch: Batch, name: str, numbers: pl.Series, units: pl.Series) -> None:
+        """A currency's sign may stand on some cells only, as in accounts. Any other unit is needed on all."""
+        if not units.count():
+            return
+        if not units.str.contains(cells.SIGN).any():
+            units = units.str.replace(r"^([a-z]{2,}[^s])s$", "${1}")  # days and day
+        usual = self._units.setdefault(name, units.drop_nulls().mode().sort()[0])
+        needed = usual == "%" or not re.fullmatch(cells.SIGN, usual)
+        other = (units != usual).fill_null(needed) & (numbers != 0).fill_null(False)
+        if other.any():
+            remedy = "Put the column in one unit, or name it in --categories."
+            if other.sum() > (units == usual).sum():
+                self._refuse(
+                    batch, name, units == usual, f"is not a number in the other cells' unit. {remedy}"
+                )
+            self._refuse(batch, name, other, f"is not in {usual} as other cells are. {remedy}")
+        self.options.notice(
+            f"{name} is taken as written, in {usual}" + (": 12% is 12." if usual == "%" else ".")
+        )
 
     def _times(self, batch: Batch, name: str, kind: str) -> pl.Series:
         text = cells.present(batch.frame[name])
         if kind == "duration":
             times = dates.to_durations(text)
-            if (text.str.count_matches(":") == 1).any():
+            if text.str.contains(r"^\d+:\d\d$").any():
                 self.options.notice(
                     f"{name} was read as hours and minutes. Write minutes and seconds as 0:07:30."
                 )
@@ -180,7 +296,8 @@ class Typer:
                 self.options.notice(
                     f"{name} was read as {order}, on the evidence of very few dates. If that is wrong, set --dates."
                 )
-            times = dates.to_times(text, self._orders.setdefault(name, order))
+            spans = self.options.as_shown and dates.spans_years(text.head(_SAMPLE))
+            times = dates.to_times(text, self._orders.setdefault(name, order), spans)
             if dates.has_short_years(text):
                 turn = dates.CENTURY_TURN
                 self.options.notice(
@@ -193,7 +310,9 @@ class Typer:
         return times
 
 
-def _levels(text: pl.Series) -> pl.Series:
+def _levels(text: pl.Series, as_shown: bool) -> pl.Series:
+    if as_shown and text.str.starts_with("#").any():
+        text = text.str.replace(f"^({cells.ERROR_VALUE})$", "")
     text = text.zip_with((text == "Na").fill_null(False), cells.present(text, cells.MISSING_TEXT))  # sodium
     text = text.str.normalize("NFC").str.replace(r"^(-?\d+)\.0$", "${1}")
     lower = text.str.to_lowercase()

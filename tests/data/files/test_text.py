@@ -1,6 +1,7 @@
 """A file as people save it gives the clean file's columns, or a message that names the remedy."""
 
 from datetime import datetime, timedelta
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -8,26 +9,14 @@ import pytest
 import xlsxwriter
 
 from batten import InputError
-from batten.data.files.batch import Options, find_column
-from batten.data.files.selection import Dropped, complete_rows
-from batten.data.files.source import Source
+from tests.data.files import reading
 from tests.support import cli_error, cli_json
 
 CLEAN = "x,é\n1.5,1200.25\n2.5,-3.5\n4,1000000\n"
 ROWS = [(1.5, 1200.25), (2.5, -3.5), (4.0, 1e6)]
 
 
-def read(path, content=None, names=("x", "é"), **options):
-    if content is not None:
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    source = Source(str(path), Options(expect=names, **options))
-    kinds = {name: source.first.kind(find_column(name, source.first.first)) for name in names}
-    return pl.concat(complete_rows(source, kinds, Dropped())).rows()
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "d.csv"
+read = partial(reading.read, names=("x", "é"))
 
 
 @pytest.mark.parametrize(
@@ -64,7 +53,7 @@ def test_the_same_table(path, content):
 
 
 def test_no_header(path):
-    assert read(path, CLEAN.partition("\n")[2], ("1", "2")) == ROWS
+    assert read(path, CLEAN.partition("\n")[2], names=("1", "2")) == ROWS
 
 
 def test_workbook_and_parquet(tmp_path):
@@ -172,7 +161,7 @@ def test_leading_gaps_are_rows_not_units(path):
     assert (
         cli_json("fit", "-", "--target", "y", input="x,y\nNA,NA\n1,2\n2,5\n3,6\n4,9\n")["rows_dropped"] == 1
     )
-    assert read(path, "x\n1,5\n2,5\n", ("x",)) == [(1.5,), (2.5,)]
+    assert read(path, "x\n1,5\n2,5\n", names=("x",)) == [(1.5,), (2.5,)]
 
 
 def test_mutated_files_are_read_or_refused(path):

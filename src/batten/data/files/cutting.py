@@ -1,0 +1,177 @@
+"""Cut a table's lines into cells, keeping each row's line number."""
+
+import csv
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
+import polars as pl
+
+from batten.arrays import Array
+from batten.data.files.batch import Batch, Options
+from batten.data.files.layout import Layout, described, last_line, names_of, shown
+from batten.data.files.lines import ALIGNED, CELLS, SPACES, Row, is_comment, rows_of, trimmed
+from batten.errors import InputError
+
+_REPEATED_LINES = 60
+
+
+class Cutter:
+    def __init__(self, source: str, layout: Layout, options: Options) -> None:
+        self.source, self.layout, self.options, self.separator = source, layout, options, layout.separator
+        self.names, self.unit = names_of(layout, source), "row" if layout.separator == CELLS else "line"
+        self._least = min(len(self.names), layout.shape.count)
+        self._blank = self.separator + " \t\x1a\xa0\ufeff\x0c"
+        self._comments: list[int] = []
+
+    def _batch(self, frame: pl.DataFrame, numbers: Array) -> Batch:
+        return Batch(frame, numbers, self.source, self.unit, self.separator.replace(CELLS, ""))
+
+    def _ragged(self, line: int, cells: list[str]) -> NoReturn:
+        raise InputError(
+            f"{self.source}, {self.unit} {line} has {len(cells)} cells, but the table has {len(self.names)} columns: "
+            f"{shown(self.separator.join(cells), self.separator)[:80]!r}. Complete the row or start it with #, "
+            "quote a cell that holds the separator, or set --separator."
+        )
+
+    @cached_property
+    def _edges(self) -> list[int] | None:
+        """Where each column ends, if the full rows are set flush right in fixed places."""
+        full = (row.text for row in self.layout.body if row.count == len(self.names))
+        edges = {tuple(word.end() for word in re.finditer(r"\S+", text)) for text in full}
+        return list(edges.pop()) if len(edges) == 1 and self.separator == SPACES else None
+
+    def _by_place(self, line: str, number: int) -> str:
+        """Part a short line by tabs, if it shows by its padding which of the fixed places are blank."""
+        words = {word.end(): word[0] for word in re.finditer(r"\S+", line)}
+        if not self._edges or not set(words) <= set(self._edges) or len(line) < self._edges[-1]:
+            self._ragged(number, line.split())
+        return "\t".join(words.get(edge, "") for edge in self._edges)
+
+    def _plain(self, lines: pl.Series, numbers: Array) -> Batch:
+        """Cut lines that hold no quotes."""
+        separator, width, written = self.separator, len(self.names), lines
+        if separator in (SPACES, ALIGNED):
+            gap = r"\s+" if separator == SPACES else r"\s{2,}|\t"
+            lines, separator = lines.str.strip_chars().str.replace_all(gap, "\t"), "\t"
+        counts = lines.str.count_matches(separator, literal=True).to_numpy() + 1
+        long, short = np.flatnonzero(counts > width), np.flatnonzero(counts < self._least)
+        if len(long):
+            ends = lines.gather(long).str.strip_chars_end(separator + " ")
+            long = long[(ends.str.count_matches(separator, literal=True) >= width).to_numpy()]
+        if len(short) and self._edges:
+            lines = lines.scatter(
+                short, [self._by_place(written[row], numbers[row]) for row in short.tolist()]
+            )
+            short = short[:0]
+        for row in sorted([*long[:1].tolist(), *short[:1].tolist()]):
+            self._ragged(int(numbers[row]), lines[row].split(separator))
+        frame = lines.str.split_exact(separator, width - 1).struct.unnest()
+        frame.columns = self.names
+        return self._batch(frame, numbers)
+
+    def _quoted(self, lines: list[str], first: int) -> Batch:
+        """Cut lines by the full CSV rules, under which a cell may span lines."""
+        width, rows, numbers = len(self.names), [], []
+        spaced = self.separator in (SPACES, ALIGNED)
+        start = 0
+
+        def feed() -> Iterator[str]:
+            for at, line in enumerate(lines):
+                if at == start and is_comment(line):
+                    self._comments.append(first + at)
+                    line = ""
+                elif at == start and not line.strip(self._blank):
+                    line = ""
+                yield (line.strip().replace("\t", " ") if spaced else line) + "\n"
+
+        reader = csv.reader(feed(), delimiter=self.separator[0], skipinitialspace=True)
+        try:
+            for cells in reader:
+                if reader.line_num - start > 1 and self._swallows_rows(cells):
+                    raise csv.Error("a quote is not closed")
+                if any(cell.strip() for cell in cells):
+                    if len(cells) != width and (len(cells) < self._least or len(trimmed(cells)) > width):
+                        self._ragged(first + start, cells)
+                    rows.append(cells if len(cells) == width else [*cells, *[""] * width][:width])
+                    numbers.append(first + start)
+                start = reader.line_num
+        except csv.Error as error:
+            raise InputError(
+                f"{self.source}, line {first + start} cannot be read ({error}). Check its quotes."
+            ) from error
+        frame = pl.DataFrame(rows, schema=dict.fromkeys(self.names, pl.String), orient="row")
+        return self._batch(frame, np.array(numbers, dtype=np.int64))
+
+    def _swallows_rows(self, cells: list[str]) -> bool:
+        """Whether a cell of several lines holds what looks like a whole row of the table."""
+        inner = (line for cell in cells for line in cell.split("\n")[1:])
+        rows = (line.split(self.separator) for line in inner)
+        return any(
+            len(row) == len(self.names) > 1 and any(re.fullmatch(r"[-+.\d]+", c) for c in row) for row in rows
+        )
+
+    def _repeats(self, lines: pl.Series, bare: pl.Series, first: int) -> list[int]:
+        """The lines on which the header comes again, with the titles and units that go with it."""
+        found = set[int]()
+        for names in self.layout.header.rows:
+            for at in (bare == names.text.strip(self._blank)).arg_true():
+                found.add(at)
+                for step in (-1, 1) if self.layout.shape.valued else ():
+                    for near in range(at + step, at + step * _REPEATED_LINES, step):
+                        row = Row.of(lines[near], self.separator, 0, 0) if 0 <= near < len(lines) else None
+                        if row is None or (
+                            row.cells and not row.comment and self.layout.shape.resembles(row)
+                        ):
+                            break
+                        found.add(near)
+        if found:
+            self.options.notice(
+                f"{self.source}: the header comes again at {self.unit} {first + min(found)}. It was skipped, "
+                "and the rows on both sides were read as one table."
+            )
+        return sorted(found)
+
+    def cut(self, lines: pl.Series, first: int) -> Batch:
+        """Cut consecutive lines of the table, of which the first has the number `first`."""
+        bare = lines.str.strip_chars(self._blank)
+        kept, repeats = (bare != "").to_numpy(writable=True), self._repeats(lines, bare, first)
+        if self.separator != CELLS and lines.str.contains('"', literal=True).any():
+            batch = self._quoted(lines.clone().scatter(repeats, "").to_list(), first)
+        else:
+            marked = [] if self.separator == CELLS else lines.str.contains(r"^\s*[#/`%]").arg_true().to_list()
+            comments = [row for row in marked if is_comment(lines[row])]
+            self._comments += [first + row for row in comments]
+            kept[comments + repeats] = False
+            batch = self._plain(
+                lines if kept.all() else lines.filter(pl.Series(kept)), first + np.flatnonzero(kept)
+            )
+        if self._comments:
+            self.options.notice(
+                f"{self.source}: lines that start like a comment, such as line {self._comments[0]}, were skipped."
+            )
+            del self._comments[1:]
+        return batch
+
+    def table_in(self, lines: pl.Series, first: int, last: bool) -> tuple[Batch, bool]:
+        """Cut the part of some lines that belongs to the table, and tell whether it has ended."""
+        start, end = max(self.layout.first_line - first, 0), self.layout.last_line
+        lines, first = lines.slice(start), first + start
+        if end is None and last:
+            end = last_line(self.layout, lines, first)
+        if end is None:
+            return self.cut(lines, first), False
+        count = max(end + 1 - first, 0)
+        below = lines.slice(count)
+        filled = (below.str.strip_chars(self._blank) != "").arg_true()
+        if len(filled):
+            ends = dict.fromkeys([filled[0], filled[-1]])
+            rows = [row for at in ends for row in rows_of([below[at]], self.separator, end + 1 + at)]
+            if rows:
+                self.options.notice(
+                    f"{self.source}: {described(rows, self.unit, self.separator)} skipped as a footer."
+                    + " For another table, give its names' place with --header." * (len(filled) > 5)
+                )
+        return self.cut(lines.head(count), first), True
