@@ -20,7 +20,9 @@ from batten.wording import with_keywords
 
 COLUMNS = ("features", "categories", "weight", "group", "by")
 READING = tuple(
-    field.name for field in fields(Options) if field.name not in ("expect", "as_shown", "notices")
+    field.name
+    for field in fields(Options)
+    if field.name not in ("expect", "as_shown", "day_starts", "notices")
 )
 _OTHERS = ("model", "intercept", "random_state", "scheduler", "save", "report")
 

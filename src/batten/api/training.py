@@ -44,7 +44,7 @@ def _orders(source: Source, roles: Roles, recipe: Recipe) -> dict[str, list[str]
 
 def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> Data:
     schema, X = Schema.of(roles.inputs(frame), recipe.intercept, orders=_orders(source, roles, recipe))
-    inputs, y = (replace(schema, weight=roles.weight or "", as_shown=True), X), frame[roles.target]
+    inputs, y = (source.with_conventions(replace(schema, weight=roles.weight or "")), X), frame[roles.target]
     if not recipe.classify:
         return regression_data(*inputs, y, roles.weights(frame), roles.groups(frame))
     if y.n_unique() > max(len(y) / 2, 10):
@@ -118,7 +118,7 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
 def _streamed(source: Source, roles: Roles, recipe: Recipe, total: Total | None = None) -> Fit:
     """The error is found at once, while the rows are known to be the same."""
     rows = Stream.of(source, roles, recipe.intercept, total, _orders(source, roles, recipe))
-    schema = replace(rows.schema, weight=roles.weight or "", as_shown=True)
+    schema = source.with_conventions(replace(rows.schema, weight=roles.weight or ""))
     data = Data(schema, rows, (roles.target,), True, roles.group is not None)
     return _fit(source, data, recipe, True, lambda: rows.dropped)
 

@@ -105,7 +105,8 @@ class FrameSource(Source):
         return True
 
     def as_read_for(self, schema: Any) -> Source:
-        return self
+        starts = {column.name: column.day_start for column in schema.columns}
+        return FrameSource(self._data, replace(self.options, day_starts=starts))
 
     def _frames(self) -> Iterator[pl.DataFrame]:
         if not is_lazy(self._data):
@@ -149,10 +150,10 @@ def is_path(data: Any) -> bool:
 
 
 def open_table(data: Any, options: Options) -> Source:
-    """A frame has no missing-value codes unless the options name some."""
+    """A frame has no missing-value codes unless the options name some, and its clocks tell the time of day."""
     if is_path(data):
         return Source(os.fspath(data), options)
-    return FrameSource(data, replace(options, missing=options.missing or ()))
+    return FrameSource(data, replace(options, missing=options.missing or (), day_starts={}))
 
 
 def level_orders(source: Source) -> dict[str, list[str]]:

@@ -24,13 +24,14 @@ def _split_seconds(data: Array) -> tuple[Array, Array]:
     return whole.astype(np.int64), (data - whole) / np.timedelta64(1, "s")
 
 
-@stored("column", "name kind levels baseline origin unit zone")
+@stored("column", "name kind levels baseline origin unit zone day_start")
 @dataclass(frozen=True)
 class Column:
     """One column of the table.
 
     Times count in `unit` from `origin` (seconds since 1970, UTC). A category has an indicator for each of
-    its `levels`, less the first where that is the `baseline`.
+    its `levels`, less the first where that is the `baseline`. A clock's time before `day_start`, in seconds,
+    belongs to the next day. That is 86,400 if the times ran on for days, so that only their order tells the day.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Column:
     origin: int = 0
     unit: str = ""
     zone: str = ""
+    day_start: int = 0
 
     @staticmethod
     def of(values: Values) -> "Column":

@@ -9,7 +9,7 @@ import pytest
 from batten import InputError
 from batten.data.files import text
 from tests.data.files.reading import read, read_noting, table
-from tests.support import cli, cli_json
+from tests.support import cli, cli_json, cli_table
 
 
 def column(path, cells, **options):
@@ -284,6 +284,26 @@ def test_clocks(path, values):
 def test_a_clock_across_batches(path, monkeypatch):
     monkeypatch.setattr(text, "_BLOCK", 600)
     assert hours(path, np.arange(5, 100, 0.25)) == list(np.arange(5, 100, 0.25))
+
+
+def test_a_saved_model_reads_clocks_as_its_fit_did(path, tmp_path):
+    def predicted(fitted, new):
+        cli(
+            "fit",
+            "-",
+            "--target",
+            "y",
+            "--degree",
+            1,
+            "--save",
+            tmp_path / "m",
+            input=table([f"{h % 24}:00" for h in fitted], fitted),
+        )
+        path.write_text(table([f"{hour}:00" for hour in new], header="x"))
+        return cli_table("predict", tmp_path / "m", path)["prediction"].to_list()
+
+    assert predicted(range(21, 29), [2, 3]) == pytest.approx([26, 27])
+    assert predicted(range(24), [22, 23, 0, 1]) == pytest.approx([22, 23, 0, 1], abs=1e-9)
 
 
 def test_a_clock_beside_its_date_is_the_time_of_day(path):

@@ -33,7 +33,8 @@ class Options:
     """What settles an ambiguous file. Each value is checked, and may be spelt as on the command line.
 
     `missing` is None to look for missing-value codes, and else holds all that there are. `expect` holds column
-    names that help to find the header. `as_shown` is explained at `Schema`, and `day_starts` at `Clock`.
+    names that help to find the header. `as_shown` is explained at `Schema`. `day_starts` holds each
+    clock's `Column.day_start`, or is None to tell them from the rows.
     """
 
     sheet: str | None = None
@@ -45,7 +46,7 @@ class Options:
     encoding: str | None = None
     expect: tuple[str, ...] = ()
     as_shown: bool = True
-    day_starts: dict[str, int] = field(default_factory=dict)
+    day_starts: dict[str, int] | None = None
     notices: dict[str, None] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:

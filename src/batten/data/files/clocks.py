@@ -35,15 +35,12 @@ def _marked_elsewhere(batch: Batch, rows: Array, days: Array) -> bool:
 
 
 class Clock:
-    """One column of one file, whose batches come in order.
+    """One column of one file, whose batches come in order. `start` is explained at `Column.day_start`."""
 
-    `start` is the time of day, in seconds, before which a time belongs to the next day. It is 0 if midnight
-    is not passed, and DAY if the times run on for a day or more, so that only their order tells the day.
-    """
-
-    def __init__(self, name: str, options: Options) -> None:
+    def __init__(self, name: str, options: Options, earlier: "Clock | None") -> None:
         self.name, self.options = name, options
-        self.start: int | None = options.day_starts.get(name)
+        inherited = (earlier and earlier.start) or None
+        self.start = inherited if options.day_starts is None else options.day_starts.get(name, 0)
         self._ends: dict[
             int, tuple[float, float]
         ] = {}  # the last time and day of each batch, by its last line
@@ -82,7 +79,7 @@ class Clock:
             steady = np.r_[time, seconds]
             self.start = self._settle(steady, batch, np.r_[rows[0], rows]) if len(steady) > 2 else None
             self.start = DAY if self.start and earlier else self.start
-        if self.start and self.start < DAY and (not earlier or self.name in self.options.day_starts):
+        if self.start and self.start < DAY and (not earlier or self.options.day_starts is not None):
             days = (seconds < self.start).astype(float)
         elif self.start:
             days = day + _days(np.r_[time, seconds])[1:]

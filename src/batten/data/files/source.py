@@ -45,10 +45,19 @@ class Source:
     def as_read_for(self, schema: Schema) -> "Source":
         """The same rows, read by the conventions that a saved model's rows were read by."""
         other = copy(self)
-        other.options, other._typers = replace(self.options, as_shown=schema.as_shown), {}
+        starts = {column.name: column.day_start for column in schema.columns}
+        other.options, other._typers = replace(self.options, as_shown=schema.as_shown, day_starts=starts), {}
         for cached in ("_head", "first"):
             vars(other).pop(cached, None)
-        return self if schema.as_shown == self.options.as_shown else other
+        clocked = any(column.kind == "duration" for column in schema.columns)
+        return other if clocked or schema.as_shown != self.options.as_shown else self
+
+    def with_conventions(self, schema: Schema) -> Schema:
+        """Record in a schema how its rows were read from here, so that new rows can be read alike."""
+        clocks = self.first.clocks
+        starts = {name: clock.start or 0 for name, clock in clocks.items()}
+        columns = tuple(replace(column, day_start=starts.get(column.name, 0)) for column in schema.columns)
+        return replace(schema, columns=columns, as_shown=True)
 
     def pieces(self) -> list["Source"]:
         """Parts that other processes can read on their own: each file, and stretches of a Parquet file."""

@@ -30,6 +30,7 @@ class Typer:
         self._usual: dict[str, Array] = earlier._usual if earlier else {}
         self._flagged: set[str] = earlier._flagged if earlier else set()
         self._kinds: dict[str, str] = {}
+        self._earlier_clocks: dict[str, Clock] = earlier.clocks if earlier else {}
         self.clocks: dict[str, Clock] = {}
 
     def kind(self, name: str) -> str:
@@ -101,7 +102,8 @@ class Typer:
         elif column.dtype == pl.Time:
             column = column.cast(pl.Int64).cast(pl.Duration("ns"))
         if kind == "duration" and self.options.as_shown and batch.frame[name].dtype != pl.Duration:
-            return self.clocks.setdefault(name, Clock(name, self.options)).counted_on(column, batch)
+            clock = self.clocks.setdefault(name, Clock(name, self.options, self._earlier_clocks.get(name)))
+            return clock.counted_on(column, batch)
         return self._without_codes(column.cast(pl.Float64), name) if kind == "number" else column
 
     def _without_named_codes(self, column: pl.Series) -> pl.Series:
