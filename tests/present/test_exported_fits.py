@@ -14,6 +14,9 @@ FORMULAS = [
     "y ~ s(a) + s(month, period=12) + site",
     "y ~ s(a, month) + s(a, by=site)",
     "sqrt(y) ~ harmonic(month, period=12, order=2) + poly(a, degree=3) + C(on)",
+    "y ~ (year + I(year^2) + I(year^3) + I(year^4))*site + t*a",
+    "1/y ~ max(a - 4, 0) + log1p(a) + abs(month - 5) + offset(a/900)",
+    "sqrt(y) ~ s(log(a), by=site) + s(month, by=a, k=6) + s(t)",
 ]
 
 
@@ -26,7 +29,8 @@ def table(n, reach):
     )
     y = 9 + np.sin(a) * (1 + site) + np.cos(np.pi * month / 6) + 0.1 * rng.normal(size=n)
     names = np.array(["north", "O'Hare", "Łódź"])[site]
-    return pl.DataFrame({"a": a, "month": month, "site": names, "on": rng.random(n) < 0.5, "y": y})
+    far = {"year": 1985 + np.round(rng.uniform(-35, 35, n) * reach), "t": 1.8e9 + np.round(25 * month)}
+    return pl.DataFrame({"a": a, "month": month, "site": names, "on": rng.random(n) < 0.5, "y": y, **far})
 
 
 @pytest.fixture(scope="module")
@@ -59,3 +63,11 @@ def test_excel(fits):
     with quiet():
         found = engines.spreadsheet([(fit.equation("excel"), new) for fit, new, _ in fits.values()])
     assert_allclose(np.array(found, float), [expected for *_, expected in fits.values()], rtol=1e-10)
+
+
+def test_terms_that_cancel_bring_a_warning():
+    x = np.linspace(1000, 1001, 50)
+    with quiet():
+        fit = batten.fit({"x": x, "y": np.sin(3 * x)}, "y ~ x + log(x) + sqrt(x)")
+    with pytest.warns(batten.PrecisionWarning, match="terms cancel"):
+        fit.equation("python")

@@ -75,10 +75,8 @@ def test_a_model_file_answers_alike(fitted, rows, tmp_path):
     assert loaded.equation("c").splitlines()[-2:] == fit.equation("c").splitlines()[-2:]
     assert loaded.extrapolating(new)[new["a"] > 7].all() and not loaded.extrapolating(TABLE).any()
     loaded.report(tmp_path / "report.html")
-    assert (
-        "partial residuals" not in (page := (tmp_path / "report.html").read_text())
-        and page.count("<img") >= 2
-    )
+    page = (tmp_path / "report.html").read_text()
+    assert ("<h2>Residuals" in page) == rows and "against b" in page
 
 
 def test_the_gradient_is_the_slope(fitted):
@@ -171,6 +169,9 @@ def test_only_the_formula_s_columns_are_read():
 def test_levels_that_are_numbers_go_by_value():
     fit = batten.fit(TABLE, "y ~ C(dose)")
     assert list(fit.coefficients) == ["dose[5]", "dose[10]"] and "compared with '2'" in str(fit.summary())
+    shuffled = TABLE.to_pandas().sample(frac=1, random_state=0)
+    found = BattenRegressor("y ~ C(dose)").fit(shuffled, shuffled["y"]).result_.coefficients
+    assert found == pytest.approx(fit.coefficients)
     X = TABLE[["a", "dose"]].to_numpy()
     assert_allclose(BattenRegressor("y ~ C(x1)").fit(X, TABLE["y"]).predict(X), fit.predict(TABLE))
 
@@ -178,8 +179,9 @@ def test_levels_that_are_numbers_go_by_value():
 def test_an_ordered_categorical_keeps_its_baseline():
     frame = TABLE.cast({"site": pl.Enum(["south", "north", "east"])}).to_pandas()
     frame["site"] = frame["site"].cat.as_ordered()
-    for fit in (batten.fit(frame, "y ~ site"), BattenRegressor("y ~ site").fit(frame, frame["y"]).result_):
-        assert list(fit.coefficients) == ["site[north]", "site[east]"]
+    for rows in (frame, pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=2)):
+        for fit in (batten.fit(rows, "y ~ site"), BattenRegressor("y ~ site").fit(rows, rows["y"]).result_):
+            assert list(fit.coefficients) == ["site[north]", "site[east]"]
 
 
 def test_classes_give_a_classifier(tmp_path):

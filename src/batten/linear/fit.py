@@ -127,8 +127,8 @@ def _undetermined(basis: Basis, null: Array | None) -> Array:
     return np.asarray((np.abs(to_raw(basis, Double.of(null))) > 1e-9 * reach).any(axis=1))
 
 
-def _warn_of_rank(problem: Problem, geometry: Geometry, loose: Array, names: tuple[str, ...]) -> None:
-    basis, rank = problem.basis, geometry.whitener.shape[1]
+def _warn_of_rank(problem: Problem, geometry: Geometry, loose: Array, settings: Settings) -> None:
+    basis, rank, names = problem.basis, geometry.whitener.shape[1], settings.names
     if rank < basis.size and not problem.alpha:
         if rank >= problem.survey.n:
             cause = f"there are only {problem.survey.n:,} rows"
@@ -140,7 +140,7 @@ def _warn_of_rank(problem: Problem, geometry: Geometry, loose: Array, names: tup
             RankWarning(
                 f"The {basis.size:,} terms have rank {rank:,}: {cause}. Of the equally good fits this is the one "
                 "with the smallest coefficients, and those that the data leave open have no standard error. "
-                "Drop a redundant column, lower the degree, or set alpha."
+                f"{settings.remedy or 'Drop a redundant column, lower the degree, or set alpha.'}"
             )
         )
     elif basis.degree == 1 and geometry.growth > 1e11:
@@ -149,7 +149,8 @@ def _warn_of_rank(problem: Problem, geometry: Geometry, loose: Array, names: tup
         warn(
             RankWarning(
                 f"{listing(term_name(term, names) for term in involved)} are collinear to within their last few "
-                "digits, so their coefficients mostly reflect rounding in the data. Drop one of them, or set alpha."
+                "digits, so their coefficients mostly reflect rounding in the data. "
+                f"{settings.remedy or 'Drop one of them, or set alpha.'}"
             )
         )
 
@@ -212,7 +213,7 @@ def assemble(problem: Problem, solution: Solution, settings: Settings) -> Global
         with np.errstate(invalid="ignore"):
             errors = covariance.lengths(to_raw(basis, geometry.whitener), _sigma(solution.rss, df))
         errors[loose] = np.nan
-        _warn_of_rank(problem, geometry, loose, settings.names)
+        _warn_of_rank(problem, geometry, loose, settings)
     return GlobalFit(
         basis,
         solution.theta,

@@ -27,6 +27,8 @@ class Settings:
     names: tuple[str, ...]
     time: int | None = None
     """The input that puts the rows in time order, if any."""
+    remedy: str = ""
+    """What to advise for collinear columns, where the fit has no degree or penalty to set."""
 
 
 def is_sparse(rows: Rows) -> bool:

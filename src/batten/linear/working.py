@@ -75,7 +75,9 @@ def fit_columns(
 
     `names` has one name for each column, `covariance` is resolved, and `time` is the input that orders a series.
     """
-    settings = Settings(0.0, intercept, "classical", tuple(names[intercept:]))
+    settings = Settings(
+        0.0, intercept, "classical", tuple(names[intercept:]), remedy="Drop a redundant term."
+    )
     lifted = mapped(rows, partial(_slopes, columns, intercept), max(len(settings.names), 1))
     fit = fit_small(lifted) if intercept and settings.names and isinstance(lifted, Chunk) else None
     if fit is None:
