@@ -3,12 +3,14 @@
 import numpy as np
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from batten.errors import ConvergenceWarning, InputError, RankWarning
+from batten.kernels.splines import find_pieces, spline_values
 from batten.models.formula import FormulaSpec
 from batten.solvers.reml import Criterion, Prior
 from batten.terms.formula import Formula
+from batten.terms.spline_gram import spline_gram
 from tests.smooth.common import by_formula, data_of, encoded, exported, rms, streamed
 from tests.support import r_answers
 
@@ -171,3 +173,20 @@ def test_separable_classes_are_reported():
 def test_a_spline_that_cannot_be_built_says_why(text, words):
     with pytest.raises(InputError, match=words):
         by_formula(text, ROWS)
+
+
+def test_the_kernel_gives_the_values_of_its_twin():
+    spline = by_formula("y ~ s(a)", ROWS).design.terms[0]
+    t = np.r_[np.random.default_rng(0).uniform(-1, 2, 3000), spline.knots, np.nan, -1e300, 1e300]
+    fast, plain = np.empty((2, spline.size, len(t)))
+    for out, route in ((fast, "compiled"), (plain, "plain")):
+        at, u = np.empty(len(t), np.int64), np.empty(len(t))
+        getattr(find_pieces, route)(spline.knots, t, np.empty(1025, np.int64), at, u)
+        getattr(spline_values, route)(spline.pieces.transpose(2, 0, 1).copy(), at, u, out)
+    assert_array_equal(fast, plain)
+
+
+def test_sums_by_piece_give_the_gram_matrix_of_the_columns():
+    design = by_formula("y ~ s(a) + site + s(month, period=12) + s(b, k=5)", ROWS).design
+    rows, centre = data_of(ROWS, weights=ROWS["w"]).rows, np.linspace(0, 1, design.size + 1)
+    assert_allclose(spline_gram(design, centre, rows), design.gram(rows, centre), rtol=1e-10, atol=1e-10)

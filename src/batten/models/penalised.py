@@ -19,6 +19,7 @@ from batten.tables import number
 from batten.terms.design import Design
 from batten.terms.inputs import Inputs
 from batten.terms.scale import Scale
+from batten.terms.spline_gram import spline_gram, suits
 
 _BLOCK_CELLS = 1 << 18
 _NEW_SHARE = 1e-11
@@ -96,6 +97,11 @@ def summed(
     design: Design, scale: Scale, centre: Array, noise: Noise, weight: float, chunk: Chunk
 ) -> Independent:
     """The summary of [Z, y] − centre, with the rows' weights in units of `weight`."""
+
+    if noise.kind is Independent and suits(design, len(chunk)):
+        gram = spline_gram(design, centre, design.response(chunk, scale))
+        if np.isfinite(gram).all():  # otherwise the plain route names the row at fault
+            return Independent(gram / weight)
 
     def block(part: slice) -> Independent:
         rows = design.response(chunk.take(part), scale)

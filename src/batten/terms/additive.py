@@ -74,23 +74,20 @@ class Additive(Term):
     def penalties(self) -> tuple[Array, ...]:
         return (np.eye(len(self.names)),)
 
-    def products(self, held: Array) -> Array:
-        """From m, both with a row for each column."""
-        first = held[self.left] - self.centre[self.left, None]
-        return np.multiply(first, held[self.right] - self.centre[self.right, None], out=first)
-
     def columns(self, inputs: Inputs) -> Array:
         count, tails = self.starts[-1], []
         out = np.empty((count + len(self.left), inputs.count))
         for effect, (start, end) in zip(self.effects, pairwise(self.starts), strict=True):
             if isinstance(effect, Spline):
                 held = np.clip(t := effect.place(inputs), 0, 1)
-                out[start:end] = piece_values(effect.knots, effect.pieces, held).T
+                piece_values(effect.knots, effect.pieces, held, out[start:end])
                 if len(beyond := np.flatnonzero(t != held)):
                     tails.append((start, end, beyond, piece_values(effect.knots, effect.pieces, t[beyond]).T))
             else:
                 out[start:end] = effect.columns(inputs).T
-        out[count:] = self.products(out)
+        if len(self.left):
+            held = out[:count] - self.centre[:, None]
+            np.multiply(held[self.left], held[self.right], out=out[count:])
         for start, end, beyond, values in tails:
             out[start:end, beyond] = values
         return out.T

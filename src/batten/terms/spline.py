@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from batten.arrays import Array
+from batten.arrays import Array, contiguous
+from batten.kernels.splines import locate, spline_values
 from batten.records import stored
 from batten.terms.calculus import Evaluator, evaluator
 from batten.terms.expression import Expression, Named, apply, polynomial_pieces
@@ -34,15 +35,11 @@ def cubic_pieces(knots: Array, start: Array, bends: Array) -> Array:
     return pieces
 
 
-def piece_values(knots: Array, pieces: Array, t: Array) -> Array:
-    """Rows by functions."""
-    at = np.searchsorted(knots, t, side="right")
-    u = t - knots[np.maximum(at - 1, 0)]
-    powers = np.empty((len(t), 1, 4))
-    powers[:, 0, 0], powers[:, 0, 1] = 1.0, u
-    u = np.clip(u, -1, 1)  # only the straight tails reach further
-    powers[:, 0, 2], powers[:, 0, 3] = u * u, u * u * u
-    return np.asarray((powers @ pieces[at])[:, 0])
+def piece_values(knots: Array, pieces: Array, t: Array, out: Array | None = None) -> Array:
+    """Rows by functions. `out` is the other way round."""
+    out = np.empty((pieces.shape[2], len(t))) if out is None else out
+    spline_values(contiguous(pieces.transpose(2, 0, 1)), *locate(knots, t), out)
+    return out.T
 
 
 def quantile_knots(t: Array, count: int) -> Array:
