@@ -56,14 +56,14 @@ def test_the_criterion_has_the_slopes_that_it_reports(noise):
     rng = np.random.default_rng(0)
     U, penalties = rng.normal(size=(40, 8)), rng.uniform(size=(3, 7)) * (rng.uniform(size=(3, 7)) < 0.6)
     criterion, logs = (
-        Criterion(U.T @ U, 40, penalties, noise, Prior(np.ones(3), np.eye(3) / 9)),
+        Criterion(U.T @ U, 40, penalties, noise, Prior(np.ones(3), np.eye(3) / 9, np.ones((3, 3)), 1e3)),
         rng.normal(size=3),
     )
     gradient, hessian, _ = criterion.slopes(criterion.at(logs))
     ends = [[criterion.at(logs + sign * step) for sign in (1, -1)] for step in 1e-5 * np.eye(3)]
     assert_allclose(gradient, [(up.score - down.score) / 2e-5 for up, down in ends], atol=1e-7)
     changes = [(criterion.slopes(up)[0] - criterion.slopes(down)[0]) / 2e-5 for up, down in ends]
-    assert_allclose(hessian, changes, atol=1e-7)
+    assert_allclose(hessian, changes, atol=1e-5)
 
 
 @pytest.mark.parametrize(

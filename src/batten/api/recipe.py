@@ -17,6 +17,7 @@ KINDS: dict[str, tuple[str | None, str | None]] = {
     "polynomial": ("selection.least_squares.PolynomialSpec", None),
     "equation": ("selection.equations.spec.EquationSpec", "selection.equations.classes.ClassEquationSpec"),
     "curve": ("selection.curves.CurveSpec", None),
+    "smooth": ("selection.smooth.spec.SmoothSpec", "selection.smooth.spec.SmoothSpec"),
     "local": ("selection.local.LocalSpec", None),
     "formula": ("selection.formula.ScoredFormulaSpec", "models.formula.FormulaSpec"),
     "classifier": (None, "selection.classifier.ClassifierSpec"),
@@ -34,7 +35,9 @@ DEFAULTS: dict[str, Any] = {
     "weight_kind": "auto",
     "fit_intercept": True,
     "robust": 0,
-    **dict.fromkeys(["degree", "max_degree", "alpha", "span", "bandwidth", "tol", "solver", "cv"]),
+    **dict.fromkeys(
+        ["degree", "max_degree", "alpha", "span", "bandwidth", "tol", "solver", "cv", "class_weight"]
+    ),
     **dict.fromkeys(["formula", "curve", "start", "bounds", "fixed", "quantile", "shape", "tolerance"]),
 }
 """Every setting, with the value that counts as not given."""

@@ -23,7 +23,10 @@ def fit(
         str | None, Option(metavar="A,B", help="The inputs. By default, every other usable column.")
     ] = None,
     model: Annotated[
-        str, Option(metavar="KIND", help="auto, linear, polynomial, equation, curve, local or classifier.")
+        str,
+        Option(
+            metavar="KIND", help="auto, linear, polynomial, equation, curve, smooth, local or classifier."
+        ),
     ] = "auto",
     curve: Annotated[
         str | None,

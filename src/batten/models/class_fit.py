@@ -147,7 +147,7 @@ def fit_classes(data: Data, design: Design, class_weight: ClassWeight = None) ->
     """By maximum likelihood, less the terms' own penalties. With groups, the standard errors are cluster-robust."""
     if design.offset != ZERO:
         raise InputError('A classifier takes no offset. For two classes, use loss="binomial".')
-    survey = data.rows.reduce(Survey.of)
+    survey = data.survey
     attempt = partial(_fit, data, survey, *weighing(class_weight, data, survey))
     likelihood, reached = attempt(design)
     used = reached.fit.used.reshape(likelihood.outputs, -1)

@@ -21,7 +21,7 @@ from batten.terms.inputs import Inputs
 from batten.terms.scale import Scale
 from batten.terms.spline_gram import spline_gram, suits
 
-_BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS = 1 << 19
 _NEW_SHARE = 1e-11
 _PINNED = 1e40
 _MOST_COLUMNS = 1500
@@ -115,7 +115,7 @@ def summed(
             design.require_defined(rows.X, U, rows.positions)
         return sums
 
-    size = max(1000, _BLOCK_CELLS // len(centre)) if noise.kind is Independent else 8192
+    size = max(2000, _BLOCK_CELLS // len(centre)) if noise.kind is Independent else 8000
     return reduce(add, map(block, spans(len(chunk), size)))
 
 

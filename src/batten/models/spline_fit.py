@@ -9,7 +9,6 @@ from batten.arrays import Array, spans
 from batten.data.training import Data
 from batten.errors import InputError
 from batten.linalg.gram import block_rows
-from batten.linalg.survey import Survey
 from batten.models.estimate import Estimate
 from batten.models.penalised import Noise, Smoothed, refined, smooth_rows
 from batten.models.term_fit import require_one_target
@@ -60,7 +59,7 @@ def fit_splines(
     """Under "cluster" and "HAC" the noise's correlation is estimated with the penalties, and enters the fit."""
     if covariance == "cluster" and not data.grouped:
         raise InputError('covariance="cluster" needs groups. Name the column that holds them.')
-    scale, survey = scale.named(require_one_target(data)), data.rows.reduce(Survey.of)
+    scale, survey = scale.named(require_one_target(data)), data.survey
     noise = Noise.of(replace(data, grouped=covariance == "cluster"), covariance == "HAC")
     smoothed = smooth_rows(data.rows, survey, design, scale, noise)
     while True:

@@ -26,10 +26,31 @@ _MOST_STEPS = 60
 
 @dataclass(frozen=True)
 class Prior:
-    """A normal prior on ρ, by its mean and its precision matrix."""
+    """−log p(ρ) = ½ (ρ − mean)ᵀ·precision·(ρ − mean) + ½ Σᵢⱼ linksᵢⱼ · h(ρᵢ − ρⱼ).
+
+    h is ½x² near 0 and straight beyond `reach`, so linked penalties stay alike unless the data insist.
+    """
 
     mean: Array
     precision: Array
+    links: Array
+    reach: float
+
+    def value(self, logs: Array) -> float:
+        gaps, apart = logs - self.mean, (logs[:, None] - logs) / self.reach
+        return (
+            float(
+                gaps @ self.precision @ gaps + self.reach**2 * np.vdot(self.links, np.sqrt(1 + apart * apart))
+            )
+            / 2
+        )
+
+    def slopes(self, logs: Array) -> tuple[Array, Array]:
+        """The gradient, and the Hessian of the parabola that touches from above."""
+        apart = logs[:, None] - logs
+        ties = self.links / np.sqrt(1 + np.square(apart / self.reach))
+        gradient = self.precision @ (logs - self.mean) + (ties * apart).sum(axis=1)
+        return gradient, self.precision + np.diag(ties.sum(axis=1)) - ties
 
 
 @dataclass(frozen=True)
@@ -113,7 +134,7 @@ class Criterion:
         score = misfit / noise if self.noise else self._spare_rows * np.log(misfit)
         score += 2 * np.log(factor.diagonal()).sum() - np.log(precision[precision > 0]).sum()
         if self.prior is not None:
-            score += (logs - self.prior.mean) @ self.prior.precision @ (logs - self.prior.mean)
+            score += 2 * self.prior.value(logs)
         return Penalised(logs, precision, theta, factor, float(noise), float(score / 2))
 
     def slopes(self, fit: Penalised) -> tuple[Array, Array, Array]:
@@ -140,8 +161,8 @@ class Criterion:
             hessian -= np.outer(size, size) / (2 * self._spare_rows)
         pull = np.zeros(len(size))
         if self.prior is not None:
-            pull = self.prior.precision @ (fit.logs - self.prior.mean)
-            hessian += self.prior.precision
+            pull, stiffness = self.prior.slopes(fit.logs)
+            hessian += stiffness
         up, down = size / 2 + np.maximum(pull, 0) + 1e-12, df / 2 + np.maximum(-pull, 0) + 1e-12
         ratio = np.log(down / up) + 1e-300
         change = up * (np.expm1(ratio) / ratio - 1) * df / np.maximum(shares.sum(axis=1), 1e-12)

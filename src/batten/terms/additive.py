@@ -85,9 +85,10 @@ class Additive(Term):
                     tails.append((start, end, beyond, piece_values(effect.knots, effect.pieces, t[beyond]).T))
             else:
                 out[start:end] = effect.columns(inputs).T
-        if len(self.left):
-            held = out[:count] - self.centre[:, None]
-            np.multiply(held[self.left], held[self.right], out=out[count:])
+        left, right = self.left.tolist(), self.right.tolist()
+        centred = {j: out[j] - self.centre[j] for j in {*left, *right}}
+        for a, b, row in zip(left, right, out[count:], strict=True):
+            np.multiply(centred[a], centred[b], out=row)
         for start, end, beyond, values in tails:
             out[start:end, beyond] = values
         return out.T

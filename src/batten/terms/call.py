@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from batten.data.schema import SECONDS, Column, Schema
 from batten.data.training import Data
 from batten.errors import BattenWarning, InputError, listing, suggestion, warn
@@ -95,7 +97,13 @@ class Call:
         return value
 
     def survey(self, data: Data) -> Survey:
-        """The arguments' ranges and a sample of their values, in one pass."""
+        """The arguments' ranges and a sample of their values, in one pass at most."""
+        values = [item.value for item in self.numbers(data.schema)]
+        at = [data.schema.places[value.name][1].start for value in values if isinstance(value, Variable)]
+        if len(at) == len(values):
+            whole = data.survey
+            sample = np.c_[whole.rows.X[:, at], whole.sample[:, len(whole.low) :]]
+            return replace(whole, low=whole.low[at], high=whole.high[at], sample=sample)
         return data.rows.reduce(partial(_survey, Design(data.schema, self.numbers(data.schema), False)))
 
     def require_columns(self, known: Collection[str]) -> None:

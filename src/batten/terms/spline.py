@@ -15,7 +15,7 @@ from batten.terms.inputs import Inputs
 from batten.terms.term import Term
 
 MOST_KNOTS = 200
-BUSY = 0.5
+BUSY = 0.7
 """A fit that uses this share of a spline's columns calls for more knots."""
 _CLOSEST_KNOTS = 1e-12
 
@@ -193,7 +193,7 @@ class Spline(Term):
         return replace(found, direction=self.direction) if found.size > self.size else self
 
     def finer(self, used: Array, inputs: Inputs, residuals: Array | None) -> "Spline":
-        """Grow if the fit uses over half of the columns, or leaves residuals that follow their neighbours."""
+        """Grow if the fit uses most of the columns, or leaves residuals that follow their neighbours."""
         wanted = used.sum() > BUSY * self.size
         if not wanted and residuals is not None:
             ordered = residuals[np.argsort(self.place(inputs), kind="stable")]

@@ -1,9 +1,9 @@
 """The Gram matrix of a design with splines, at a cost for each row that is free of the number of knots."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from batten.arrays import Array, contiguous, spans
 from batten.kernels.splines import locate, piece_moments
@@ -33,20 +33,29 @@ def spline_gram(design: Design, centre: Array, chunk: Chunk) -> Array:
     count, gram = starts[-1], np.empty((len(centre),) * 2)
     among, beside, plain = np.zeros((count, count, 16)), np.zeros((count, len(other), 4)), 0.0
     for part in spans(len(chunk), _BLOCK_ROWS):
-        rows = chunk.take(part)
-        inputs, w, others = Inputs(design.schema, rows.X), contiguous(rows.full_weights), rest.columns(rows.X, 1).T
-        others[-1] = rows.y[:, 0]
+        few = chunk.take(part)
+        inputs, w, others = (
+            Inputs(design.schema, few.X),
+            contiguous(few.full_weights),
+            rest.columns(few.X, 1).T,
+        )
+        others[-1] = few.y[:, 0]
         others -= centre[other, None]
         with np.errstate(all="ignore"):
             at, u = zip(*(locate(spline.knots, spline.place(inputs)) for spline, _ in pairs), strict=True)
             piece_moments(np.array(at) + starts[:-1, None], np.array(u), others, w, among, beside)
             plain += (others * w) @ others.T
-    shifts = (np.outer([1, 0, 0, 0], centre[at]) for _, at in pairs)
-    turn = block_diag(*((s.pieces - shift).reshape(-1, s.size) for (s, _), shift in zip(pairs, shifts, strict=True)))
-    among[np.diag_indices(count)] /= 2
+    turns = [
+        (s.pieces - np.outer([1, 0, 0, 0], centre[at]), at, slice(*ends))
+        for (s, at), ends in zip(pairs, pairwise(starts), strict=True)
+    ]
+    gram[np.ix_(other, other)] = plain
     with np.errstate(all="ignore"):
-        half = turn.T @ among.reshape(count, count, 4, 4).swapaxes(1, 2).reshape(4 * count, -1) @ turn
-        cross = turn.T @ beside.swapaxes(1, 2).reshape(4 * count, -1)
-    gram[np.ix_(own, own)], gram[np.ix_(other, other)] = half + half.T, plain
-    gram[np.ix_(own, other)], gram[np.ix_(other, own)] = cross, cross.T
+        for a, (left, at, rows) in enumerate(turns):
+            gram[at, other] = np.tensordot(left, beside[rows], ([0, 1], [0, 2]))
+            gram[other, at] = gram[at, other].T
+            for right, to, columns in turns[a:]:
+                block = among[rows, columns].reshape(len(left), len(right), 4, 4)
+                gram[at, to] = np.tensordot(np.tensordot(left, block, ([0, 1], [0, 2])), right, 2)
+                gram[to, at] = gram[at, to].T
     return gram

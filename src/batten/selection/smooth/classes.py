@@ -141,10 +141,10 @@ class Classification(Trial):
             return self._model(
                 self._likelihood(self.classes.factors), sample.data, sample.survey, self.reached
             )
-        return self.refit(sample.data, sample.survey)
+        return self.refit(sample.data)
 
-    def refit(self, data: Data, survey: Survey | None = None) -> TermClassifier:
-        survey = survey or data.rows.reduce(Survey.of)
+    def refit(self, data: Data) -> TermClassifier:
+        survey = data.survey
         likelihood = self._likelihood(weighing(self.classes.class_weight, data, survey)[0])
         smoothing = self.layout.smoothing(self.known, likelihood.outputs)
         reached = likelihood.maximise(data.rows, self.theta.ravel(), smoothing)

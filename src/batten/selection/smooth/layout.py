@@ -21,7 +21,8 @@ from batten.terms.spline import Spline
 KINDS = {"line": 2.0, "wiggle": 4.0, "level": 2.0, "twist": 6.0, "pair": 6.0}
 """The kinds of penalty, each with the logarithm of its usual strength, in rows."""
 _DOUBT_OF_KIND = 4.0
-_DOUBT_WITHIN_KIND = 1.5
+_DOUBT_WITHIN_KIND = 0.8
+_REACH = 1.0
 _TOLERANCE = 0.02
 _SKEWED = 0.75
 Key = tuple[str, tuple[int, ...]]
@@ -109,8 +110,8 @@ class Layout:
         kinds = np.array([list(KINDS).index(kind) for kind, _ in self.groups], int)
         counts = np.bincount(kinds)[kinds]
         alike = (kinds[:, None] == kinds) / counts
-        precision = (np.eye(len(kinds)) - alike) / _DOUBT_WITHIN_KIND**2 + alike / counts / _DOUBT_OF_KIND**2
-        prior = Prior(np.array(list(KINDS.values()))[kinds], precision)
+        usual = np.array(list(KINDS.values()))[kinds]
+        prior = Prior(usual, alike / counts / _DOUBT_OF_KIND**2, alike / _DOUBT_WITHIN_KIND**2, _REACH)
         fresh = float(np.median(list(known.values()))) + 2 if known else 2.0
         start = np.array([known.get(key, fresh) for key in self.groups])
         return Smoothing(np.tile(diagonals, outputs), prior, start, _TOLERANCE)

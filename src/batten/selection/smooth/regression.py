@@ -162,10 +162,10 @@ class Regression(Trial):
     def model(self) -> SmoothModel:
         if self.sample.whole:
             return self._model(self.smoothed, self.sample.survey, self.corrected)
-        return self.refit(self.sample.data, self.sample.survey)
+        return self.refit(self.sample.data)
 
-    def refit(self, data: Data, survey: Survey | None = None) -> SmoothModel:
-        survey, layout, scale = survey or data.rows.reduce(Survey.of), self.layout, self.scale
+    def refit(self, data: Data) -> SmoothModel:
+        survey, layout, scale = data.survey, self.layout, self.scale
         design, smoothing = layout.design(data.schema), layout.smoothing(self.known)
         smoothed = smooth_rows(data.rows, survey, design, scale, self.sample.noise, smoothing)
         model = self._model(smoothed, survey, scale)

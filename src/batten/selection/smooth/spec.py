@@ -1,11 +1,12 @@
 """model="smooth"."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from batten.data.training import Data
 from batten.models.class_weights import ClassWeight
 from batten.models.result import Result, Spec
+from batten.selection.folds import inner_cv, is_blocked
 from batten.selection.smooth.classes import best_classification
 from batten.selection.smooth.regression import regressions
 from batten.selection.smooth.trial import Sample, Trial
@@ -16,16 +17,23 @@ class SmoothSpec(Spec):
     """`cv` is None, a count of folds for groups, "blocked", or a list of (train, test) indices."""
 
     cv: Any = None
-    seed: int = 0
+    random_state: int = 0
     class_weight: ClassWeight = None
 
     @property
     def streams(self) -> bool:
+        return not is_blocked(self.cv)
+
+    @property
+    def slow(self) -> bool:
         return True
+
+    def for_a_fold(self, whole: Result | None) -> Spec:
+        return replace(self, cv=inner_cv(self.cv))
 
     def search(self, data: Data) -> Trial:
         """The chosen layout, with its `model`, its `held_out` predictions for `sample.rows`, and `refit`."""
-        sample = Sample.of(data, self.cv, self.seed)
+        sample = Sample.of(data, self.cv, self.random_state)
         return (
             regressions(sample)[0].pruned()
             if data.classes is None

@@ -15,7 +15,7 @@ from batten.linalg.survey import Survey
 from batten.models.base import Model
 from batten.models.penalised import Noise
 from batten.rows import Chunk
-from batten.selection.folds import Split, splits_of
+from batten.selection.folds import Split, check_cv, is_blocked, splits_of
 from batten.selection.smooth.layout import Key, Layout, effect_of, varying
 from batten.terms.inputs import Inputs
 from batten.terms.spline import Spline
@@ -60,13 +60,13 @@ class Sample:
 
     @staticmethod
     def of(data: Data, cv: Any, seed: int) -> "Sample":
-        survey, blocked = data.rows.reduce(Survey.of), isinstance(cv, str) and cv == "blocked"
+        survey, blocked = data.survey, is_blocked(cv)
         if survey.n < 3:
             raise InputError(
                 f"A smooth model needs at least 3 rows, not {survey.n}. Add rows, or fit a line."
             )
         rows, noise = sample_of(data, survey), Noise.of(data, blocked)
-        splits = None
+        cv, splits = check_cv(cv, data.rows), None
         if isinstance(cv, list):
             places = [tuple(np.flatnonzero(np.isin(rows.positions, side)) for side in split) for split in cv]
             splits = [(train, test) for train, test in places if len(train) and len(test)]
@@ -168,11 +168,10 @@ class Trial(ABC):
     def grown(self) -> Self:
         """Double a spline's knots for as long as the data use them."""
         sample, trial, outputs = self.sample, self, len(self.pulls)
-        reach = (sample.survey.n / len(sample.rows)) ** (1 / 9)  # how a cubic spline's df grow with the rows
         while len(trial.layout.Z) * outputs < _GROWING_COLUMNS:
             term, residuals = trial.layout.term, trial.pulls[0] if sample.splits is None else None
             effects = [
-                effect.finer(reach * trial.used[term.parts[j,]], sample.inputs, residuals)
+                effect.finer(trial.used[term.parts[j,]], sample.inputs, residuals)
                 if isinstance(effect, Spline) and len(effect.knots) > 2
                 else effect
                 for j, effect in enumerate(term.effects)
@@ -189,8 +188,8 @@ class Trial(ABC):
         return self if layout is self.layout else self.on(layout)
 
     def pruned(self) -> Self:
-        """Drop the least used products, which together take a quarter of a degree of freedom."""
+        """Drop the least used products. Each degree of freedom so lost adds about 1/n to the squared error."""
         used = self.used[self.layout.term.starts[-1] :]
         order, idle = np.argsort(used, kind="stable"), np.zeros(len(used), bool)
-        idle[order] = np.cumsum(used[order]) < 0.25
+        idle[order] = np.cumsum(used[order]) < max(0.25, len(self.sample.rows) / 1000)
         return self.on(self.layout.without(idle)) if idle.any() else self
