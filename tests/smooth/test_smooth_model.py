@@ -9,7 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
+import batten
 from batten.errors import InputError
+from batten.models.predictor import Part
 from batten.selection.smooth.spec import SmoothSpec
 from batten.solvers import multinomial
 from batten.solvers.penalised_newton import minimise_penalised
@@ -176,3 +178,25 @@ def test_what_it_cannot_fit_is_refused():
         SmoothSpec().fit(data.take(np.arange(2)))
     with pytest.raises(InputError, match="one target"):
         SmoothSpec().fit(replace(data, targets=("y", "z")))
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_it_is_fitted_and_saved_through_the_public_door(classes, tmp_path):
+    frame = classification(150, 3)[0].with_columns(y=pl.format("k{}", "y")) if classes else regression(150)
+    fit = batten.fit(frame, "y", model="smooth", cv=2)
+    fit.save(tmp_path / "model.batten")
+    loaded = batten.load(tmp_path / "model.batten")
+    assert fit.kind == ("classifier" if classes else "smooth") and fit.degree is None
+    assert np.array_equal(loaded.predict(frame), fit.predict(frame))
+    assert loaded.equation("python") == fit.equation("python")
+    assert fit.to_dict()["effective_df"]["s(a)"] > 1 and "s(a):s(b)" in str(fit.summary())
+    assert all(
+        Part(("a", "b")) in item.parts
+        for item in SmoothSpec().fit(data_of(frame, classes=classes)).model.predictors
+    )
+
+
+def test_the_classifier_takes_class_weights():
+    X, y = np.random.default_rng(0).normal(size=(200, 1)), np.arange(200) % 10 == 0
+    chances = batten.BattenClassifier(class_weight="balanced").fit(X, y).predict_proba(X)
+    assert chances[:, 1].mean() == pytest.approx(0.5, abs=0.02)

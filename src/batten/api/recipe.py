@@ -24,7 +24,7 @@ KINDS: dict[str, tuple[str | None, str | None]] = {
 }
 """Each kind's Spec for a target of numbers, and for one of classes. A Spec is imported only if it is used."""
 
-IMPLIED = {"span": "local", "bandwidth": "local", "robust": "local", "tol": "local"}
+IMPLIED = {"span": "local", "bandwidth": "local", "robust": "local", "tol": "local", "class_weight": "smooth"}
 IMPLIED |= dict.fromkeys(["curve", "start", "bounds", "fixed"], "curve")
 """The settings that only one kind takes, and so settle "auto"."""
 

@@ -80,6 +80,7 @@ class BattenClassifier(Classifier, _Search):
         model: str = "auto",
         prefer: str = "simple",
         degree: int | str | None = None,
+        class_weight: Any = None,
         cv: Any = None,
         random_state: Any = 0,
     ) -> None:
@@ -87,5 +88,6 @@ class BattenClassifier(Classifier, _Search):
         self.model = model
         self.prefer = prefer
         self.degree = degree
+        self.class_weight = class_weight
         self.cv = cv
         self.random_state = random_state

@@ -14,7 +14,7 @@ from batten.errors import ConvergenceWarning, InputError, warn
 from batten.linalg.survey import Survey
 from batten.models.class_weights import ClassWeight, class_factors, class_totals
 from batten.models.penalised import centre_of, own_smoothing, refined, smooth_columns
-from batten.models.term_classifier import TermClassifier, in_user_units
+from batten.models.term_classifier import TermClassifier
 from batten.rows import Chunk, Rows, merge
 from batten.solvers import multinomial
 from batten.solvers.correlated import Clustered
@@ -77,18 +77,16 @@ class Likelihood:
         fit, root, df = reached.fit, reached.fit.root, np.inf
         if data.grouped:
             root, df = _clustered(fit, data.rows.reduce(partial(self.slopes, fit.theta)).sums[:, 1:])
-        spread = self.scores(root)
-        roots = np.asarray(np.linalg.qr(spread.T, mode="r")).mT if reached.converged and df >= 1 else None
-        spread = in_user_units(self.design, self.centre, spread.reshape(len(spread), -1)).reshape(
-            spread.shape
-        )
-        errors = np.linalg.norm(spread, axis=1)
-        errors[(fit.used[: len(errors)] < 1e-9) | ((not reached.converged) | (df < 1))] = np.nan
+        roots = np.moveaxis(self.scores(root * (fit.used > 1e-12)[:, None]), -1, 0)
+        if self.outputs > 1:
+            roots = np.asarray(np.linalg.qr(roots.swapaxes(1, 2), mode="r")).swapaxes(1, 2)
+        if not reached.converged or df < 1:
+            roots = np.full(roots.shape, np.nan)
         return TermClassifier(
             self.design,
             self.centre,
             self.scores(fit.theta),
-            errors,
+            np.ascontiguousarray(roots),
             survey,
             data.classes,
             data.rows.reduce(partial(self.confusion, fit.theta)),
@@ -97,7 +95,6 @@ class Likelihood:
             parts,
             -reached.deviance / 2,
             df,
-            roots,
         )
 
 

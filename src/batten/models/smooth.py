@@ -9,18 +9,20 @@ from batten.arrays import Array, Matrix
 from batten.data.schema import Schema
 from batten.linalg.survey import Survey
 from batten.linear.statistics import t_quantile
-from batten.models.base import Description, Model
+from batten.models.base import Coefficients, Description, Model
 from batten.models.predictor import Predictor
 from batten.models.term_model import KEYS, TermModel
 from batten.records import stored
 from batten.tables import Table, number
 from batten.terms.additive import Additive
 from batten.terms.design import Design
-from batten.terms.expression import Expression, apply, inputs_of
+from batten.terms.expression import Expression, apply
 from batten.terms.scale import IDENTITY, LOG, SQRT, VALUE, Scale
 
 _HEADROOM = 1.25
 _LEAST_SHOWN_DF = 0.5
+_LEAST_DRAWN_DF = 0.9
+_MOST_SHOWN_PAIRS = 8
 
 
 def scales_for(survey: Survey) -> list[Scale]:
@@ -44,22 +46,23 @@ def parts_table(parts: dict[str, float]) -> Table:
 def shown_parts(parts: Sequence[tuple[str, int, float]]) -> dict[str, float]:
     """From (label, number of inputs, effective df), with the slight pairs as one entry."""
     pairs = sorted(((label, df) for label, count, df in parts if count == 2), key=lambda pair: -pair[1])
-    slight = [df for _, df in pairs if df < _LEAST_SHOWN_DF]
-    found = {label: df for label, count, df in parts if count == 1}
-    if len(slight) < 2:
+    shown = [pair for pair in pairs[:_MOST_SHOWN_PAIRS] if pair[1] >= _LEAST_SHOWN_DF]
+    found, rest = {label: df for label, count, df in parts if count == 1}, pairs[len(shown) :]
+    if len(rest) < 2:
         return found | dict(pairs)
-    return found | dict(pairs[: -len(slight)]) | {f"{len(slight)} slight pairs": sum(slight)}
+    return found | dict(shown) | {f"{len(rest)} other pairs": sum(df for _, df in rest)}
 
 
 def drawn_pairs(design: Design, parts: dict[str, float]) -> list[tuple[str, ...]] | None:
-    """The inputs of the three pairs that use the most degrees of freedom. None leaves it to a formula's terms."""
-    for term in design.terms:
-        if isinstance(term, Additive):
-            names = [inputs_of(effect.expression(np.ones(len(effect.names))))[0] for effect in term.effects]
-            used = {part: parts.get(term.part_label(part), 0.0) for part in term.parts if len(part) == 2}
-            strong = sorted((part for part in used if used[part] >= 1), key=lambda part: -used[part])
-            return [(names[a], names[b]) for a, b in strong[:3]]
-    return None
+    """The inputs of the few pairs that deserve a plot, or None where the design's terms tell them."""
+    found = [
+        (parts.get(term.part_label(part), 0.0), term.part_inputs(part))
+        for term in design.terms
+        if isinstance(term, Additive)
+        for part in term.parts
+    ]
+    pairs = sorted((item for item in found if len(item[1]) == 2 and item[0] >= _LEAST_DRAWN_DF), reverse=True)
+    return [names for _, names in pairs[:3]] if found else None
 
 
 @stored("smooth", KEYS + " parts")
@@ -79,12 +82,21 @@ class SmoothModel(TermModel):
         limits = plain.limits(middle, spread * t_quantile(self.estimate.df, level))
         return limits[:, :, None]
 
+    def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients:
+        """The intercept is the mean of η over the rows."""
+        centred = replace(self.estimate, centre=np.zeros(self.design.size))
+        return TermModel.coefficients(replace(self, estimate=centred), schema, level)
+
     def expression(self) -> Expression:
         return self.scale.expression(self.design.expression(self.estimate.raw))
 
     @property
     def predictors(self) -> Sequence[Predictor]:
-        return [replace(own, pairs=drawn_pairs(self.design, self.parts)) for own in super().predictors]
+        return [replace(item, pairs=drawn_pairs(self.design, self.parts)) for item in super().predictors]
+
+    def in_words(self, target: str, inputs: str) -> str:
+        paired = ", and from pairs of them" * bool(drawn_pairs(self.design, self.parts))
+        return f"{self.scale.label(target)} is a sum of smooth effects from {inputs}{paired}."
 
     def extrapolating(self, X: Matrix) -> Array:
         return Model.extrapolating(self, X)

@@ -22,24 +22,27 @@ from batten.terms.scale import IDENTITY
 from batten.terms.shifting import unshifting
 
 
+def _uncentred(centre: Array, theta: Array) -> Array:
+    return np.asarray(np.vstack([theta[:1] - centre @ theta, theta[1:]]))
+
+
 @stored(
     "term_classifier",
-    "design centre theta errors survey classes confusion size heading parts log_likelihood df roots",
+    "design centre theta roots survey classes confusion size heading parts log_likelihood df",
 )
 @dataclass(frozen=True)
 class TermClassifier(Classifier):
     """The scores are (Z − centre)·theta, with one column for two classes and else one for each.
 
-    errors : the standard errors of the coefficients in the user's units, on `df` degrees of freedom
+    roots : for each score, a root of its coefficients' covariance, on `df` degrees of freedom; NaN if there is none
     confusion : the training rows' weight, by true and predicted class
     parts : the effective degrees of freedom of the smooth terms
-    roots : for each score, a root of the covariance of its column of theta, if the fit converged
     """
 
     design: Design
     centre: Array
     theta: Array
-    errors: Array
+    roots: Array
     survey: Survey = field()
     classes: Array
     confusion: Array
@@ -48,7 +51,6 @@ class TermClassifier(Classifier):
     parts: dict[str, float]
     log_likelihood: float
     df: float = np.inf
-    roots: Array | None = None
 
     @property
     def kind(self) -> str:
@@ -78,24 +80,33 @@ class TermClassifier(Classifier):
 
     @property
     def predictors(self) -> Sequence[Predictor]:
-        (size, count), pairs = self.theta.shape, drawn_pairs(self.design, self.parts)
-        names = [f"score of {c}" for c in self.classes] if count > 1 else [f"log odds of {self.classes[-1]}"]
-        roots, df = (np.zeros((count, size, 1)), 0.0) if self.roots is None else (self.roots, self.df)
+        labels, pairs = self.classes.tolist(), drawn_pairs(self.design, self.parts)
+        names = (
+            [f"log odds of {labels[1]}"] if len(labels) == 2 else [f"score of {label}" for label in labels]
+        )
+        df = self.df if np.isfinite(self.roots).all() else 0.0
         return [
             Predictor(
                 self.design, Estimate.of(theta, root, 1.0, df, self.centre), IDENTITY, None, name, pairs
             )
-            for theta, root, name in zip(self.theta.T, roots, names, strict=True)
+            for theta, root, name in zip(self.theta.T, self.roots, names, strict=True)
         ]
+
+    def _in_user_units(self, theta: Array) -> Array:
+        """Smooth terms stay centred, so that the intercept holds their mean."""
+        matrix, raw = unshifting(self.design), _uncentred(self.centre * ~smooth_columns(self.design), theta)
+        return raw if matrix is None else np.asarray(matrix @ raw)
 
     def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients:
         """Those of the terms without a penalty."""
         shown = ~smooth_columns(self.design)
+        errors = np.stack([np.linalg.norm(self._in_user_units(root), axis=1) for root in self.roots], axis=1)
+        errors[~self.roots.any(axis=2).T] = np.nan  # left out as redundant
         return Coefficients(
             [name for name, kept in zip(self.design.names, shown, strict=True) if kept],
-            in_user_units(self.design, self.centre, self.theta)[shown],
-            self.errors[shown],
-            np.full(self.errors[shown].shape, self.df),
+            self._in_user_units(self.theta)[shown],
+            errors[shown],
+            np.full(errors[shown].shape, self.df),
             self.design.intercept,
             covariance="classical" if np.isinf(self.df) else "cluster",
         )
@@ -119,13 +130,3 @@ class TermClassifier(Classifier):
             [parts_table(self.parts), table] if self.parts else [table],
             statistics={"n": self.survey.n, "train_error": error, "log_likelihood": self.log_likelihood},
         )
-
-
-def _uncentred(centre: Array, theta: Array) -> Array:
-    return np.asarray(np.vstack([theta[:1] - centre @ theta, theta[1:]]))
-
-
-def in_user_units(design: Design, centre: Array, theta: Array) -> Array:
-    """From columns of coefficients of Z − centre."""
-    matrix, raw = unshifting(design), _uncentred(centre, theta)
-    return raw if matrix is None else np.asarray(matrix @ raw)

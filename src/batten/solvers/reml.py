@@ -37,13 +37,9 @@ class Prior:
     reach: float
 
     def value(self, logs: Array) -> float:
-        gaps, apart = logs - self.mean, (logs[:, None] - logs) / self.reach
-        return (
-            float(
-                gaps @ self.precision @ gaps + self.reach**2 * np.vdot(self.links, np.sqrt(1 + apart * apart))
-            )
-            / 2
-        )
+        gaps, squares = logs - self.mean, np.square(logs[:, None] - logs)
+        h = squares / (1 + np.sqrt(1 + squares / self.reach**2))
+        return float(gaps @ self.precision @ gaps + np.vdot(self.links, h)) / 2
 
     def slopes(self, logs: Array) -> tuple[Array, Array]:
         """The gradient, and the Hessian of the parabola that touches from above."""

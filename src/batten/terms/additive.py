@@ -8,7 +8,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.records import stored
-from batten.terms.expression import Expression, Named, total
+from batten.terms.expression import Expression, Named, inputs_of, total
 from batten.terms.inputs import Inputs
 from batten.terms.plain import Category
 from batten.terms.spline import Spline, piece_values
@@ -60,6 +60,10 @@ class Additive(Term):
 
     def part_label(self, part: tuple[int, ...]) -> str:
         return ":".join(self.effects[j].label for j in part)
+
+    def part_inputs(self, part: tuple[int, ...]) -> tuple[str, ...]:
+        effects = (self.effects[j] for j in part)
+        return tuple(e.name if isinstance(e, Category) else inputs_of(e.argument)[0] for e in effects)
 
     @property
     def label(self) -> str:

@@ -42,8 +42,8 @@ def spline_gram(design: Design, centre: Array, chunk: Chunk) -> Array:
         others[-1] = few.y[:, 0]
         others -= centre[other, None]
         with np.errstate(all="ignore"):
-            at, u = zip(*(locate(spline.knots, spline.place(inputs)) for spline, _ in pairs), strict=True)
-            piece_moments(np.array(at) + starts[:-1, None], np.array(u), others, w, among, beside)
+            found, u = zip(*(locate(spline.knots, spline.place(inputs)) for spline, _ in pairs), strict=True)
+            piece_moments(np.array(found) + starts[:-1, None], np.array(u), others, w, among, beside)
             plain += (others * w) @ others.T
     turns = [
         (s.pieces - np.outer([1, 0, 0, 0], centre[at]), at, slice(*ends))

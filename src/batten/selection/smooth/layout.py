@@ -21,8 +21,8 @@ from batten.terms.spline import Spline
 KINDS = {"line": 2.0, "wiggle": 4.0, "level": 2.0, "twist": 6.0, "pair": 6.0}
 """The kinds of penalty, each with the logarithm of its usual strength, in rows."""
 _DOUBT_OF_KIND = 4.0
-_DOUBT_WITHIN_KIND = 0.8
-_REACH = 1.0
+_DOUBT_WITHIN_KIND = 0.5
+_REACH = 0.5
 _TOLERANCE = 0.02
 _SKEWED = 0.75
 Key = tuple[str, tuple[int, ...]]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from batten.data.training import Data
+from batten.errors import InputError
 from batten.models.class_weights import ClassWeight
 from batten.models.result import Result, Spec
 from batten.selection.folds import inner_cv, is_blocked
@@ -33,6 +34,8 @@ class SmoothSpec(Spec):
 
     def search(self, data: Data) -> Trial:
         """The chosen layout, with its `model`, its `held_out` predictions for `sample.rows`, and `refit`."""
+        if data.classes is None and self.class_weight is not None:
+            raise InputError("class_weight needs a target of classes. Leave it out, or weigh the rows.")
         sample = Sample.of(data, self.cv, self.random_state)
         return (
             regressions(sample)[0].pruned()
