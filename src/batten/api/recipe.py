@@ -12,7 +12,7 @@ from batten.models.result import Spec
 from batten.models.solvers import CLASSIFICATION, REGRESSION, Solver
 
 KINDS: dict[str, tuple[str | None, str | None]] = {
-    "auto": ("selection.polynomial_or_local.PolynomialOrLocalSpec", "selection.classifier.ClassifierSpec"),
+    "auto": ("selection.default.regression.DefaultSpec", "selection.default.classes.DefaultClassifierSpec"),
     "linear": ("selection.least_squares.LinearSpec", None),
     "polynomial": ("selection.least_squares.PolynomialSpec", None),
     "equation": ("selection.equations.spec.EquationSpec", "selection.equations.classes.ClassEquationSpec"),
@@ -27,6 +27,10 @@ KINDS: dict[str, tuple[str | None, str | None]] = {
 IMPLIED = {"span": "local", "bandwidth": "local", "robust": "local", "tol": "local", "class_weight": "smooth"}
 IMPLIED |= dict.fromkeys(["curve", "start", "bounds", "fixed"], "curve")
 """The settings that only one kind takes, and so settle "auto"."""
+
+LADDER = ("selection.polynomial_or_local.PolynomialOrLocalSpec", "selection.classifier.ClassifierSpec")
+LADDER_SETTINGS = {"degree", "max_degree", "alpha", "fit_intercept", "solver", "weight_kind"}
+"""With one of these settings, "auto" chooses among a line, a polynomial and a local fit only."""
 
 DEFAULTS: dict[str, Any] = {
     "prefer": "simple",
@@ -150,7 +154,8 @@ class Recipe:
             rest = {k: v for k, v in self.settings.items() if k not in _OF_THE_LOSS and k != "covariance"}
             plain = replace(self, settings=rest, classify=False)
             return loss_spec(self.kind, self.settings, self.seed, self.classify, plain.spec)
-        module, _, name = str(KINDS[self.kind][self.classify]).rpartition(".")
+        specs = LADDER if self.kind == "auto" and self.settings.keys() & LADDER_SETTINGS else KINDS[self.kind]
+        module, _, name = str(specs[self.classify]).rpartition(".")
         kind, settings = (
             getattr(import_module(f"batten.{module}"), name),
             self.settings | {"random_state": self.seed},

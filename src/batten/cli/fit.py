@@ -42,6 +42,9 @@ def fit(
         Option(metavar="A=0:1,B=0:", help="Limits on a curve's parameters. An end may be left open."),
     ] = None,
     fixed: Annotated[str | None, Option(metavar="A=0", help="Parameters of a curve that are known.")] = None,
+    prefer: Annotated[
+        str, Option(metavar="GOAL", help="simple, the shortest adequate model, or accurate, the least error.")
+    ] = "simple",
     degree: Annotated[
         str | None, Option(metavar="Q", help="The degree, or auto. With --model local, the local degree.")
     ] = None,

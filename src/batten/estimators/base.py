@@ -38,7 +38,9 @@ class Estimator(Fitted, BaseEstimator, ABC):
     def _spec(self) -> Spec: ...
 
     def _from_parameters(self, kind: Any) -> Any:
-        return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
+        return kind(
+            **{field.name: getattr(self, field.name) for field in fields(kind) if field.name in vars(self)}
+        )
 
     def _data(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Data:
         intercept = bool(getattr(self, "fit_intercept", True))

@@ -12,6 +12,7 @@ from batten.data.schema import Schema
 from batten.data.training import Data
 from batten.losses.loss import Loss
 from batten.models.base import Model
+from batten.models.spread import Spread
 from batten.records import stored
 
 METRICS = {
@@ -72,7 +73,7 @@ class Candidate:
 @stored(
     "result",
     "schema targets flat classes model ladder candidates ladder_of_degrees wider error warnings remarks "
-    "descent running provenance judged_by",
+    "descent running provenance judged_by spread shortest",
 )
 @dataclass(frozen=True)
 class Result:
@@ -81,6 +82,8 @@ class Result:
     ladder : the degrees, penalties or windows tried, as the estimators' `ladder_`
     candidates, ladder_of_degrees : the kinds of model tried, and the ladder of a polynomial that lost
     judged_by : what the candidates' errors measure, if not what the ladder's do
+    spread : how held-out rows scattered, which gives the prediction intervals after a search
+    shortest : beside a model that is no short equation, the best one, and by what share its error is greater
     wider : a more flexible model, whose band covers what the choice of `model` may have missed
     remarks : sentences for the summary about how the model was chosen
     descent, running : an iterative solver's history, and what `partial_fit` carries on from
@@ -102,6 +105,8 @@ class Result:
     running: Any = None
     provenance: dict[str, Any] = field(default_factory=dict)
     judged_by: str = ""
+    spread: Spread | None = None
+    shortest: tuple[Model, float] | None = None
 
     @staticmethod
     def of(data: Data, model: Model, **rest: Any) -> "Result":
@@ -141,6 +146,8 @@ class Result:
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
         """The band of `wider` serves for the mean, stretched to hold the model itself."""
         model = self.model.numeric or self.model
+        if self.spread is not None and kind == "prediction":
+            return self.spread.limits(self.model, X, level, weights)[:, :, None]
         if self.wider is None or kind == "prediction":
             return model.interval(X, level, kind, weights)
         limits, own = self.wider.interval(X, level, kind, weights), model.predict(X)

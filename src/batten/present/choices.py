@@ -65,7 +65,7 @@ def choice_sections(result: Result) -> list[Section]:
                 number(c.size, 3),
                 number(c.error, 5),
                 number(c.standard_error, 4),
-                "<- chosen" * c.chosen,
+                "<- chosen" * bool(c.chosen),
             ]
             for c in result.candidates
         ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
 
@@ -149,13 +149,32 @@ def _equation_lines(result: Result) -> list[str]:
     return []
 
 
+def shortest_lines(result: Result) -> list[str]:
+    """The short equation that lost, and what taking it would cost."""
+    if result.shortest is None:
+        return []
+    (model, excess), target = result.shortest, result.targets[0]
+    cost = f"{excess:.0%} greater" if excess < 1 else f"{1 + excess:,.1f} times as great"
+    verdict = (
+        f"Its error is {cost}."
+        if excess > 0.005
+        else "Its error is no greater, but it was judged less sound."
+    )
+    with collect_warnings():
+        return [*(_equation_lines(replace(result, model=model)) or [model.title(target) + "."]), verdict]
+
+
 def summary(result: Result, level: float = 0.95, notes: Sequence[str] = ()) -> Summary:
     model, level = result.model, require_fraction("level", level)
     description = model.describe(result.schema, result.outputs)
     with collect_warnings() as raised:
         lines = [*_equation_lines(result), *description.captions]
     body, terms = details(result, description, level, [*notes, *map(str, raised)])
-    opening = {"Equation": lines, "Error on new rows": [str(result.error)] * bool(result.error)}
+    opening = {
+        "Equation": lines,
+        "Error on new rows": [str(result.error)] * bool(result.error),
+        "Best short equation": shortest_lines(result),
+    }
     sections = [
         *(Paragraphs(title, text) for title, text in opening.items() if text),
         *body,

@@ -97,7 +97,9 @@ class Yardstick:
         else:
             limits = _limits(self.metric, mean, error * np.sqrt(overlap), float(t_quantile(folds - 1, level)))
         method = "leave-one-out" if folds >= self.rows - 2 and folds > 10 else f"{folds}-fold"
-        return Assessment(self.metric, *limits, level, self.baseline, f"nested {method} cross-validation")
+        return Assessment(
+            self.metric, *limits, level, self.baseline, scores.method or f"nested {method} cross-validation"
+        )
 
     def differences(self, scores: Scores, best: int, level: float) -> tuple[Array, Array]:
         """Each candidate's excess over the best in the metric's units, and the half-width of its interval.

@@ -8,7 +8,6 @@ from scipy import special
 
 from batten import threads
 from batten.arrays import Array
-from batten.basis.terms import largest_degree
 from batten.classify.fit import (
     Separator,
     Trainer,
@@ -33,7 +32,6 @@ from batten.solvers.logistic import ALL_ROWS, minimise
 from batten.solvers.problem import Problem
 
 _TOP_DEGREE = 6
-_MOST_COEFFICIENTS = 300
 _PATIENCE = 3
 _GOAL = 0.02  # of log-likelihood: far below what tells two rungs apart
 
@@ -162,9 +160,7 @@ def search_classifier(
     seen = explore(rows, alone, search, scored)
     survey, caps, top = seen.survey, seen.caps, seen.top
     if search.degree is None and search.max_degree is None:
-        top = min(
-            top, max(largest_degree(caps.tolist(), _MOST_COEFFICIENTS // max(classes - 1, 1), _TOP_DEGREE), 1)
-        )
+        top = min(top, _TOP_DEGREE)
 
     def problem_at(degree: int, alpha: float) -> Problem:
         return polynomial_problem(

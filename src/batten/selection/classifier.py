@@ -29,6 +29,7 @@ class ClassifierSpec(Spec):
     solver: Any = "logistic"
     cv: Any = None
     random_state: Any = 0
+    most_coefficients: int = 300
 
     def for_a_fold(self, whole: Result | None) -> Spec:
         return replace(self, cv=inner_cv(self.cv))
@@ -46,6 +47,7 @@ class ClassifierSpec(Spec):
         solver, count = choose_solver(self.solver, CLASSIFICATION), len(data.classes)
         rows = data.rows if solver.streams else in_memory(data.rows, f"The solver {solver.name!r}")
         settings, search = Settings(0.0, True, "classical", data.schema.names), degree_search(self, data, 1)
+        search = replace(search, most_terms=self.most_coefficients // max(count - 1, 1))
         logistic, alphas = isinstance(solver, Newton), self._penalties(solver)
         rung, ladder = search_classifier(
             rows, data.schema.alone, count, settings, search, solver.train, logistic, alphas

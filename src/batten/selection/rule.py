@@ -14,6 +14,8 @@ class Scores:
 
     losses: Array
     weights: Array
+    method: str = ""
+    """How the rows were held out, in words, if not by nested cross-validation."""
 
     @property
     def mean(self) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.basis.levels import FEW_ROWS, Distinct, distinct_values, power_caps
-from batten.basis.terms import ALONE, MAX_TERMS, attainable_degree, require_size
+from batten.basis.terms import ALONE, MAX_TERMS, attainable_degree, largest_degree, require_size
 from batten.errors import InputError, RankWarning, SelectionWarning, warn
 from batten.linalg.scatter import Scatter, survey_and_scatter
 from batten.linalg.survey import Survey
@@ -33,6 +33,8 @@ class Search:
     grouped: bool = False
     always_score: bool = False
     """Whether to cross-validate even when there is nothing to choose."""
+    most_terms: int = MAX_TERMS
+    """Where the default ladder ends at the latest, though never below a line."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,8 @@ def explore(rows: Rows, alone: Array, search: Search, scored: bool) -> Overview:
     if asked is not None:
         require_size(caps.tolist(), asked)
     top = default_top_degree(caps, levels, survey.n) if asked is None else min(asked, attainable_degree(caps))
+    if asked is None:
+        top = max(largest_degree(caps.tolist(), search.most_terms, top), 1)
     if search.degree is not None and top < search.degree:
         warn(
             RankWarning(

@@ -21,7 +21,7 @@ from batten.terms.inputs import Inputs
 from batten.terms.spline import Spline
 
 MOST_COLUMNS = 2500
-_SAMPLE_ROWS = 20_000
+SAMPLE_ROWS = 20_000
 _GROWING_COLUMNS = 400
 _MOST_PRODUCTS = 250
 
@@ -34,9 +34,9 @@ def _drawn(share: float, chunk: Chunk) -> list[Chunk]:
 
 def sample_of(data: Data, survey: Survey) -> Chunk:
     """Every row of positive weight, or an even spread of them if they are many."""
-    if isinstance(data.rows, Chunk) and survey.n <= _SAMPLE_ROWS:
+    if isinstance(data.rows, Chunk) and survey.n <= SAMPLE_ROWS:
         return data.rows.weighed()
-    parts = data.rows.reduce(partial(_drawn, _SAMPLE_ROWS / survey.n))
+    parts = data.rows.reduce(partial(_drawn, SAMPLE_ROWS / survey.n))
 
     def joined(items: list[Any]) -> Any:
         return None if items[0] is None else np.concatenate(items)

@@ -1,0 +1,1 @@
+"""The default search: the shortest adequate model of any kind."""

@@ -1,0 +1,44 @@
+"""Try a model just outside its data."""
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.models.base import Model
+from batten.selection.smooth.trial import Sample
+
+_STEP = 0.1
+_MOST_INPUTS = 30
+
+
+def probes(sample: Sample) -> Array:
+    """The outermost rows of each number, moved a tenth of its range further. No number crosses zero."""
+    X, survey, found = sample.rows.X, sample.survey, []
+    for j in np.flatnonzero(~sample.schema.alone)[:_MOST_INPUTS]:
+        low, high = survey.low[j], survey.high[j]
+        if len(np.unique(X[:500, j])) > 2:
+            step = _STEP * (high - low)
+            ends = (
+                max(low - step, 0.7 * low if low >= 0 else -np.inf),
+                min(high + step, 0.7 * high if high <= 0 else np.inf),
+            )
+            for row, end in zip(X[[X[:, j].argmin(), X[:, j].argmax()]].astype(float), ends, strict=True):
+                row[j] = end
+                found.append(row)
+    return np.reshape(found, (-1, X.shape[1]))
+
+
+def values_at(model: Model, X: Array) -> Array:
+    known, values = model.knows(X), np.full(len(X), np.inf)
+    values[known] = model.predict(X[known])[:, 0]
+    return values
+
+
+def wildness(values: Array, sample: Sample) -> float:
+    """How far the values pass what is plausible, in widths of the target's range.
+
+    That is half a width beyond the range, and for a target that is never negative, a twentieth below zero.
+    """
+    low, high = sample.survey.y_low[0], sample.survey.y_high[0]
+    width = (high - low) or 1.0
+    floor = max(low - width / 2, -width / 20 if low >= 0 else -np.inf)
+    return float(np.max(np.maximum(values - high - width / 2, floor - values), initial=0) / width)

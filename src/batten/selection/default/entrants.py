@@ -1,0 +1,124 @@
+"""Each family's best models for a sample, with what they predict for rows that they did not see."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from batten.arrays import Array, positive
+from batten.models.result import Result
+from batten.selection.default.field import Entrant, Field, left_out
+from batten.selection.equations.equation import Equation
+from batten.selection.equations.score import LOGGED, OWN
+from batten.selection.equations.search import find_equation
+from batten.selection.equations.spec import fit_equation
+from batten.selection.equations.variables import PLAIN
+from batten.selection.folds import is_blocked
+from batten.selection.ladder import Ladder
+from batten.selection.least_squares import PolynomialSpec
+from batten.selection.polynomial_or_local import PolynomialOrLocalSpec, polynomial_name
+
+_MOST_TERMS = 70
+_READABLE_DEGREE = 3
+_DESIGN_LEVELS = 5
+
+
+def _fit_polynomial(field: Field, spec: PolynomialSpec, ladder: Ladder, rung: int) -> Result:
+    if field.data is not field.sample.data:
+        return replace(spec, degree=int(ladder.degrees[rung]), cv=None).fit(field.sample.data)
+    ladder = copy(ladder)
+    ladder.chosen = rung
+    return spec.finish(field.data, ladder.problem_at(rung), ladder)
+
+
+def _is_designed(field: Field) -> bool:
+    """Whether a few inputs were each set to a few levels, as for a response surface."""
+    X = field.sample.rows.X[:, ~field.sample.schema.alone]
+    return 1 < X.shape[1] <= 7 and all(len(np.unique(x)) <= _DESIGN_LEVELS for x in X.T)
+
+
+def polynomials(field: Field) -> Iterator[Entrant]:
+    """A constant, a line, the ladder's choice, and the best of the degrees that are easy to read."""
+    rows, given = field.sample.rows, field.sample.splits if isinstance(field.cv, list) else field.cv
+    spec = PolynomialOrLocalSpec(cv=given, random_state=field.seed, covariance=field.covariance)
+    _, ladder = spec.search(field.data, most_terms=_MOST_TERMS)
+    if ladder is None:
+        return
+    low = np.flatnonzero(
+        ~ladder.swinging & (ladder.degrees <= min(ladder.degrees[ladder.chosen], _READABLE_DEGREE))
+    )
+    for rung in sorted(
+        {0, min(1, len(ladder.degrees) - 1), int(low[ladder.scores.mean[low].argmin()]), ladder.chosen}
+    ):
+        basis = ladder.problem_at(rung).basis
+        held_out = left_out(basis.lift(rows.X).T, rows.y[:, 0], rows.full_weights, field.sample.splits)
+        length = basis.size if basis.degree <= _READABLE_DEGREE else np.inf
+        designed = rung == ladder.chosen and basis.degree == 2 and _is_designed(field)
+        family = "design" if designed else "line" if basis.degree <= 1 else "polynomial"
+        fit = partial(_fit_polynomial, field, spec, ladder, rung)
+        yield Entrant(family, polynomial_name(basis.degree), basis.size, length, held_out, fit)
+
+
+def _equation_left_out(field: Field, equation: Equation) -> Array:
+    """In the target's units, corrected to its mean."""
+    sample, scale = field.sample, equation.scale
+    w, target = sample.weights, scale.to(sample.rows.y[:, 0])
+    Z = equation.design(sample.schema, sample.survey).columns(sample.rows.X)
+    Z[:, 1:] -= Z[:, 1:].mean(axis=0)
+    eta = left_out(Z / positive(np.abs(Z).max(axis=0)), target, w, None)
+    misses = np.clip(target - eta, -1e100, 30) if scale.bends else 0 * w
+    if equation.kind == LOGGED:
+        return scale.corrected(factor=np.average(np.exp(misses), weights=w)).back(np.minimum(eta, 700))
+    return scale.corrected(shift=np.average(misses**2, weights=w)).back(eta)
+
+
+def _is_polynomial(field: Field, equation: Equation) -> bool:
+    """Whether it is a constant, or a line in every input, which the ladder has entered."""
+    factors, columns = [factor for term in equation.terms for factor in term], field.sample.schema.all_columns
+    plain = (
+        equation.kind == OWN and len(factors) == len(equation.terms) and all(f.form == PLAIN for f in factors)
+    )
+    line = len(factors) == len(columns) and all(f.power == 1 for f in factors)
+    return not factors or (plain and line)
+
+
+def equations(field: Field) -> Iterator[Entrant]:
+    """The search is repeated in every fold. Where a fold finds the same form, its rows are left out singly,
+    as they are for the other families."""
+    sample = field.sample
+    found = find_equation(
+        sample.schema, sample.rows.renumbered(), sample.survey, field.splits, is_blocked(field.cv)
+    )
+    equation, parts = found.equation, found.held_out
+    if _is_polynomial(field, equation):
+        return
+    if sample.splits is None:
+        singly, folds = (
+            _equation_left_out(field, equation),
+            zip(field.splits, found.rivals, parts, strict=True),
+        )
+        same = equation.kind, set(equation.terms)
+        parts = [
+            singly[test] if (own.kind, set(own.terms)) == same else part for (_, test), own, part in folds
+        ]
+
+    def fit() -> Result:
+        return Result.of(sample.data, fit_equation(sample.data, equation, field.covariance))
+
+    family, size = "power law" if equation.is_power_law else "equation", equation.size
+    yield Entrant(family, equation.heading.lower(), size, size, field.gathered(parts), fit)
+
+
+def smooths(field: Field) -> Iterator[Entrant]:
+    trial, data = field.smooth, field.sample.data
+    name = "smooth model" + f" of {trial.scale.label(data.targets[0])}" * trial.scale.bends
+    yield Entrant(
+        "smooth",
+        name,
+        1 + float(trial.used.sum()),
+        np.inf,
+        trial.held_out,
+        lambda: Result.of(data, trial.model),
+    )

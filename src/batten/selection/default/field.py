@@ -1,0 +1,94 @@
+"""What the families of models compete on, and what each of them enters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.training import Data
+from batten.errors import BattenWarning, collect_warnings
+from batten.models.result import Result
+from batten.selection.folds import Split, splits_of
+from batten.selection.smooth.regression import Regression, regressions
+from batten.selection.smooth.trial import Sample
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """`held_out` has a prediction for each row of the sample, or NaN. `fit` fits it to all of the data.
+
+    `length` is how much there is to read, in coefficients: infinite for a model that is no short equation. `charge`
+    is in parameters too, and pays for choices that `held_out` did not make again.
+    """
+
+    family: str
+    description: str
+    size: float
+    length: float
+    held_out: Array
+    fit: Callable[[], Result | None]
+    charge: float = 0.0
+
+    @cached_property
+    def outcome(self) -> tuple[Result | None, list[BattenWarning]]:
+        """The warnings wait, since only the winner's count."""
+        with collect_warnings() as raised:
+            return self.fit(), raised
+
+    @property
+    def result(self) -> Result | None:
+        """None if all of the data show a flaw that the sample did not."""
+        return self.outcome[0]
+
+
+@dataclass(frozen=True)
+class Field:
+    """What the families share. `covariance` is resolved."""
+
+    sample: Sample
+    cv: Any
+    seed: int
+    covariance: str
+
+    @cached_property
+    def data(self) -> Data:
+        """The sample as data of its own."""
+        whole = self.sample.data
+        return whole if whole.rows is self.sample.rows else replace(whole, rows=self.sample.rows.renumbered())
+
+    @cached_property
+    def smooth(self) -> Regression:
+        return regressions(self.sample)[0].pruned()
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        count = 10 if len(self.sample.rows) <= 500 else 5
+        return self.sample.splits or splits_of(self.sample.rows.renumbered(), self.cv or count, self.seed)
+
+    def gathered(self, parts: Any) -> Array:
+        """Put each split's predictions in their rows' places."""
+        values = np.full(len(self.sample.rows), np.nan)
+        for (_, test), part in zip(self.splits, parts, strict=True):
+            values[test] = part
+        return values
+
+
+def left_out(Z: Array, y: Array, w: Array, splits: list[Split] | None) -> Array:
+    """Least squares' prediction for each row without it, or without its split.
+
+    A row of leverage 1 cannot be predicted from the others, and misses by what theory expects.
+    """
+    A, b = Z * np.sqrt(w)[:, None], (y - y[0]) * np.sqrt(w)
+    if splits is not None:
+        values = np.full(len(y), np.nan)
+        for train, test in splits:
+            values[test] = y[0] + Z[test] @ np.linalg.lstsq(A[train], b[train], rcond=1e-11)[0]
+        return values
+    U, singular, _ = np.linalg.svd(A, full_matrices=False)
+    U = U[:, singular > 1e-11 * singular[0]]
+    (n, rank), slack, residuals = U.shape, 1 - np.square(U).sum(axis=1), b - U @ (U.T @ b)
+    expected = np.sqrt(residuals @ residuals / (n - rank) * (1 + rank / n)) if n > rank else np.inf
+    return y - np.where(slack > 1e-6, residuals / np.maximum(slack, 1e-6), expected) / np.sqrt(w)

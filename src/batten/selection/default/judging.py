@@ -1,0 +1,70 @@
+"""Compare the entrants on held-out rows, and put the adequate ones in order of preference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from batten.arrays import EPS, Array
+from batten.models.spread import Spread
+from batten.rows import Chunk
+from batten.selection.default.field import Entrant
+
+TOLERANCE = 0.02
+"""A shorter model is adequate when its error is within this share of the best."""
+
+_SMALL_ROWS = 3.0
+_LONG_POLYNOMIAL = 1.1
+_HEAD_START = {"design": 1e3, "power law": 0.6, "curve": 0.5}
+"""In coefficients. A designed experiment is reported with its whole quadratic."""
+
+
+@dataclass(frozen=True)
+class Judged:
+    """`errors` are the held-out RMSE, with `standard_errors`. `excess` is each one's merit above the best's, as
+    a share, and `allowance` how much of that counts as equal."""
+
+    errors: Array
+    standard_errors: Array
+    excess: Array
+    allowance: Array
+
+    @staticmethod
+    def of(entrants: Sequence[Entrant], rows: Chunk) -> "Judged":
+        """A row counts in inverse proportion to the size of its noise, so that a few large ones cannot decide.
+
+        With few rows the allowance is wider, up to the standard error of the difference.
+        """
+        held_out = np.array([entrant.held_out for entrant in entrants])
+        scored = ~np.isnan(held_out).all(axis=0) & (np.isnan(held_out).sum(axis=0) < len(held_out) / 2)
+        held_out, rows = held_out[:, scored], rows.take(scored)
+        y, w, n = rows.y[:, 0], rows.full_weights / rows.full_weights.mean(), len(rows)
+        unit = np.ptp(y) or 1.0
+        with np.errstate(all="ignore"):
+            losses = w * np.fmin(np.square((held_out - y) / unit), 1e100)
+        best = held_out[np.sqrt(losses).mean(axis=1).argmin()]
+        spread = (
+            Spread.of(rows.X, best, (y - best) * np.sqrt(w), inputs=False)
+            if np.isfinite(best).all()
+            else None
+        )
+        shares = 1 / spread.size(rows.X, best) if spread else np.ones(n)
+        weighed = losses * (shares / shares.mean()) + (1e3 * EPS * (1 + np.abs(y).max() / unit)) ** 2
+        charges = np.array([entrant.charge for entrant in entrants])
+        long = np.array([e.family == "polynomial" and np.isinf(e.length) for e in entrants])
+        merits = np.sqrt(weighed.mean(axis=1)) * np.exp(charges / n) * np.where(long, _LONG_POLYNOMIAL, 1)
+        top = weighed[merits.argmin()]
+        doubt = (weighed - top).std(axis=1) / np.sqrt(n) / top.mean() / 2
+        errors = np.sqrt(losses.mean(axis=1))
+        spreads = losses.std(axis=1) / np.sqrt(n) / (2 * errors + 1e-300)
+        allowance = np.maximum(TOLERANCE, np.minimum(doubt, _SMALL_ROWS / n))
+        return Judged(errors * unit, spreads * unit, merits / merits.min() - 1, allowance)
+
+    def preferred(self, entrants: Sequence[Entrant], simple: bool) -> tuple[list[int], int]:
+        """Every entrant, the most preferred first, and how many of them are adequate."""
+        adequate = self.excess <= (self.allowance if simple else 1e-9)
+        adequate |= np.array([e.family == "design" and simple for e in entrants]) & (self.excess < 1)
+        lengths = [
+            min(e.length, 1e6 + (e.family != "smooth")) - _HEAD_START.get(e.family, 0) for e in entrants
+        ]
+        return np.lexsort([self.excess, np.where(adequate, lengths, np.inf)]).tolist(), int(adequate.sum())

@@ -1,0 +1,110 @@
+"""The named curve that the default search enters, where one input explains the target."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.data.schema import Schema
+from batten.data.training import Data
+from batten.errors import listing
+from batten.models.result import Result
+from batten.rows import Chunk
+from batten.selection.default.field import Entrant, Field
+
+if TYPE_CHECKING:
+    from batten.selection.curves import RankedCurve
+
+_CUSTOMARY = (
+    "power",
+    "exponential-growth",
+    "exponential-decay",
+    "plateau",
+    "first-order",
+    "michaelis-menten",
+    "hill",
+    "4pl",
+    "logistic",
+    "gaussian",
+)
+_CUSTOM = 5.0
+"""How far another curve's score must beat a customary one's."""
+
+_KELVINS = (150, 3000)
+_IDLE = 0.25
+
+
+def _active(field: Field) -> list[str]:
+    """The columns to keep: all of them, or those whose effects are not small beside the noise and the greatest."""
+    schema, smooth = field.sample.schema, field.smooth
+    if sum(not column.levels for column in schema.all_columns) == 1 and schema.count <= 2:
+        return list(schema.places)
+    effects = smooth.strengths - 1
+    floor = min(max(_IDLE**2 * len(field.sample.rows), 6), effects.max(initial=0) / 5)
+    return [name for name, effect in zip(field.sample.names, effects, strict=True) if effect > floor]
+
+
+def _narrowed(data: Data, names: list[str]) -> tuple[Data, Array]:
+    """The data with these columns alone, and their places in X."""
+    kept = [data.schema.places[name] for name in names]
+    places = np.concatenate([np.arange(place.start, place.stop) for _, place in kept])
+    assert isinstance(data.rows, Chunk)
+    schema = Schema(len(kept), tuple(column for column, _ in kept), True)
+    return replace(data, schema=schema, rows=replace(data.rows, X=data.rows.X[:, places])), places
+
+
+def _is_apt(curve: "RankedCurve") -> bool:
+    """Arrhenius's law is offered only where the input could be a temperature."""
+    low, high = curve.data.survey.low[~curve.data.schema.alone][0], curve.data.survey.high.max()
+    return curve.trial.entry.name != "arrhenius" or _KELVINS[0] < low <= high < _KELVINS[1]
+
+
+def _fit(field: Field, names: list[str], curve: "RankedCurve") -> Result | None:
+    """The curve on all rows, as a model of all the columns."""
+    from batten.selection.curves import rank_curves
+
+    whole = field.sample.data
+    exact = [curve] if field.data is whole else rank_curves(_narrowed(whole, names)[0], [curve])
+    model = exact[0].model(field.covariance) if exact else None
+    if model is None:
+        return None
+    idle = [name for name in whole.schema.places if name not in names]
+    remarks = (f"Left out, as adding too little: {listing(idle, 20)}.",) * bool(idle)
+    design = replace(model.design, schema=whole.schema)
+    return Result.of(whole, replace(model, design=design, survey=field.sample.survey), remarks=remarks)
+
+
+def curves(field: Field) -> Iterator[Entrant]:
+    """The best curve whose exact fit shows no flaw. The rows must be in memory."""
+    names = _active(field) if isinstance(field.sample.data.rows, Chunk) else []
+    if len(names) > 2 or sum(not field.sample.schema.places[name][0].levels for name in names) != 1:
+        return
+    from batten.selection.curves import rank_curves
+
+    data, places = _narrowed(field.data, names)
+
+    def in_split(curve: "RankedCurve", train: Array, test: Array) -> Array:
+        refitted = rank_curves(data.take(train), [curve])
+        return (refitted[0] if refitted else curve).predict(field.sample.rows.X[test][:, places])
+
+    ranked = sorted(
+        filter(_is_apt, rank_curves(data)),
+        key=lambda c: c.score - _CUSTOM * (c.trial.entry.name in _CUSTOMARY),
+    )
+    for curve in (curve for curve in ranked[:3] if not curve.polished.flaw):
+        splits, entry = field.sample.splits, curve.trial.entry
+        held_out = curve.left_out if splits is None else field.gathered(in_split(curve, *s) for s in splits)
+        charge = 1 + (entry.name not in _CUSTOMARY) + 2 * entry.hunts
+        yield Entrant(
+            "curve",
+            curve.description,
+            curve.size,
+            curve.size,
+            held_out,
+            partial(_fit, field, names, curve),
+            charge,
+        )
+        return
