@@ -69,7 +69,7 @@ class Origin:
     def fitted(self) -> Result:
         """By the same route as `assessed`, so that the two agree to the last bit."""
         if isinstance(self.spec, SelfScoring):
-            return self.spec.fit_and_score(self._rows(), self.cv, self.seed)[0]
+            return self.spec.fit_as_scored(self._rows(), self.cv, self.seed)
         return self.spec.fit(self._rows())
 
     def assessed(self, result: Result | None = None) -> Result:

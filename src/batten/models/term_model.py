@@ -67,7 +67,7 @@ class TermModel(Model):
         return self.estimate.covariance.whitener.shape[1]
 
     def title(self, targets: str) -> str:
-        return f"{self.heading} for {self.scale.label(targets)}"
+        return f"{self.heading} for {targets if self.scale.is_corrected else self.scale.label(targets)}"
 
     def _by_block(self, X: Matrix, compute: Callable[[Array], Array]) -> Array:
         """Apply `compute` to blocks of Z."""

@@ -48,6 +48,14 @@ class SelfScoring(Spec):
     def fit_and_score(self, data: Data, cv: Any, seed: int) -> tuple[Result, Scores | None]:
         """Both at once, reading the rows no more often than the fit alone."""
 
+    def score_fit(self, result: Result, data: Data, cv: Any, seed: int) -> Scores | None:
+        """The scores of `fit_and_score`, for a fit that is made already."""
+        return self.fit_and_score(data, cv, seed)[1]
+
+    def fit_as_scored(self, data: Data, cv: Any, seed: int) -> Result:
+        """The result of `fit_and_score`, to the last bit."""
+        return self.fit_and_score(data, cv, seed)[0]
+
 
 @dataclass(frozen=True)
 class _FoldRows:
@@ -185,9 +193,9 @@ def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None
     scores = None
     if isinstance(spec, SelfScoring) and result is None:
         result, scores = spec.fit_and_score(data, cv, seed)
-    elif isinstance(spec, SelfScoring):
+    elif isinstance(spec, SelfScoring) and result is not None:
         with collect_warnings():
-            scores = spec.fit_and_score(data, cv, seed)[1]
+            scores = spec.score_fit(result, data, cv, seed)
     result = result or spec.fit(data)
     if scores is None:
         try:

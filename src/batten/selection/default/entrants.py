@@ -21,7 +21,7 @@ from batten.selection.least_squares import PolynomialSpec
 from batten.selection.polynomial_or_local import PolynomialOrLocalSpec, polynomial_name
 
 _MOST_TERMS = 70
-_READABLE_DEGREE = 3
+_READABLE_DEGREE, _READABLE_TERMS = 3, 10
 _DESIGN_LEVELS = 5
 
 
@@ -54,8 +54,14 @@ def polynomials(field: Field) -> Iterator[Entrant]:
     ):
         basis = ladder.problem_at(rung).basis
         held_out = left_out(basis.lift(rows.X).T, rows.y[:, 0], rows.full_weights, field.sample.splits)
-        length = basis.size if basis.degree <= _READABLE_DEGREE else np.inf
         designed = rung == ladder.chosen and basis.degree == 2 and _is_designed(field)
+        length = (
+            basis.size
+            if designed
+            or basis.degree <= 1
+            or (basis.degree <= _READABLE_DEGREE and basis.size <= _READABLE_TERMS)
+            else np.inf
+        )
         family = "design" if designed else "line" if basis.degree <= 1 else "polynomial"
         fit = partial(_fit_polynomial, field, spec, ladder, rung)
         yield Entrant(family, polynomial_name(basis.degree), basis.size, length, held_out, fit)

@@ -13,7 +13,7 @@ from batten.selection.default.field import Entrant
 TOLERANCE = 0.02
 """A shorter model is adequate when its error is within this share of the best."""
 
-_SMALL_ROWS = 3.0
+_SMALL_ROWS = 10.0
 _LONG_POLYNOMIAL = 1.1
 _HEAD_START = {"design": 1e3, "power law": 0.6, "curve": 0.5}
 """In coefficients. A designed experiment is reported with its whole quadratic."""

@@ -77,6 +77,16 @@ def _fit(field: Field, names: list[str], curve: "RankedCurve") -> Result | None:
     return Result.of(whole, replace(model, design=design, survey=field.sample.survey), remarks=remarks)
 
 
+def _left_out(field: Field, curve: "RankedCurve", places: Array) -> Array:
+    """The curve's own values hold to first order only. A row that bends it far gets no credit over the smooth model."""
+    rows, theirs = field.sample.rows, field.smooth.held_out
+    fitted, own = (
+        np.abs(rows.y[:, 0] - values) for values in (curve.predict(rows.X[:, places]), curve.left_out)
+    )
+    bends = ~(own < 2 * fitted) & (own < np.abs(rows.y[:, 0] - theirs))
+    return np.where(bends & (own > 1e-9 * np.ptp(rows.y)), theirs, curve.left_out)
+
+
 def curves(field: Field) -> Iterator[Entrant]:
     """The best curve whose exact fit shows no flaw. The rows must be in memory."""
     names = _active(field) if isinstance(field.sample.data.rows, Chunk) else []
@@ -96,8 +106,12 @@ def curves(field: Field) -> Iterator[Entrant]:
     )
     for curve in (curve for curve in ranked[:3] if not curve.polished.flaw):
         splits, entry = field.sample.splits, curve.trial.entry
-        held_out = curve.left_out if splits is None else field.gathered(in_split(curve, *s) for s in splits)
-        charge = 1 + (entry.name not in _CUSTOMARY) + 2 * entry.hunts
+        held_out = (
+            _left_out(field, curve, places)
+            if splits is None
+            else field.gathered(in_split(curve, *s) for s in splits)
+        )
+        charge = 1 + (entry.name not in _CUSTOMARY) + 1.5 * np.log(len(held_out)) * entry.hunts
         yield Entrant(
             "curve",
             curve.description,

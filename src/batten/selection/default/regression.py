@@ -109,16 +109,23 @@ class DefaultSpec(SelfScoring):
         return None
 
     def fit_and_score(self, data: Data, cv: Any, seed: int) -> tuple[Result, Scores | None]:
+        result = self.fit(data)
+        return result, self.score_fit(result, data, cv, seed)
+
+    def fit_as_scored(self, data: Data, cv: Any, seed: int) -> Result:
+        return self.fit(data)
+
+    def score_fit(self, result: Result, data: Data, cv: Any, seed: int) -> Scores | None:
         """Where the choices saw only a small share of many rows, the fit's own misses serve, with Akaike's
         correction for its coefficients."""
-        result, survey = self.fit(data), data.survey
+        survey = data.survey
         if survey.n < 2.5 * SAMPLE_ROWS or data.grouped or cv is not None or len(data.targets) > 1:
-            return result, None
+            return None
         folds = hashed_rows(survey, _TEST_FOLDS, seed)
         losses, weights = data.rows.reduce(partial(_fold_sums, result.model, folds))
         size = max([result.model.size, *(item.size for item in result.candidates)])
         method = f"all rows' misses, corrected for the search, which saw {SAMPLE_ROWS:,} of them"
-        return result, Scores(losses[None] * (1 + 2 * size / survey.n), weights, method)
+        return Scores(losses[None] * (1 + 2 * size / survey.n), weights, method)
 
     def fit(self, data: Data) -> Result:
         simple = require_choice("prefer", self.prefer, PREFERENCES) == "simple"
