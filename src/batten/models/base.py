@@ -76,13 +76,15 @@ class Written:
 class Description:
     """A model's own part of a summary: what follows the coefficients, notes, and `Summary.statistics`.
 
-    `captions` stand under the equation.
+    `captions` stand under the equation. Where that is too long to read, `left` = the sum of `terms` stands for it.
     """
 
     sections: Sequence[Section] = ()
     remarks: Sequence[str] = ()
     statistics: dict[str, Any] = field(default_factory=dict)
     captions: Sequence[str] = ()
+    terms: Sequence[str] = ()
+    left: str = "{}"
 
 
 class Model(ABC):

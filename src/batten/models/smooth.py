@@ -103,7 +103,7 @@ class SmoothModel(TermModel):
 
     def describe(self, schema: Schema, outputs: Sequence[str]) -> Description:
         plain = TermModel.describe(replace(self, term_df=()), schema, outputs)
-        return replace(plain, sections=[parts_table(self.parts), *plain.sections])
+        return replace(plain, sections=[parts_table(self.parts), *plain.sections], terms=list(self.parts))
 
     def json_fields(self, schema: Schema) -> dict[str, object]:
         return {"effective_df": dict(self.parts)}

@@ -129,4 +129,5 @@ class TermClassifier(Classifier):
         return Description(
             [parts_table(self.parts), table] if self.parts else [table],
             statistics={"n": self.survey.n, "train_error": error, "log_likelihood": self.log_likelihood},
+            terms=list(self.parts),
         )

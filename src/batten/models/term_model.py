@@ -205,7 +205,9 @@ class TermModel(Model):
             sections.append(Table("Smooth terms", ["term", "columns", "effective df"], smooth))
         if lines := [*self._fit_lines(), *self.facts]:
             sections.append(Table("Fit", [], lines, labels=2))
-        return Description(sections, self.remarks, dict(self.statistics))
+        labels = [term.label for term in self.design.terms] if smooth else []
+        left = self.scale.label("{}")
+        return Description(sections, self.remarks, dict(self.statistics), terms=labels, left=left)
 
     def _fit_lines(self) -> list[tuple[str, str]]:
         s, kind, lines = self.statistics, self.estimate.covariance.kind, []

@@ -21,6 +21,7 @@ from batten.tables import Paragraphs, Section, Table, number, printable, probabi
 
 _LONGEST_EQUATION = 60, 2000  # terms, characters
 _MOST_TERMS = 200
+_MOST_OUTLINED = 24
 
 
 @dataclass(frozen=True, repr=False)
@@ -119,8 +120,12 @@ def details(
     found, terms = result.model.coefficients(schema, level), None
     if found is not None:
         terms = term_table(found, result.outputs, level)
-        sections[:0] = _coefficient_tables(result, found.covariance, terms, level) if len(terms) else []
-        if np.isfinite(found.errors).any() and (
+        sections[:0] = (
+            _coefficient_tables(result, found.covariance, terms, level)
+            if len(found.names) > (found.intercept and len(description.terms) > 0)
+            else []
+        )
+        if np.isfinite(found.errors[bool(description.terms) :]).any() and (
             result.candidates or (ladder is not None and len(ladder) > 1)
         ):
             remarks.append(
@@ -149,6 +154,20 @@ def _equation_lines(result: Result) -> list[str]:
     return []
 
 
+def _outline(result: Result, description: Description) -> list[str]:
+    """Stands for an equation that is too long to read."""
+    if not description.terms:
+        return []
+    shown = [*description.terms[:_MOST_OUTLINED], *["…"] * (len(description.terms) > _MOST_OUTLINED)]
+    left = description.left.replace(
+        "{}", result.outputs[0] if len(result.outputs) == 1 else "each class's score"
+    )
+    return [
+        f"{left} = a constant + {' + '.join(shown)}",
+        "Each s is a spline. `batten show MODEL --equation FORMAT`, or equation(format), writes them out in full.",
+    ]
+
+
 def shortest_lines(result: Result) -> list[str]:
     """The short equation that lost, and what taking it would cost."""
     if result.shortest is None:
@@ -168,7 +187,7 @@ def summary(result: Result, level: float = 0.95, notes: Sequence[str] = ()) -> S
     model, level = result.model, require_fraction("level", level)
     description = model.describe(result.schema, result.outputs)
     with collect_warnings() as raised:
-        lines = [*_equation_lines(result), *description.captions]
+        lines = [*(_equation_lines(result) or _outline(result, description)), *description.captions]
     body, terms = details(result, description, level, [*notes, *map(str, raised)])
     opening = {
         "Equation": lines,

@@ -22,8 +22,11 @@ def latex_name(name: str) -> str:
 
 
 def is_shift(node: Expression) -> bool:
-    """Whether this is an input less its origin."""
-    return isinstance(node, Operation) and (node.name, *map(type, node.arguments)) == ("+", Variable, Number)
+    """Whether this is an input less a round origin, which is written in full. A fitted one is rounded."""
+    match node:
+        case Operation("+", [Variable(), Number(origin)]):
+            return float(f"{origin:.13g}") == origin
+    return False
 
 
 class Text(Printer):

@@ -30,10 +30,11 @@ class Judged:
     allowance: Array
 
     @staticmethod
-    def of(entrants: Sequence[Entrant], rows: Chunk) -> "Judged":
+    def of(entrants: Sequence[Entrant], rows: Chunk, tolerance: float = TOLERANCE) -> "Judged":
         """A row counts in inverse proportion to the size of its noise, so that a few large ones cannot decide.
 
-        With few rows the allowance is wider, up to the standard error of the difference.
+        With few rows the allowance passes `tolerance`, up to the standard error of the difference: there a
+        shorter model that is so near is likely to be the more accurate too.
         """
         held_out = np.array([entrant.held_out for entrant in entrants])
         scored = ~np.isnan(held_out).all(axis=0) & (np.isnan(held_out).sum(axis=0) < len(held_out) / 2)
@@ -57,13 +58,13 @@ class Judged:
         doubt = (weighed - top).std(axis=1) / np.sqrt(n) / top.mean() / 2
         errors = np.sqrt(losses.mean(axis=1))
         spreads = losses.std(axis=1) / np.sqrt(n) / (2 * errors + 1e-300)
-        allowance = np.maximum(TOLERANCE, np.minimum(doubt, _SMALL_ROWS / n))
+        allowance = np.maximum(tolerance, np.minimum(doubt, _SMALL_ROWS / n))
         return Judged(errors * unit, spreads * unit, merits / merits.min() - 1, allowance)
 
-    def preferred(self, entrants: Sequence[Entrant], simple: bool) -> tuple[list[int], int]:
+    def preferred(self, entrants: Sequence[Entrant]) -> tuple[list[int], int]:
         """Every entrant, the most preferred first, and how many of them are adequate."""
-        adequate = self.excess <= (self.allowance if simple else 1e-9)
-        adequate |= np.array([e.family == "design" and simple for e in entrants]) & (self.excess < 1)
+        adequate = self.excess <= self.allowance + 1e-9
+        adequate |= np.array([e.family == "design" for e in entrants]) & (self.excess < 1)
         lengths = [
             min(e.length, 1e6 + (e.family != "smooth")) - _HEAD_START.get(e.family, 0) for e in entrants
         ]

@@ -61,9 +61,9 @@ def _entrants(field: Field) -> list[Entrant]:
     return found
 
 
-def _winner(field: Field, entrants: list[Entrant], judged: Judged, simple: bool) -> int:
+def _winner(field: Field, entrants: list[Entrant], judged: Judged) -> int:
     """The most preferred entrant, unless it runs wild just outside the data and an equally good one does not."""
-    order, adequate = judged.preferred(entrants, simple)
+    order, adequate = judged.preferred(entrants)
     rivals = [
         at
         for place, at in enumerate(order)
@@ -141,8 +141,8 @@ class DefaultSpec(SelfScoring):
         entrants = _entrants(field)
         if self.covariance != "auto":  # the smooth model has a covariance of its own
             entrants = [entrant for entrant in entrants if entrant.family != "smooth"]
-        judged = Judged.of(entrants, field.sample.rows)
-        chosen = _winner(field, entrants, judged, simple)
+        judged = Judged.of(entrants, field.sample.rows, TOLERANCE * simple)
+        chosen = _winner(field, entrants, judged)
         result, raised = entrants[chosen].outcome
         assert result is not None
         if self.bare:

@@ -1,0 +1,132 @@
+"""The default search, through the public interface."""
+
+import json
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import batten
+from batten.models.spread import Spread
+from tests.support import EXAMPLES, cli, example, quiet
+
+
+def chosen(fit):
+    return str(fit.candidates["description"][fit.candidates["chosen"]][0])
+
+
+def table(X, y):
+    return dict(zip("abcdefgh", X.T, strict=False)) | {"y": y}
+
+
+def test_textbook_laws():
+    trees = batten.fit(EXAMPLES / "trees.csv", "volume_ft3")
+    assert trees.coefficients == pytest.approx(
+        {"log(diameter_in)": 1.98265, "log(height_ft)": 1.117123}, 1e-5
+    )
+    mammals = batten.fit(example("mammals")[:, -2:], example("mammals").columns[-1])
+    assert chosen(mammals) == "power law" and list(mammals.coefficients.values()) == pytest.approx(
+        [0.751686], 1e-5
+    )
+    assert mammals.equation().count("^") == 1 and "log" not in mammals.equation()
+
+
+def test_a_curve_is_found_among_idle_inputs(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0.05, 10, (80, 3))
+    fit = batten.fit(
+        table(X, 200 * X[:, 1] / (0.8 + X[:, 1]) + rng.normal(0, 3, 80)), "y", save=tmp_path / "m"
+    )
+    assert fit.kind == "curve" and fit.coefficients == pytest.approx({"vmax": 200, "km": 0.8}, 0.05)
+    assert "Left out, as adding too little: 'a', 'c'" in repr(fit)
+    assert_allclose(
+        batten.load(tmp_path / "m").predict_interval(X, kind="prediction"),
+        fit.predict_interval(X, kind="prediction"),
+    )
+
+
+def test_a_line_stays_a_line_and_noise_a_constant():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(60, 8))
+    line = batten.fit(table(X[:, :2], X[:, :2] @ [1, -2] + rng.normal(size=60)), "y")
+    assert (line.kind, line.degree) == ("linear", 1)
+    with pytest.warns(batten.SelectionWarning, match="constant"):
+        noise = batten.fit(table(X, rng.normal(size=60)), "y")
+    assert (noise.kind, noise.degree, noise.coefficients) == ("polynomial", 0, {})
+
+
+def test_an_exact_polynomial_is_found_exactly():
+    x = np.linspace(0, 20, 41)
+    fit = batten.fit({"x": x, "y": sum(x**k for k in range(6))}, "y")
+    assert fit.degree == 5 and list(fit.coefficients.values()) == pytest.approx([1] * 5)
+
+
+def test_the_smooth_model_shows_the_best_short_equation_and_suits_released_scripts(tmp_path):
+    path = tmp_path / "m"
+    found = json.loads(
+        cli("fit", EXAMPLES / "motorcycle.csv", "--target", "acceleration_g", "--json", "--save", path).stdout
+    )
+    assert found["model"] == "smooth" and found["degree"] is None and isinstance(found["equation"], str)
+    assert "Best short equation" in cli("show", path).stdout and "s(time_ms)" in cli("show", path).stdout
+    model = batten.load(path)
+    assert type(model) is batten.BattenRegressor and model.sigma_ > 0 and model.ladder_ is None
+    quiet_start, crash = np.ptp(model.predict_interval([[5.0], [33.0]], kind="prediction"), axis=1)
+    assert crash > 4 * quiet_start
+
+
+def test_a_released_setting_keeps_the_released_search():
+    assert batten.fit(EXAMPLES / "trees.csv", "volume_ft3", max_degree=3).degree == 2
+
+
+def test_units_and_row_order_change_nothing():
+    trees = example("trees")
+    other = trees.sample(fraction=1, shuffle=True, seed=0).select(pl.all() * 1e4)
+    with quiet():
+        fits = [batten.fit(frame, "volume_ft3") for frame in (trees, other)]
+    assert_allclose(fits[1].predict(trees.select(pl.all() * 1e4)), 1e4 * fits[0].predict(trees), rtol=1e-9)
+    assert_allclose(fits[1].candidates["error"], 1e4 * fits[0].candidates["error"], rtol=1e-3)
+
+
+def test_a_positive_target_stays_sane_just_outside():
+    rng = np.random.default_rng(2)
+    x = rng.lognormal(0, 0.8, 150)
+    y = np.exp(rng.normal(0, 0.2, 150)) * 10 / (1 + x**2)
+    beyond = batten.fit({"x": x, "y": y}, "y").predict({"x": [x.max() * 1.1, x.max() * 1.5]})
+    assert (beyond > -0.05 * y.max()).all() and (beyond < 1).all()
+
+
+def test_a_large_dask_frame_is_searched_on_a_sample_and_fitted_whole():
+    rng = np.random.default_rng(3)
+    X = rng.uniform(1, 5, (60_000, 2))
+    frame = pd.DataFrame(table(X, 2 + 3 * X[:, 0] ** 2 + rng.normal(size=len(X))))
+    fit = batten.fit(dd.from_pandas(frame, 3), "y")
+    exact = batten.fit(frame, "y ~ I(a^2)")
+    assert list(fit.coefficients.values()) == pytest.approx(list(exact.coefficients.values()), 1e-9)
+    assert fit.error.low < 1 < fit.error.high and "fitted to all" in repr(fit)
+
+
+def test_classes_get_a_circle_where_there_is_one_and_else_the_smooth_model():
+    rng = np.random.default_rng(4)
+    X = rng.uniform(-1.2, 1.2, (400, 2))
+    assert batten.fit(table(X, (X**2).sum(axis=1) < 0.6), "y").degree == 2
+    wavy = batten.fit(table(X, 4 * np.sin(9 * X[:, 0]) + rng.logistic(size=400) > 0), "y")
+    assert (wavy.kind, chosen(wavy)) == ("classifier", "smooth classifier")
+
+
+@pytest.mark.parametrize(
+    "noise", [lambda rng, m: rng.normal(size=len(m)), lambda rng, m: m * (rng.gamma(4, size=len(m)) - 4) / 9]
+)
+def test_the_spread_covers_everywhere(noise):
+    rng, inside = np.random.default_rng(5), []
+    for _ in range(60):
+        seen, new = np.exp(rng.uniform(0, 3, (2, 150)))
+        spread = Spread.of(seen[:, None], seen, noise(rng, seen))
+        low, high = spread.reaches(0.95)[:, None] * spread.size(new[:, None], np.sort(new))
+        misses = noise(rng, np.sort(new))
+        inside.append((low <= misses) & (misses <= high))
+    assert (
+        0.935 < np.mean(inside) < 0.965 and np.mean(inside, axis=0).reshape(5, -1).mean(axis=1).min() > 0.92
+    )
