@@ -35,7 +35,8 @@ class Solution:
         _, sizes, directions = singular(self.triangle / norms)
         rank = np.count_nonzero(sizes > SINGULAR)
         factor, lost = np.zeros((len(self.values), rank)), np.zeros(len(self.values), bool)
-        factor[self.columns] = (directions[:rank] / sizes[:rank, None] / norms).T
+        with np.errstate(over="ignore"):
+            factor[self.columns] = (directions[:rank] / sizes[:rank, None] / norms).T
         if rank < len(sizes):
             lost[self.columns] = lengths(directions[rank:]) > 1e-4
         return factor, lost

@@ -47,7 +47,7 @@ _TEST_FOLDS = 20
 def _entrants(field: Field) -> list[Entrant]:
     """Curves cost the most, so they are tried only where a line leaves something to gain."""
     found: list[Entrant] = []
-    with threads.progress() as report, collect_warnings():
+    with threads.progress() as report, collect_warnings(), np.errstate(all="ignore"):
         for done, family in enumerate((polynomials, smooths, equations, curves), 1):
             if family is curves:
                 excess = Judged.of(found, field.sample.rows).excess
