@@ -136,6 +136,17 @@ def test_names_that_resemble_labels_stay(path, label):
     assert len(read(path, f"site,x,y\n{SITES}{label},15,170.2\n")) == len(X) + 1
 
 
+def test_a_level_named_like_a_summary_stays(path):
+    rng = np.random.default_rng(0)
+    for levels in (
+        ["min", "mean", "max"],
+        ["Total nitrogen", "Nitrate", "Nitrite"],
+        ["All-Bran", "Total", "Kix"],
+    ):
+        columns = levels * 12, np.repeat(range(12), 3), rng.integers(2, 9, 36)
+        assert len(read(path, table(*columns, header="kind,x,y"))) == 36
+
+
 def test_random_tables_lose_no_row(path):
     rng = np.random.default_rng(0)
     for _ in range(60):
@@ -219,7 +230,7 @@ def test_columns_of_numbers_that_cannot_be_read(path, cells, message):
         ["1st", "2nd", "3rd"],
         ["2WD", "4WD", "2WD"],
         ["1A", "1B", "2C"],
-        ["18-24", "25-34", "35-44"],
+        ["<25", "25-34", ">34"],
         ["1-Jan", "2-Jan", "3-Jan"],
     ],
 )

@@ -40,7 +40,7 @@ class Clock:
     def __init__(self, name: str, options: Options, earlier: "Clock | None") -> None:
         self.name, self.options = name, options
         inherited = (earlier and earlier.start) or None
-        self.start = inherited if options.day_starts is None else options.day_starts.get(name, 0)
+        self.start: int | None = inherited if options.day_starts is None else options.day_starts.get(name, 0)
         self._ends: dict[
             int, tuple[float, float]
         ] = {}  # the last time and day of each batch, by its last line

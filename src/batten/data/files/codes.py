@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from batten.arrays import Array
+from batten.data.files.batch import Options
 
 _CODE = re.compile(
     r"-9(\.9+)?|-?99+(\.9+)?|-?99+\.?9*e\+\d+|-?99+000*|9\.99+"  # nines
@@ -56,7 +57,7 @@ def _verdict(code: float, others: Array, copies: int) -> bool | None:
     return None if apart and gap > 0.3 * spread else False
 
 
-def find_codes(numbers: pl.Series, usual: Array) -> tuple[list[float], list[float]]:
+def _find_codes(numbers: pl.Series, usual: Array) -> tuple[list[float], list[float]]:
     """The codes in a column, and the values that may be. `usual` holds more values of the same column."""
     ends = [value for value in (numbers.min(), numbers.max()) if isinstance(value, float)]
     if not any(np.isinf(value) or _is(_CODE, value) for value in ends):
@@ -89,3 +90,41 @@ def find_codes(numbers: pl.Series, usual: Array) -> tuple[list[float], list[floa
                 value for value, verdict in verdicts.items() if verdict is not False and value not in found
             ]
     return [value for value in found if value in own], [value for value in doubtful if value in own]
+
+
+def without_named(column: pl.Series, options: Options) -> pl.Series:
+    """Turn the cells that the options name as codes into gaps."""
+    if not options.missing or not (column.dtype.is_numeric() or column.dtype in (pl.String, pl.Categorical)):
+        return column
+    named = pl.Series(options.missing)
+    if column.dtype.is_numeric():
+        codes = named.cast(pl.Float64, strict=False).cast(
+            column.dtype if column.dtype.is_float() else pl.Float64
+        )
+        coded = column.cast(codes.dtype).is_in(codes.drop_nulls().implode())
+    else:
+        column = column.cast(pl.String)
+        coded = column.str.strip_chars().is_in(named.implode())
+    return column.set(coded.fill_null(False), None)
+
+
+def without_codes(numbers: pl.Series, name: str, usual: Array, options: Options) -> pl.Series:
+    """Turn missing-value codes into gaps, however they are spelt."""
+    if options.missing is not None:
+        named = pl.Series(options.missing, dtype=pl.String).str.replace(",", ".", literal=True)
+        found = named.cast(pl.Float64, strict=False).drop_nulls().to_list()
+    else:
+        found, doubtful = _find_codes(numbers, usual)
+        if not options.as_shown:
+            found, doubtful = [], found + doubtful
+        for code in found:
+            options.notice(
+                f"{name} holds {code:g}, far from its other values, which was taken for a missing-value code. "
+                "Name the codes with --missing, or keep it with --missing none."
+            )
+        for code in doubtful:
+            options.notice(
+                f"{name} holds {code:g}, which was used as a number but may be a missing-value code. "
+                f"If it is one, add --missing={code:g}."
+            )
+    return numbers.set(numbers.is_in(found).fill_null(False), None) if found else numbers

@@ -181,7 +181,7 @@ def note_lookalikes(source: Source, column: pl.Series) -> None:
             f"{column.name} holds dates such as {sample[0]!r}, and is used as a category because the number could "
             "be a day. If it is the year, add --dates ymd; if not, write the years out."
         )
-    elif 2 * sample.str.contains(r"^[-+<>~]?[.,]?\d.*[^\d.]").sum() > len(sample):
+    elif 2 * sample.str.contains(r"^[-+~]?[.,]?\d.*[^\d.]|^[<>≤≥] ?[\d.]").sum() > len(sample):
         source.options.notice(
             f"{column.name} holds numbers with text, such as {sample[0]!r}, and is used as a category. "
             "To fit a slope, write plain numbers."

@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import cached_property
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,10 +21,19 @@ _PLAIN = (
     r"|averages?|avg|mean|median|mittelwert|durchschnitt|moyenne|promedio"
     r"|sd|sem|st(an)?d(ard)?\.? ?dev(iation|\.)?|stdev"
 )
-_VAGUE = r"min(imum)?|max(imum)?|count|all|overall|whole|world|std|r?sd|cv|variance|range|n"
+_VAGUE = r"min(imum)?|max(imum)?|count|all|overall|whole|world|std|range"
 _WHOLE = re.compile(rf"(?i)({_PLAIN})( ?\(.*\))?[:*.]?")
-_WORDS = rf"(?i)(^|[^\p{{L}}\d])({_PLAIN}|{_VAGUE.removesuffix('|n')})([^\p{{L}}\d]|$)"
+_WORDS = rf"(?i)(^|[ _(-])({_PLAIN}|{_VAGUE})([ _(),:*.-]|$)"
+_STATISTICS: dict[str, Callable[[Array], Any]] = {
+    "min": np.min,
+    "max": np.max,
+    "median": np.median,
+    "range": np.ptp,
+    "count": len,
+    "sd|std|dev": lambda values: values.std(ddof=1),
+}
 _COLUMNS = 40
+_MOST_CHECKED = 300
 _CLOSING_ROWS = 8
 _CHANCE = 1e-3
 
@@ -47,23 +57,23 @@ def _half_unit(value: float) -> float:
     return 0.5 * 10.0 ** min(int(Decimal(f"{value:.15g}").as_tuple().exponent), 0)
 
 
-def _chance(value: float, rest: Array, labelled: bool) -> float:
+def _chance(value: float, rest: Array, label: str) -> float:
     """About how likely a value is to come so near a summary of the `rest` by accident. Above 1 if it is none."""
     rest_half = min(map(_half_unit, rest[:20]))
-    half = min(_half_unit(value), rest_half * 10 if not labelled else 0.5)  # a last 0 may have been written
+    half = min(_half_unit(value), 10 * rest_half)  # a last 0 may have been written
     total, spread, chance = rest.sum(), rest.std(), 10.0
     slack = max(half + min(rest_half * len(rest) ** 0.5, 0.01 * abs(value)), 1e-9 * abs(value))
-    if abs(value - total) <= slack and value:
+    if abs(value - total) <= slack and value and value not in rest:
         beyond = abs(value) > 2.5 * np.abs(rest).max()  # a series that doubles nearly sums to its next term
         exact = abs(value - total) <= 1e-9 * abs(value) and len(rest) > 3 and rest[-1] != rest[:-1].sum()
-        chance = min(2 * slack / abs(value), 0.1) if beyond or exact or labelled else 1.0
-    slack = max(half + rest_half / len(rest) ** 0.5 * labelled, 1e-9 * abs(value))
+        chance = min(2 * slack / abs(value), 0.1) if beyond or exact or label else 1.0
+    slack = max(_half_unit(value) + rest_half if label else half, 1e-9 * abs(value))
     if abs(value - total / len(rest)) <= slack:
-        designed = (value in rest and not labelled) or not spread
-        chance = min(chance, 1.0 if designed else min(2 * slack / spread, 0.5 if labelled else 1.0))
-    if labelled and spread:
-        others = (rest.min(), rest.max(), np.median(rest), spread, rest.std(ddof=1), len(rest))
-        chance = min(chance, 0.5) if any(abs(value - other) <= half for other in others) else chance
+        designed = not spread or (value in rest and (not label or len(rest) < 4))
+        chance = min(chance, 1.0 if designed else min(2 * slack / spread, 0.5 if label else 1.0))
+    for word, statistic in _STATISTICS.items() if label and spread else ():
+        if re.search(word, label, re.I) and abs(value - statistic(rest)) <= _half_unit(value):
+            chance = min(chance, 1 / len(rest))
     return chance
 
 
@@ -107,23 +117,17 @@ class _Table:
             return False
         return (column.cast(pl.String).fill_null("") == "").sum() <= min(_CLOSING_ROWS, len(column) // 4)
 
-    def chances(self, row: int, rest: Array, labelled: bool) -> list[float]:
+    def summarises(self, row: int, rest: Array, label: str = "", limit: float = _CHANCE) -> bool:
+        """Whether a row agrees with the `rest` so well that the chance of an accident is under the `limit`."""
         found = []
-        for values in self.values.T:
+        for values in self.values.T if self.numeric else ():
             known = values[rest[np.isfinite(values[rest])]]
-            if np.isfinite(values[row]) and len(known) >= (1 if labelled else 3):
-                found.append(_chance(values[row], known, labelled))
-        return found
-
-    def summarises(self, row: int, rest: Array, labelled: bool) -> bool:
-        found = self.chances(row, rest, labelled) if self.numeric else []
-        agreeing, unnamed = sum(chance < 1 for chance in found), self.unnamed(row)
-        if labelled:
-            return agreeing > 0 and (
-                (2 * agreeing >= len(found) and math.prod(min(chance, 1) for chance in found) < 0.3)
-                or min(found) < _CHANCE
-            )
-        return agreeing + unnamed >= 2 and math.prod(found) * (0.003 if unnamed else 1) < _CHANCE
+            if np.isfinite(values[row]) and len(known) >= (2 if label else 3):
+                found.append(_chance(values[row], known, label))
+        agreeing, unnamed = [chance for chance in found if chance < 1], self.unnamed(row)
+        if label:  # a rate or a ratio beside the sums need not agree
+            return math.prod(agreeing) < (limit if 2 * len(agreeing) >= len(found) else _CHANCE)
+        return len(agreeing) + unnamed >= 2 and math.prod(found) * (0.003 if unnamed else 1) < limit
 
     def standing_out(self, rows: list[int]) -> list[int]:
         """A quick look at a large table, for the rows that could be the sum or the mean of the others."""
@@ -142,58 +146,58 @@ class _Table:
 
 
 def _labelled(table: _Table, labels: dict[int, tuple[str, str]], last: bool) -> set[int]:
-    """The labelled rows that sum up the whole table or the block beside them, or that close it."""
-    n, found = table.frame.height, set[int]()
-    plain = np.setdiff1d(np.arange(n), list(labels))
-    closing = plain[-1] + 1 if len(plain) and last else n
-    bounds = [-1, *sorted(labels), n]
-    inner = {cell for row, (cell, _) in labels.items() if row < closing}
-    for (before, row), after in zip(pairwise(bounds), bounds[2:], strict=False):
-        cell, name = labels[row]
-        misplaced = table.looks[name] in (NUMBER, TIME)
-        if misplaced or (
-            row >= closing and cell not in inner and (_WHOLE.fullmatch(cell) or row - 1 in found)
-        ):
-            found.add(row)
-        elif len(labels) <= 2000:
-            blocks = (np.arange(before + 1, row), np.arange(row + 1, after), plain)
-            if any(len(rest) > 1 and table.summarises(row, rest, True) for rest in blocks):
-                found.add(row)
-    words = [row for row, (cell, _) in labels.items() if _WHOLE.fullmatch(cell)]
-    if 2 * len(found.intersection(words)) > len(words):  # the totals of groups of one, and rounded ones
-        found.update(words)
+    """The labelled rows that sum up the table or the block beside them, or close it. Rows of one label go together."""
+    n, found, groups = table.frame.height, set[int](), defaultdict(list)
+    marked = np.array([-1, *sorted(labels), n])
+    plain = np.delete(np.arange(n), marked[1:-1])
+    for row in marked[1:-1].tolist():
+        groups[labels[row]].append(row)
+
+    def agrees(row: int, label: str, limit: float) -> bool:
+        at = np.searchsorted(marked, row)
+        blocks = (np.arange(marked[at - 1] + 1, row), np.arange(row + 1, marked[at + 1]), plain)
+        return any(table.summarises(row, rest, label, limit) for rest in blocks)
+
+    for (label, name), rows in groups.items():
+        whole = _WHOLE.fullmatch(label)
+        closes = last and len(plain) and rows[0] > plain[-1]
+        if table.looks[name] in (NUMBER, TIME) or (closes and (whole or rows[0] - 1 in found)):
+            found.update(rows)
+        elif len(groups) <= _MOST_CHECKED or whole:
+            checked, limit = rows[:9], 0.3 if whole or closes or len(rows) > 2 else 0.02
+            found.update(rows if 2 * sum(agrees(row, label, limit) for row in checked) > len(checked) else ())
+    return found
+
+
+def _unlabelled(table: _Table, known: set[int], first: bool, last: bool) -> set[int]:
+    """The first row and the last few, if they sum up the others whatever they are called."""
+    n, found = table.frame.height, set(known)
+    closing = [row for row in range(max(n - 3, 3), n) if last]
+    unnamed = [row for row in closing if table.unnamed(row)]
+    ends = closing + [0] * first
+    for row in table.standing_out(ends) if n > 1000 and ends else ends:
+        rest = np.setdiff1d(np.arange(row or n), [row, *found, *unnamed])
+        below = set(range(row + 1, n) if row else ()) - found
+        if not (first and last):
+            found.update([row] * table.outweighs(row))
+        elif table.summarises(row, rest) and (below <= set(unnamed) or table.summarises(n - 1, rest)):
+            found.update([row], below.intersection(unnamed))
     return found
 
 
 def _summaries(batch: Batch, options: Options, first: bool, last: bool) -> set[int]:
-    table, n = _Table(batch, options), batch.frame.height
+    table = _Table(batch, options)
     labels = table.labels()
     found = _labelled(table, labels, last) if labels else set()
-    for row, (cell, name) in labels.items():
-        if (
-            row not in found
-            and re.fullmatch(r"(?i)((grand|sub)[- ]?)?total( .*)?|average|all .*", cell)
-            and first
-        ):
+    if table.numeric and batch.frame.height > 3:
+        found = _unlabelled(table, found, first, last)
+    for row, (label, name) in labels.items() if first else ():
+        if row not in found and re.fullmatch(r"(?i)((grand|sub)[- ]?)?total( .*)?|average|all .*", label):
             options.notice(
-                f"{name} has rows called {cell!r}, such as {batch.unit} {batch.lines[row]}, which were used. "
+                f"{name} has rows called {label!r}, such as {batch.unit} {batch.lines[row]}, which were used. "
                 "If they sum up other rows, remove them."
             )
             break
-    if not table.numeric or n < 4:
-        return found
-    ends = [row for row in range(max(n - 3, 3), n) if last] + [0] * first
-    for row in table.standing_out(ends) if n > 1000 and ends else ends:
-        if row in found:
-            continue
-        rest = np.setdiff1d(np.arange(row or n), [row, *found], assume_unique=True)
-        below = all(other in found or table.unnamed(other) for other in range(row + 1, n)) or not row
-        rest = np.setdiff1d(rest, [r for r in ends if r and table.unnamed(r)], assume_unique=True)
-        if not (first and last):
-            found.update([row] * table.outweighs(row))
-        elif table.summarises(row, rest, False) and (below or table.summarises(n - 1, rest, False)):
-            found.add(row)
-            found.update(other for other in range(row + 1, n) if row and table.unnamed(other))
     return found
 
 

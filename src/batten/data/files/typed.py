@@ -11,9 +11,9 @@ from batten.arrays import Array
 from batten.data.files import cells, codes, dates
 from batten.data.files.batch import Batch, Options
 from batten.data.files.clocks import Clock
+from batten.data.files.kinds import SAMPLE, native_kind, text_kind
 from batten.errors import InputError
 
-_SAMPLE = 2000
 _PLAIN_POINT = re.compile(r"\.(\d\d?|\d{4,})$|^-?0\.")  # a point that cannot mark thousands
 
 
@@ -34,62 +34,19 @@ class Typer:
         self.clocks: dict[str, Clock] = {}
 
     def kind(self, name: str) -> str:
-        """Tell a column's kind by the majority of its cells, so that a typo does not change it."""
         column = self.first.frame[name]
         if column.dtype != pl.String:
-            return self._native_kind(column)
+            return native_kind(column, self.first.source)
         if name not in self._kinds:
-            self._kinds[name] = self._text_kind(column)
+            self._kinds[name] = text_kind(column, self.options)
         return self._kinds[name]
-
-    def _text_kind(self, column: pl.Series) -> str:
-        if not column.head(_SAMPLE).cast(pl.Float64, strict=False).null_count():
-            return "number"
-        column = self._without_named_codes(column)
-        sample = cells.present(column.head(_SAMPLE)).drop_nulls()
-        sample = sample if len(sample) else cells.present(column).drop_nulls().head(_SAMPLE)
-        if not len(sample) and column.filter(column.str.contains(r"^\s*\*")).n_unique() > 1:
-            return "category"  # a rating in stars
-        numeric = "|".join([*cells.STYLES.values(), r"^~ ?[\d.,]+$", "^" + cells.CENSORED + r"[\d.,]*$"])
-
-        def numbers(text: pl.Series) -> pl.Series:
-            return cells.bare_numbers(text.str.replace(cells.FLAG, "")).str.contains(numeric)
-
-        def most(found: pl.Series) -> bool:
-            return 2 * found.sum() >= len(sample)
-
-        found = numbers(sample)
-        if most(found):
-            return "number"
-        if most(dates.looks_like_dates(sample, self.options.dates == "ymd")):
-            return "time"
-        if most(dates.looks_like_durations(sample)):
-            return "duration"
-        bare, units = cells.parted_units(sample)
-        if units.count() and most(numbers(bare)) and cells.are_measures(bare, units):
-            return "number"
-        words = sample.filter(~found).n_unique()  # many different numbers outweigh one word, however common
-        return "number" if sample.filter(found).n_unique() >= 5 * words else "category"
-
-    def _native_kind(self, column: pl.Series) -> str:
-        dtype = column.dtype
-        if dtype.is_numeric() or dtype == pl.Null:
-            return "number"
-        if dtype.is_temporal():
-            return "duration" if dtype in (pl.Duration, pl.Time) else "time"
-        if dtype in (pl.Boolean, pl.Categorical, pl.Enum):
-            return "category"
-        raise InputError(
-            f"Column {column.name!r} of {self.first.source} has type {dtype}, which is not a number, a date or text. "
-            "Name the other columns with --features."
-        )
 
     def read(self, batch: Batch, name: str, kind: str) -> pl.Series:
         """Return a column with its gaps as nulls. A cell that cannot be read is an error."""
         column = batch.frame[name]
-        native = None if column.dtype == pl.String else self._native_kind(column)
+        native = None if column.dtype == pl.String else native_kind(column, self.first.source)
         if self.options.missing:
-            column = self._without_named_codes(column)
+            column = codes.without_named(column, self.options)
             batch = replace(batch, frame=batch.frame.with_columns(column))
         if kind == "category":
             return _levels(column.cast(pl.String), self.options.as_shown)
@@ -104,45 +61,12 @@ class Typer:
         if kind == "duration" and self.options.as_shown and batch.frame[name].dtype != pl.Duration:
             clock = self.clocks.setdefault(name, Clock(name, self.options, self._earlier_clocks.get(name)))
             return clock.counted_on(column, batch)
-        return self._without_codes(column.cast(pl.Float64), name) if kind == "number" else column
-
-    def _without_named_codes(self, column: pl.Series) -> pl.Series:
-        if not self.options.missing or not (
-            column.dtype.is_numeric() or column.dtype in (pl.String, pl.Categorical)
-        ):
+        if kind != "number":
             return column
-        named = pl.Series(self.options.missing)
-        if column.dtype.is_numeric():
-            codes = named.cast(pl.Float64, strict=False).cast(
-                column.dtype if column.dtype.is_float() else pl.Float64
-            )
-            coded = column.cast(codes.dtype).is_in(codes.drop_nulls().implode())
-        else:
-            column = column.cast(pl.String)
-            coded = column.str.strip_chars().is_in(named.implode())
-        return column.set(coded.fill_null(False), None)
-
-    def _without_codes(self, numbers: pl.Series, name: str) -> pl.Series:
-        """Turn missing-value codes into gaps, however they are spelt."""
-        if self.options.missing is not None:
-            named = pl.Series(self.options.missing, dtype=pl.String).str.replace(",", ".", literal=True)
-            found = named.cast(pl.Float64, strict=False).drop_nulls().to_list()
-        else:
-            usual = self._usual.setdefault(name, numbers.gather_every(len(numbers) // _SAMPLE + 1).to_numpy())
-            found, doubtful = codes.find_codes(numbers, usual)
-            if not self.options.as_shown:
-                found, doubtful = [], found + doubtful
-            for code in found:
-                self.options.notice(
-                    f"{name} holds {code:g}, far from its other values, which was taken for a missing-value code. "
-                    "Name the codes with --missing, or keep it with --missing none."
-                )
-            for code in doubtful:
-                self.options.notice(
-                    f"{name} holds {code:g}, which was used as a number but may be a missing-value code. "
-                    f"If it is one, add --missing={code:g}."
-                )
-        return numbers.set(numbers.is_in(found).fill_null(False), None) if found else numbers
+        numbers = column.cast(pl.Float64)
+        if name not in self._usual:
+            self._usual[name] = numbers.to_numpy()[:: len(numbers) // SAMPLE + 1].copy()
+        return codes.without_codes(numbers, name, self._usual[name], self.options)
 
     @property
     def decimal(self) -> str:
@@ -178,7 +102,7 @@ class Typer:
         marked = column.filter(column.str.contains("[.,，．]"))
         if not len(marked):
             return "."
-        for sample in (marked.head(_SAMPLE), marked):
+        for sample in (marked.head(SAMPLE), marked):
             bare = cells.bare_numbers(sample.str.strip_chars())
             votes = cells.decimal_votes(bare)
             if any(votes.values()):
@@ -298,7 +222,7 @@ class Typer:
                 self.options.notice(
                     f"{name} was read as {order}, on the evidence of very few dates. If that is wrong, set --dates."
                 )
-            spans = self.options.as_shown and dates.spans_years(text.head(_SAMPLE))
+            spans = self.options.as_shown and dates.spans_years(text.head(SAMPLE))
             times = dates.to_times(text, self._orders.setdefault(name, order), spans)
             if dates.has_short_years(text):
                 turn = dates.CENTURY_TURN
