@@ -7,8 +7,8 @@ from scipy.special import stdtrit
 
 from batten.arrays import Array
 from batten.curves.catalogue import Entry
-from batten.curves.problem import Problem, settle_slopes
-from batten.curves.profile import is_open
+from batten.curves.problem import Problem, lengths, settle_slopes
+from batten.curves.profile import is_exact, is_open
 from batten.curves.solution import Solution
 from batten.errors import ConvergenceError, RankWarning, listing
 from batten.terms.calculus import evaluate
@@ -38,13 +38,18 @@ def undetermined(solution: Solution, entry: Entry | None = None) -> list[str]:
     names, t = solution.problem.form.names, float(stdtrit(max(solution.df, 1), 0.975))
     if not (doubtful := loose(solution, entry, 2 * t)):
         return []
+    if is_exact(solution):
+        return doubtful
     if solution.problem.n > 20_000:  # so many rows leave a parameter either very tight or very loose
         doubtful = loose(solution, entry, t)
     errors, sizes = solution.standard_errors, np.abs(solution.values)
     suspects = [
         i for i, name in enumerate(names) if name in doubtful or (doubtful and 3 * t * errors[i] > sizes[i])
     ]
-    vast = solution.lost | ((errors > 100 * sizes) & solution.problem.positive)
+    problem, effects = solution.problem, np.zeros(len(names))
+    effects[solution.columns] = lengths(solution.triangle) * sizes[solution.columns]
+    away_from_zero = problem.positive | (effects > 0.1 * np.sqrt(problem.energy))
+    vast = solution.lost | ((errors > 100 * sizes) & away_from_zero)
     return [names[i] for i in suspects if vast[i] or is_open(solution, i, t)]
 
 
@@ -81,6 +86,8 @@ def doubts(solution: Solution, entry: Entry | None = None) -> list[RankWarning]:
             f"The data do not determine {listing(open_names)}: very different values fit about as well, so the "
             f"estimates and their standard errors mean little. {remedy}"
         )
+    if solution.df < 1:
+        found.append("The curve has as many parameters as rows, so nothing is left to check it by. Add rows.")
     for i in np.flatnonzero(problem.free & ((values <= problem.lower) | (values >= problem.upper))):
         found.append(
             f"{names[i]!r} stopped at its bound, {values[i]:g}: the data favour a value beyond it. "

@@ -19,6 +19,8 @@ from batten.curves.solution import Solution
 
 REACH = 1.5
 """A positive parameter changes by at most e to this power in a step."""
+EDGE = 1e270
+"""A parameter so large, or so small, was stopped by the range of float64 and not by the data."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Effort:
     steps: int
 
 
-FULL, ROUGH, GLANCE = Effort(2e-8, 1e-6, 400), Effort(1e-3, 1e-3, 60), Effort(0.15, 5e-2, 20)
+FULL, ROUGH, GLANCE = Effort(2e-8, 1e-4, 400), Effort(1e-3, 1e-3, 60), Effort(0.15, 5e-2, 20)
 
 
 @dataclass(slots=True)
@@ -211,6 +213,8 @@ def polish(problem: Problem, start: Array, effort: Effort = FULL) -> Solution | 
         if point is None:
             return None
         point, converged = descent.run(point, effort)
+    if any(abs(value) > EDGE or 0 < abs(value) < 1 / EDGE for value in point.values.tolist()):
+        converged = False
     return Solution(
         problem, point.values, point.rss, converged, descent.columns, point.raw[:-1, :-1], point.gain
     )

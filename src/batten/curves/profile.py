@@ -88,9 +88,13 @@ class _Profile:
         return self.value(guess)
 
 
+def is_exact(solution: Solution) -> bool:
+    return not solution.rss > 1e-26 * solution.problem.energy
+
+
 def _is_plain(solution: Solution, index: int) -> bool:
     """Whether there is nothing to profile: the parameter is fixed, or the fit is exact."""
-    return not solution.problem.free[index] or not solution.rss > 1e-26 * solution.problem.energy
+    return not solution.problem.free[index] or is_exact(solution)
 
 
 def profile_interval(solution: Solution, index: int, t: float) -> tuple[float, float]:

@@ -62,8 +62,10 @@ def descend(problem: Problem, starts: Array, steps: int) -> tuple[Array, Array]:
             break
         rows = problem.tangent(values[live], shape)
         slopes = settle_slopes(rows[:, :-1])
+        whole = _dots(slopes, slopes)
         for unit in _project(problem, values[live])[2]:
             slopes -= _dots(slopes, unit[..., None, :])[..., None] * unit[..., None, :]
+        slopes[_dots(slopes, slopes) < 1e-24 * whole] = 0.0  # a linear parameter does the same job
         gram = np.nan_to_num(slopes @ rows.transpose(0, 2, 1), posinf=0.0, neginf=0.0)
         scale = np.sqrt(np.einsum("sii->si", gram[:, :, :-1])) + 1e-150
         system = (

@@ -95,6 +95,16 @@ def _flat_score(scatter: Scatter) -> float:
     return min(scores)
 
 
+def line_score(scatter: Scatter) -> float:
+    """The score of one straight line through every row."""
+    weights = np.ones(len(scatter.y)) if scatter.root is None else np.square(scatter.root)
+    shares = weights / weights.sum()
+    x, y = (scatter.x - shares @ scatter.x) / (scatter.high - scatter.low), scatter.y - shares @ scatter.y
+    x /= math.sqrt(shares @ (x * x))
+    left_out = (y - x * (shares @ (x * y))) / np.maximum(1 - shares * (1 + x * x), 1e-12)
+    return _score(len(y), max(float(shares @ np.square(left_out)), 1e-300), 2)
+
+
 def _glance(entry: Entry, scatter: Scatter) -> Trial:
     if objection := scatter.objection(entry):
         return Trial(entry, None, objection)

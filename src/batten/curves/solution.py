@@ -57,7 +57,8 @@ class Solution:
 
     @property
     def variance(self) -> float:
-        return self.rss / self.df if self.df > 0 else np.nan
+        """It is never below the rounding of y."""
+        return max(self.rss, 1e-33 * self.problem.energy) / self.df if self.df > 0 else np.nan
 
     @cached_property
     def standard_errors(self) -> Array:

@@ -20,7 +20,7 @@ from batten.linalg.double import Double
 from batten.linalg.survey import Survey
 from batten.linear.statistics import t_quantile
 from batten.linear.support import outside_range
-from batten.models.base import Coefficients, Description, Model
+from batten.models.base import TEXT_ERROR, Coefficients, Description, Model, Written
 from batten.models.estimate import Estimate
 from batten.models.predictor import Part, Predictor
 from batten.models.term_fit import fit_terms
@@ -28,7 +28,7 @@ from batten.models.term_model import KEYS, TermModel
 from batten.records import stored
 from batten.rows import Chunk
 from batten.tables import number
-from batten.terms.calculus import derivative, evaluator
+from batten.terms.calculus import derivative, evaluate, evaluator
 from batten.terms.design import Design
 from batten.terms.expression import Expression, Parameter, parameters_of, substitute, total
 from batten.terms.inputs import Inputs
@@ -123,6 +123,20 @@ class CurveModel(TermModel):
     def expression(self) -> Expression:
         return self.scale.expression(self.design.offset)
 
+    def written(self, schema: Schema, format: str) -> Written:
+        """Text keeps every digit of what is taken from an input, so a centre or a midpoint is rounded here."""
+        slopes, X = self.slopes, self.rows.X
+        if format not in ("text", "latex") or not len(X):
+            return Written([self.expression()])
+        inputs, shape, values = Inputs(schema, X), slopes.form.shape, slopes.values.copy()
+        exact = evaluate(slopes.curve, inputs, slopes.parameters)
+        for digits in range(6, 18):
+            values[shape] = [float(f"{value:.{digits}g}") for value in slopes.values[shape]]
+            curve = replace(slopes, values=values).filled(slopes.curve)
+            if np.abs(evaluate(curve, inputs) - exact).max() <= TEXT_ERROR / 2 * exact.std():
+                break
+        return Written([self.scale.expression(curve)])
+
     def eta(self, X: Matrix) -> Array:
         run, out = evaluator([self.design.offset]), np.empty(X.shape[0])
         for part in spans(len(out), 4 * CHUNK):
@@ -165,10 +179,11 @@ class CurveModel(TermModel):
 
     def parameter_limits(self, level: float, reach: Array) -> Array:
         if level not in self._profiled:
-            self._profiled[level] = profile_limits(self._problem(self.rows), self.slopes.values, reach)
+            self._profiled[level] = profile_limits(self.problem(self.rows), self.slopes.values, reach)
         return self._profiled[level]
 
-    def _problem(self, rows: Chunk) -> Problem:
+    def problem(self, rows: Chunk) -> Problem:
+        """Least squares for this curve on some rows of positive weight."""
         slopes, table = self.slopes, Inputs(self.design.schema, rows.X)
         inputs = {key: np.ascontiguousarray(x) for key, x in table.items()}
         y, root = self.scale.to(rows.y[:, 0]), None if rows.weights is None else np.sqrt(rows.weights)
@@ -176,7 +191,7 @@ class CurveModel(TermModel):
 
     def refitted(self, data: Data) -> "CurveModel":
         """The curve on some of its rows, fit only to predict. Where they leave it open, it stops at a good fit."""
-        found = polish(self._problem(in_memory(data.rows, "A curve").weighed()), self.slopes.values, ROUGH)
+        found = polish(self.problem(in_memory(data.rows, "A curve").weighed()), self.slopes.values, ROUGH)
         if found is None:
             raise ConvergenceError("The curve has no finite value at some row of a fold.")
         slopes = replace(self.slopes, values=found.values)

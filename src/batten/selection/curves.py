@@ -14,7 +14,7 @@ from batten.curves.diagnosis import doubts
 from batten.curves.limits import Limits
 from batten.curves.marquardt import FULL
 from batten.curves.named import ordered_residuals, tidied
-from batten.curves.ranking import Trial, judge, rank, refit
+from batten.curves.ranking import Trial, judge, line_score, rank, refit
 from batten.curves.reading import TypedCurve
 from batten.curves.scatter import Scatter
 from batten.data.training import Data
@@ -22,7 +22,7 @@ from batten.errors import InputError, SelectionWarning, warn
 from batten.linalg.survey import spread_out
 from batten.linear.sandwich import resolve_covariance
 from batten.models.curve import CurveModel
-from batten.models.curve_specs import (
+from batten.models.curve_fit import (
     SameCurveSpec,
     axes,
     curve_rows,
@@ -176,17 +176,19 @@ def _best_curve(data: Data, covariance: str) -> Result:
     if best is None or (model := best.model(covariance)) is None:
         reasons = "; ".join(f"{c.trial.entry.name}: {c.trial.flaw or c.polished.flaw}" for c in tried[:3])
         raise NoCurveError(
-            f"The data support none of the named curves ({reasons}; and so on). Leave --model out to search "
-            "other kinds, or name a curve to see its fit."
+            f"The data support none of the named curves ({reasons}; and so on). Without --model, batten searches "
+            "other kinds too. Or name a curve to see its fit."
         )
     kept = [curve for curve in ranked if curve.score >= best.score or not curve.polished.flaw]
     if _leaves_pattern(best.polished):
         warn(
             SelectionWarning(
                 f"Even the best named curve, {best.description}, leaves a pattern in its residuals, so its "
-                "intervals are too narrow. Leave model out to search other kinds."
+                "intervals are too narrow. A smooth model may follow the data better."
             )
         )
+    if line_score(scatter_of(data.schema, curve_rows(data).take(best.sample))) <= best.score:
+        warn(SelectionWarning(f"A straight line fits as well as the best named curve, {best.description}."))
     remarks = [
         f"{best.description} is the best of the {len(kept)} named curves that the data support, by "
         "leave-one-out error with a charge for each parameter."

@@ -20,21 +20,13 @@ from batten.models.by_loss.fit import Objective
 from batten.models.by_loss.robust import SET_ASIDE, kept_noise, require_spare_rows, robust_working, set_aside
 from batten.models.by_loss.robust_curve import RobustCurveModel
 from batten.models.curve import CurveModel, curve_model
-from batten.models.curve_specs import curve_rows
+from batten.models.curve_fit import curve_rows
 from batten.models.result import Result, Spec
 from batten.rows import Chunk
 from batten.selection.by_loss.designs import Designs
-from batten.terms.inputs import Inputs
 
 _SUBSETS = 30
 _START_ROWS = 500
-
-
-def _problem(model: CurveModel, rows: Chunk) -> Problem:
-    slopes = model.slopes
-    inputs = {key: np.ascontiguousarray(x) for key, x in Inputs(model.design.schema, rows.X).items()}
-    root = None if rows.weights is None else np.sqrt(rows.weights)
-    return Problem(slopes.form, inputs, rows.y[:, 0], root, slopes.lower, slopes.upper, slopes.positive)
 
 
 def _misses(problem: Problem, values: Array) -> Array:
@@ -122,7 +114,7 @@ class RobustCurveSpec(Spec):
         with collect_warnings() as raised:
             result = self.inner.fit(data.take(kept))
         assert isinstance(result.model, CurveModel)
-        problem = _problem(result.model, curve_rows(data))
+        problem = result.model.problem(curve_rows(data))
         require_spare_rows(problem.n, problem.free.sum())
         return *_s_estimate(problem, result.model.slopes.values, self.objective.seed), result, raised
 
@@ -140,7 +132,7 @@ class RobustCurveSpec(Spec):
             raise failures[0]
         scale, values, result, _ = min(found, key=lambda item: item[0])
         assert isinstance(result.model, CurveModel)
-        problem, loss = _problem(result.model, rows), Robust(scale)
+        problem, loss = result.model.problem(rows), Robust(scale)
         values = _efficient(problem, values, loss)
         kept = loss.trust(_misses(problem, values)) >= SET_ASIDE
         # The choice of curve, and any doubts about it, should come from the rows that are kept in the end.
@@ -150,7 +142,7 @@ class RobustCurveSpec(Spec):
             if again[0] < 1.2 * scale:
                 scale, values, result, raised = again
                 assert isinstance(result.model, CurveModel)
-                problem, loss = _problem(result.model, rows), Robust(scale)
+                problem, loss = result.model.problem(rows), Robust(scale)
                 values = _efficient(problem, values, loss)
                 for warning in raised:
                     warn(warning)
@@ -170,19 +162,25 @@ class RobustCurveSpec(Spec):
         solution: Solution | None = polish(working, values, replace(FULL, steps=0))
         assert solution is not None
         touching = curve_model(
-            replace(data, rows=replace(rows.take(used), y=y[:, None], weights=weights[used]).renumbered()),
+            replace(
+                data,
+                rows=replace(
+                    rows.take(used), y=like.scale.back(y)[:, None], weights=weights[used]
+                ).renumbered(),
+            ),
             replace(solution, rss=variance * int(used.sum())),
             like.slopes.curve,
             like.formula,
             self.objective.resolved_covariance(data),
-            name=like.name,
+            like.scale,
+            like.name,
         )
         noise = kept_noise(loss, misses, rows.weights, terms)
         statistics, facts = set_aside(loss, misses, rows, noise)
         changes: dict[str, Any] = {
             "survey": rows.reduce(Survey.of),
             "heading": f"{like.heading} (robust)",
-            "facts": [*like.facts[:2], *facts],
+            "facts": facts,
             "remarks": like.remarks,
             "statistics": {
                 "n": float(len(rows)),

@@ -1,21 +1,23 @@
 """Fit the curve that the user names or writes out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.curves.catalogue import Entry
 from batten.curves.diagnosis import doubts, find_pole
-from batten.curves.fitting import fit_expression
+from batten.curves.fitting import fit_expression, from_start
 from batten.curves.limits import Limits
+from batten.curves.marquardt import ROUGH, polish
 from batten.curves.named import fit_entry
 from batten.curves.reading import TypedCurve, written_for
 from batten.curves.scatter import Scatter
+from batten.curves.search import SECOND_SAMPLE, better
 from batten.curves.solution import Solution
 from batten.data.schema import Column, Schema
 from batten.data.training import Data, in_memory
-from batten.errors import BattenWarning, InputError, listing, warn
+from batten.errors import BattenWarning, ConvergenceError, InputError, listing, warn
 from batten.models.curve import CurveModel, curve_model
 from batten.models.result import Result, Spec
 from batten.models.term_fit import require_one_target
@@ -42,6 +44,7 @@ def curve_rows(data: Data) -> Chunk:
     require_one_target(data)
     rows = in_memory(data.rows, "A curve")
     require_rows(len(rows.weighed()) or None)
+    data.survey.centre(intercept=False)  # refuses a target whose squares overflow
     return rows
 
 
@@ -87,12 +90,26 @@ def named_model(data: Data, entry: Entry, solution: Solution, covariance: str = 
     return curve_model(data, solution, curve, formula, covariance, name=entry.name, heading=entry.heading)
 
 
+def _about_start(solution: Solution, limits: Limits) -> tuple[str, ...]:
+    """Say so if the search has overruled the user's start."""
+    if not limits.start:
+        return ()
+    rows = solution.problem.sample(SECOND_SAMPLE)
+    own, best = from_start(rows, limits.start), polish(rows, solution.values, ROUGH)
+    if best is None or (own is not None and not better(best, own, 1e-3)):
+        return ()
+    return (
+        "The start led to a worse fit than the search found. To keep a parameter near its start, bound it.",
+    )
+
+
 def fit_named(data: Data, entry: Entry, limits: Limits, covariance: str) -> CurveModel:
     """With a category, each level has its own parameters, and all share one noise."""
     solution = fit_entry(entry, scatter_of(data.schema, curve_rows(data)), limits)
     for doubt in doubts(solution, entry):
         warn(doubt)
-    return named_model(data, entry, solution, covariance)
+    model = named_model(data, entry, solution, covariance)
+    return model if require_axes(data.schema)[1] else replace(model, remarks=_about_start(solution, limits))
 
 
 def fit_typed(data: Data, typed: TypedCurve, limits: Limits, covariance: str) -> CurveModel:
@@ -108,8 +125,12 @@ def fit_typed(data: Data, typed: TypedCurve, limits: Limits, covariance: str) ->
     typed.check_spelling(curve, known, target, limits.names)
     table, scale = Inputs(data.schema, rows.X), typed.scale.named(target)
     inputs = {name: table[name] for name in inputs_of(curve)}
-    _require_defined(curve, inputs, rows)
-    solution = fit_expression(curve, inputs, scale.of_rows(rows)[:, 0], rows.weights, limits)
+    _require_defined(curve, inputs, rows, np.isnan)
+    try:
+        solution = fit_expression(curve, inputs, scale.of_rows(rows)[:, 0], rows.weights, limits)
+    except ConvergenceError:
+        _require_defined(curve, inputs, rows, np.isinf)
+        raise
     for doubt in doubts(solution):
         warn(doubt)
     if pole := find_pole(solution):
@@ -121,14 +142,15 @@ def fit_typed(data: Data, typed: TypedCurve, limits: Limits, covariance: str) ->
             )
         )
     remarks = [f"Predictions undo {scale.label(target)} without a correction, so they estimate a median."]
-    return curve_model(data, solution, curve, formula, covariance, scale, remarks=remarks * scale.is_curved)
+    remarks = [*remarks * scale.is_curved, *_about_start(solution, limits)]
+    return curve_model(data, solution, curve, formula, covariance, scale, remarks=remarks)
 
 
-def _require_defined(curve: Expression, inputs: dict[str, Array], rows: Chunk) -> None:
+def _require_defined(curve: Expression, inputs: dict[str, Array], rows: Chunk, fails: np.ufunc) -> None:
     """Name a row that no parameters can save. An infinite part may yet be tamed, as log(0) is in a logistic."""
     parts = [child for node in walk(curve) if parameters_of(node) for child in node.children]
     for part in (part for part in parts if part.children and not parameters_of(part)):
-        if (broken := np.isnan(evaluate(part, inputs))).any():
+        if (broken := fails(evaluate(part, inputs))).any():
             at = int(broken.argmax())
             raise undefined(
                 "The curve", part, {name: x[at] for name, x in inputs.items()}, int(rows.positions[at])
