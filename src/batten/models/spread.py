@@ -111,7 +111,8 @@ class Spread:
         """Rows by (lower, upper). The misses hold the model's usual uncertainty, so only an excess is added."""
         predicted, errors = model.predict(X)[:, 0], model.standard_errors(X)[:, 0]
         size = self.size(dense(X), predicted) / np.sqrt(weights)
-        excess = np.maximum(np.square(errors / (1.25 * size)) - model.size / model.survey.n, 0)
+        usual = 1.25 * np.maximum(size, np.exp(self.logs).mean() / np.sqrt(weights))
+        excess = np.maximum(np.square(errors / usual) - model.size / model.survey.n, 0)
         limits = predicted[:, None] + (size * np.sqrt(1 + excess))[:, None] * self.reaches(level)
         positive = self.driver == LOG_PREDICTION and model.survey.y_low[0] >= 0
         return np.maximum(limits, np.minimum(predicted[:, None], 0)) if positive else limits
