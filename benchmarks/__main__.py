@@ -26,6 +26,8 @@ PAGES = {
     "honesty": "accuracy",
     "dependence": "dependence",
     "laws": "equations",
+    "suite": "accuracy",
+    "search": "accuracy",
     "equations": "equations",
 }
 

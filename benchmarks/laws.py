@@ -28,7 +28,7 @@ def fitted(X, y):
     return fit_equation(data, find_equation(data.schema, data.rows, data.survey).equation)
 
 
-def power_law_trial(rng, rows, inputs, active, additive=False):
+def power_law_trial(fitted, rng, rows, inputs, active, additive=False):
     """Inputs span a decade, and far rows reach three times as high. Noise is 5% of y, or 2% of its spread."""
     powers = rng.choice([-2, -1, -0.5, 0.5, 0.75, 1, 1.5, 2, 3], active)
     units, factor = 10 ** rng.uniform(-2, 2, inputs), 10 ** rng.uniform(-2, 2)
@@ -39,7 +39,9 @@ def power_law_trial(rng, rows, inputs, active, additive=False):
     X, far = rng.uniform(1, 10, (rows, inputs)) * units, rng.uniform(10, 30, (50, inputs)) * units
     y, noise = law(X), rng.standard_normal(rows)
     model = fitted(X, y + 0.02 * y.std() * noise if additive else y * np.exp(0.05 * noise))
-    if model.heading == "Power law":
+    if model.kind != "equation":
+        true = False
+    elif model.heading == "Power law":
         true = model.design.names[1:] == tuple(f"log(x{j})" for j in range(active))
     else:  # a single term with exactly the planted exponents, such as a²b or 1/a, is the true form too
         ratios = model.design.columns(X)[:, -1] / y
@@ -51,23 +53,27 @@ def monomial_name(term):
     return "*".join(f"x{j}^{term.count(j)}" if term.count(j) > 1 else f"x{j}" for j in sorted(set(term)))
 
 
-def polynomial_trial(rng, rows, inputs, terms, low):
+def polynomial_trial(fitted, rng, rows, inputs, terms, low):
     """Each term has about the same spread, and the noise has 5% of that."""
     X = rng.uniform(low, 3, (rows, inputs))
     Z = np.stack([X[:, list(term)].prod(axis=1) for term in terms], axis=1)
     theta = rng.choice([-1, 1], len(terms)) * rng.uniform(0.7, 1.5, len(terms)) / Z.std(axis=0)
     model = fitted(X, rng.uniform(-5, 10) + Z @ theta + 0.05 * rng.standard_normal(rows))
-    return (not model.scale.bends and set(model.design.names[1:]) == set(map(monomial_name, terms)),)
+    return (
+        model.kind == "equation"
+        and not model.scale.bends
+        and set(model.design.names[1:]) == set(map(monomial_name, terms)),
+    )
 
 
-def noise_trial(rng, rows, inputs, positive):
+def noise_trial(fitted, rng, rows, inputs, positive):
     X, y = rng.standard_normal((rows, inputs)), rng.standard_normal(rows)
     return (not fitted(*((np.exp(X / 2), np.exp(y / 2)) if positive else (X, y))).design.terms,)
 
 
 def row(name, least, trial, size, *settings):
     rng, start = np.random.default_rng(0), time.process_time()
-    shares = np.mean([trial(rng, *size, *settings) for _ in range(RUNS)], axis=0)
+    shares = np.mean([trial(fitted, rng, *size, *settings) for _ in range(RUNS)], axis=0)
     spent, cells = (time.process_time() - start) / RUNS, [f"{share:.1%}" for share in shares]
     return [
         name,

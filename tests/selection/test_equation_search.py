@@ -91,7 +91,7 @@ def test_mammals_give_the_textbook_power_law():
 )
 def test_planted_laws_are_found_among_idle_inputs(least, trial, settings):
     rng = np.random.default_rng(1)
-    assert np.mean([trial(rng, *settings) for _ in range(20)], axis=0).min() >= least
+    assert np.mean([trial(laws.fitted, rng, *settings) for _ in range(20)], axis=0).min() >= least
 
 
 def test_a_category_enters_whole_and_idle_inputs_are_named():

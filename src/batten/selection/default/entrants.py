@@ -23,6 +23,7 @@ from batten.selection.polynomial_or_local import PolynomialOrLocalSpec, polynomi
 _MOST_TERMS = 70
 _READABLE_DEGREE, _READABLE_TERMS = 3, 10
 _DESIGN_LEVELS = 5
+_PAIR_CHARGE, _EFFECT_CHARGE = 0.6, 0.25
 
 
 def _fit_polynomial(field: Field, spec: PolynomialSpec, ladder: Ladder, rung: int) -> Result:
@@ -100,14 +101,15 @@ def equations(field: Field) -> Iterator[Entrant]:
     equation, parts = found.equation, found.held_out
     if _is_polynomial(field, equation):
         return
-    if sample.splits is None:
+    if sample.splits is None and not equation.additive:
         singly, folds = (
             _equation_left_out(field, equation),
             zip(field.splits, found.rivals, parts, strict=True),
         )
         same = equation.kind, set(equation.terms)
         parts = [
-            singly[test] if (own.kind, set(own.terms)) == same else part for (_, test), own, part in folds
+            singly[test] if (own.kind, set(own.terms)) == same and not own.additive else part
+            for (_, test), own, part in folds
         ]
 
     def fit() -> Result:
@@ -118,13 +120,9 @@ def equations(field: Field) -> Iterator[Entrant]:
 
 
 def smooths(field: Field) -> Iterator[Entrant]:
+    """Its pairs and penalties were chosen on every row, which flatters it in step with what the pairs take."""
     trial, data = field.smooth, field.sample.data
     name = "smooth model" + f" of {trial.scale.label(data.targets[0])}" * trial.scale.bends
-    yield Entrant(
-        "smooth",
-        name,
-        1 + float(trial.used.sum()),
-        np.inf,
-        trial.held_out,
-        lambda: Result.of(data, trial.model),
-    )
+    size, pairs = 1 + float(trial.used.sum()), float(trial.used[trial.layout.term.starts[-1] :].sum())
+    charge = _PAIR_CHARGE * pairs + _EFFECT_CHARGE * (len(field.sample.names) - 1)
+    yield Entrant("smooth", name, size, np.inf, trial.held_out, lambda: Result.of(data, trial.model), charge)

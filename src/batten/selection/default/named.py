@@ -34,17 +34,27 @@ _CUSTOM = 5.0
 """How far another curve's score must beat a customary one's."""
 
 _KELVINS = (150, 3000)
-_IDLE = 0.25
+_CHANCE = 10
+"""An effect's sum of squares, in units of the noise's variance, that chance seldom passes."""
 
 
 def _active(field: Field) -> list[str]:
-    """The columns to keep: all of them, or those whose effects are not small beside the noise and the greatest."""
-    schema, smooth = field.sample.schema, field.smooth
+    """The number and any category that a curve would take, unless the smooth model shows that others matter."""
+    schema = field.sample.schema
     if sum(not column.levels for column in schema.all_columns) == 1 and schema.count <= 2:
         return list(schema.places)
-    effects = smooth.strengths - 1
-    floor = min(max(_IDLE**2 * len(field.sample.rows), 6), effects.max(initial=0) / 5)
-    return [name for name, effect in zip(field.sample.names, effects, strict=True) if effect > floor]
+    effects = dict(zip(field.sample.names, field.smooth.strengths - 1, strict=True))
+    ranked = sorted(effects, key=effects.__getitem__, reverse=True)
+    numbers = [name for name in ranked if not schema.places[name][0].levels][:1]
+    kept = (
+        numbers + [name for name in ranked if schema.places[name][0].levels and effects[name] > _CHANCE][:1]
+    )
+    rest = sum(effect for name, effect in effects.items() if name not in kept)
+    return (
+        kept
+        if numbers and rest < min(2 * _CHANCE + len(field.sample.rows) / 2, effects[numbers[0]] / 10)
+        else []
+    )
 
 
 def _narrowed(data: Data, names: list[str]) -> tuple[Data, Array]:
@@ -90,7 +100,7 @@ def _left_out(field: Field, curve: "RankedCurve", places: Array) -> Array:
 def curves(field: Field) -> Iterator[Entrant]:
     """The best curve whose exact fit shows no flaw. The rows must be in memory."""
     names = _active(field) if isinstance(field.sample.data.rows, Chunk) else []
-    if len(names) > 2 or sum(not field.sample.schema.places[name][0].levels for name in names) != 1:
+    if not names:
         return
     from batten.selection.curves import rank_curves
 

@@ -183,6 +183,11 @@ def _explained(field: Field, entrants: list[Entrant], judged: Judged, chosen: in
             result = replace(
                 result, shortest=(rival.model, float(judged.errors[at] / judged.errors[chosen] - 1))
             )
+    if judged.errors[chosen] > (1 + TOLERANCE) * judged.errors.min():
+        remarks.append(
+            "Another model scored a lower error, but not by enough: the choice allows for chance, for each kind's "
+            "own search, and for behaviour just outside the data."
+        )
     if not sample.whole:
         remarks.append(
             f"The model was chosen on {len(sample.rows):,} of the rows, and then fitted to all of them."
