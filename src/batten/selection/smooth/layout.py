@@ -25,6 +25,7 @@ _DOUBT_WITHIN_KIND = 0.5
 _REACH = 0.5
 _TOLERANCE = 0.02
 _SKEWED = 0.75
+_MOST_EFFECTS_APART = 150
 Key = tuple[str, tuple[int, ...]]
 """A penalty, by its kind and its effects."""
 
@@ -35,31 +36,43 @@ def _skew(x: Array) -> float:
     return float((squares @ gaps) / (squares.sum() ** 1.5 or 1.0) * np.sqrt(len(x)))
 
 
-def _warped(name: str, x: Array) -> tuple[str, Expression, Array]:
-    """The input, its root or its logarithm, whichever is least skewed. `x` ends with the least and greatest value."""
-    value, least = Variable(name), x[-2]
-    if least < 0 or _skew(x[:-2]) <= _SKEWED or len(np.unique(x)) < 5:
-        return name, value, x
+@dataclass(frozen=True)
+class Warp:
+    """A function of one input. Its `values` on some rows are followed by its least and its greatest."""
+
+    text: str
+    argument: Expression
+    values: Array
+
+    def spline(self, knots: int) -> Spline:
+        x = self.values
+        return Spline.learnt(f"s({self.text})", self.argument, x[:-2], (x[-2], x[-1]), knots)
+
+
+def warps(name: str, inputs: Inputs, survey: Survey) -> list[Warp]:
+    """The input itself, and its root and logarithm if it is not negative and spans enough for them to differ."""
+    at, value = inputs.schema.places[name][1].start, Variable(name)
+    x, least = np.append(inputs[name], [survey.low[at], survey.high[at]]), float(survey.low[at])
+    if least < 0 or x[-1] < 2 * least or len(np.unique(x)) < 5:
+        return [Warp(name, value, x)]
     shift = 0.0 if least else float(x[x > 0].min())
-    choices = [
-        (name, value, x),
-        (f"sqrt({name})", apply("sqrt", apply("max", value, 0.0)), np.sqrt(x)),
-        (
-            f"log({name})" if least else f"log({name} + {shift:.3g})",
-            apply("log", apply("max", value, least / 2) + shift),
-            np.log(x + shift),
-        ),
+    logarithm = apply("log", apply("max", value, least / 2) + shift)
+    return [
+        Warp(name, value, x),
+        Warp(f"sqrt({name})", apply("sqrt", apply("max", value, 0.0)), np.sqrt(x)),
+        Warp(f"log({name})" if least else f"log({name} + {shift:.3g})", logarithm, np.log(x + shift)),
     ]
-    return min(choices, key=lambda choice: abs(_skew(choice[2][:-2])))
 
 
 def effect_of(name: str, inputs: Inputs, survey: Survey, knots: int) -> Spline | Category:
-    column, place = inputs.schema.places[name]
-    if column.levels:
-        return Category(name, column.levels[len(column.levels) == 2 :])
-    ends = survey.low[place.start], survey.high[place.start]
-    text, argument, x = _warped(name, np.append(inputs[name], ends))
-    return Spline.learnt(f"s({text})", argument, x[:-2], (x[-2], x[-1]), knots)
+    """A skewed input gets the warp that leaves it least skewed."""
+    if levels := inputs.schema.places[name][0].levels:
+        return Category(name, levels[len(levels) == 2 :])
+    choices = warps(name, inputs, survey)
+    skewed = _skew(inputs[name]) > _SKEWED
+    return (min(choices, key=lambda warp: abs(_skew(warp.values[:-2]))) if skewed else choices[0]).spline(
+        knots
+    )
 
 
 def varying(schema: Schema, survey: Survey) -> list[str]:
@@ -83,8 +96,11 @@ class Layout:
 
     @cached_property
     def groups(self) -> dict[Key, Array]:
-        """The columns under each penalty. Lines and levels are apart from wiggles, alone and in products."""
-        term, found = self.term, {}
+        """The columns under each penalty. Lines and levels are apart from wiggles, alone and in products.
+
+        Very many effects share one penalty of each kind.
+        """
+        term, found = self.term, dict[Key, Array]()
         bent = np.concatenate(
             [[], *(e.wiggly if isinstance(e, Spline) else [0] * len(e.names) for e in term.effects)]
         )
@@ -93,7 +109,8 @@ class Layout:
             kinds = ("level", "") if isinstance(term.effects[part[0]], Category) else ("line", "wiggle")
             for kind, flag in zip(("twist", "pair") if len(part) == 2 else kinds, (False, True), strict=True):
                 if len(columns := place.start + np.flatnonzero(bent[place] == flag)):
-                    found[kind, part] = columns
+                    key = kind, part if len(term.effects) <= _MOST_EFFECTS_APART else ()
+                    found[key] = np.append(found[key], columns) if key in found else columns
         return found
 
     def design(self, schema: Schema) -> Design:

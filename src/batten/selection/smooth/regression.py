@@ -14,15 +14,18 @@ from batten.models.penalised import Smoothed, smooth_rows
 from batten.models.smooth import SmoothModel, scales_for
 from batten.models.term_fit import require_one_target
 from batten.rows import Chunk
-from batten.selection.smooth.layout import Key, Layout
+from batten.selection.smooth.layout import Key, Layout, warps
 from batten.selection.smooth.trial import Sample, Trial
 from batten.solvers.correlated import Independent
 from batten.solvers.reml import factorise
 from batten.terms.scale import LOG, Scale
+from batten.terms.spline import Spline
 
 _GREATEST_LEVERAGE = 0.999
 _LIKELIHOOD_SHARE = 0.3
 _CONTENDING = 0.05
+_FEW_INPUTS = 3
+_CLEARLY = 2.0
 
 
 def _misses(scale: Scale, eta: Array, rows: Chunk) -> Array:
@@ -138,6 +141,20 @@ class Regression(Trial):
         logs = np.log(np.array([self.error, spread]) + 1e-300)
         return float(logs @ [1 - _LIKELIHOOD_SHARE, _LIKELIHOOD_SHARE] + self.scale.bends * 0.5 / len(y))
 
+    def rewarped(self) -> "Regression":
+        """With few inputs, try each one's other warps, and take those that the restricted likelihood clearly prefers."""
+        best, sample = self, self.sample
+        for j, name in enumerate(sample.names if len(sample.names) <= _FEW_INPUTS else ()):
+            effects, bar = list(best.layout.term.effects), best.smoothed.fit.score - _CLEARLY
+            if isinstance(first := effects[j], Spline):
+                for warp in warps(name, sample.inputs, sample.survey):
+                    if warp.argument != first.argument:
+                        effects[j] = warp.spline(len(first.knots))
+                        trial = best.on(Layout.of(effects, sample.inputs, sample.weights))
+                        if trial.smoothed.fit.score < bar:
+                            best, bar = trial, trial.smoothed.fit.score
+        return best
+
     def _model(self, smoothed: Smoothed, survey: Survey, scale: Scale) -> SmoothModel:
         design, used, target = self.layout.design(self.sample.schema), smoothed.fit.used[1:], scale.target
         remark = (
@@ -199,4 +216,6 @@ def regressions(sample: Sample) -> list[Regression]:
     """Whole models, the best first, on those scales that were in the running without pairs."""
     additive = additive_trials(sample)
     bar = min(trial.merit for trial in additive) + _CONTENDING + 2 / np.sqrt(len(sample.rows))
-    return sorted((t.grown().paired() for t in additive if t.merit <= bar), key=lambda trial: trial.merit)
+    return sorted(
+        (t.rewarped().grown().paired() for t in additive if t.merit <= bar), key=lambda trial: trial.merit
+    )
