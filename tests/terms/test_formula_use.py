@@ -1,5 +1,7 @@
 """Formulas and splines as users meet them: through `batten.fit`, the command and the estimators."""
 
+import zipfile
+
 import matplotlib
 import numpy as np
 import polars as pl
@@ -265,3 +267,18 @@ def test_the_band_of_one_term_is_the_confidence_band():
     ax = fit.plot()
     assert ax.get_xscale() == ax.get_yscale() == "log"
     pyplot.close("all")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [('"sin"', '"load"'), ('"log"', '"eval"'), ('"degree": 3', '"degree": 4')]
+)
+def test_a_model_file_with_other_terms_is_refused(old, new, tmp_path):
+    batten.fit(TABLE, FORMULAS[0]).save(tmp_path / "m")
+    with zipfile.ZipFile(tmp_path / "m") as source, zipfile.ZipFile(tmp_path / "changed", "w") as changed:
+        for name in source.namelist():
+            content = source.read(name)
+            changed.writestr(
+                name, content.replace(old.encode(), new.encode()) if name.endswith(".json") else content
+            )
+    with pytest.raises(batten.ModelFileError):
+        batten.load(tmp_path / "changed")

@@ -56,6 +56,10 @@ class TermModel(Model):
     remarks: Sequence[str] = ()
     statistics: dict[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if not self.estimate.theta.shape[0] == len(self.estimate.centre) == self.design.size:
+            raise ValueError("the coefficients do not match the terms")
+
     @property
     def degree(self) -> int | None:
         return None

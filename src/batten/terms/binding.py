@@ -44,7 +44,7 @@ def _built(call: Call, data: Data) -> Sequence[Term]:
 def _coded(formula: Formula, built: dict[Call, Sequence[Term]]) -> list[Term]:
     """A category drops its first level where an earlier term holds the rest of its product.
 
-    Without an intercept, the first category that stands alone keeps every level.
+    Without an intercept, the first category keeps every level, unless they would add up to an earlier term.
     """
     terms, earlier, spare = list[Term](), [frozenset[Call]()], not formula.intercept
     for product in formula.products:
@@ -53,10 +53,10 @@ def _coded(formula: Formula, built: dict[Call, Sequence[Term]]) -> list[Term]:
             for term in built[call]:
                 if len(product) > 1 and (term.penalties or len(built[call]) > 1):
                     raise call.error("A smooth term cannot be multiplied. Write s(a, b), or s(a, by=site).")
-                if isinstance(term, Category) and len(product) == 1 and spare:
-                    spare = False
-                elif isinstance(term, Category) and any(map((whole - {call}).issubset, earlier)):
-                    term = replace(term, levels=term.levels[1:])
+                if isinstance(term, Category):
+                    rest = whole - {call}
+                    held = bool(rest) and rest in earlier if spare else any(map(rest.issubset, earlier))
+                    term, spare = replace(term, levels=term.levels[1:]) if held else term, False
                 factors.append(term)
         earlier.append(whole)
         terms += [Product.of(*factors)] if len(product) > 1 else factors

@@ -9,10 +9,9 @@ from batten.terms.calculus import evaluate
 from batten.terms.call import Call, Option
 from batten.terms.expression import PI, Expression, Variable, inputs_of, substitute, walk
 from batten.terms.parser import FUNCTIONS, Resolver, Token, Tokens, read_atom, read_expression
-from batten.terms.plain import Numeric
+from batten.terms.plain import MAX_OPERATIONS, Numeric
 from batten.terms.scale import LOGIT, VALUE, Scale
 
-MAX_OPERATIONS = 200
 _OWN = {"I": "", "C": "C", "factor": "C", "as.factor": "C", "offset": "offset"}
 _INSTEAD = {
     **dict.fromkeys(("bs", "ns", "cr", "cc", "te", "ti", "lo"), " For a spline, write s(a) or s(a, b)."),

@@ -16,6 +16,7 @@ from batten.terms.term import Term
 
 MAX_ORDER = 200
 _MOST_CYCLES = 1e12
+_WAVES = {"sin": np.sin, "cos": np.cos}
 _ROUNDING = 1e-7
 
 
@@ -27,6 +28,10 @@ class Harmonic(Term):
     argument: Numeric
     period: float
     waves: tuple[tuple[str, int], ...]
+
+    def __post_init__(self) -> None:
+        if not self.waves or not self.period > 0 or any(wave not in _WAVES for wave, _ in self.waves):
+            raise ValueError("a season needs a period, and sines or cosines")
 
     @property
     def label(self) -> str:
@@ -42,7 +47,7 @@ class Harmonic(Term):
         return self.period if isinstance(self.argument.value, Variable) else None
 
     def at(self, t: Array) -> Array:
-        return np.array([getattr(np, wave)(2 * k * np.pi * t / self.period) for wave, k in self.waves]).T
+        return np.array([_WAVES[wave](2 * k * np.pi * t / self.period) for wave, k in self.waves]).T
 
     def columns(self, inputs: Inputs) -> Array:
         return self.at(self.argument.columns(inputs)[:, 0])
@@ -72,7 +77,7 @@ def harmonic(call: Call, data: Data) -> Term:
         raise call.error('harmonic needs a period, as in period=12, or period="year" for dates.')
     (argument,) = call.numbers(data.schema)
     order = call.count("order", settings.get("order", 1.0), MAX_ORDER)
-    waves = tuple((wave, k) for k in range(1, order + 1) for wave in ("sin", "cos"))
+    waves = tuple((wave, k) for k in range(1, order + 1) for wave in _WAVES)
     term = Harmonic(argument, call.period(settings["period"], data.schema), waves)
     survey = call.survey(data)
     if max(-survey.low[0], survey.high[0]) > _MOST_CYCLES * term.period:

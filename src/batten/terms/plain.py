@@ -10,6 +10,8 @@ from itertools import product
 import numpy as np
 
 from batten.arrays import Array
+from batten.basis.terms import MAX_TERMS
+from batten.errors import InputError
 from batten.records import stored
 from batten.terms.calculus import evaluator
 from batten.terms.expression import (
@@ -19,12 +21,14 @@ from batten.terms.expression import (
     Number,
     Operation,
     Variable,
+    fold,
     is_operation,
     total,
 )
 from batten.terms.inputs import Inputs
 from batten.terms.term import Monomial, Term
 
+MAX_OPERATIONS = 200
 _MOST_FACTORS = 20
 
 
@@ -51,6 +55,12 @@ class Numeric(Term):
     value: Expression
     name: str
     origins: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.value.children and fold([self.value], lambda _, sizes: 1 + sum(sizes))[0] > MAX_OPERATIONS:
+            raise InputError(f"{self.name[:40]} has too many parts. The limit is {MAX_OPERATIONS}.")
+        if self.origins and len(self.origins) != len(_factors(self.value)):
+            raise ValueError("the origins do not match the factors")
 
     @staticmethod
     def of(column: str) -> "Numeric":
@@ -136,6 +146,13 @@ class Product(Term):
     """Every product of one column from each factor. As in R, the first factor's columns change fastest."""
 
     factors: tuple[Term, ...]
+
+    def __post_init__(self) -> None:
+        if (size := math.prod(len(factor.names) for factor in self.factors)) > MAX_TERMS:
+            raise InputError(
+                f"{':'.join(factor.label for factor in self.factors)} has {size:,} columns, above the limit of "
+                f"{MAX_TERMS:,}. Use fewer interactions, or categories with fewer levels."
+            )
 
     @staticmethod
     def of(*factors: Term) -> Term:
