@@ -110,6 +110,15 @@ def test_the_error_from_two_passes_is_that_of_refitting(formula, groups):
     assert_allclose(found.losses, refit_scores(FormulaSpec(read), data, folds, survey).losses, rtol=1e-9)
 
 
+def test_on_many_rows_splines_are_scored_in_two_passes(monkeypatch):
+    data, read = training_data(rows := table(8000), "y", rows["w"]), Formula.read("log(y) ~ s(a) + b + site")
+    folds, survey = outer_folds(data, None, 0)
+    assert ScoredFormulaSpec(read).score(data, folds) is None
+    monkeypatch.setattr("batten.selection.formula._MANY_ROWS", 8000)
+    refitted = refit_scores(FormulaSpec(read), data, folds, survey)
+    assert_allclose(ScoredFormulaSpec(read).score(data, folds).losses, refitted.losses, rtol=1e-3)
+
+
 def test_a_level_that_one_row_holds_still_gets_an_error():
     frame = TABLE.with_columns(site=pl.when(pl.int_range(240) == 0).then(pl.lit("west")).otherwise("site"))
     assert 0.8 < batten.fit(frame, "y ~ a + site").error.estimate / TABLE["y"].std() < 1

@@ -35,7 +35,7 @@ class FormulaSpec(Spec):
         return isinstance(self.cv, str) and self.cv == "blocked"
 
     @property
-    def _objective(self) -> Objective | None:
+    def asked(self) -> Objective | None:
         """What a loss or a shape asks for, or None for plain least squares."""
         shaped = any(name == "shape" for call in self.formula.calls for name, _ in call.options)
         return self.objective or (
@@ -44,7 +44,7 @@ class FormulaSpec(Spec):
 
     @property
     def streams(self) -> bool:
-        return self._objective.streams if self._objective else not self.blocked and self.covariance != "HAC"
+        return self.asked.streams if self.asked else not self.blocked and self.covariance != "HAC"
 
     @property
     def slow(self) -> bool:
@@ -55,10 +55,11 @@ class FormulaSpec(Spec):
         return self.objective.scoring if self.objective else None
 
     def for_a_fold(self, whole: Result | None) -> Spec:
-        return replace(self, inference=False, objective=self._objective and self._objective.for_a_fold())
+        return replace(self, inference=False, objective=self.asked and self.asked.for_a_fold())
 
     def fit(self, data: Data) -> Result:
-        data = replace(data, targets=(self.formula.target,)) if len(data.targets) == 1 else data
+        if len(data.targets) == 1 and data.targets != (self.formula.target,):
+            data = replace(data, targets=(self.formula.target,))
         for text in self.formula.idle:
             warn(
                 BattenWarning(
@@ -76,11 +77,11 @@ class FormulaSpec(Spec):
                 raise InputError(f"{self.formula.target!r} holds classes, so it cannot be transformed.")
             if self.covariance not in ("auto", "cluster" if data.grouped else "classical"):
                 raise InputError(f'A classifier has no covariance="{self.covariance}". Use loss="binomial".')
-            if self._objective:
+            if self.asked:
                 raise InputError('For a shape in a model of two classes, add loss="binomial".')
             return fit_classes(data, design, self.class_weight)
-        if self._objective:
-            return self._objective.fit(data, design, self.formula.scale)
+        if self.asked:
+            return self.asked.fit(data, design, self.formula.scale)
         if any(term.penalties for term in design.terms):
             model = fit_splines(data, design, self.formula.scale, covariance)
         else:

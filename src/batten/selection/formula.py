@@ -1,9 +1,11 @@
 """A formula's error on new rows, from two passes in place of a refit for every fold.
 
 In columns U that are orthonormal over all rows, leaving out a fold moves the coefficients by −(I − UₖᵀWUₖ)⁻¹·UₖᵀWrₖ.
+The same holds under a fixed penalty, with U whitened by the penalised Gram matrix.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,6 +16,8 @@ from batten.arrays import Array, spans
 from batten.data.training import Data
 from batten.errors import BattenError
 from batten.linalg.gram import block_rows
+from batten.linear.sandwich import resolve_covariance
+from batten.models.base import Model
 from batten.models.formula import FormulaSpec
 from batten.models.result import Result
 from batten.models.term_model import TermModel
@@ -23,6 +27,7 @@ from batten.selection.refit import SelfScoring, outer_folds
 from batten.selection.rule import Scores
 
 _LEAST_KEPT = 1e-6
+_MANY_ROWS = 100_000
 _MOST_CELLS = 1 << 26
 
 
@@ -38,7 +43,7 @@ def _blocks(model: TermModel, folds: Folds, chunk: Chunk) -> Iterator[tuple[int,
 
 def _grams(model: TermModel, folds: Folds, chunk: Chunk) -> Array:
     """[UᵀWU, UᵀWr] for each fold."""
-    rank = round(model.size)
+    rank = model.estimate.covariance.whitener.shape[1]
     sums = np.zeros((folds.count, rank, rank + 1))
     for fold, rows, U, eta in _blocks(model, folds, chunk):
         sums[fold] += (U.T * rows.full_weights) @ np.c_[U, model.scale.to(rows.y[:, 0]) - eta]
@@ -54,9 +59,10 @@ def _losses(model: TermModel, folds: Folds, steps: Array, chunk: Chunk) -> Array
     return sums
 
 
-def left_out_scores(model: TermModel, rows: Rows, folds: Folds | list[Split]) -> Scores | None:
-    """For a plain least squares fit. None where some fold alone determines a coefficient."""
-    if isinstance(folds, list) or not 0 < folds.count * model.size**2 <= _MOST_CELLS:
+def left_out_scores(model: Model, rows: Rows, folds: Folds | list[Split]) -> Scores | None:
+    """For terms fitted by least squares. None where some fold alone determines a coefficient."""
+    assert isinstance(model, TermModel)
+    if isinstance(folds, list) or not model.size or folds.count * model.design.size**2 > _MOST_CELLS:
         return None
     sums = rows.reduce(partial(_grams, model, folds))
     kept = np.eye(sums.shape[1]) - sums[:, :, :-1]
@@ -70,25 +76,24 @@ def left_out_scores(model: TermModel, rows: Rows, folds: Folds | list[Split]) ->
 
 @dataclass(frozen=True)
 class ScoredFormulaSpec(FormulaSpec, SelfScoring):
+    def _is_least_squares(self, data: Data) -> bool:
+        """Splines keep their knots and penalties only where the rows are too many for that to flatter them."""
+        if data.classes is not None or self.asked is not None:
+            return False
+        independent = resolve_covariance(self.covariance, data.grouped, self.blocked) not in (
+            "cluster",
+            "HAC",
+        )
+        return not self.slow or (independent and data.survey.n >= _MANY_ROWS)
+
     def score(self, data: Data, folds: Folds | list[Split]) -> Scores | None:
-        return self._scores(self.fit(data), data, folds) if self._is_plain(data) else None
+        return (
+            left_out_scores(self.fit(data).model, data.rows, folds) if self._is_least_squares(data) else None
+        )
 
     def fit_and_score(self, data: Data, cv: Any, seed: int) -> tuple[Result, Scores | None]:
         result = self.fit(data)
-        try:
-            return result, self._scores(result, data, outer_folds(data, cv, seed)[0]) if self._is_plain(
-                data
-            ) else None
-        except BattenError:  # the refit loop explains it
-            return result, None
-
-    def _is_plain(self, data: Data) -> bool:
-        return not self.slow and data.classes is None and self.scoring is None
-
-    def _scores(self, result: Result, data: Data, folds: Folds | list[Split]) -> Scores | None:
-        model = result.model
-        return (
-            left_out_scores(model, data.rows, folds)
-            if type(model) is TermModel and not model.term_df
-            else None
-        )
+        with suppress(BattenError):  # the refit loop explains it
+            if self._is_least_squares(data):
+                return result, left_out_scores(result.model, data.rows, outer_folds(data, cv, seed)[0])
+        return result, None

@@ -64,7 +64,11 @@ class Poly(Term):
 
     def columns(self, inputs: Inputs) -> Array:
         values = [item.columns(inputs)[:, 0] for item in self.arguments]
-        return np.array([math.prod(values[j] ** k for j, k in each.items()) for each in self.powers]).T
+        found: dict[tuple[int, ...], Array | float] = {(): 1.0}
+        out = np.empty((len(self.powers), inputs.count))
+        for row, choice in zip(out, (tuple(each.elements()) for each in self.powers), strict=True):
+            found[choice] = np.multiply(found[choice[:-1]], values[choice[-1]], out=row)
+        return out.T
 
     def expression(self, coefficients: Array) -> Expression:
         return total(
