@@ -86,6 +86,7 @@ def test_archives_of_several_tables(path):
         FRAME.to_json(orient="records", lines=True) + '\n{"x": NaN, "z": [1]}',
         json.dumps({"units": {"x": "m"}, "hourly": FRAME.to_dict("list")}, indent=1),
         json.dumps([{"page": 1}, RECORDS]),
+        "// exported today\n" + json.dumps(RECORDS, indent=1),
         json.dumps([["x", "y"], *[list(map(str, row)) for row in ROWS]]),
     ],
 )
@@ -180,6 +181,11 @@ def test_encodings(path, encoding):
             found, notices = read_noting(path, content, ("x", name))
             assert found[-1] == ("k" + label, count - 1)
             assert ("--encoding" in notices) == (not encoding.startswith("utf-8"))
+
+
+def test_stray_bytes_spoil_no_number(path):
+    content = table(range(19), range(19), "é" * 19, header="x,y,k").encode()
+    assert len(read(path, content + b"1,2,\xe9\n")) == len(read(path, content + b"1,2,\x81\x81\n")) == 20
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])

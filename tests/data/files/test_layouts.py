@@ -86,6 +86,10 @@ LAYOUTS = {
     "spaces in names and cells": "site name  x  y\n" + body("north field  {x}  {y}"),
     "one line of JSON": '{"rate": 5}\n' + PLAIN,
     "decimal commas": "Messung 3, Raum 2\nDatum;01.02.2020\n\nx;y\n" + body("{x};{y}").replace(".", ","),
+    "words after the last column": "x y\n" + body("{x} {y}").replace("2.5\n", "2.5 Provisional\n"),
+    "a name that repeats": "Year x y Year\n" + body("200{i} {x} {y} 200{i}"),
+    "a section's mark before the names": "~Well\nNULL. -999.25 : gap\n~A x y\n" + body("{x} {y}"),
+    "settings beside the names": "x,y,Start,Step,\nSequence,Volt,-6e-3,1e-5\n" + body("{x},{y},"),
     "tabs that align": "x\ty\n" + body("{x}\t\t{y}"),
 }
 
@@ -145,6 +149,10 @@ def test_a_flawed_row_is_never_taken_for_an_edge(path, at, flaw):
 def test_text_amid_the_rows_is_an_error(path, lines):
     with pytest.raises(InputError, match=r"line [67]"):
         read(path, "x,y\n" + body("{x},{y}", ROWS[:4]) + lines + body("{x},{y}", ROWS[4:]))
+
+
+def test_rows_whose_labels_turn_from_numbers_to_codes_stay(path):
+    assert len(read(path, "id,y\n" + body("{i},{y}") + body("S{i},{y}", ROWS[:2]), ("y",))) == len(ROWS) + 2
 
 
 def test_header_names_a_line(path):

@@ -168,6 +168,7 @@ def test_a_total_and_codes_in_a_file_of_many_batches(path, monkeypatch):
     [
         "{} mg",
         "{}mg",
+        "{}\u202fmg",
         "{} µg/L",
         "{}°C",
         "{} m/s2",

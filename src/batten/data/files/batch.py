@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -84,18 +84,13 @@ class Batch:
     source: str
     unit: str = "line"
     separator: str = ""
+    hint: str = ""  # where else a column that is not here may be
 
     def place(self, row: int) -> str:
         return f"{self.source}, {self.unit} {self.lines[row]}"
 
     def take(self, kept: Array) -> "Batch":
-        return Batch(
-            self.frame.filter(pl.Series(kept)),
-            self.lines[np.asarray(kept)],
-            self.source,
-            self.unit,
-            self.separator,
-        )
+        return replace(self, frame=self.frame.filter(pl.Series(kept)), lines=self.lines[np.asarray(kept)])
 
 
 def folded(name: str) -> str:
@@ -134,7 +129,9 @@ def find_column(name: str, batch: Batch) -> str:
         raise InputError(f"{name!r} could be {listing(alike)} in {batch.source}. Type it exactly.")
     if f"column_{name}" in columns:
         return f"column_{name}"
-    hint = " If the separator was misread, set --separator." if len(columns) == 1 else ""
+    hint = batch.hint or " If the separator was misread, set --separator." * (len(columns) == 1)
+    if "column_2" in columns and not batch.hint:
+        hint += " If the file names them, give that line with --header."
     if not "".join([name, *columns]).isascii() and batch.unit == "line":
         hint += " If the names came out wrong, set --encoding."
     raise InputError(

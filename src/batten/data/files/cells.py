@@ -35,7 +35,8 @@ FLAG = r" ?(\*+|[#†‡]|\([A-Za-z]{1,2}\)|\[[\w ]{1,8}\])$| [bepruEPR]{1,2}$"
 """A footnote's mark after a number."""
 
 _WITH_UNIT = (
-    r"^([-+−]?[.,]?\d[\d.,' ]*?(?:[eE][-+]?\d+)?) ?([\p{L}°‰Ω][\p{L}°²³·^/.]*(?:[-^]?\d)?(?:[ /]\p{L}+\d?)?)$"
+    r"^([-+−]?[.,]?\d[\d.,' ]*?(?:[eE][-+]?\d+)?)\p{Zs}?"
+    r"([\p{L}°‰Ω][\p{L}°²³·^/.]*(?:[-^]?\d)?(?:[ /]\p{L}+\d?)?)$"
 )
 _UNIT = re.compile(
     r"([pnuµμmcdhkMGT]?(m|g|s|l|L|A|V|W|Wh|J|N|Pa|Hz|M|mol|K|B|bar|Ω|ohm|eV|F|S|rad|t)|°[CFK]?|deg ?[CF]?|[CkK]|‰|bn"

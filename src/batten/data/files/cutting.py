@@ -12,7 +12,7 @@ import polars as pl
 from batten.arrays import Array
 from batten.data.files.batch import Batch, Options
 from batten.data.files.layout import Layout, described, last_line, names_of, shown
-from batten.data.files.lines import ALIGNED, CELLS, SPACES, Row, is_comment, rows_of, trimmed
+from batten.data.files.lines import ALIGNED, CELLS, SPACES, TEXT, Row, is_comment, rows_of, trimmed
 from batten.errors import InputError
 
 _REPEATED_LINES = 60
@@ -21,7 +21,10 @@ _REPEATED_LINES = 60
 class Cutter:
     def __init__(self, source: str, layout: Layout, options: Options) -> None:
         self.source, self.layout, self.options, self.separator = source, layout, options, layout.separator
-        self.names, self.unit = names_of(layout, source), "row" if layout.separator == CELLS else "line"
+        self.names, self.unit = (
+            names_of(layout, source, options),
+            "row" if layout.separator == CELLS else "line",
+        )
         self._least = min(len(self.names), layout.shape.count)
         self._blank = self.separator + " \t\x1a\xa0\ufeff\x0c"
         self._comments: list[int] = []
@@ -61,6 +64,17 @@ class Cutter:
         if len(long):
             ends = lines.gather(long).str.strip_chars_end(separator + " ")
             long = long[(ends.str.count_matches(separator, literal=True) >= width).to_numpy()]
+        if len(long) and self.separator == SPACES and not self.layout.shape.looks.endswith(TEXT):
+            worded = (
+                lines.gather(long)
+                .str.split("\t")
+                .list.get(width)
+                .str.contains(r"^[#(\[]?(\p{L}{3}|$)")
+                .to_numpy()
+            )
+            if worded.any():
+                self.options.notice(f"{self.source}: remarks after the last column were skipped.")
+            long = long[~worded]
         if len(short) and self._edges:
             lines = lines.scatter(
                 short, [self._by_place(written[row], numbers[row]) for row in short.tolist()]
@@ -166,12 +180,10 @@ class Cutter:
         count = max(end + 1 - first, 0)
         below = lines.slice(count)
         filled = (below.str.strip_chars(self._blank) != "").arg_true()
-        if len(filled):
-            ends = dict.fromkeys([filled[0], filled[-1]])
-            rows = [row for at in ends for row in rows_of([below[at]], self.separator, end + 1 + at)]
-            if rows:
-                self.options.notice(
-                    f"{self.source}: {described(rows, self.unit, self.separator)} skipped as a footer."
-                    + " For another table, give its names' place with --header." * (len(filled) > 5)
-                )
+        ends = sorted({*filled[:3], *filled[-3:]})
+        if rows := [row for at in ends for row in rows_of([below[at]], self.separator, end + 1 + at)]:
+            self.options.notice(
+                f"{self.source}: {described(rows, self.unit, self.separator)} skipped as a footer."
+                + " For another table, give its names' place with --header." * (len(filled) > 5)
+            )
         return self.cut(lines.head(count), first), True

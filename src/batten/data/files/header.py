@@ -51,13 +51,13 @@ def _numbers_rows(body: Sequence[Row]) -> bool:
 def _spellings(row: Row, separator: str) -> Iterator[list[str]]:
     """Ways to cut a line of names, which is often written less strictly than the rows below it."""
     text = row.text.lstrip("#/% \t") if row.comment else row.text
-    for line in (re.sub(r"^\s*(\w[\w ]{0,15}[:=]|[!;*@%'#]+)\s*", "", text), text):
+    for line in (re.sub(r"^\s*(\w[\w ]{0,15}[:=]|[!;*@%'#]+|~\w+)\s*", "", text), text):
         for mark in (separator, ALIGNED, ",", ";", SPACES):
             yield trimmed(split_line(line, mark))
         yield re.findall(r"\S+?(?:\s*(?:\([^)]*\)|\[[^\]]*\]))?(?=\s|$)", line)
 
 
-def single(row: Row, shape: Shape, body: Sequence[Row], separator: str) -> Header:
+def single(row: Row, shape: Shape, body: Sequence[Row], separator: str, near: Sequence[Row] = ()) -> Header:
     """The names on one row."""
     width, cells = len(shape.looks), row.cells
     if width <= row.count and len(cells) <= shape.count:
@@ -66,7 +66,7 @@ def single(row: Row, shape: Shape, body: Sequence[Row], separator: str) -> Heade
     if (
         separator not in (SPACES, ALIGNED) and 0 < len(cells) - shape.count <= 2
     ):  # columns that rows leave off
-        filled = any(len(below.cells) == len(cells) for below in body)
+        filled = any(len(below.cells) == len(cells) for below in (*near, *body) if below.line > row.line)
         if filled or all(map(_REMARK.fullmatch, cells[shape.count :])):
             return Header(cells, (row,))
     if len(cells) == width - 1 and (width > 2 or separator != ",") and _numbers_rows(body):
@@ -154,7 +154,7 @@ def _candidates(
     }
     for row in near:
         if row.line not in spanning and row.looks.strip(GAP):
-            header = single(row, shape, body[row is first :], separator)
+            header = single(row, shape, body[row is first :], separator, near)
             worded = not {NUMBER, TIME} & set(map(look, header.cells))
             if expected(header) or (row is first and years) or (worded and close(header)):
                 yield header

@@ -16,6 +16,7 @@ from batten.errors import InputError
 MAX_DOCUMENT = 256 << 20
 _DEPTH = 4
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_COMMENT = re.compile(r"^[ \t]*(#|//|```).*", re.M)
 Record = dict[str, Any]
 
 
@@ -28,9 +29,10 @@ def _first_line_is_whole(text: str) -> bool:
 
 def is_json(text: str) -> bool:
     """Whether text opens as JSON, and is not a table under one line of JSON."""
+    text = _COMMENT.sub("", text[:MAX_LINE])
     if not re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]])', text):
         return False
-    return not (re.match(r"\s*[^\n]+\n\s*[^\s{\[]", text[:MAX_LINE]) and _first_line_is_whole(text))
+    return not (re.match(r"\s*[^\n]+\n\s*[^\s{\[]", text) and _first_line_is_whole(text))
 
 
 def _parsed(text: str, source: str, line: int = 1) -> Any:
@@ -117,6 +119,7 @@ def _lines(blocks: Iterator[str], source: str) -> Iterator[Batch]:
 
 
 def read_json(blocks: Iterator[str], source: str) -> Iterator[Batch]:
+    blocks = (_COMMENT.sub("", block) for block in blocks)
     parts = [next(blocks)]
     if re.match(r"\s*[^\n]+\n\s*\S", parts[0][:MAX_LINE]) and _first_line_is_whole(parts[0]):
         yield from _lines(chain(parts, blocks), source)

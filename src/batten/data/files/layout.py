@@ -1,6 +1,7 @@
 """Find the table among a file's lines: the longest steady run of rows, under whichever separator suits it best."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -53,7 +54,10 @@ class Layout:
     def merit(self) -> tuple[int, bool, float]:
         fitting = sum(map(self.shape.fits, self.body))
         own = any(row.cells == self.header.cells for row in self.header.rows)
-        return self.matches, self.header.exact, fitting * _weight(self.shape) * (1.2 if own else 1)
+        sound = self.header.exact and (
+            len(self.body) > 2 or bool(self.shape.valued)
+        )  # not just a header's rows
+        return self.matches, sound, fitting * _weight(self.shape) * (1.2 if own else 1)
 
 
 def _weight(shape: Shape) -> float:
@@ -239,8 +243,17 @@ def shown(text: str, separator: str) -> str:
     return text.replace(CELLS, ",") if separator == CELLS else text
 
 
-def names_of(layout: Layout, source: str) -> list[str]:
-    cells = layout.header.cells
+def names_of(layout: Layout, source: str, options: Options) -> list[str]:
+    """A repeated name gets a number, if the user has chosen the columns and that name is not among them."""
+    cells, seen, wanted = [], Counter[str](), set(map(folded, options.expect))
+    for cell in layout.header.cells:
+        seen[cell] += 1
+        spare = cell and seen[cell] > 1 and len(wanted) > 1 and folded(cell) not in wanted
+        cells.append(f"{cell}_{seen[cell]}" if spare else cell)
+        if spare:
+            options.notice(
+                f"{source} has more than one column named {cell!r}, so a later one is called {cells[-1]}."
+            )
     return column_names([*cells, *[""] * (layout.width - len(cells))], source)
 
 

@@ -13,6 +13,7 @@ _FEW = 3
 _SCALE = re.compile(
     r"(1?[, ]?0{3,}|10\^?-?\d+)s? ?\D.*|\d+[a-z]"
 )  # a unit such as 1000 t, or a format such as 14n
+_CODED_LABEL = re.compile(r"(?!(r|chi)2$)[a-z_-]+\d[\w-]*", re.I)
 _NOTE = re.compile(r"[*†‡(\[]|.*:|(\S+\s+){4}|(source|note|footnote)s?\b", re.I)
 
 
@@ -144,15 +145,16 @@ def tables(rows: Sequence[Row], shape: Shape, heading: Sequence[list[str]] = ())
 
 def table_end(rows: Sequence[Row], shape: Shape, stop: int) -> int:
     """Take in the flawed rows that adjoin the fitting ones, so that they are reported rather than lost."""
+    labelled = (row for row in rows if row.looks[0] == TEXT and shape.holds_data(row))
+    labels = Counter(row.cells[0] for row in labelled if stop < len(rows))
+
+    def belongs(row: Row) -> bool:
+        """Among numbered rows, a label such as Slope starts a note, but a recurring one or S12 does not."""
+        own = labels[row.cells[0]] > 1 or _CODED_LABEL.fullmatch(row.cells[0]) is not None
+        return shape.resembles(row) or (own and shape.holds_data(row))
+
     end = stop
-    words = (
-        Counter(row.cells[0] for row in rows if row.looks[0] == TEXT and shape.holds_data(row))
-        if stop < len(rows)
-        else {}
-    )
-    while end < len(rows) and (
-        shape.resembles(rows[end]) or (words.get(rows[end].cells[0], 0) > 1 and shape.holds_data(rows[end]))
-    ):
+    while end < len(rows) and belongs(rows[end]):
         if rows[end].spaced and not (shape.spans(rows[end]) and TEXT not in rows[end].looks):
             break
         end += 1

@@ -2,13 +2,14 @@
 
 import codecs
 import io
+import math
 import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import IO
 
 import polars as pl
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from batten.data.files.batch import MAX_LINE, Batch, Options
 from batten.data.files.cutting import Cutter
@@ -18,16 +19,20 @@ from batten.data.files.lines import QUOTED_LINES
 from batten.errors import InputError
 
 _BLOCK = 8 << 20
-_ENCODINGS = {"utf_16": 0, "ascii": 1, "utf_8": 1, "cp1252": 2, "latin_1": 2, "utf_16_le": 3, "utf_16_be": 3}
-"""The encodings that are assumed, by rank. A table has too few words to tell any others from these."""
-_MESS = 3.5  # names and units are full of symbols; UTF-16 read a byte at a time scores 4
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
+"""The encodings that are assumed. A table has too few words to tell any others from these."""
+
+
+def _plainness(reading: CharsetMatch) -> float:
+    """The share of ASCII. The detector's own order is made for prose, and takes some tables for Chinese."""
+    text = str(reading)
+    return len(text.encode("ascii", "ignore").replace(b"\0", b"")) / max(len(text), 1)
 
 
 def _encoding(data: bytes) -> str:
-    """Latin-1 is read as Windows-1252, as browsers read it."""
-    found = from_bytes(data, threshold=_MESS, cp_isolation=list(_ENCODINGS), preemptive_behaviour=False)
-    best = min((match.encoding for match in found), key=_ENCODINGS.__getitem__, default="latin_1")
-    return best.replace("latin_1", "cp1252")
+    """Latin-1 decodes any bytes, and is read as Windows-1252, as browsers read it."""
+    readings = from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    return max(readings, key=_plainness).encoding.replace("latin_1", "cp1252")
 
 
 def _decoded(stream: IO[bytes], source: str, options: Options) -> Iterator[str]:

@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections import defaultdict
+from dataclasses import replace
 from typing import IO, Any
 from xml.etree.ElementTree import ParseError
 
@@ -122,6 +123,7 @@ def read_workbook(stream: IO[bytes], source: str, options: Options) -> Batch:
             f"{source} cannot be read as an xlsx workbook ({reason}). Save it again, or as CSV."
         ) from error
     lines = cells.select(pl.concat_str(pl.all(), separator=CELLS)).to_series()
-    return Cutter(source, find_layout(lines, True, options, source, CELLS), options).table_in(lines, 1, True)[
-        0
-    ]
+    batch, _ = Cutter(source, find_layout(lines, True, options, source, CELLS), options).table_in(
+        lines, 1, True
+    )
+    return replace(batch, hint=" If it is on another sheet or row, set --sheet or --header.")
