@@ -12,6 +12,7 @@ from batten.data.schema import Schema
 from batten.data.training import Data
 from batten.losses.loss import Loss
 from batten.models.base import Model
+from batten.models.held_classes import HeldClasses
 from batten.models.spread import Spread
 from batten.records import stored
 
@@ -73,6 +74,7 @@ class Candidate:
 @stored(
     "result",
     "schema targets flat classes model ladder candidates ladder_of_degrees wider error warnings remarks "
+    "held_classes "
     "descent running provenance judged_by spread shortest",
 )
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ class Result:
     shortest : beside a model that is no short equation, the best one, and by what share its error is greater
     wider : a more flexible model, whose band covers what the choice of `model` may have missed
     remarks : sentences for the summary about how the model was chosen
+    held_classes : how a classifier did on the held-out rows that gave `error`
     descent, running : an iterative solver's history, and what `partial_fit` carries on from
     """
 
@@ -107,6 +110,7 @@ class Result:
     judged_by: str = ""
     spread: Spread | None = None
     shortest: tuple[Model, float] | None = None
+    held_classes: HeldClasses | None = None
 
     @staticmethod
     def of(data: Data, model: Model, **rest: Any) -> "Result":

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from batten.answers.applicable import answers_of
 from batten.arrays import Array
 from batten.errors import InputError, collect_warnings
 from batten.models.result import Assessment, Result
@@ -79,4 +80,4 @@ def json_object(result: Result) -> dict[str, Any]:
         "candidates": [asdict(item) for item in result.tried],
         "warnings": list(map(with_flags, result.warnings)),
     }
-    return plain(found | model.json_fields(result.schema) | closing)
+    return plain(found | model.json_fields(result.schema) | answers_of(result).fields | closing)

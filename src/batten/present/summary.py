@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from batten.answers.applicable import answers_of
 from batten.arrays import Array
 from batten.errors import InputError, collect_warnings, require_fraction
 from batten.linear.statistics import t_quantile
@@ -194,9 +195,12 @@ def summary(result: Result, level: float = 0.95, notes: Sequence[str] = ()) -> S
         "Error on new rows": [str(result.error)] * bool(result.error),
         "Best short equation": shortest_lines(result),
     }
+    answers = answers_of(result, level)
     sections = [
         *(Paragraphs(title, text) for title, text in opening.items() if text),
+        *answers.leading,
         *body,
+        *answers.supporting,
         *[Paragraphs("Warnings", result.warnings)] * bool(result.warnings),
         *choice_sections(result),
     ]

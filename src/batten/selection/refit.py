@@ -31,6 +31,7 @@ from batten.selection.folds import (
     obstacle_to_folds,
 )
 from batten.selection.rule import Scores, target_shares
+from batten.selection.witness import Witness
 
 LEVEL = 0.95
 Losses = Callable[[Chunk], Array]
@@ -114,8 +115,12 @@ def losses_of(predicted: Array, y: Array, classes: bool, shares: Array, loss: Lo
     return (predicted != y)[:, 0] if classes else np.square(predicted - y) @ shares
 
 
-def _model_losses(model: Model, judge: Callable[[Array, Array], Array], chunk: Chunk) -> Array:
+def _model_losses(
+    model: Model, judge: Callable[[Array, Array], Array], witness: Witness | None, chunk: Chunk
+) -> Array:
     """A row that the model cannot predict at all gets the training rows' mean."""
+    if witness is not None:
+        witness.note(model, chunk)
     if (known := model.knows(chunk.X)).all():
         return judge(model.predict(chunk.X), chunk.y)
     values = np.tile(model.survey.y_mean, (len(chunk), 1))
@@ -134,13 +139,18 @@ def scoring_of(spec: Spec, data: Data, result: Result | None = None) -> Loss | N
 
 
 def refit_scores(
-    spec: Spec, data: Data, folds: Folds | list[Split], survey: Survey, loss: Loss | None = None
+    spec: Spec,
+    data: Data,
+    folds: Folds | list[Split],
+    survey: Survey,
+    loss: Loss | None = None,
+    witness: Witness | None = None,
 ) -> Scores:
     judge = partial(losses_of, classes=data.classes is not None, shares=target_shares(survey), loss=loss)
 
     def learn(rows: Rows) -> Losses:
         own = replace(data, rows=rows.renumbered() if isinstance(rows, Chunk) else rows)
-        return partial(_model_losses, spec.fit(own).model, judge)
+        return partial(_model_losses, spec.fit(own).model, judge, witness)
 
     return score_folds(learn, data.rows, folds)
 
@@ -190,7 +200,7 @@ def _warn_if_no_better(result: Result, error: float, baseline: float) -> None:
 
 def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None = None) -> Result:
     """Fit, unless that is done, and attach the error. With too few rows for one, a warning says so."""
-    scores = None
+    scores, witness = None, Witness.of(data)
     if isinstance(spec, SelfScoring) and result is None:
         result, scores = spec.fit_and_score(data, cv, seed)
     elif isinstance(spec, SelfScoring) and result is not None:
@@ -204,10 +214,11 @@ def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None
                 data,
                 *outer_folds(data, cv, seed, spec.slow),
                 scoring_of(spec, data, result),
+                witness,
             )
         except BattenError as error:
             warn(SelectionWarning(f"The error on new rows could not be estimated. {error}"))
             return result
     found = Yardstick.of(data, result.model.survey, spec.scoring).assessment(scores, LEVEL)
     _warn_if_no_better(result, found.estimate, found.baseline)
-    return replace(result, error=found)
+    return replace(result, error=found, held_classes=witness and witness.account())

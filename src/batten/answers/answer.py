@@ -1,0 +1,43 @@
+"""What every answer gives, and what several of them need."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from batten.errors import InputError, UnavailableError
+from batten.models.result import Result
+from batten.rows import Chunk
+from batten.tables import Section
+
+
+class Answer:
+    """A frozen dataclass, declared with `repr=False`. It prints as text, and displays as HTML in a notebook."""
+
+    def sections(self) -> Sequence[Section]:
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)  # type: ignore[call-overload, no-any-return]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(section.text() for section in self.sections())
+
+    def _repr_html_(self) -> str:
+        return "".join(section.html() for section in self.sections())
+
+
+def require_numbers(result: Result, question: str) -> str:
+    """The name of the one target."""
+    if result.classes is not None or len(result.targets) != 1:
+        raise UnavailableError(f"{question} needs a model of one numeric target.")
+    return result.targets[0]
+
+
+def kept_rows(result: Result, question: str) -> Chunk:
+    """The training rows, or an even sample of them."""
+    if not len(rows := result.model.survey.rows):
+        raise InputError(
+            f"{question} needs the training rows, and this model was saved without them. Refit it, and save it "
+            "with its rows."
+        )
+    return rows

@@ -1,0 +1,56 @@
+"""A classifier's log loss, AUC, confusion table and calibration, all from held-out rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from batten.answers.answer import Answer
+from batten.arrays import Array
+from batten.errors import UnavailableError
+from batten.models.held_classes import Reliability
+from batten.models.result import Result
+from batten.tables import Section, Table, number
+
+_MOST_SHOWN = 20
+
+
+@dataclass(frozen=True, repr=False)
+class ClassScores(Answer):
+    """The fields of `HeldClasses`, with the classes' labels."""
+
+    classes: list[Any]
+    confusion: Array
+    log_loss: float
+    baseline_log_loss: float
+    auc: float
+    calibration: Reliability | None
+
+    def sections(self) -> list[Section]:
+        labels, found = list(map(str, self.classes)), list[Section]()
+        if self.calibration is not None:
+            constant = number(self.baseline_log_loss, 4)
+            lines = [
+                ["log loss", f"{number(self.log_loss, 4)} (the classes' shares alone give {constant})"],
+                ["AUC", number(self.auc, 4) + " (each class against the rest)" * (len(labels) > 2)],
+            ]
+            found.append(Table("Probabilities on held-out rows", [], lines, labels=2))
+        with np.errstate(invalid="ignore"):
+            right = self.confusion.diagonal() / self.confusion.sum(axis=1)
+        counts = [
+            [label, *(number(n, 8) for n in row), "-" if np.isnan(share) else f"{share:.1%}"]
+            for label, row, share in zip(labels, self.confusion, right, strict=True)
+        ]
+        table = Table("Held-out rows by predicted class", ["true class", *labels, "right"], counts)
+        return found + [table] * (len(labels) <= _MOST_SHOWN)
+
+
+def class_scores(result: Result) -> ClassScores:
+    if result.classes is None:
+        raise UnavailableError("This model predicts numbers, not classes. Its held-out error is `error`.")
+    if (held := result.held_classes) is None:
+        raise UnavailableError(
+            "This classifier has no held-out rows: there were too few, they were not in memory, or it was saved "
+            "without them. Refit it with batten.fit."
+        )
+    return ClassScores(result.classes.tolist(), **vars(held))
