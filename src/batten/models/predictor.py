@@ -104,8 +104,11 @@ class Predictor:
         ]
 
     def label(self, part: Part) -> str:
-        own = (i for i in self._members(part) if set(self._terms[i].inputs) == set(part.inputs))
-        return " + ".join(self.design.terms[i].label for i in own) or ":".join(part.inputs)
+        places, members = self.design.schema.places, self._members(part)
+        own = (i for i in members if self.pairs is None and set(self._terms[i].inputs) == set(part.inputs))
+        others = {name for i in members for name in self._terms[i].inputs if not places[name][0].levels}
+        name = " + ".join(self.design.terms[i].label for i in own) or ":".join(part.inputs)
+        return name + ", other inputs typical" * bool(others - set(part.inputs))
 
     def effect(self, part: Part, rows: Chunk, typical: Array) -> Effect:
         """The means are those of `rows`. Other categories count in the shares that their levels have there."""

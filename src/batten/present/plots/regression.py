@@ -1,5 +1,6 @@
 """A regression over its data: a curve, a contour map, or partial effects."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -60,6 +61,8 @@ def curve(view: View, ax: Axes) -> None:
 def _curves(view: View, number: tuple[Column, slice], category: tuple[Column, slice], ax: Axes) -> None:
     """One curve for each level, over that level's own range."""
     (column, place), levels, entries = number, view.levels_of(*category), []
+    if len(category[0].levels) > len(COLOURS):  # so many bands would hide the curves
+        view = replace(view, band=lambda X: None)
     for i, base in enumerate(view.sweep(*category, 0)):
         x, rows = view.X[levels == i, place.start], view.sweep(column, place, _POINTS, base)
         if len(x) or not len(view.X):
@@ -67,12 +70,16 @@ def _curves(view: View, number: tuple[Column, slice], category: tuple[Column, sl
                 view.spaced(column, x.min(), x.max(), _POINTS) if len(x) else rows[:, place.start]
             )
             points = dots(
-                ax, along(ax.xaxis, column, x), view.y[levels == i], color=colour(i), marker=MARKERS[i]
+                ax,
+                along(ax.xaxis, column, x),
+                view.y[levels == i],
+                color=colour(i),
+                marker=MARKERS[i % len(MARKERS)],
             )
             entries.append(
                 ((points, _line_and_band(ax, view, column, place, rows, colour(i))[0]), category[0].levels[i])
             )
-    legend(ax, entries, category[0].name)
+    legend(ax, entries if len(entries) <= len(COLOURS) else [], category[0].name)
     _label(ax, view, column)
 
 
@@ -171,7 +178,7 @@ def fit_panels(view: View) -> list[Panel]:
     categories = [place for place in view.places if place[0].levels]
     if len(numbers) == 1 and not categories:
         return [partial(curve, view)]
-    if len(numbers) == len(categories) == 1 and len(categories[0][0].levels) <= len(COLOURS):
+    if len(numbers) == len(categories) == 1 and (view.title or len(categories[0][0].levels) <= len(COLOURS)):
         return [partial(_curves, view, numbers[0], categories[0])]
     categories.sort(key=lambda place: -len(place[0].levels))
     if not numbers and len(categories) == 2 and len(categories[1][0].levels) <= len(COLOURS):
