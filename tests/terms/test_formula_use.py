@@ -248,6 +248,7 @@ def test_a_new_row_outside_the_domain_has_no_prediction(tmp_path):
         ("y ~ a", {"formula": "y ~ b"}, "Give one"),
         ("b", {"formula": "y ~ a"}, "predicts 'y', not 'b'"),
         ("y", {"model": "formula"}, "is missing"),
+        ("y ~ C(dose) + a:dose", {}, "copy the column"),
         ("y ~ Site", {}, "Did you mean 'site'"),
         ("log(site) ~ a", {}, "holds text"),
         ("ill ~ a", {"model": "classifier", "covariance": "HC3"}, "no covariance"),

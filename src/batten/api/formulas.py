@@ -57,6 +57,7 @@ def formula_columns(
     """The formula with its dot filled in, and the options with its inputs and categories."""
     batch = source.first.first
     formula.require_columns(batch.frame.columns)
+    formula.require_one_reading([name for name in formula.categories if source.first.kind(name) == "number"])
     if target and find_column(target, batch) != formula.target:
         raise InputError(f"The formula predicts {formula.target!r}, not {target!r}. Give the formula alone.")
     features = listed(options.get("features"), batch)
@@ -109,6 +110,7 @@ def formula_inputs(X: Any, formula: "Formula") -> Any:
         names = [name for name in frame.columns if name in used]
     formula.require_columns([*frame.columns, formula.target])
     numbers = [name for name in names if name in formula.categories and frame.schema[name].is_numeric()]
+    formula.require_one_reading(numbers)
     if is_lazy(X):
         return X[names].astype(dict.fromkeys(numbers, str))
     return frame.select(names).with_columns(*(_as_category(frame[name]) for name in numbers)).to_native()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from operator import attrgetter
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class Effect:
 class Predictor:
     """η = Z·θ + offset. `residuals` are on the scale of η, and `name` replaces the target's.
 
-    `pairs` lists the inputs that act together, where the terms do not tell.
+    `pairs` lists the inputs that act together, where the terms do not tell. `precisions` weigh the residuals.
     """
 
     design: Design
@@ -71,6 +72,7 @@ class Predictor:
     residuals: Callable[[Chunk], Array] | None
     name: str = ""
     pairs: Sequence[tuple[str, ...]] | None = None
+    precisions: Callable[[Chunk], Array] = attrgetter("full_weights")
 
     @cached_property
     def _terms(self) -> list[Part]:

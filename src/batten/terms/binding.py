@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from batten.basis.terms import MAX_TERMS
@@ -41,20 +41,25 @@ def _built(call: Call, data: Data) -> Sequence[Term]:
     return call.numbers(data.schema)
 
 
+def _variable(call: Call) -> Hashable:
+    """C(site) and site are one."""
+    return call.arguments if call.function in ("", "C") else call
+
+
 def _coded(formula: Formula, built: dict[Call, Sequence[Term]]) -> list[Term]:
     """A category drops its first level where an earlier term holds the rest of its product.
 
     Without an intercept, the first category keeps every level, unless they would add up to an earlier term.
     """
-    terms, earlier, spare = list[Term](), [frozenset[Call]()], not formula.intercept
+    terms, earlier, spare = list[Term](), [frozenset[Hashable]()], not formula.intercept
     for product in formula.products:
-        factors, whole = [], frozenset(product)
+        factors, whole = [], frozenset(map(_variable, product))
         for call in product:
             for term in built[call]:
                 if len(product) > 1 and (term.penalties or len(built[call]) > 1):
                     raise call.error("A smooth term cannot be multiplied. Write s(a, b), or s(a, by=site).")
                 if isinstance(term, Category):
-                    rest = whole - {call}
+                    rest = whole - {_variable(call)}
                     held = bool(rest) and rest in earlier if spare else any(map(rest.issubset, earlier))
                     term, spare = replace(term, levels=term.levels[1:]) if held else term, False
                 factors.append(term)

@@ -65,6 +65,14 @@ class Formula:
         """The inputs to read as categories, whatever they hold."""
         return [call.columns[0] for call in self.calls if call.function == "C"]
 
+    def require_one_reading(self, numbers: Collection[str]) -> None:
+        """Refuse a column of numbers that is written both inside and outside C(). Call it before `over`."""
+        for call in (call for call in self.calls if call.function != "C"):
+            for name in set(call.columns) & set(self.categories) & set(numbers):
+                raise call.error(
+                    f"{name!r} is a number here, and a category in C(). To use it both ways, copy the column."
+                )
+
     def require_columns(self, known: Collection[str]) -> None:
         """Point at any name that the table lacks."""
         tokens = Tokens(self.text, "formula")

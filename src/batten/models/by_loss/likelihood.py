@@ -1,5 +1,6 @@
 """Generalised linear models: counts and proportions, by reweighted least squares on any source of rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -18,6 +19,7 @@ from batten.losses.loss import Loss
 from batten.models.by_loss.method import Linearised, Method, Solved, Task, working_rows
 from batten.models.by_loss.model import KEYS, LossModel
 from batten.models.by_loss.separation import warn_of_separation
+from batten.models.predictor import Predictor
 from batten.records import stored
 from batten.rows import Chunk
 from batten.solvers.irls import Columns, solve_irls
@@ -44,6 +46,15 @@ class FamilyModel(LossModel):
     def residuals(self, rows: Chunk) -> Array:
         """The working residuals, which are finite at a count of 0 too."""
         return working_rows(rows, *self.loss.working(self.eta(rows.X), rows.y[:, 0], None)[1:]).y[:, 0]
+
+    @property
+    def predictors(self) -> Sequence[Predictor]:
+        """Weighted by the working weights, the residuals are Pearson's."""
+
+        def precisions(rows: Chunk) -> Array:
+            return self.loss.working(self.eta(rows.X), rows.y[:, 0], rows.weights)[1]
+
+        return [replace(own, precisions=precisions) for own in super().predictors]
 
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
         """A new row's weight is its exposure or its number of trials."""

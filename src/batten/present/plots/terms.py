@@ -52,7 +52,8 @@ def on_own_scale(view: View, predictor: Predictor) -> View:
         )[:, None]
 
     y = values(view.X)[:, 0] + _residuals(view, predictor)
-    return replace(view, target=_quantity(view, predictor), y=y, values=values, band=lambda X: None)
+    view = replace(view, weights=predictor.precisions(_rows(view)), band=lambda X: None)
+    return replace(view, target=_quantity(view, predictor), y=y, values=values)
 
 
 def _folded(view: View, cycle: float) -> View:
