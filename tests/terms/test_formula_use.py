@@ -1,5 +1,6 @@
 """Formulas and splines as users meet them: through `batten.fit`, the command and the estimators."""
 
+import pickle
 import zipfile
 
 import matplotlib
@@ -79,6 +80,11 @@ def test_a_model_file_answers_alike(fitted, rows, tmp_path):
     loaded.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert ("<h2>Residuals" in page) == rows and "against b" in page
+
+
+def test_a_fit_can_be_pickled(fitted):
+    expected = fitted[1].predict(TABLE)
+    assert_allclose(pickle.loads(pickle.dumps(fitted[1])).predict(TABLE), expected, rtol=0)
 
 
 def test_the_gradient_is_the_slope(fitted):

@@ -110,7 +110,7 @@ class Recipe:
         if "fit_intercept" in given:
             raise InputError("--no-intercept does not apply to a formula. Begin its right side with 0 +.")
         formula = Formula.read(given["formula"])
-        numbers = kind == "linear" or formula.scale.bends or bool(formula.offsets) or "covariance" in given
+        numbers = kind == "linear" or formula.scale.bends or "covariance" in given
         return Recipe("formula", given | {"formula": formula}, seed, kind == "classifier", numbers)
 
     @property

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,20 @@ def _chooser(breaks: Sequence[float]) -> Callable[..., Array]:
     return choose
 
 
+@dataclass(frozen=True)
+class _Planned:
+    """An evaluator that pickles as its expressions, so that a model may keep one."""
+
+    expressions: tuple[Expression, ...]
+    run: Evaluator
+
+    def __call__(self, inputs: Mapping[Any, Any], parameters: Mapping[str, Any]) -> list[Any]:
+        return self.run(inputs, parameters)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return evaluator, (self.expressions,)
+
+
 def evaluator(expressions: Sequence[Expression]) -> Evaluator:
     """Plan the work once, for a function `(inputs, parameters) -> one value for each expression`.
 
@@ -98,7 +113,7 @@ def evaluator(expressions: Sequence[Expression]) -> Evaluator:
                     values[j] = None
         return [values[i] for i in outputs]
 
-    return run
+    return _Planned(tuple(expressions), run)
 
 
 def evaluate(

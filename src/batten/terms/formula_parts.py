@@ -83,6 +83,10 @@ def read_call(tokens: Tokens) -> Call:
             if tokens.peek().kind == "name" and tokens.at("=", ahead=1):
                 name, _ = tokens.take().text, tokens.take()
                 options.append((name, _option(tokens)))
+            elif tokens.peek().kind == "string":
+                raise tokens.error(
+                    'Name this option, as in period="year". A column takes backticks, not quotes.'
+                )
             else:
                 items.append(_numeric(tokens))
         tokens.expect(")")
