@@ -29,6 +29,8 @@ PAGES = {
     "suite": "accuracy",
     "search": "accuracy",
     "equations": "equations",
+    "curves": "performance",
+    "recovery": "curves",
 }
 
 

@@ -10,5 +10,6 @@ save(with(MASS::mcycle, data.frame(time_ms = times, acceleration_g = accel)), "m
 save(with(datasets::iris, data.frame(petal_length = Petal.Length, petal_width = Petal.Width, species = Species)), "iris.csv")
 save(with(MASS::mammals, data.frame(body_kg = body, brain_g = brain)), "mammals.csv")
 save(with(MASS::whiteside, data.frame(insulation = tolower(Insul), temperature = Temp, gas = Gas)), "whiteside.csv")
+save(with(datasets::Puromycin, data.frame(concentration = conc, state = state, rate = rate)), "puromycin.csv")
 months <- seq(as.Date("1959-01-15"), by = "month", length.out = length(datasets::co2))
 save(data.frame(date = months, co2_ppm = round(as.numeric(datasets::co2), 2)), "co2.csv")

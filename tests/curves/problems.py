@@ -12,20 +12,21 @@ from tests.support import reference
 NIST = reference("nist_nonlinear/certified.json")
 
 
-def nist(name):
-    """The expression, the inputs and y."""
+def nist_table(name):
     problem = NIST[name]
     *columns, y = reference(f"nist_nonlinear/{problem['file']}").T
     inputs = dict(zip(problem["predictors"], columns, strict=True))
-    return parse(problem["formula"], inputs), inputs, y if problem["response"] == "y" else np.log(y)
+    return inputs | {"y": y if problem["response"] == "y" else np.log(y)}
 
 
-def digits(name, solution):
+def digits(name, fit):
     """The correct digits of the worst parameter and of the worst standard error, up to relabelling."""
     problem = NIST[name]
     values, errors = (np.array(problem[key], float) for key in ("values", "standard_errors"))
-    order = [solution.problem.form.names.index(name) for name in problem["parameters"]]
-    found, found_errors = solution.values[order], solution.standard_errors[order]
+    found, found_errors = (
+        np.array([table[b] for b in problem["parameters"]])
+        for table in (fit.coefficients, fit.standard_errors)
+    )
     if name == "ENSO":  # its two free cycles may come in either order
         options = ([0, 1, 2, *first, *second] for first, second in permutations([(3, 4, 5), (6, 7, 8)]))
         order = min(options, key=lambda order: np.abs(found[order] / values - 1).max())

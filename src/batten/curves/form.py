@@ -52,6 +52,12 @@ class Form:
     def expression(self) -> Expression:
         return self._expression
 
+    @property
+    def varying(self) -> list[str]:
+        """The stems that have a value for each level."""
+        pairs = zip(self.names, self.stems, strict=True)
+        return list(dict.fromkeys(stem for name, stem in pairs if name != stem))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Form, (self.expression, self.held, self.text)
 

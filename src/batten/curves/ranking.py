@@ -13,7 +13,7 @@ from batten.curves.marquardt import GLANCE, Effort, polish
 from batten.curves.named import from_grid
 from batten.curves.problem import Problem
 from batten.curves.scatter import Scatter
-from batten.curves.sharing import rescaled, variants
+from batten.curves.sharing import PICK, rescaled, variants
 from batten.curves.solution import Solution
 
 FIRST_STEPS, NEXT_STEPS = Effort(1.5, 0.2, 2), replace(GLANCE, steps=4)
@@ -68,9 +68,8 @@ def judge(entry: Entry, solution: Solution | None) -> Trial:
         return Trial(entry, solution, flaw)
     problem, left_out = solution.problem, solution.left_out()
     square = _mean_square(problem, float(left_out @ left_out))
-    return Trial(
-        entry, solution, "", math.sqrt(square), _score(problem.n, square, len(solution.values), entry.hunts)
-    )
+    score = _score(problem.n, square, len(solution.values), entry.hunts)
+    return Trial(entry, solution, "", math.sqrt(square), score + PICK * len(problem.form.varying))
 
 
 def _hope(trial: Trial) -> float:

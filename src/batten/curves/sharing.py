@@ -15,6 +15,8 @@ from batten.curves.scatter import Scatter
 from batten.curves.search import SAMPLE
 from batten.curves.solution import Solution
 
+PICK = 3.0
+"""The charge for picking a parameter to differ by level, about 2 log(choices), beyond BIC's for its values."""
 MOST_SPREAD = 50
 """The most parameters of a curve whose every parameter differs by level."""
 
@@ -57,7 +59,7 @@ def _worth_varying(free: Solution, places: Array) -> tuple[tuple[int, ...], Arra
         tie /= positive(lengths(slopes @ tie))
         values = tie @ np.linalg.lstsq(slopes @ tie, target, rcond=1e-10)[0]
         rss = free.rss + float(np.sum((slopes @ values - target) ** 2)) + 1e-24 * free.problem.energy
-        if (score := n * math.log(rss + 1e-300) + math.log(n) * len(units)) < best[0]:
+        if (score := n * math.log(rss + 1e-300) + math.log(n) * len(units) + PICK * len(varying)) < best[0]:
             best = score, varying, values[places]
     return best[1:]
 

@@ -77,9 +77,7 @@ def scatter_of(schema: Schema, rows: Chunk) -> Scatter:
 
 def entry_title(entry: Entry, solution: Solution | None) -> str:
     """The entry's name, and the parameters that differ by level."""
-    form = solution and solution.problem.form
-    pairs = zip(form.names, form.stems, strict=True) if form else ()
-    varying = ", ".join(dict.fromkeys(stem for name, stem in pairs if name != stem))
+    varying = ", ".join(solution.problem.form.varying) if solution else ""
     return f"{entry.name} ({varying} by level)" if varying else entry.name
 
 
