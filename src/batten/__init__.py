@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from batten.errors import (
     BattenError,
     BattenWarning,
+    ConvergenceError,
     ConvergenceWarning,
     DivergenceError,
     InputError,
@@ -68,6 +69,7 @@ __all__ = [
     "BattenError",
     "BattenRegressor",
     "BattenWarning",
+    "ConvergenceError",
     "ConvergenceWarning",
     "DivergenceError",
     "Fit",
