@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from batten import threads
+from batten.answers.dominance import watched
 from batten.api.fit import Fit
 from batten.api.formulas import rows_as_in
 from batten.api.grouped import Grouped
@@ -89,7 +90,7 @@ def _require_enough(rows: int, needed: int) -> None:
 def _fit(source: Source, data: Data, recipe: Recipe, assess: bool, dropped: Callable[[], Dropped]) -> Fit:
     origin = Origin.of(recipe.spec(), data, recipe.settings.get("cv"), recipe.seed, source.paths)
     with rows_as_in(source):
-        result = run(origin.assessed if assess else origin.fitted)
+        result = run(lambda: watched(origin.assessed() if assess else origin.fitted(), data))
     settings = {"model": recipe.kind, **recipe.settings}
     result = replace(result, provenance=origin.provenance(result, settings) | reading_of(source, dropped()))
     return Fit(result, replace(origin, data=None) if assess and source.paths else origin)

@@ -184,7 +184,8 @@ class Written(Fitted):
     def equation(self, format: str = "text") -> str:
         """Write what the model computes, in the user's units. A classifier's equation gives its scores.
 
-        The formats are "text", "latex", "python", "excel", "c", "sql", "postgresql" and "javascript".
+        The formats are "text", "latex", "python", "excel", "c", "c32" (C in float32), "sql", "postgresql" and
+        "javascript".
         """
         return equation(self._fitted, format)
 

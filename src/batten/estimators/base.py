@@ -59,7 +59,10 @@ class Estimator(Fitted, BaseEstimator, ABC):
             getattr(self, "cv", None),
             check_seed(seed) if isinstance(seed, int) else 0,
         )
-        return self._learn(lambda: spec.fit(data), origin)
+        return self._learn(lambda: self._result_of(spec, data), origin)
+
+    def _result_of(self, spec: Spec, data: Data) -> Result:
+        return spec.fit(data)
 
     def _learn(self, work: Callable[[], Result], origin: Origin) -> Self:
         with collect_warnings() as raised:

@@ -4,12 +4,13 @@ from typing import Any
 
 from sklearn.base import RegressorMixin, is_classifier
 
+from batten.answers.dominance import watched
 from batten.api.formulas import formula_inputs
 from batten.api.recipe import Recipe
 from batten.api.using import Regressing, Written
 from batten.data.training import Data
 from batten.estimators.base import Classifier, Estimator
-from batten.models.result import Spec
+from batten.models.result import Result, Spec
 
 
 class _Search(Estimator):
@@ -21,6 +22,9 @@ class _Search(Estimator):
 
     def _spec(self) -> Spec:
         return self._recipe().spec()
+
+    def _result_of(self, spec: Spec, data: Data) -> Result:
+        return watched(spec.fit(data), data)
 
     def _data(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Data:
         if self.formula is not None:

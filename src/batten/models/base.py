@@ -176,6 +176,10 @@ class Model(ABC):
         """The kind of interval that `inverse_predict` turns into limits, unless told otherwise."""
         return "prediction"
 
+    def tangent(self, rows: Chunk) -> tuple[Array, Array] | None:
+        """Well-scaled columns of the linear model that touches this one, and its residuals, for one target."""
+        return None
+
     def knows(self, X: Matrix) -> Array:
         """Flag the rows that the model can predict at all."""
         return np.ones(X.shape[0], bool)

@@ -24,6 +24,8 @@ class Form:
     centred: bool
     sensitivity: float
     """How far a relative error in every coefficient can move the values, in units of their spread."""
+    reach: Array
+    """Each input's greatest distance from its origin."""
 
 
 def _short(centre: float, reach: float) -> float:
@@ -56,7 +58,10 @@ def forms(basis: Basis, theta: Double, survey: Survey, alone: Array) -> tuple[Fo
                 [np.prod([max(abs(low[j] - o), abs(high[j] - o)) for j, o in term]) for term in terms]
             )
             sensitivity = float((sizes @ np.abs(coefficients) / spread).max())
-        return Form(terms, coefficients, any(origin), sensitivity if sensitivity == sensitivity else np.inf)
+        reach = np.maximum(np.abs(low - origin), np.abs(high - origin))
+        return Form(
+            terms, coefficients, any(origin), sensitivity if sensitivity == sensitivity else np.inf, reach
+        )
 
     return form([0.0] * basis.width, raw_coefficients(basis, theta)), form(
         middle, to_raw(basis, theta, np.array(middle))

@@ -18,6 +18,7 @@ from batten.models.base import Coefficients, Description, Model, Written, one_or
 from batten.models.forms import forms
 from batten.models.polynomial_expression import written
 from batten.records import stored
+from batten.rows import Chunk
 from batten.tables import Section, Table, number, probability
 
 
@@ -78,6 +79,11 @@ class PolynomialModel(Model):
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
         middle, reach = self.predict(X), inference.half_widths(self.fit, X, level, kind, weights)
         return np.stack([middle - reach, middle + reach], axis=1)
+
+    def tangent(self, rows: Chunk) -> tuple[Array, Array] | None:
+        return (
+            None if self.fit.alpha else (self.fit.basis.lift(rows.X).T, (rows.y - self.predict(rows.X))[:, 0])
+        )
 
     def gradient(self, X: Matrix) -> Array:
         return inference.gradient(self.fit, X)

@@ -1,6 +1,7 @@
 """Turn a fitted polynomial into the expression that suits a format."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,16 @@ from batten.data.schema import Schema
 from batten.errors import InputError, PrecisionWarning, warn
 from batten.models.base import OVERFLOW, TEXT_ERROR, Written
 from batten.models.forms import Factor, Form
-from batten.terms.expression import ZERO, Expression, Indicator, Number, Operation, Variable
+from batten.terms.expression import (
+    ZERO,
+    Expression,
+    Indicator,
+    Named,
+    Number,
+    Operation,
+    Variable,
+    substitute,
+)
 
 _CODE_ERROR = 1e-10
 
@@ -93,9 +103,29 @@ def _readable(raw: Form, centred: Form) -> tuple[Form, int]:
     return form, digits(form)
 
 
+def _for_float32(form: Form, schema: Schema, output: int) -> Expression:
+    """Where coefficients would leave float32's range, the inputs are scaled by powers of two, which is exact."""
+    sizes = np.abs(form.coefficients[:, output])
+    if ((sizes == 0) | ((sizes > 1e-30) & (sizes < 1e30))).all():
+        return nested_polynomial(form, schema, output)
+    units = np.where(schema.alone, 1.0, np.ldexp(1.0, np.frexp(form.reach)[1]))
+    growth = np.array([[np.prod([units[j] for j, _ in term])] for term in form.terms])
+    terms = [tuple((j, origin / units[j]) for j, origin in term) for term in form.terms]
+    scaled = nested_polynomial(
+        replace(form, terms=terms, coefficients=form.coefficients * growth), schema, output
+    )
+    inputs = {
+        Variable(name): unit for name, unit in zip(schema.names, units.tolist(), strict=True) if unit != 1
+    }
+    return substitute(scaled, {x: Named(f"{x.name}_scaled", x * (1 / unit)) for x, unit in inputs.items()})
+
+
 def written(raw: Form, centred: Form, schema: Schema, format: str) -> Written:
     if not np.isfinite(centred.coefficients).all() or np.isinf(min(raw.sensitivity, centred.sensitivity)):
         raise InputError(OVERFLOW)
+    if format == "c32":
+        best = min(raw, centred, key=lambda form: form.sensitivity)
+        return Written([_for_float32(best, schema, j) for j in range(best.coefficients.shape[1])])
     readable = format in ("text", "latex")
     form, digits = _readable(raw, centred) if readable else (_computable(raw, centred, format), 17)
     build = expanded_polynomial if readable else nested_polynomial

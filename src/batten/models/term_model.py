@@ -192,6 +192,9 @@ class TermModel(Model):
         precision = checked_precision(self.design, self.estimate, self.survey.rows.X, format)
         return Written([self.expression()], precision=precision)
 
+    def tangent(self, rows: Chunk) -> tuple[Array, Array]:
+        return self._by_block(rows.X, self.estimate.whitened), self.residuals(rows)
+
     def residuals(self, rows: Chunk) -> Array:
         """On the scale of η."""
         return np.asarray(self.scale.to(rows.y[:, 0]) - self.eta(rows.X))

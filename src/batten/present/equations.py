@@ -3,6 +3,7 @@
 from batten.errors import UnavailableError, require_choice
 from batten.models.result import Result
 from batten.present.export import FORMATS, digits_needed, export
+from batten.present.single import single_precision_remark
 from batten.terms.inputs import Inputs
 
 
@@ -28,5 +29,6 @@ def equation(result: Result, format: str = "text") -> str:
     if digits is None and format in ("text", "latex"):
         rows = survey.rows.X[:: len(survey.sample) // 200 + 1] if len(survey.sample) else survey.any_row
         digits = digits_needed(outputs, Inputs(schema, rows))
-    text = export(outputs, schema.all_columns, format, digits=digits or 17, remark=written.precision)
+    remark = single_precision_remark(result, written.expressions) if format == "c32" else written.precision
+    text = export(outputs, schema.all_columns, format, digits=digits or 17, remark=remark)
     return "\n".join([text, *class_rule(result)]) if format == "text" else text

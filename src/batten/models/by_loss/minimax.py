@@ -112,6 +112,8 @@ class Level(Method):
         label = "largest miss" + f" in {model.scale.label(model.scale.target)}" * model.scale.is_curved
         facts = [(label + " × √weight" * (rows.weights is not None), f"{number(miss)} (row {row:,})")]
         statistics: dict[str, Any] = {"max_error": miss, "max_error_row": row}
+        targets = model.scale.back(rows.y[:, 0])
+        statistics["plain_max_error"] = float(np.abs(model.predict(rows.X)[:, 0] - targets).max())
         if self.tolerance is not None:
             met = miss <= self.tolerance * (1 + 1e-12)
             facts.append(("tolerance", f"{self.tolerance:g}: {'met' if met else 'not met'}"))

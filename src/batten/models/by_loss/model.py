@@ -43,8 +43,8 @@ class LossModel(TermModel):
         return self.loss.metric
 
     @property
-    def scoring(self) -> Loss:
-        return self.loss
+    def scoring(self) -> Loss | None:
+        return None if self.loss == Squared() else self.loss
 
     def losses(self, predicted: Array, y: Array) -> Array:
         return self.loss.losses(predicted, y)

@@ -1,6 +1,6 @@
 """One printer for each format. A new format is a subclass of `Printer` and a line in this table."""
 
-from batten.present.dialects.code import C, JavaScript, Python
+from batten.present.dialects.code import C, JavaScript, Python, SingleC
 from batten.present.dialects.excel import Excel, excel_cells
 from batten.present.dialects.printer import Printer
 from batten.present.dialects.readable import Latex, Text
@@ -14,6 +14,7 @@ DIALECTS: dict[str, type[Printer]] = {
     "python": Python,
     "excel": Excel,
     "c": C,
+    "c32": SingleC,
     "sql": Sql,
     "postgresql": PostgreSql,
     "javascript": JavaScript,

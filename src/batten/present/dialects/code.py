@@ -8,7 +8,10 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import ClassVar
 
+import numpy as np
+
 from batten.data.schema import SECONDS, Column
+from batten.errors import InputError
 from batten.present.dialects.printer import ATOM, CIRCULAR, POWER, PRODUCT, SUM, Code, Printer, is_boolean
 from batten.terms.expression import Number, Operation
 
@@ -173,6 +176,10 @@ def _c_string(text: str) -> str:
 class C(_Braces):
     functions: ClassVar = {name: name + "({})" for name in _COMMON} | {"abs": "fabs({})", "^": "pow({})"}
     reserved, local_prefix, gap, declaration = _C_WORDS, "local_", "NAN", "const double"
+    real, precision = (
+        "double",
+        "Needs 64-bit doubles: do not change them to float, or build where double has 32 bits.",
+    )
 
     def indicator(self, column: Column, level: str) -> Code:
         name, padding = self.names[column.name], " " * (column.name in self.trimmed)
@@ -182,16 +189,32 @@ class C(_Braces):
 
     def write(self) -> str:
         parameters = [
-            ("int " if is_boolean(column) else "const char *" if column.levels else "double ")
+            ("int " if is_boolean(column) else "const char *" if column.levels else f"{self.real} ")
             + self.names[name]
             for name, column in self.columns.items()
         ]
-        body = self.definitions("double", parameters or ["void"], [])
+        body = self.definitions(self.real, parameters or ["void"], [])
         levels, gaps = (any(word in line for line in body) for word in ("is_level(", "NAN"))
-        precision = "Needs 64-bit doubles: do not change them to float, or build where double has 32 bits."
         lines = ["#include <math.h>"] * (gaps or not self.is_arithmetic()) + ["#include <string.h>"] * levels
-        lines += [f"/* {precision}{f' {self.remark}' * bool(self.remark)} */", *self.comment()]
+        lines += [f"/* {self.precision}{f' {self.remark}' * bool(self.remark)} */", *self.comment()]
         return "\n".join(lines + [_IS_LEVEL] * levels + body)
+
+
+class SingleC(C):
+    """C in which no value is ever a double."""
+
+    functions: ClassVar = {name: template.replace("(", "f(") for name, template in C.functions.items()}
+    reserved = f"{_C_WORDS}|({'|'.join(_COMMON)}|pow|fabs)f"
+    declaration, real, precision = "const float", "float", "All in float32."
+
+    def literal(self, value: float) -> str:
+        with np.errstate(over="ignore"):
+            single = np.float32(value)
+        if not np.isfinite(single):
+            raise InputError(
+                "A coefficient overflows float32. Express the inputs in other units, or use the c format."
+            )
+        return f"{single!s}f"
 
 
 class JavaScript(_Braces):
