@@ -25,6 +25,8 @@ PAGES = {
     "bands": "accuracy",
     "honesty": "accuracy",
     "dependence": "dependence",
+    "losses": "losses",
+    "loss_coverage": "losses",
     "laws": "equations",
     "suite": "accuracy",
     "search": "accuracy",

@@ -23,6 +23,19 @@ class NotFiniteError(InputError):
     """A pass over the rows met NaN or infinity."""
 
 
+class OutsideDomain(InputError):
+    """`values` are the columns at fault, by which a reader can find the row that the message calls `place`."""
+
+    place: str
+    values: dict[str, float]
+
+    @staticmethod
+    def at(place: str, values: dict[str, float], message: str) -> "OutsideDomain":
+        error = OutsideDomain(message)
+        error.place, error.values = place, values
+        return error
+
+
 class UnavailableError(InputError, AttributeError):
     """A method does not apply with these settings, so `hasattr` denies that it exists."""
 

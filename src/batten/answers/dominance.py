@@ -51,7 +51,10 @@ def _accounted_for(Q: Array, e: Array, kept: Array) -> Array:
     n, p = Q.shape
     while True:
         change, sigma, leverages = _without(Q, e, kept)
-        limit = max(-special.stdtrit(kept.sum() - p, 0.005 / n), 4.0) * sigma + 1e-9 * np.abs(e).max()
+        limit = (
+            max(-special.stdtrit(kept.sum() - p, (0.005 if n > 30 else 0.0005) / n), 4.0) * sigma
+            + 1e-9 * np.abs(e).max()
+        )
         more = kept | (np.abs(e - Q @ change) <= limit * np.sqrt(1 + leverages))
         if more.sum() == kept.sum() or more.all():
             return more
@@ -103,8 +106,7 @@ def _warn_if_dominated(model: Model, data: Data) -> None:
     usable = isinstance(rows, Chunk) and data.classes is None and len(data.targets) == 1
     if not usable or model.scoring is not None or not model.size <= min(_MOST_TERMS, (survey.n - 4) / 2):
         return
-    assert isinstance(rows, Chunk)
-    rows = rows.weighed()
+    rows = data.numbered.weighed()
     some = rows.take(spread_out(len(rows), _SEARCHED_ROWS))
     if (found := _problem(model, some)) is None or not found[0].shape[1]:
         return

@@ -16,8 +16,7 @@ from batten.data.files.selection import default_features
 from batten.data.files.source import Source
 from batten.data.frames import is_path, open_table
 from batten.data.glimpse import default_names, has_names
-from batten.errors import InputError
-from batten.terms.domain import OutsideDomain
+from batten.errors import InputError, OutsideDomain
 
 if TYPE_CHECKING:
     from batten.terms.formula import Formula

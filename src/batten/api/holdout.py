@@ -109,7 +109,7 @@ class Holdout:
             metric, baseline = regression_baseline(survey)
             losses = np.square(predicted - y) @ target_shares(survey)
             if isinstance(model, Fitted) and (loss := result_of(model).model.scoring) is not None:
-                loss.check(Chunk(y, y))
+                loss.check(Chunk(y, y), result_of(model).targets[0])
                 loss = loss.scaled_to((y - predicted)[used].T, np.ones(used.sum()))
                 metric, losses = loss.metric, loss.losses(predicted[:, 0], y[:, 0])
                 baseline = loss.constant_error(y[used, 0], self._weights[used])

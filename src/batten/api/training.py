@@ -17,7 +17,7 @@ from batten.api.roles import settle
 from batten.data.checks import classification_data, regression_data
 from batten.data.files.selection import Dropped
 from batten.data.files.source import Source
-from batten.data.files.stream import Roles, Stream, Total, gathered
+from batten.data.files.stream import PLACE, Roles, Stream, Total, gathered
 from batten.data.frames import level_orders
 from batten.data.memory import available_bytes, require_memory
 from batten.data.schema import Schema
@@ -46,14 +46,15 @@ def _orders(source: Source, roles: Roles, recipe: Recipe) -> dict[str, list[str]
 def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> Data:
     schema, X = Schema.of(roles.inputs(frame), recipe.intercept, orders=_orders(source, roles, recipe))
     inputs, y = (source.with_conventions(replace(schema, weight=roles.weight or "")), X), frame[roles.target]
-    if not recipe.classify:
-        return regression_data(*inputs, y, roles.weights(frame), roles.groups(frame))
-    if y.n_unique() > max(len(y) / 2, 10):
+    if recipe.classify and y.n_unique() > max(len(y) / 2, 10):
         raise InputError(
             f"The target {y.name!r} has {y.n_unique():,} different values in {len(y):,} rows, so they are "
             "not classes. Check --target and --model."
         )
-    return classification_data(*inputs, y, roles.weights(frame), roles.groups(frame))
+    data = (classification_data if recipe.classify else regression_data)(
+        *inputs, y, roles.weights(frame), roles.groups(frame)
+    )
+    return data if frame[PLACE][-1] == frame.height - 1 else replace(data, places=frame[PLACE].to_numpy())
 
 
 def _each_group(

@@ -15,6 +15,7 @@ class Data:
     """`rows` hold the inputs as `schema` encodes them, and classes as their places in `classes`.
 
     `flat` says that y came as one column without a second axis, and `grouped` that the rows have groups.
+    `places` has each row's number in the user's table, where some of its rows were left out.
     """
 
     schema: Schema
@@ -23,6 +24,13 @@ class Data:
     flat: bool = True
     grouped: bool = False
     classes: Array | None = None
+    places: Array | None = None
+
+    @property
+    def numbered(self) -> Chunk:
+        """The rows in memory, with the positions by which to name them to the user."""
+        rows = in_memory(self.rows, "Naming rows")
+        return rows if self.places is None else replace(rows, position=self.places[rows.positions])
 
     @property
     def time(self) -> int | None:
@@ -37,7 +45,9 @@ class Data:
 
     def take(self, index: Array) -> "Data":
         """Some of the rows, as a data set of their own."""
-        return replace(self, rows=in_memory(self.rows, "Refitting in every fold").take(index).renumbered())
+        return replace(
+            self, rows=in_memory(self.rows, "Refitting in every fold").take(index).renumbered(), places=None
+        )
 
 
 def in_memory(rows: Rows, who: str) -> Chunk:

@@ -61,10 +61,11 @@ class Binomial(Family):
 
         return np.minimum(least_count(reached, trials) / trials, 1.0)
 
-    def check(self, chunk: Chunk) -> None:
+    def check(self, chunk: Chunk, target: str) -> None:
         y = chunk.y[:, 0]
         refuse_rows(
             chunk,
+            target,
             (y < 0) | (y > 1),
             'loss="binomial" needs two classes, or proportions from 0 to 1. Divide successes by trials, and give '
             "the trials as the weight.",

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from batten.arrays import Array
-from batten.errors import InputError
+from batten.errors import OutsideDomain
 from batten.rows import Chunk
 
 
@@ -74,7 +74,7 @@ class Loss(ABC):
         """A first guess at η from each row alone."""
         return y
 
-    def check(self, chunk: Chunk) -> None:
+    def check(self, chunk: Chunk, target: str) -> None:
         """Refuse targets for which the loss has no meaning."""
         return
 
@@ -86,11 +86,14 @@ def weighted(w: Array | None, losses: Array, weights: Array, pull: Array) -> Wor
     return Working(float(w @ losses), w * weights, w * pull)
 
 
-def refuse_rows(chunk: Chunk, bad: Array, rule: str) -> None:
+def refuse_rows(chunk: Chunk, target: str, bad: Array, rule: str) -> None:
     """Name the first flagged row."""
     if bad.any():
         at = int(np.argmax(bad))
-        raise InputError(f"The target is {chunk.y[at, 0]:g} at row {chunk.positions[at]:,}, but {rule}")
+        place, value = f"row {chunk.positions[at]:,}", float(chunk.y[at, 0])
+        raise OutsideDomain.at(
+            place, {target: value}, f"Column {target!r} is {value:g} at {place}, but {rule}"
+        )
 
 
 def weighted_quantile(values: Array, weights: Array, level: float) -> float:

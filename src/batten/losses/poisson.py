@@ -52,7 +52,10 @@ class Poisson(Family):
         size, most = expected / (ratio - 1), expected + np.sqrt(expected * ratio / (1 - level))
         return least_count(lambda k: special.betainc(size, k + 1, 1 / ratio) >= level, most) / weights
 
-    def check(self, chunk: Chunk) -> None:
+    def check(self, chunk: Chunk, target: str) -> None:
         refuse_rows(
-            chunk, chunk.y[:, 0] < 0, 'loss="poisson" needs counts of 0 or more. Correct or drop the row.'
+            chunk,
+            target,
+            chunk.y[:, 0] < 0,
+            'loss="poisson" needs counts of 0 or more. Correct or drop the row.',
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from batten.errors import InputError, listing
+from batten.errors import InputError, OutsideDomain, listing
 from batten.terms.calculus import evaluator
 from batten.terms.expression import Expression, Operation, Variable, walk
 
@@ -17,19 +17,6 @@ _NEEDS = {
     "^": "the power is undefined or too large there",
     "exp": "exp overflows there",
 }
-
-
-class OutsideDomain(InputError):
-    """`values` are the columns at fault, by which a reader can find the row that the message calls `place`."""
-
-    place: str
-    values: dict[str, float]
-
-    @staticmethod
-    def at(place: str, values: dict[str, float], message: str) -> "OutsideDomain":
-        error = OutsideDomain(message)
-        error.place, error.values = place, values
-        return error
 
 
 def undefined(label: str, expression: Expression, values: Mapping[Any, Any], row: int) -> InputError:

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from batten.arrays import Array
-from batten.errors import InputError
+from batten.errors import InputError, OutsideDomain
 from batten.records import stored
 from batten.rows import Chunk
 from batten.terms.calculus import derivative, evaluate
-from batten.terms.domain import OutsideDomain, undefined
+from batten.terms.domain import undefined
 from batten.terms.expression import Expression, Number, Operation, Variable, apply, inputs_of, substitute
 
 VALUE = Variable("value")

@@ -79,9 +79,14 @@ def read_columns(
     return pl.DataFrame(columns), complete
 
 
-def complete_rows(source: Source, kinds: dict[str, str], dropped: Dropped) -> Iterator[pl.DataFrame]:
+def complete_rows(
+    source: Source, kinds: dict[str, str], dropped: Dropped, place: str = ""
+) -> Iterator[pl.DataFrame]:
+    """`place` names a further column, for each row's number in the source."""
+    start = 0
     for batch, typer in source.batches(list(kinds)):
         frame, complete = read_columns(batch, typer, kinds, dropped)
+        frame, start = frame.with_row_index(place, start) if place else frame, start + frame.height
         yield frame if complete.all() else frame.filter(pl.Series(complete))
 
 

@@ -131,8 +131,12 @@ def _agreed(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield frame.with_columns(pl.selectors.datetime(time_zone="*").dt.convert_time_zone("UTC"))
 
 
+PLACE = "\0row"
+
+
 def gathered(source: Source, roles: Roles, dropped: Dropped) -> pl.DataFrame:
-    frames = list(_agreed(complete_rows(source, roles.kinds, dropped)))
+    """The complete rows, with their numbers in the column `PLACE`."""
+    frames = list(_agreed(complete_rows(source, roles.kinds, dropped, PLACE)))
     try:
         frame = pl.concat(frames, how="vertical_relaxed")
     except pl.exceptions.PolarsError as error:

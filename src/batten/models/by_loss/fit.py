@@ -100,10 +100,10 @@ class Objective:
 
     def survey(self, data: Data) -> Survey:
         """The first pass, which also checks the target."""
-        require_one_target(data)
+        target = require_one_target(data)
         if not self.method.streams:
             in_memory(data.rows, self.setting)
-        return data.rows.reduce(partial(_look, self.loss))
+        return data.rows.reduce(partial(_look, self.loss, target))
 
     def task(self, data: Data, design: Design, survey: Survey, scale: Scale = IDENTITY) -> Task:
         method, rows = self.method, data.rows
@@ -113,7 +113,7 @@ class Objective:
                 f"with {scale.label(scale.target)}. Put the plain target on the left."
             )
         if isinstance(rows, Chunk):
-            rows = rows.weighed()
+            rows = data.numbered.weighed()
             rows = replace(rows, y=scale.of_rows(rows))
         coordinates = Coordinates.of(design, rows, survey)
         task = Task(coordinates, rows, survey, seed=self.seed).holding(not method.streams)
@@ -174,8 +174,8 @@ class Objective:
         return words[0].upper() + words[1:]
 
 
-def _look(loss: Loss, chunk: Chunk) -> Survey:
-    loss.check(chunk)
+def _look(loss: Loss, target: str, chunk: Chunk) -> Survey:
+    loss.check(chunk, target)
     return Survey.of(chunk)
 
 
