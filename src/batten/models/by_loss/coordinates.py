@@ -1,12 +1,13 @@
 """Well-conditioned coordinates for a design, so that a solver never meets its units or its collinearities."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.linalg
 
-from batten.arrays import Array, positive
+from batten.arrays import Array, dense, positive
+from batten.data.schema import Schema
 from batten.errors import RankWarning, collect_warnings
 from batten.kernels.arithmetic import two_sum
 from batten.linalg.double import Double
@@ -16,6 +17,8 @@ from batten.linear.working import fit_columns
 from batten.models.estimate import Estimate
 from batten.rows import Chunk, Rows
 from batten.terms.design import Design
+from batten.terms.plain import Category, Numeric
+from batten.terms.term import Term
 
 _MILD_CONDITION = 30.0
 
@@ -59,7 +62,32 @@ class Coordinates:
 
     def columns(self, X: Array) -> tuple[Array, Array | float]:
         """Q and the offset."""
+        if self._is_plain:  # one pass over X, where the general route takes three
+            Q = np.empty((self.size, X.shape[0]))
+            Q[0] = 1.0
+            np.subtract(dense(X).T, self.centre[1:, None], out=Q[1:])
+            if (self.mix.hi.diagonal() != 1).any():
+                Q *= self.mix.hi.diagonal()[:, None]
+            return Q.T, self.design.offsets(X)
         return self.convert(self.design.columns(X)), self.design.offsets(X)
+
+    def eta(self, beta: Array, X: Array) -> Array:
+        """Q·β and the offset, without forming Q where the inputs lie near enough to 0 that nothing cancels."""
+        scales = self.mix.hi.diagonal()
+        if self._is_plain and np.abs(self.centre * scales).max() < 100:
+            theta = beta * scales
+            return X @ theta[1:] + (theta[0] - self.centre @ theta + self.design.offsets(X))
+        Q, offset = self.columns(X)
+        return Q @ beta + offset
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether Z is the constant and the encoded inputs, and needs no mixing."""
+        return (
+            self.diagonal
+            and self.design.intercept
+            and list(self.design.terms) == plain_terms(self.design.schema)
+        )
 
     def penalties(self) -> Array:
         """The diagonal of each of the terms' penalties, as a row."""
@@ -78,6 +106,12 @@ class Coordinates:
         whitener = self.mix @ Double.of(root)
         covariance = Covariance("classical", whitener, self.exact, None, np.inf, self.null_probe)
         return Estimate(self.centre, theta, covariance, sigma, df, self.loose, bool(cancels))
+
+
+def plain_terms(schema: Schema) -> list[Term]:
+    """Every column as it stands."""
+    columns = (column for column in schema.all_columns if column.indicated or not column.levels)
+    return [Category(c.name, c.indicated) if c.levels else Numeric.of(c.name) for c in columns]
 
 
 def penalised(design: Design) -> Array:
@@ -115,7 +149,7 @@ def _measured(design: Design, rows: Rows, survey: Survey) -> Coordinates:
         and own.shape[1] == design.size
         and np.linalg.cond(own.hi / lengths[:, None]) < _MILD_CONDITION
     ):
-        scales = np.ldexp(1.0, np.frexp(lengths)[1] - 1)
+        scales = np.ldexp(1.0, np.round(np.log2(lengths) / 4).astype(int) * 4)
         return Coordinates(design, centre, Double.of(np.diag(scales)), True, False, loose, None)
     back, bound = np.argsort(np.argsort(~free, kind="stable")), np.eye(int((~free).sum()))
     hi, lo = scipy.linalg.block_diag(own.hi, bound)[back], scipy.linalg.block_diag(own.lo, 0 * bound)[back]

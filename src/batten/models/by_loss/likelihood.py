@@ -1,6 +1,6 @@
 """Generalised linear models: counts and proportions, by reweighted least squares on any source of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -68,12 +68,12 @@ class FamilyModel(LossModel):
         return np.stack(limits, axis=1)[:, :, None]
 
 
-def _sums(family: Family, columns: Columns, beta: Array, chunk: Chunk) -> Array:
+def _sums(family: Family, eta: Callable[[Array], Array], size: int, chunk: Chunk) -> Array:
     """The loss, Pearson's χ² and its variance, the loss and the log-likelihood of a perfect fit, and two counts."""
     total = np.zeros(7)
-    for block in map(chunk.take, spans(len(chunk), 2 * block_rows(len(beta)))):
-        (Q, offset), y, w = columns(block.X), block.y[:, 0], block.weights
-        loss, weights, pull = family.working(Q @ beta + offset, y, w)
+    for block in map(chunk.take, spans(len(chunk), 2 * block_rows(size))):
+        y, w = block.y[:, 0], block.weights
+        loss, weights, pull = family.working(eta(block.X), y, w)
         events = y if w is None else y * w
         fractional = np.count_nonzero(
             np.abs(events - np.rint(events)) > 0.01 * (1.0 if w is None else np.sqrt(w))
@@ -86,9 +86,8 @@ def _sums(family: Family, columns: Columns, beta: Array, chunk: Chunk) -> Array:
     return total
 
 
-def _working(family: Family, columns: Columns, beta: Array, chunk: Chunk) -> Chunk:
-    Q, offset = columns(chunk.X)
-    return working_rows(chunk, *family.working(Q @ beta + offset, chunk.y[:, 0], chunk.weights)[1:])
+def _working(family: Family, eta: Callable[[Array], Array], chunk: Chunk) -> Chunk:
+    return working_rows(chunk, *family.working(eta(chunk.X), chunk.y[:, 0], chunk.weights)[1:])
 
 
 def _constant(columns: Columns, X: Array) -> tuple[Array, Array | float]:
@@ -144,9 +143,9 @@ class Likelihood(Method):
 
     def linearise(self, task: Task, solved: Solved) -> Linearised:
         assert solved.gram is not None
-        rows, columns = task.source
-        loss, pearson, variance, least, likelihood, fractional, graded = rows.reduce(
-            partial(_sums, self.family, columns, solved.beta)
+        eta = partial(task.coordinates.eta, solved.beta)
+        loss, pearson, variance, least, likelihood, fractional, graded = task.rows.reduce(
+            partial(_sums, self.family, eta, task.size)
         ).tolist()
         size = float(task.used(solved.gram).sum())
         df, deviance = max(task.n - size, 0.0), max(loss - least, 0.0)
@@ -165,7 +164,7 @@ class Likelihood(Method):
             "aic": 2 * size - 2 * likelihood,
             "bic": float(np.log(task.n)) * size - 2 * likelihood,
         }
-        change = partial(_working, self.family, task.coordinates.columns, solved.beta)
+        change = partial(_working, self.family, eta)
         working = partial(mapped, task.rows, change)
         return Linearised(working, solved.gram, 1.0, np.inf, statistics["dispersion"], statistics=statistics)
 

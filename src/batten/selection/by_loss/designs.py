@@ -9,10 +9,11 @@ from batten.arrays import Array
 from batten.basis.polynomial import Basis
 from batten.data.schema import Schema
 from batten.linalg.survey import Survey
+from batten.models.by_loss.coordinates import plain_terms
 from batten.terms.design import Design
 from batten.terms.expression import Variable, apply
 from batten.terms.lift import Lift
-from batten.terms.plain import Category, Numeric
+from batten.terms.plain import Numeric
 from batten.terms.spline import Spline
 from batten.terms.term import Term
 
@@ -56,15 +57,8 @@ class Designs:
         return len(np.unique(self.survey.rows.X[:, j]))
 
     def _terms(self, logged: Collection[str]) -> dict[str, Term]:
-        return {
-            name: Category(name, column.indicated)
-            if column.levels
-            else Numeric(apply("log", Variable(name)), f"log({name})")
-            if name in logged
-            else Numeric.of(name)
-            for name, (column, _) in self.schema.places.items()
-            if column.indicated or not column.levels
-        }
+        terms = {term.label: term for term in plain_terms(self.schema)}
+        return terms | {name: Numeric(apply("log", Variable(name)), f"log({name})") for name in logged}
 
     def line(self, logged: Collection[str] = (), kind: str = "polynomial") -> Option:
         design = Design(self.schema, tuple(self._terms(logged).values()), self.intercept)
