@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array, dense
-from batten.basis.terms import count_terms
+from batten.basis.terms import count_terms, largest_degree
 from batten.data.training import Data
 from batten.errors import SelectionWarning, collect_warnings, warn
 from batten.linalg.survey import Survey, spread_out
@@ -118,6 +118,8 @@ class LossSpec(Spec):
         contest, survey, shape = self._contest(data, designs.survey), designs.survey, self.objective.shape
         if self.objective.loss.has_scale:
             contest.excuse_far_rows(designs)
+            # With fewer than six rows to a term, some half of the rows can always be followed closely.
+            top = min(top, max(largest_degree(caps.tolist(), max(survey.n // 6, 3), top), 1))
         if self.model == "auto" and self.max_degree is None:
             top = min(top, _HIGHEST_BESIDE_SPLINES)
         if shape:  # a constant has no direction
