@@ -187,6 +187,19 @@ def test_the_command_line_uses_the_cluster(client, tmp_path):
     assert spread["rows_dropped"] == local["rows_dropped"] == (y > 1).sum()
 
 
+def test_formulas_on_the_cluster(client):
+    X, y, _ = sorted_and_correlated()
+    table = pd.DataFrame({"a": X[:, 1], "site": np.tile(["p", "q"], 3000), "y": y})
+    frame, formulas = dd.from_pandas(table, npartitions=3), ["y ~ log(a)", "y ~ s(a) + site"]
+    spread, local = (batten.fit(rows, formulas[1]) for rows in (frame, table))
+    assert_allclose(
+        spread.predict(frame).compute(), local.predict(table), atol=5e-3
+    )  # the knots follow a sample
+    models = [batten.BattenRegressor(formula) for formula in formulas]
+    spread, local = (batten.compare(models, rows, rows.y, cv=2).table for rows in (frame, table))
+    assert_allclose(spread["estimate"], local["estimate"], rtol=0.01)
+
+
 def test_a_killed_worker_changes_nothing(client, tmp_path):
     X, y, _ = sorted_and_correlated()
     workers, marker, killed = set(client.run(os.getpid).values()), tmp_path / "busy", []

@@ -298,3 +298,13 @@ def test_a_model_file_with_other_terms_is_refused(old, new, tmp_path):
             )
     with pytest.raises(batten.ModelFileError):
         batten.load(tmp_path / "changed")
+
+
+@pytest.mark.parametrize("formula", ["y ~ poly(a, 3)*site + a:b + b", "y ~ s(a, by=site) + b"])
+def test_units_shifts_and_row_order_change_nothing(formula):
+    moved = TABLE.with_columns(
+        a=1e9 + 1024 * pl.col("a"), b=pl.col("b") * 1e-9, y=pl.col("y") * 1e6, w=pl.col("w") * 8
+    )
+    plain, other = batten.fit(TABLE, formula, weight="w"), batten.fit(moved.reverse(), formula, weight="w")
+    expected = plain.predict_interval(TABLE, kind="prediction")
+    assert_allclose(other.predict_interval(moved, kind="prediction") / 1e6, expected, rtol=0, atol=1e-5)

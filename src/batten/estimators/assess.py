@@ -23,7 +23,7 @@ from batten.estimators.base import Estimator, spec_and_data
 from batten.present.comparison import Comparison
 from batten.rows import Chunk, Rows
 from batten.selection.assessment import Assessment, Yardstick
-from batten.selection.refit import Losses, held_out, losses_of, outer_folds, score_folds, scoring_of
+from batten.selection.refit import Losses, held_out, losses_of, score_folds, scoring_of, shared_folds
 from batten.selection.rule import Scores, table, target_shares
 
 
@@ -101,8 +101,11 @@ def _run(
         if loss is not None:  # the closest fit sets any scale
             scaled = (scoring_of(*pair) for pair in ours if pair)
             loss = min(filter(None, scaled), key=lambda own: getattr(own, "scale", 0.0))
-        folds, survey = outer_folds(
-            data, cv, check_seed(random_state), any(pair[0].slow for pair in ours if pair)
+        folds, survey = shared_folds(
+            [data, *(pair[1] for pair in ours if pair)],
+            cv,
+            check_seed(random_state),
+            any(pair[0].slow for pair in ours if pair),
         )
         judge = partial(losses_of, classes=data.classes is not None, shares=target_shares(survey), loss=loss)
         for model, pair in zip(models, ours, strict=True):

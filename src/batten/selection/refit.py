@@ -13,6 +13,7 @@ from batten.arrays import Array
 from batten.data.training import Data, in_memory
 from batten.errors import BattenError, InputError, SelectionWarning, collect_warnings, warn, was_raised
 from batten.linalg.survey import Survey
+from batten.linear.working import mapped
 from batten.losses.loss import Loss
 from batten.models.base import Model
 from batten.models.result import Result, Spec
@@ -173,6 +174,32 @@ def outer_folds(data: Data, cv: Any, seed: int, slow: bool = False) -> tuple[Fol
     if isinstance(rows, Chunk) and not isinstance(folds, list):
         folds = Listed(folds.count, folds.labels(rows))
     return folds, survey
+
+
+def _without_inputs(chunk: Chunk) -> Chunk:
+    return replace(chunk, X=np.zeros((len(chunk), 1)))
+
+
+@dataclass(frozen=True)
+class _WithoutInputs:
+    folds: Folds
+
+    @property
+    def count(self) -> int:
+        return self.folds.count
+
+    def labels(self, chunk: Chunk) -> Array:
+        return self.folds.labels(_without_inputs(chunk))
+
+
+def shared_folds(each: list[Data], cv: Any, seed: int, slow: bool) -> tuple[Folds | list[Split], Survey]:
+    """Folds for several readings of one table. A stream has no row numbers, so there they go by the common columns."""
+    data = each[0]
+    if isinstance(data.rows, Chunk) or all(other.schema == data.schema for other in each):
+        return outer_folds(data, cv, seed, slow)
+    folds, survey = outer_folds(replace(data, rows=mapped(data.rows, _without_inputs)), cv, seed, slow)
+    assert not isinstance(folds, list)
+    return _WithoutInputs(folds), survey
 
 
 def held_out(
