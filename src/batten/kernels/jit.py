@@ -45,8 +45,8 @@ class Policy:
     use_twins: bool = True
     """False sends all work to the kernels, so that tests reach them with small data."""
 
-    twin_seconds: float = 0.5
-    """CPU time left to the interchangeable twins: about what importing numba and loading kernels costs."""
+    twin_seconds: float = 2.0
+    """CPU time left to the interchangeable twins: more than loading kernels costs, and far less than compiling them."""
 
 
 policy = Policy()

@@ -10,6 +10,7 @@ import numpy as np
 
 from batten import threads
 from batten.arrays import Array
+from batten.basis.levels import FEW_ROWS
 from batten.data.training import Data, in_memory
 from batten.errors import BattenError, InputError, SelectionWarning, collect_warnings, warn, was_raised
 from batten.linalg.survey import Survey
@@ -35,6 +36,7 @@ from batten.selection.rule import Scores, target_shares
 from batten.selection.witness import Witness
 
 LEVEL = 0.95
+_SLOW_FOLDS = 8
 Losses = Callable[[Chunk], Array]
 """Gives some rows' losses: one column, or one for each of several measures."""
 
@@ -168,7 +170,9 @@ def outer_folds(data: Data, cv: Any, seed: int, slow: bool = False) -> tuple[Fol
         obstacle := obstacle_to_folds(survey.n, groups, data.schema.alone.sum())
     ):
         raise InputError(obstacle)
-    if cv is None and (slow or data.classes is not None) and survey.n <= LEAVE_ONE_OUT_ROWS:
+    if cv is None and slow and survey.n <= FEW_ROWS:
+        cv = _SLOW_FOLDS
+    elif cv is None and data.classes is not None and survey.n <= LEAVE_ONE_OUT_ROWS:
         cv = 10
     folds = make_folds(cv, rows, survey, groups, seed)
     if isinstance(rows, Chunk) and not isinstance(folds, list):

@@ -44,19 +44,20 @@ _ROWS_FOR_SPREAD = 30
 _TEST_FOLDS = 20
 
 
+def _needs_curves(field: Field, found: list[Entrant]) -> bool:
+    """Curves cost the most. They are left out where a line, or a power law in several inputs, does as well as any."""
+    excess = Judged.of(found, field.sample.rows).excess
+    several = sum(not column.levels for column in field.sample.schema.all_columns) > 1
+    plain = [e.family == "line" or (e.family == "power law" and several and e.size > 2) for e in found]
+    return not (excess[plain] < TOLERANCE / 2).any()
+
+
 def _entrants(field: Field) -> list[Entrant]:
-    """Curves cost the most, so they are tried only where a line leaves something to gain."""
     found: list[Entrant] = []
     with threads.progress() as report, collect_warnings(), np.errstate(all="ignore"):
         for done, family in enumerate((polynomials, smooths, equations, curves), 1):
-            if family is curves:
-                excess = Judged.of(found, field.sample.rows).excess
-                if any(
-                    e.family == "line" and own < TOLERANCE / 2 for e, own in zip(found, excess, strict=True)
-                ):
-                    break
             with suppress(InputError):  # these data are beyond the family's limits
-                found += family(field)
+                found += family(field) if family is not curves or _needs_curves(field, found) else []
             report(done / 4)
     return found
 
