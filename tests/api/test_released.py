@@ -8,7 +8,8 @@ from tests.fixtures import make_snapshot as now
 from tests.support import quiet, r_answers
 
 THEN = r_answers("release_0.1.0")
-NEW_DEFAULTS = {"covariance": "'auto'"}
+NEW_DEFAULTS = {("covariance", "'classical'"): "'auto'", ("kind", "'prediction'"): "None"}
+"""Each means what the old default did, wherever that applied."""
 
 
 def assert_holds(new, old, values=True, place=""):
@@ -38,7 +39,7 @@ def test_every_name_takes_the_arguments_that_it_took():
         positional = [item for item in arguments if item[1] != "KEYWORD_ONLY"]
         assert found[name][: len(positional)] == positional, name
         for argument, kind, default in arguments:
-            assert [argument, kind, NEW_DEFAULTS.get(argument, default)] in found[name], name
+            assert [argument, kind, NEW_DEFAULTS.get((argument, default), default)] in found[name], name
 
 
 def test_every_flag_remains():

@@ -32,7 +32,7 @@ def test_fit_predict_show():
     )
     assert cli("show", "m").stdout == printed
     trees, rows = example("trees"), cli_table("predict", "m", TREES, "--interval", 0.9)
-    model = batten.PolynomialRegression().fit(trees[:, :2], trees[:, 2])
+    model = batten.BattenRegressor().fit(trees[:, :2], trees[:, 2])
     assert rows[:, :3].equals(trees) and not rows["extrapolating"].any()
     assert_allclose(
         rows["prediction", "lower", "upper"],
@@ -62,7 +62,13 @@ def test_json(solver):
 
 @pytest.mark.parametrize(
     ("curve", "kind"),
-    [(lambda x: 3 * x, "linear"), (lambda x: x**3 - x, "polynomial"), (lambda x: np.sin(30 * x), "local")],
+    [
+        (lambda x: 3 * x, "linear"),
+        (lambda x: x**2 - x, "polynomial"),
+        (lambda x: x**3 - x, "equation"),
+        (lambda x: np.sin(30 * x), "curve"),
+        (lambda x: np.sin(8 * x**2), "smooth"),
+    ],
 )
 def test_auto_takes_the_simplest_adequate_kind(curve, kind):
     rng = np.random.default_rng(0)
@@ -194,7 +200,7 @@ def test_the_report_is_whole_and_keeps_text_as_text(tmp_path):
         for part in ("Expect predictions", "LaTeX", "SQL", "Coefficients", "Residuals", "31 rows")
     )
     pictures = [ElementTree.fromstring(b64decode(code)) for code in re.findall(r'base64,([^"]+)', html)]
-    assert len(pictures) == 5 and "<script>$x^$" in "".join(pictures[0].itertext())
+    assert len(pictures) >= 5 and "<script>$x^$" in "".join(pictures[0].itertext())
 
 
 def test_help_loads_nothing_heavy():

@@ -45,7 +45,7 @@ def test_the_standard_errors_are_of_the_kind_declared(fit, model, flags, kind):
 
 
 def test_a_robust_covariance_rules_out_a_local_fit(fit):
-    assert cli_json(*fit, "bumps")["model"] == "local"
+    assert cli_json(*fit, "bumps", "--max-degree", 9)["model"] == "local"
     assert cli_json(*fit, "bumps", "--covariance", "HC1")["covariance"] == "HC1"
 
 

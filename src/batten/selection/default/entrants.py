@@ -35,9 +35,10 @@ def _fit_polynomial(field: Field, spec: PolynomialSpec, ladder: Ladder, rung: in
 
 
 def _is_designed(field: Field) -> bool:
-    """Whether a few inputs were each set to a few levels, as for a response surface."""
+    """Whether a few inputs were each set to a few levels, as for a response surface, or one input to three."""
     X = field.sample.rows.X[:, ~field.sample.schema.alone]
-    return 1 < X.shape[1] <= 7 and all(len(np.unique(x)) <= _DESIGN_LEVELS for x in X.T)
+    most = _DESIGN_LEVELS if X.shape[1] > 1 else 3
+    return 0 < X.shape[1] <= 7 and all(len(np.unique(x)) <= most for x in X.T)
 
 
 def polynomials(field: Field) -> Iterator[Entrant]:
@@ -115,7 +116,13 @@ def equations(field: Field) -> Iterator[Entrant]:
     def fit() -> Result:
         return Result.of(sample.data, fit_equation(sample.data, equation, field.covariance))
 
-    family, size = "power law" if equation.is_power_law else "equation", equation.size
+    factors = [factor for term in equation.terms for factor in term]
+    plain = equation.kind == OWN and all(f.form == PLAIN and not f.column.levels for f in factors)
+    part = plain and all(sum(f.power for f in term) <= 2 for term in equation.terms)
+    family, size = (
+        "power law" if equation.is_power_law else "part of a quadratic" if part else "equation",
+        equation.size,
+    )
     yield Entrant(family, equation.heading.lower(), size, size, field.gathered(parts), fit)
 
 

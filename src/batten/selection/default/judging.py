@@ -14,8 +14,9 @@ TOLERANCE = 0.02
 """A shorter model is adequate when its error is within this share of the best."""
 
 _SMALL_ROWS = 10.0
+_DESIGN_ALLOWANCE = 0.3
 _LONG_POLYNOMIAL = 1.1
-_HEAD_START = {"design": 1e3, "power law": 0.6, "curve": 0.5}
+_HEAD_START = {"design": 1e3, "power law": 0.6, "curve": 0.5, "polynomial": 0.1, "line": 0.1}
 """In coefficients. A designed experiment is reported with its whole quadratic."""
 
 
@@ -64,7 +65,7 @@ class Judged:
     def preferred(self, entrants: Sequence[Entrant]) -> tuple[list[int], int]:
         """Every entrant, the most preferred first, and how many of them are adequate."""
         adequate = self.excess <= self.allowance + 1e-9
-        adequate |= np.array([e.family == "design" for e in entrants]) & (self.excess < 1)
+        adequate |= np.array([e.family == "design" for e in entrants]) & (self.excess < _DESIGN_ALLOWANCE)
         lengths = [
             min(e.length, 1e6 + (e.family != "smooth")) - _HEAD_START.get(e.family, 0) for e in entrants
         ]

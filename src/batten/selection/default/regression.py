@@ -59,7 +59,8 @@ def _entrants(field: Field) -> list[Entrant]:
             with suppress(InputError):  # these data are beyond the family's limits
                 found += family(field) if family is not curves or _needs_curves(field, found) else []
             report(done / 4)
-    return found
+    designed = any(entrant.family == "design" for entrant in found)
+    return [entrant for entrant in found if not (designed and entrant.family == "part of a quadratic")]
 
 
 def _winner(field: Field, entrants: list[Entrant], judged: Judged) -> int:
