@@ -16,27 +16,44 @@ def _roughness(x: Array, y: Array, lag: int) -> float:
     return float(np.mean(np.abs(gaps) / np.sqrt(1 + share**2 + (1 - share) ** 2))) ** 2
 
 
-def _is_correlated(smoother: Smoother) -> bool:
-    sites, loads = smoother.cloud.sites, smoother.response.loads
-    kept = np.flatnonzero(loads.a > 0)[:200_000]
-    n = len(kept)
+def _is_correlated(x: Array, y: Array, fitted: Array, typical: float) -> bool:
+    """x is sorted and distinct. `typical` is the size of y."""
+    n = len(x)
     if n < _LEAST_SITES:
         return False
-    x, y = sites.points[0][kept], loads.ay[kept] / loads.a[kept]
     first, second, fourth = (_roughness(x, y, lag) for lag in (1, 2, 4))
-    if first <= (1e-9 * loads.typical) ** 2:
+    if first <= (1e-9 * typical) ** 2:
         return False
-    # A narrow window absorbs correlated noise, so look at y itself too. Its roughness is the same at
+    # A flexible fit absorbs correlated noise, so look at y itself too. Its roughness is the same at
     # every lag for independent noise, grows ever faster for a smooth curve, and ever slower for such noise.
     growth = second / first
     if 1 + max(6 / np.sqrt(n), 0.2) < growth < 3.5 and fourth / second < 1.3 * growth:
         return True
-    signs = np.sign(y - smoother.at_sites.value[kept])
+    signs = np.sign(y - fitted)
     return bool(np.mean(signs[1:] * signs[:-1]) > max(0.2, 4 / np.sqrt(n))) and growth < 3.5
 
 
+def _at_sites(smoother: Smoother) -> tuple[Array, Array, Array, float]:
+    loads = smoother.response.loads
+    kept = np.flatnonzero(loads.a > 0)[:200_000]
+    x, y = smoother.cloud.sites.points[0][kept], loads.ay[kept] / loads.a[kept]
+    return x, y, smoother.at_sites.value[kept], loads.typical
+
+
+def warn_if_noise_was_fitted(name: str, x: Array, y: Array, fitted: Array) -> None:
+    """For any flexible fit along one input, in any order."""
+    x, first = np.unique(x, return_index=True)
+    if _is_correlated(x, y[first], fitted[first], float(np.abs(y).max())):
+        warn(
+            SelectionWarning(
+                f"The noise is autocorrelated along {name}, so the smooth model may follow the noise, and its error "
+                'and bands may be too small. Search again with cv="blocked".'
+            )
+        )
+
+
 def warn_if_correlated(smoothers: list[Smoother]) -> None:
-    if any(len(s.window.scale) == 1 and _is_correlated(s) for s in smoothers):
+    if any(len(s.window.scale) == 1 and _is_correlated(*_at_sites(s)) for s in smoothers):
         warn(
             SelectionWarning(
                 "The residuals are autocorrelated along the predictor, so leave-one-out may follow the noise and "

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from batten.arrays import Array, positive
+from batten.basis.levels import row_keys
 from batten.models.result import Result
 from batten.selection.default.field import Entrant, Field, left_out
 from batten.selection.equations.equation import Equation
@@ -23,6 +24,7 @@ from batten.selection.polynomial_or_local import PolynomialOrLocalSpec, polynomi
 _MOST_TERMS = 70
 _READABLE_DEGREE, _READABLE_TERMS = 3, 10
 _DESIGN_LEVELS = 5
+_MOST_SAY = 3
 _PAIR_CHARGE, _EFFECT_CHARGE = 0.6, 0.25
 
 
@@ -94,7 +96,7 @@ def _is_polynomial(field: Field, equation: Equation) -> bool:
 
 def equations(field: Field) -> Iterator[Entrant]:
     """The search is repeated in every fold. Where a fold finds the same form, its rows are left out singly,
-    as they are for the other families."""
+    as they are for the other families. A fold that goes astray has a limited say."""
     sample = field.sample
     found = find_equation(
         sample.schema, sample.rows.renumbered(), sample.survey, field.splits, is_blocked(field.cv)
@@ -107,9 +109,11 @@ def equations(field: Field) -> Iterator[Entrant]:
             _equation_left_out(field, equation),
             zip(field.splits, found.rivals, parts, strict=True),
         )
-        same = equation.kind, set(equation.terms)
+        same = equation.kind, set(equation.terms), False
+        reach = _MOST_SAY * np.sqrt(np.mean(np.square(singly - sample.rows.y[:, 0])))
         parts = [
-            singly[test] if (own.kind, set(own.terms)) == same and not own.additive else part
+            singly[test]
+            + np.clip(part - singly[test], -reach, reach) * ((own.kind, set(own.terms), own.additive) != same)
             for (_, test), own, part in folds
         ]
 
@@ -127,9 +131,14 @@ def equations(field: Field) -> Iterator[Entrant]:
 
 
 def smooths(field: Field) -> Iterator[Entrant]:
-    """Its pairs and penalties were chosen on every row, which flatters it in step with what the pairs take."""
+    """Its pairs and penalties were chosen on every row, which flatters it in step with what the pairs take.
+
+    Replicates flatter it too: a curve through each level's mean predicts them well, and is never tested between.
+    """
     trial, data = field.smooth, field.sample.data
     name = "smooth model" + f" of {trial.scale.label(data.targets[0])}" * trial.scale.bends
     size, pairs = 1 + float(trial.used.sum()), float(trial.used[trial.layout.term.starts[-1] :].sum())
-    charge = _PAIR_CHARGE * pairs + _EFFECT_CHARGE * (len(field.sample.names) - 1)
+    levels = len(np.unique(row_keys(field.sample.rows.X)))
+    through_means = 1.5 * size**2 * (1 / levels - 1 / len(field.sample.rows)) * (not data.schema.alone.all())
+    charge = 1 + _PAIR_CHARGE * pairs + _EFFECT_CHARGE * (len(field.sample.names) - 1) + through_means
     yield Entrant("smooth", name, size, np.inf, trial.held_out, lambda: Result.of(data, trial.model), charge)

@@ -14,9 +14,10 @@ TOLERANCE = 0.02
 """A shorter model is adequate when its error is within this share of the best."""
 
 _SMALL_ROWS = 10.0
-_DESIGN_ALLOWANCE = 0.3
+_CUSTOMARY = {"design": 0.3, "lone season": 1.0}
+"""The allowances of the forms that are expected of such data. A spline that traces every cycle is no forecast."""
 _LONG_POLYNOMIAL = 1.1
-_HEAD_START = {"design": 1e3, "power law": 0.6, "curve": 0.5, "polynomial": 0.1, "line": 0.1}
+_HEAD_START = {"design": 1e3, "power law": 0.6, "curve": 0.5, "polynomial": 0.1, "line": 0.7}
 """In coefficients. A designed experiment is reported with its whole quadratic."""
 
 
@@ -60,12 +61,13 @@ class Judged:
         errors = np.sqrt(losses.mean(axis=1))
         spreads = losses.std(axis=1) / np.sqrt(n) / (2 * errors + 1e-300)
         allowance = np.maximum(tolerance, np.minimum(doubt, _SMALL_ROWS / n))
+        customary = [_CUSTOMARY.get(entrant.family, 0) * bool(tolerance) for entrant in entrants]
+        allowance = np.maximum(allowance, customary)
         return Judged(errors * unit, spreads * unit, merits / merits.min() - 1, allowance)
 
     def preferred(self, entrants: Sequence[Entrant]) -> tuple[list[int], int]:
         """Every entrant, the most preferred first, and how many of them are adequate."""
         adequate = self.excess <= self.allowance + 1e-9
-        adequate |= np.array([e.family == "design" for e in entrants]) & (self.excess < _DESIGN_ALLOWANCE)
         lengths = [
             min(e.length, 1e6 + (e.family != "smooth")) - _HEAD_START.get(e.family, 0) for e in entrants
         ]

@@ -33,6 +33,10 @@ _CUSTOMARY = (
 _CUSTOM = 5.0
 """How far another curve's score must beat a customary one's."""
 
+_MORE_GENERAL = {"michaelis-menten": "hill", "first-order": "plateau"}
+_CLEAR_MISFIT = 0.8
+"""A special case is not claimed where the smooth model shows that it misses the data."""
+
 _KELVINS = (150, 3000)
 _CHANCE = 10
 """An effect's sum of squares, in units of the noise's variance, that chance seldom passes."""
@@ -114,6 +118,9 @@ def curves(field: Field) -> Iterator[Entrant]:
         filter(_is_apt, rank_curves(data)),
         key=lambda c: c.score - _CUSTOM * (c.trial.entry.name in _CUSTOMARY),
     )
+    if ranked and field.smooth.error < _CLEAR_MISFIT * ranked[0].error:
+        general = [c for c in ranked if c.trial.entry.name == _MORE_GENERAL.get(ranked[0].trial.entry.name)]
+        ranked[:0] = [curve for curve in general if curve.score < ranked[0].score + 2]
     for curve in (curve for curve in ranked[:3] if not curve.polished.flaw):
         splits, entry = field.sample.splits, curve.trial.entry
         held_out = (
@@ -126,7 +133,7 @@ def curves(field: Field) -> Iterator[Entrant]:
             "curve",
             curve.description,
             curve.size,
-            curve.size,
+            curve.size + (entry.name not in _CUSTOMARY),
             held_out,
             partial(_fit, field, names, curve),
             charge,

@@ -22,6 +22,7 @@ from batten.selection.default.entrants import equations, polynomials, smooths
 from batten.selection.default.field import Entrant, Field
 from batten.selection.default.judging import TOLERANCE, Judged
 from batten.selection.default.named import curves
+from batten.selection.default.seasons import seasons
 from batten.selection.degrees import warn_of_choice
 from batten.selection.folds import (
     Folds,
@@ -36,11 +37,13 @@ from batten.selection.folds import (
 from batten.selection.polynomial_or_local import PolynomialOrLocalSpec
 from batten.selection.refit import SelfScoring
 from batten.selection.rule import Scores
+from batten.selection.serial import warn_if_noise_was_fitted
 from batten.selection.smooth.trial import MOST_COLUMNS, SAMPLE_ROWS, Sample
 
 PREFERENCES = ("simple", "accurate")
 _FEWEST_ROWS = 8
 _ROWS_FOR_SPREAD = 30
+_FEW_BENDS = 5
 _TEST_FOLDS = 20
 
 
@@ -55,10 +58,10 @@ def _needs_curves(field: Field, found: list[Entrant]) -> bool:
 def _entrants(field: Field) -> list[Entrant]:
     found: list[Entrant] = []
     with threads.progress() as report, collect_warnings(), np.errstate(all="ignore"):
-        for done, family in enumerate((polynomials, smooths, equations, curves), 1):
+        for done, family in enumerate((polynomials, smooths, equations, seasons, curves), 1):
             with suppress(InputError):  # these data are beyond the family's limits
                 found += family(field) if family is not curves or _needs_curves(field, found) else []
-            report(done / 4)
+            report(done / 5)
     designed = any(entrant.family == "design" for entrant in found)
     return [entrant for entrant in found if not (designed and entrant.family == "part of a quadratic")]
 
@@ -171,6 +174,10 @@ def _explained(field: Field, entrants: list[Entrant], judged: Judged, chosen: in
     if not sample.data.grouped and field.covariance != "HAC":
         rows = sample.data.rows if isinstance(sample.data.rows, Chunk) else sample.survey.rows
         warn_if_serial(rows, result.model.predict, sample.data.time)
+    along = sample.data.time if sample.rows.width > 1 else 0
+    if winner is smooth and along is not None and sample.splits is None and winner.size > _FEW_BENDS:
+        X, y = sample.rows.X, sample.rows.y[:, 0]
+        warn_if_noise_was_fitted(sample.schema.names[along], X[:, along], y, result.model.predict(X)[:, 0])
     if (
         result.wider is None
         and smooth not in (None, winner)

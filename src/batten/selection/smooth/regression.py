@@ -21,6 +21,7 @@ from batten.solvers.reml import factorise
 from batten.terms.scale import LOG, Scale
 from batten.terms.spline import Spline
 
+_LIGHT = -10.0
 _GREATEST_LEVERAGE = 0.999
 _LIKELIHOOD_SHARE = 0.3
 _CONTENDING = 0.05
@@ -70,6 +71,14 @@ class Regression(Trial):
 
     def on(self, layout: Layout) -> "Regression":
         return Regression.of(self.sample, layout, self.scale, self.known)
+
+    def on_finer(self, layout: Layout) -> "Regression":
+        """Waves too fast for the old knots left a heavy penalty, from which REML sees no reason to move."""
+        trial = self.on(layout)
+        if trial.used.sum() > len(self.layout.Z) / 2:
+            return trial
+        afresh = Regression.of(self.sample, layout, self.scale, dict.fromkeys(self.known, _LIGHT))
+        return afresh if afresh.error < 0.9 * trial.error else trial
 
     @property
     def logs(self) -> Array:

@@ -178,8 +178,11 @@ class Trial(ABC):
             ]
             if effects == list(term.effects):
                 break
-            trial = trial.on(Layout.of(effects, sample.inputs, sample.weights))
+            trial = trial.on_finer(Layout.of(effects, sample.inputs, sample.weights))
         return trial
+
+    def on_finer(self, layout: Layout) -> Self:
+        return self.on(layout)
 
     def paired(self) -> Self:
         n, outputs = len(self.sample.rows), len(self.pulls)
