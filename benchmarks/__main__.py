@@ -27,6 +27,8 @@ PAGES = {
     "dependence": "dependence",
     "losses": "losses",
     "loss_coverage": "losses",
+    "smooth": "smooth",
+    "splines": "smooth",
     "laws": "equations",
     "suite": "accuracy",
     "search": "accuracy",

@@ -151,7 +151,7 @@ class Regression(Trial):
         return float(logs @ [1 - _LIKELIHOOD_SHARE, _LIKELIHOOD_SHARE] + self.scale.bends * 0.5 / len(y))
 
     def rewarped(self) -> "Regression":
-        """With few inputs, try each one's other warps, and take those that the restricted likelihood clearly prefers."""
+        """With few inputs, take any other warp that the restricted likelihood clearly prefers."""
         best, sample = self, self.sample
         for j, name in enumerate(sample.names if len(sample.names) <= _FEW_INPUTS else ()):
             effects, bar = list(best.layout.term.effects), best.smoothed.fit.score - _CLEARLY
