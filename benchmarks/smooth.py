@@ -63,8 +63,12 @@ def by_boosting(table):
 def compared(work, truth, ours, peer, theirs, target):
     """`ours` and `theirs` are a time and the predictions. Errors against the truth may differ by chance."""
     errors = [np.sqrt(np.mean((found - truth) ** 2)) for _, found in (ours, theirs)]
-    assert errors[0] <= 1.15 * errors[1], f"{work}: batten errs by {errors[0]:.3g}, and {peer} by {errors[1]:.3g}"
-    return versus(f"{work} (error {errors[0]:.2g})", ours[0], f"{peer} (error {errors[1]:.2g})", theirs[0], target)
+    assert errors[0] <= 1.15 * errors[1], (
+        f"{work}: batten errs by {errors[0]:.3g}, and {peer} by {errors[1]:.3g}"
+    )
+    return versus(
+        f"{work} (error {errors[0]:.2g})", ours[0], f"{peer} (error {errors[1]:.2g})", theirs[0], target
+    )
 
 
 def timed(function, rounds):
@@ -84,7 +88,9 @@ def spline_rows(work, n, inputs, target):
 
 
 def scaling_rows(work, build, target, limit, **options):
-    small, large = (partial(by_batten, table, target(table), **options) for table, _ in map(build, (10**6, 10**7)))
+    small, large = (
+        partial(by_batten, table, target(table), **options) for table, _ in map(build, (10**6, 10**7))
+    )
     times, _ = race(large, small, rounds=2)
     yield within(f"{work}, 1e7 rows", times[0], "the same on 1e6 rows", times[1], 11)
     yield under(f"{work}, 1e7 rows: memory beyond the data", extra_megabytes(large), limit, "MB")
@@ -95,6 +101,10 @@ def rows():
     yield from spline_rows("Five splines, 1e5 rows", 10**5, 5, 4)
     yield from scaling_rows("Five splines", partial(waves, inputs=5), splines, 200)
     table, truth = friedman(10**6)
-    ours, theirs = (timed(f, 3) for f in (partial(by_batten, table, "y", model="smooth"), partial(by_boosting, table)))
-    yield compared("The smooth model, Friedman 1, 1e6 × 5", truth, ours, "HistGradientBoostingRegressor", theirs, 2)
+    ours, theirs = (
+        timed(f, 3) for f in (partial(by_batten, table, "y", model="smooth"), partial(by_boosting, table))
+    )
+    yield compared(
+        "The smooth model, Friedman 1, 1e6 × 5", truth, ours, "HistGradientBoostingRegressor", theirs, 2
+    )
     yield from scaling_rows("The smooth model", friedman, lambda table: "y", 300, model="smooth")

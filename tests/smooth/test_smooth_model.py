@@ -199,4 +199,27 @@ def test_it_is_fitted_and_saved_through_the_public_door(classes, tmp_path):
 def test_the_classifier_takes_class_weights():
     X, y = np.random.default_rng(0).normal(size=(200, 1)), np.arange(200) % 10 == 0
     chances = batten.BattenClassifier(class_weight="balanced").fit(X, y).predict_proba(X)
-    assert chances[:, 1].mean() == pytest.approx(0.5, abs=0.02)
+    assert np.average(chances[:, 1], weights=np.where(y, 9, 1)) == pytest.approx(0.5, abs=1e-3)
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_a_streamed_file_and_dask_give_the_model_in_memory(classes, tmp_path, monkeypatch):
+    frame = (classification(600, 2)[0] if classes else regression(600)).drop("idle")
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(frame.to_pandas(), npartitions=3)
+    whole = batten.fit(frame, "y", model="smooth")
+    frame.write_csv(path := tmp_path / "rows.csv")
+    monkeypatch.setattr("batten.api.training._STREAM_BYTES", 0)
+    for data in (path, lazy):
+        fit = batten.fit(data, "y", model="smooth")
+        assert fit.to_dict()["effective_df"] == pytest.approx(whole.to_dict()["effective_df"], rel=1e-6)
+        assert_allclose(fit.predict(frame), whole.predict(frame), atol=1e-7)
+
+
+@pytest.mark.parametrize("far", [-50.0, 999.0, 1e6, -1e12])
+def test_a_far_input_does_not_flatten_the_model(far):
+    frame, (new, truth, _) = regression(300), table(500, 1)
+    frame = pl.concat([frame, frame.head(1).with_columns(a=far)])
+    model = SmoothSpec().fit(data_of(frame)).model
+    X = encoded(model, new)
+    assert rms(model.predict(X)[:, 0] - truth) < 0.1
+    assert_allclose(exported(model, X), model.predict(X), rtol=1e-10, atol=1e-10)

@@ -132,7 +132,7 @@ def test_a_series_is_not_mistaken_for_a_curve():
     frame = pl.DataFrame({"t": np.arange(301.0), "y": noise}).sample(fraction=1.0, shuffle=True, seed=0)
     series, plain = by_formula("y ~ s(t)", frame, "HAC"), by_formula("y ~ s(t)", frame)
     assert series.size < 4 < 15 < plain.size
-    assert float(series.facts[0][1]) == pytest.approx(0.8, abs=0.08)
+    assert float(dict(series.facts)["correlation between neighbours"]) == pytest.approx(0.8, abs=0.08)
 
 
 def test_robust_errors_follow_the_noise():
@@ -190,3 +190,11 @@ def test_sums_by_piece_give_the_gram_matrix_of_the_columns():
     design = by_formula("y ~ s(a) + site + s(month, period=12) + s(b, k=5)", ROWS).design
     rows, centre = data_of(ROWS, weights=ROWS["w"]).rows, np.linspace(0, 1, design.size + 1)
     assert_allclose(spline_gram(design, centre, rows), design.gram(rows, centre), rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.parametrize("far", [1e2, 1e4, 1e6, 1e9])
+def test_one_far_row_does_not_flatten_the_curve(far):
+    rng = np.random.default_rng(0)
+    x = np.append(rng.uniform(size=300), far)
+    model = by_formula("y ~ s(x)", pl.DataFrame({"x": x, "y": np.sin(8 * x) + rng.normal(0, 0.1, 301)}))
+    assert rms(model.predict(x[:-1, None])[:, 0] - np.sin(8 * x[:-1])) < 0.03

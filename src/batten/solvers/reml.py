@@ -164,13 +164,20 @@ class Criterion:
         change = up * (np.expm1(ratio) / ratio - 1) * df / np.maximum(shares.sum(axis=1), 1e-12)
         return gradient + pull, hessian, change
 
+    @cached_property
+    def _balances(self) -> Array:
+        """For each penalty and column, the λ at which the penalty weighs as much as the data. It is 0 if untouched."""
+        return np.asarray(self.gram.diagonal()[:-1] / np.where(self.penalties > 0, self.penalties, np.inf))
+
     def limits(self) -> tuple[Array, Array]:
         """The values of ρ beyond which a penalty does nothing, or removes its columns."""
-        touched = self.penalties > 0
-        ratios = self.gram.diagonal()[:-1] / np.where(touched, self.penalties, np.inf)
-        greatest = ratios.max(axis=1, initial=1e-100)
-        least = np.minimum(np.where(ratios > 0, ratios, np.inf).min(axis=1), greatest)
+        greatest = self._balances.max(axis=1, initial=1e-100)
+        least = np.minimum(np.where(self._balances > 0, self._balances, np.inf).min(axis=1), greatest)
         return np.log(least * 1e-11), np.log(greatest * 1e7)
+
+    def halfway(self) -> Array:
+        """The ρ that leaves about half of each penalty's columns in use. V is level where hardly any are."""
+        return np.log([np.median(row[row > 0]) if row.any() else 1.0 for row in self._balances])
 
     def step(self, fit: Penalised, low: Array, high: Array) -> tuple[Array, float]:
         """Newton's step within the limits, and the fall in V that it promises."""
@@ -192,7 +199,7 @@ class Criterion:
         if not len(self.penalties):
             return self.at(np.zeros(0))
         low, high = self.limits()
-        fit = self.at(np.clip(high - np.log(1e10) if start is None else start, low, high))
+        fit = self.at(np.clip(self.halfway() if start is None else start, low, high))
         for _ in range(steps):
             step, promise = self.step(fit, low, high)
             if promise < tolerance:

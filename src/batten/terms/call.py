@@ -17,6 +17,8 @@ from batten.terms.parser import Token, Tokens
 from batten.terms.plain import Numeric
 
 PERIODS = SECONDS | {"week": 7 * 86_400, "month": SECONDS["year"] / 12, "quarter": SECONDS["year"] / 4}
+_NARROW = 20
+"""Up to this width, the survey of the whole table has a sample of full length."""
 _MEANT_IN_OTHER_UNITS = {"year": (7, 12, 24, 52, 365, 365.25), "day": (12, 24), "hour": (7, 365, 365.25)}
 
 Option = float | str | Variable
@@ -100,7 +102,7 @@ class Call:
         """The arguments' ranges and a sample of their values, in one pass at most."""
         values = [item.value for item in self.numbers(data.schema)]
         at = [data.schema.places[value.name][1].start for value in values if isinstance(value, Variable)]
-        if len(at) == len(values):
+        if len(at) == len(values) and data.rows.width <= _NARROW:
             whole = data.survey
             sample = np.c_[whole.rows.X[:, at], whole.sample[:, len(whole.low) :]]
             return replace(whole, low=whole.low[at], high=whole.high[at], sample=sample)

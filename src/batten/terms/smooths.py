@@ -110,7 +110,9 @@ def smooth(call: Call, data: Data) -> list[Term]:
     survey, count = call.survey(data), _FIRST_KNOTS[len(call.arguments) - 1]
     by = [_by(call, options["by"], data)] if "by" in options else []
     room = (_MOST_COLUMNS / math.prod(len(term.names) for term in by)) ** (1 / len(call.arguments))
-    count = min(round(count * max(survey.n / 1000, 1) ** (1 / (5 + 2 * len(call.arguments)))), max(int(room), 4))
+    count = min(
+        round(count * max(survey.n / 1000, 1) ** (1 / (5 + 2 * len(call.arguments)))), max(int(room), 4)
+    )
     if "k" in options:
         count = call.count("k", options["k"], 1000, 3)
     splines = []

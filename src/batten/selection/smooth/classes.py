@@ -12,7 +12,7 @@ from batten.linalg.survey import Survey
 from batten.models.class_fit import Likelihood, first_theta, weighing
 from batten.models.class_weights import ClassWeight
 from batten.models.term_classifier import TermClassifier
-from batten.selection.smooth.layout import Key, Layout
+from batten.selection.smooth.layout import FOR_CLASSES, Key, Layout
 from batten.selection.smooth.trial import Sample, Trial
 from batten.solvers import multinomial
 from batten.solvers.penalised_newton import Reached, minimise_penalised
@@ -54,7 +54,9 @@ class Classification(Trial):
     def of(classes: Classes, layout: Layout, known: Mapping[Key, float], theta: Array) -> "Classification":
         Z = np.concatenate([np.ones((1, len(classes.y))), layout.Z])
         parabola = partial(multinomial.parabola, Z, classes.y, classes.weights)
-        reached = minimise_penalised(parabola, theta, layout.smoothing(known, len(classes.factors) - 1))
+        reached = minimise_penalised(
+            parabola, theta, layout.smoothing(known, FOR_CLASSES, len(classes.factors) - 1)
+        )
         return Classification(classes, classes.sample, layout, Z, reached)
 
     @property
@@ -65,7 +67,7 @@ class Classification(Trial):
     def on(self, layout: Layout) -> "Classification":
         """The new fit starts from the ridge regression of these scores on the new columns."""
         eta, Z = self.theta[:, 1:] @ self.layout.Z, layout.Z
-        smoothing = layout.smoothing(self.known)
+        smoothing = layout.smoothing(self.known, FOR_CLASSES)
         ridge = np.exp(np.asarray(smoothing.start)) @ smoothing.penalties[:, 1:] / 10
         theta = np.c_[self.theta[:, 0], np.linalg.solve(Z @ Z.T + np.diag(ridge + 1e-6), Z @ eta.T).T]
         return Classification.of(self.classes, layout, self.known, theta.ravel())
@@ -146,7 +148,7 @@ class Classification(Trial):
     def refit(self, data: Data) -> TermClassifier:
         survey = data.survey
         likelihood = self._likelihood(weighing(self.classes.class_weight, data, survey)[0])
-        smoothing = self.layout.smoothing(self.known, likelihood.outputs)
+        smoothing = self.layout.smoothing(self.known, FOR_CLASSES, likelihood.outputs)
         reached = likelihood.maximise(data.rows, self.theta.ravel(), smoothing)
         return self._model(likelihood, data, survey, reached)
 

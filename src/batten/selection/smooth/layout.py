@@ -18,16 +18,28 @@ from batten.terms.inputs import Inputs
 from batten.terms.plain import Category
 from batten.terms.spline import Spline
 
-KINDS = {"line": 2.0, "wiggle": 4.0, "level": 2.0, "twist": 6.0, "pair": 6.0}
-"""The kinds of penalty, each with the logarithm of its usual strength, in rows."""
+KINDS = ("line", "wiggle", "level", "twist", "pair")
+"""The kinds of penalty. A twist is a product of lines and levels, and a pair's product holds a wiggle."""
 _DOUBT_OF_KIND = 4.0
-_DOUBT_WITHIN_KIND = 0.5
-_REACH = 0.5
 _TOLERANCE = 0.02
 _SKEWED = 0.75
+_FAR = 20
 _MOST_EFFECTS_APART = 150
 Key = tuple[str, tuple[int, ...]]
 """A penalty, by its kind and its effects."""
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """The logarithm of each kind's usual strength, in rows, and how far two penalties of a kind usually differ."""
+
+    usual: tuple[float, ...]
+    spread: float
+
+
+FOR_NUMBERS = Beliefs((2.0, 4.0, 2.0, 6.0, 6.0), 0.5)
+FOR_CLASSES = Beliefs((-1.0, 1.0, -1.0, 3.0, 3.0), 1.1)
+"""A row says less about a log odds than about a number."""
 
 
 def _skew(x: Array) -> float:
@@ -44,16 +56,31 @@ class Warp:
     argument: Expression
     values: Array
 
+    def drawn_in(self) -> "Warp":
+        """Through asinh, if the range dwarfs most values, whose bends would otherwise cost too much."""
+        levels = np.unique(self.values)
+        low, middle, high = np.quantile(levels, [0.2, 0.5, 0.8]).tolist()
+        if levels[-1] - levels[0] <= _FAR * (high - low):
+            return self
+        unit = 2 * (high - low)
+        argument = apply("asinh", (self.argument - middle) / unit)
+        return Warp(f"asinh({self.text})", argument, np.arcsinh((self.values - middle) / unit))
+
     def spline(self, knots: int) -> Spline:
         x = self.values
         return Spline.learnt(f"s({self.text})", self.argument, x[:-2], (x[-2], x[-1]), knots)
 
 
 def warps(name: str, inputs: Inputs, survey: Survey) -> list[Warp]:
-    """The input itself, and its root and logarithm if it is not negative and spans enough for them to differ."""
+    """The input, and its root and logarithm if it has a true zero, is never below it, and spans a factor of 2."""
     at, value = inputs.schema.places[name][1].start, Variable(name)
     x, least = np.append(inputs[name], [survey.low[at], survey.high[at]]), float(survey.low[at])
-    if least < 0 or x[-1] < 2 * least or len(np.unique(x)) < 5:
+    if (
+        inputs.schema.places[name][0].kind == "time"
+        or least < 0
+        or x[-1] < 2 * least
+        or len(np.unique(x)) < 5
+    ):
         return [Warp(name, value, x)]
     shift = 0.0 if least else float(x[x > 0].min())
     logarithm = apply("log", apply("max", value, least / 2) + shift)
@@ -65,14 +92,13 @@ def warps(name: str, inputs: Inputs, survey: Survey) -> list[Warp]:
 
 
 def effect_of(name: str, inputs: Inputs, survey: Survey, knots: int) -> Spline | Category:
-    """A skewed input gets the warp that leaves it least skewed."""
+    """A skewed input gets the warp that leaves it least skewed. Rows that still lie far out are drawn in."""
     if levels := inputs.schema.places[name][0].levels:
         return Category(name, levels[len(levels) == 2 :])
     choices = warps(name, inputs, survey)
     skewed = _skew(inputs[name]) > _SKEWED
-    return (min(choices, key=lambda warp: abs(_skew(warp.values[:-2]))) if skewed else choices[0]).spline(
-        knots
-    )
+    warp = min(choices, key=lambda warp: abs(_skew(warp.values[:-2]))) if skewed else choices[0]
+    return warp.drawn_in().spline(knots)
 
 
 def varying(schema: Schema, survey: Survey) -> list[str]:
@@ -116,7 +142,7 @@ class Layout:
     def design(self, schema: Schema) -> Design:
         return Design(schema, (self.term,) if len(self.Z) else ())
 
-    def smoothing(self, known: Mapping[Key, float], outputs: int = 1) -> Smoothing:
+    def smoothing(self, known: Mapping[Key, float], beliefs: Beliefs, outputs: int = 1) -> Smoothing:
         """For the constant and Z, once for each output. The search starts from the `known` strengths.
 
         Penalties of one kind are drawn towards each other, so that they borrow strength.
@@ -124,11 +150,11 @@ class Layout:
         diagonals = np.zeros((len(self.groups), 1 + len(self.Z)))
         for row, place in zip(diagonals, self.groups.values(), strict=True):
             row[1:][place] = 1.0
-        kinds = np.array([list(KINDS).index(kind) for kind, _ in self.groups], int)
+        kinds = np.array([KINDS.index(kind) for kind, _ in self.groups], int)
         counts = np.bincount(kinds)[kinds]
         alike = (kinds[:, None] == kinds) / counts
-        usual = np.array(list(KINDS.values()))[kinds]
-        prior = Prior(usual, alike / counts / _DOUBT_OF_KIND**2, alike / _DOUBT_WITHIN_KIND**2, _REACH)
+        usual = np.array(beliefs.usual)[kinds]
+        prior = Prior(usual, alike / counts / _DOUBT_OF_KIND**2, alike / beliefs.spread**2, beliefs.spread)
         fresh = float(np.median(list(known.values()))) + 2 if known else 2.0
         start = np.array([known.get(key, fresh) for key in self.groups])
         return Smoothing(np.tile(diagonals, outputs), prior, start, _TOLERANCE)

@@ -14,7 +14,7 @@ from batten.models.penalised import Smoothed, smooth_rows
 from batten.models.smooth import SmoothModel, scales_for
 from batten.models.term_fit import require_one_target
 from batten.rows import Chunk
-from batten.selection.smooth.layout import Key, Layout, warps
+from batten.selection.smooth.layout import FOR_NUMBERS, Key, Layout, warps
 from batten.selection.smooth.trial import Sample, Trial
 from batten.solvers.correlated import Independent
 from batten.solvers.reml import factorise
@@ -66,7 +66,9 @@ class Regression(Trial):
         if rows.weights is not None:
             U *= np.sqrt(w)
         centre, weight = np.concatenate([[0.0], layout.centre, [level]]), float(rows.full_weights.mean())
-        smoothed = Smoothed.of(_summed(sample, U), centre, len(w), weight, layout.smoothing(known))
+        smoothed = Smoothed.of(
+            _summed(sample, U), centre, len(w), weight, layout.smoothing(known, FOR_NUMBERS)
+        )
         return Regression(sample, layout, scale, U, smoothed)
 
     def on(self, layout: Layout) -> "Regression":
@@ -192,7 +194,7 @@ class Regression(Trial):
 
     def refit(self, data: Data) -> SmoothModel:
         survey, layout, scale = data.survey, self.layout, self.scale
-        design, smoothing = layout.design(data.schema), layout.smoothing(self.known)
+        design, smoothing = layout.design(data.schema), layout.smoothing(self.known, FOR_NUMBERS)
         smoothed = smooth_rows(data.rows, survey, design, scale, self.sample.noise, smoothing)
         model = self._model(smoothed, survey, scale)
         if not scale.bends:
