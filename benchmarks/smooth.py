@@ -77,8 +77,9 @@ def timed(function, rounds):
 
 
 def spline_rows(work, n, inputs, target):
+    """With 20 knots, as mgcv and pyGAM are given."""
     table, truth = waves(n, inputs)
-    ours = timed(partial(by_batten, table, splines(table)), 3)
+    ours = timed(partial(by_batten, table, splines(table, ", k=20")), 3)
     formula = splines(table, ', bs = "cr", k = 20')
     if theirs := in_r(f"fitted(mgcv::bam({formula}, discrete = TRUE))[1:{CHECKED}]", 3, **table):
         yield compared(work, truth, ours, "mgcv's `bam(discrete=TRUE)`, `cr`, k=20", theirs, target)

@@ -93,7 +93,13 @@ class ScoredFormulaSpec(FormulaSpec, SelfScoring):
 
     def fit_and_score(self, data: Data, cv: Any, seed: int) -> tuple[Result, Scores | None]:
         result = self.fit(data)
+        return result, self.score_fit(result, data, cv, seed)
+
+    def fit_as_scored(self, data: Data, cv: Any, seed: int) -> Result:
+        return self.fit(data)
+
+    def score_fit(self, result: Result, data: Data, cv: Any, seed: int) -> Scores | None:
         with suppress(BattenError):  # the refit loop explains it
             if self._is_least_squares(data):
-                return result, left_out_scores(result.model, data.rows, outer_folds(data, cv, seed)[0])
-        return result, None
+                return left_out_scores(result.model, data.rows, outer_folds(data, cv, seed)[0])
+        return None
