@@ -80,6 +80,18 @@ def test_the_search_finds_a_logarithm(loss):
     assert fit.coefficients == pytest.approx({"log(x)": 2}, abs=0.15)
 
 
+def test_exact_lines_rare_levels_and_surfaces():
+    x, rng = np.linspace(1, 5, 30), np.random.default_rng(0)
+    for keywords in ({"loss": "robust"}, {"quantile": 0.5}):
+        assert batten.fit({"x": x, "y": 7.25 * x}, "y", cv=3, **keywords).coefficients == pytest.approx(
+            {"x": 7.25}
+        )
+    data = {"x": x, "z": rng.random(30), "g": ["a", "b"] * 14 + ["c", "a"], "y": rng.poisson(4 * x)}
+    assert batten.fit(data, "y", features="x,g", loss="poisson").degree != 0
+    assert np.corrcoef(batten.fit(data, "y ~ s(x, z, k=3)", loss="poisson").predict(data), x)[0, 1] > 0.9
+    assert batten.fit({"x": [1, 2, 3], "y": [3, 4, 8]}, "y", shape="increasing").coefficients["x"] > 0
+
+
 def test_the_command_the_estimator_and_the_report(tmp_path):
     data, path, model = sample("poisson").drop("w"), tmp_path / "counts.csv", tmp_path / "m.batten"
     data.write_csv(path)

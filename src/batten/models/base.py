@@ -172,6 +172,11 @@ class Model(ABC):
         return None
 
     @property
+    def band_name(self) -> str:
+        """What a plot calls its confidence band."""
+        return "95% confidence band"
+
+    @property
     def reading_interval(self) -> str:
         """The kind of interval that `inverse_predict` turns into limits, unless told otherwise."""
         return "prediction"

@@ -8,13 +8,14 @@ import scipy.linalg
 
 from batten.arrays import Array, dense, positive
 from batten.data.schema import Schema
-from batten.errors import RankWarning, collect_warnings
+from batten.errors import collect_warnings, warn
 from batten.kernels.arithmetic import two_sum
 from batten.linalg.double import Double
 from batten.linalg.survey import Survey
 from batten.linear.fit import Covariance
 from batten.linear.working import fit_columns
 from batten.models.estimate import Estimate
+from batten.models.penalised import smooth_columns
 from batten.rows import Chunk, Rows
 from batten.terms.design import Design
 from batten.terms.plain import Category, Numeric
@@ -42,12 +43,17 @@ class Coordinates:
     def of(design: Design, rows: Rows, survey: Survey) -> "Coordinates":
         """The survey's sample is enough where it determines every term."""
         if len(survey.sample) < survey.n and len(survey.sample) > 20 * design.size:
-            with collect_warnings() as raised:
+            with collect_warnings():
                 defined = np.isfinite(design.columns(survey.rows.X)).all()
                 found = _measured(design, survey.rows, survey) if defined else None
-            if found is not None and not any(isinstance(warning, RankWarning) for warning in raised):
+            if found is not None and found.size == design.size:
                 return found
-        return _measured(design, rows, survey)
+        with collect_warnings() as raised:
+            found = _measured(design, rows, survey)
+        if not (found.loose & smooth_columns(design)).any():  # smooth terms overlap others by design
+            for warning in raised:
+                warn(warning)
+        return found
 
     @property
     def size(self) -> int:

@@ -27,6 +27,10 @@ from batten.tables import number
 class MinimaxModel(LossModel):
     """The estimate's `sigma` is the largest miss on the model's scale, in a row of weight 1."""
 
+    @property
+    def band_name(self) -> str:
+        return "± largest miss"
+
     def eta_errors(self, X: Matrix) -> tuple[Array, Array]:
         raise InputError(
             'loss="minimax" has no standard errors. Its intervals are the fit ± its largest miss.'

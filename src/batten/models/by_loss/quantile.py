@@ -40,6 +40,14 @@ class QuantileModel(LossModel):
         return super().json_fields(schema) | {"quantile": self.statistics["quantile"]}
 
 
+def _misses(task: Task, solved: Solved) -> Array:
+    """Those of the rows on the fit are exactly 0."""
+    misses, y = task.misses(solved.beta), np.abs(task.arrays[1])
+    return np.where(
+        np.abs(misses) <= 1e-9 * np.median(np.abs(misses)) + 1e-13 * (y + np.median(y)), 0.0, misses
+    )
+
+
 def bandwidth(level: float, n: int) -> float:
     """Hall and Sheather's distance between two quantiles that measure a density, kept inside (0, 1)."""
     z = float(special.ndtri(level))
@@ -54,7 +62,7 @@ def sparsity(misses: Array, level: float) -> float:
 
     Rows on the fit are there by construction, and are left out. Among ties the gap widens until it is open.
     """
-    free = misses[np.abs(misses) > 1e-9 * np.abs(misses).mean()]
+    free = misses[misses != 0]
     if len(free) < 2:
         return 0.0
     h, middle = bandwidth(level, len(free)), np.mean(free < 0)
@@ -105,13 +113,13 @@ class Pinball(Method):
         return 2 / (np.maximum(gaps, 0.0) + typical)
 
     def _linearised(self, task: Task, solved: Solved, even: bool) -> Linearised:
-        misses, w, level = task.misses(solved.beta), task.chunk.full_weights, self.level
-        on = np.abs(misses) <= 1e-9 * np.abs(misses).mean()
+        misses, w, level = _misses(task, solved), task.chunk.full_weights, self.level
+        on = misses == 0
         pull, spread = w * (level - (misses < 0)), level * (1 - level)
         if not (typical := sparsity(misses, level)):  # the fit is exact
             return Linearised.of(task, w, 0 * w, 0.0)
         densities = np.full(task.n, 1 / typical) if even else self._densities(task, misses, typical)
-        pull[on] *= not even
+        pull[on] = 0.0
         found = Linearised.of(task, w * densities, pull, 1.0)
         noise = spread * float(w @ w / (w @ densities))
         df = max(task.n - float(task.used(found.gram).sum()), 0.0)
@@ -124,11 +132,11 @@ class Pinball(Method):
         return self._linearised(task, solved, True)
 
     def finish(self, model: LossModel, task: Task, solved: Solved, linear: Linearised) -> LossModel:
-        misses, w, level = task.misses(solved.beta), task.chunk.full_weights, self.level
-        on = np.abs(misses) <= 1e-9 * np.abs(misses).mean()
+        misses, w, level = _misses(task, solved), task.chunk.full_weights, self.level
+        on = misses == 0
         total, constant = float(w @ self.loss.losses(0 * w, misses)), self.loss.baseline(task.arrays[1], w)
         below, explained = (
-            int(np.count_nonzero((misses < 0) & ~on)),
+            int(np.count_nonzero(misses < 0)),
             1 - total / (constant * w.sum() or np.nan),
         )
         if (beyond := task.n * min(level, 1 - level)) < max(5, model.size):

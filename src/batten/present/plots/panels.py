@@ -64,7 +64,12 @@ def views(result: Result, given: Chunk | None = None) -> list[View]:
 
     if result.classes is None or not isinstance(model, Classifier):
         each = range(len(result.targets))
-        return [replace(view(j, partial(_mean, model, j)), band=partial(_band, result, j)) for j in each]
+        return [
+            replace(
+                view(j, partial(_mean, model, j)), band=partial(_band, result, j), band_name=model.band_name
+            )
+            for j in each
+        ]
     names, quantity = tuple(map(str, result.classes)), "probability" if model.has_probabilities else "score"
     return [replace(view(0, partial(_class_values, model, len(names))), classes=names, quantity=quantity)]
 

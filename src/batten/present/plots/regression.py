@@ -54,7 +54,7 @@ def curve(view: View, ax: Axes) -> None:
     count = int(np.clip(4 * len(view.X), _POINTS, 2000))
     line, area = _line_and_band(ax, view, column, place, view.sweep(column, place, count), COLOURS[0])
     entries = [(points, view.points)] * bool(np.isfinite(view.y).any()) + [(line, "fit")]
-    legend(ax, entries + [(area, "95% confidence band")] * (area is not None))
+    legend(ax, entries + [(area, view.band_name)] * (area is not None))
     _label(ax, view, column)
 
 

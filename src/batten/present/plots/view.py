@@ -31,6 +31,7 @@ class View:
     high: Array
     values: Callable[[Array], Array]
     band: Callable[[Array], Array | None] = lambda X: None
+    band_name: str = "95% confidence band"
     classes: tuple[str, ...] = ()
     quantity: str = ""
     logged: frozenset[str] = frozenset()

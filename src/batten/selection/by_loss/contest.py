@@ -100,7 +100,9 @@ class Contest:
             return best
         extra = {"equation": 0.5, "smooth": 2.0}
         sizes = np.array([found.size + extra.get(found.option.kind, 0.0) for found in self.attempts])
-        chosen = simplest_adequate(scores, sizes, float(scores.mean[0]) * (1e-24 if loss.squares else 1e-12))
+        rows = self.attempts[0].task.chunk
+        rounding = loss.baseline(rows.y[:, 0], rows.full_weights) * (1e-22 if loss.squares else 1e-11)
+        chosen = simplest_adequate(scores, sizes, rounding)
         evidence, count = loss.evidence(scores.mean, scores.mean[best], self.survey.n, self.survey.weight)
         paired, saved = (
             scores.minus(best),

@@ -55,7 +55,7 @@ class Attempt:
         return bool(leverages.max() > LEVERAGE_LIMIT)
 
     def _without(self, train: Array) -> Array:
-        """The coefficients from some rows. Those that they leave open stay 0."""
+        """The coefficients from some rows. Those that they leave open stay 0, and then no shape is imposed."""
         task, solved, beta = self.task.take(train), self.solved, np.zeros(self.task.size)
         gram = gram_of(task.arrays[0], task.chunk.full_weights) + (
             0 if task.penalty is None else task.penalty
@@ -65,7 +65,7 @@ class Attempt:
         kept = np.sort(order[:rank] - 1)
         if rank < task.size:
             start = np.linalg.lstsq(gram[:, kept], gram @ solved.beta, rcond=None)[0]
-            task, solved = task.narrowed(kept), replace(solved, beta=start)
+            task, solved = replace(task, floors=None).narrowed(kept), replace(solved, beta=start)
         beta[kept] = self.objective.method.rough(task, solved).beta
         return beta
 
