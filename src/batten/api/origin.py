@@ -31,7 +31,7 @@ def run(work: Callable[[], Result]) -> Result:
 
 
 def reading_of(source: Source, dropped: Dropped) -> dict[str, Any]:
-    notes = (*source.options.notices, *dropped.sentence("dropped"))
+    notes = (*(source.options.notices | dropped.notices), *dropped.sentence("dropped"))
     return {"data": Path(source.name).name, "rows_dropped": dropped.rows, "notes": notes}
 
 

@@ -154,6 +154,11 @@ def test_random_tables_lose_no_row(path):
         assert len(read(path, table(x, (2 * x + rng.normal(size=len(x))).round(1)))) == len(x)
 
 
+def test_older_models_keep_their_rows(path):
+    content = f"site,x,y\n{SITES}coded,-9999,1\n,164,1723.1\n"
+    assert len(read(path, content, as_shown=False)) == len(X) + 2
+
+
 def test_a_total_and_codes_in_a_file_of_many_batches(path, monkeypatch):
     monkeypatch.setattr(text, "_BLOCK", 4000)
     x, y = np.arange(1, 2001), np.arange(2000) % 17 + 0.5
@@ -259,6 +264,12 @@ def test_labels_stay_categories_with_a_notice(cells):
 )
 def test_periods(path, cells, months):
     assert column(path, cells)[0] == [datetime(2024, month, 1) for month in months]
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S"])
+def test_a_column_in_one_spelling_reads_as_a_mixed_one(path, form):
+    cells = [f"{datetime(1899, 2, 27) + timedelta(seconds=123_456_789 * i):{form}}" for i in range(40)]
+    assert column(path, cells)[0] == column(path, [*cells, "1 May 2020"])[0][:-1]
 
 
 def test_years_that_span_two(path):

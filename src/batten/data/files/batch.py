@@ -84,6 +84,7 @@ class Batch:
     source: str
     unit: str = "line"
     separator: str = ""
+    last: bool = True  # its file has no more rows
     hint: str = ""  # where else a column that is not here may be
 
     def place(self, row: int) -> str:

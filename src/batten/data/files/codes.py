@@ -59,10 +59,10 @@ def _verdict(code: float, others: Array, copies: int) -> bool | None:
 
 def _find_codes(numbers: pl.Series, usual: Array) -> tuple[list[float], list[float]]:
     """The codes in a column, and the values that may be. `usual` holds more values of the same column."""
-    ends = [value for value in (numbers.min(), numbers.max()) if isinstance(value, float)]
+    own = numbers.to_numpy()
+    ends = np.fmin.reduce(own, initial=np.nan), np.fmax.reduce(own, initial=np.nan)
     if not any(np.isinf(value) or _is(_CODE, value) for value in ends):
         return [], []
-    own = numbers.to_numpy()
     values = np.unique(np.concatenate([own, usual]))
     values = values[np.isfinite(values)]
     low, high = 0, len(values)

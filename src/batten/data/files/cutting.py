@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NoReturn
 
@@ -169,14 +170,14 @@ class Cutter:
             del self._comments[1:]
         return batch
 
-    def table_in(self, lines: pl.Series, first: int, last: bool) -> tuple[Batch, bool]:
-        """Cut the part of some lines that belongs to the table, and tell whether it has ended."""
+    def table_in(self, lines: pl.Series, first: int, last: bool) -> Batch:
+        """Cut the part of some lines that belongs to the table. `last` says that the file ends with them."""
         start, end = max(self.layout.first_line - first, 0), self.layout.last_line
         lines, first = lines.slice(start), first + start
         if end is None and last:
             end = last_line(self.layout, lines, first)
         if end is None:
-            return self.cut(lines, first), False
+            return replace(self.cut(lines, first), last=False)
         count = max(end + 1 - first, 0)
         below = lines.slice(count)
         filled = (below.str.strip_chars(self._blank) != "").arg_true()
@@ -186,4 +187,4 @@ class Cutter:
                 f"{self.source}: {described(rows, self.unit, self.separator)} skipped as a footer."
                 + " For another table, give its names' place with --header." * (len(filled) > 5)
             )
-        return self.cut(lines.head(count), first), True
+        return self.cut(lines.head(count), first)

@@ -37,6 +37,15 @@ _ORDERED = {
     "mdy": r"^(?<m>\d{1,2})[-/.](?<d>\d{1,2})[-/.](?<y>\d{4}|\d\d)",
     "ymd": r"^(?<y>\d\d)[-/.](?<m>\d{1,2})[-/.](?<d>\d{1,2})",
 }
+_ISO = {
+    "%Y-%m-%d" + clock: r"^[0-9]{4}-[0-9]{2}-[0-9]{2}" + pattern + "$"
+    for clock, pattern in [
+        ("", ""),
+        (" %H:%M", " ([01][0-9]|2[0-3]):[0-9]{2}"),
+        *((f"{mark}%H:%M:%S", f"{mark}([01][0-9]|2[0-3]):[0-9]{{2}}:[0-5][0-9]") for mark in " T"),
+    ]
+}
+"""The commonest spellings, which a whole column is read in at once."""
 CENTURY_TURN = 50
 _DURATION = (
     r"(?i)^(?<sign>-)?(?:(?<D>\d+) ?d(?:ays?)?,? )?(?<H>\d+):(?<M>[0-5]\d)(?::(?<S>[0-5]\d))?(?:[.,](?<F>\d+))?"
@@ -164,6 +173,9 @@ def _periods_as_days(lower: pl.Series) -> pl.Series:
 
 def to_times(cells: pl.Series, order: str, spans: bool = False) -> pl.Series:
     """Read times, in UTC if they carry an offset; any other cell becomes null. With `spans`, 2019/20 is 2019."""
+    for spelling, form in _ISO.items():
+        if cells.head(1).str.contains(form).all() and cells.str.contains(form).all():
+            return cells.str.to_datetime(spelling, time_unit="us", strict=False)
     lower = cells.str.to_lowercase()
     if spans:
         lower = lower.str.replace(_YEAR_SPAN, "${1}-1-1")

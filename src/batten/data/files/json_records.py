@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -106,25 +107,27 @@ def _batch(records: list[Record], keys: dict[str, None], numbers: Any, source: s
     return Batch(pl.DataFrame(columns), np.asarray(numbers), source, unit, ",")
 
 
-def _lines(blocks: Iterator[str], source: str) -> Iterator[Batch]:
+def _lines(blocks: Iterator[tuple[str, bool]], source: str) -> Iterator[Batch]:
     first, keys = 1, dict[str, None]()
-    for block in blocks:
+    for block, last in blocks:
         lines = block.removesuffix("\n").split("\n")
         records = {at: _parsed(line, source, at) for at, line in enumerate(lines, first) if line.strip()}
         for at, record in records.items():
             if not isinstance(record, dict):
                 raise InputError(f'{source}, line {at} is not a record such as {{"x": 1}}. Correct it.')
-        yield _batch(list(records.values()), keys, list(records), source, "line")
+        yield replace(_batch(list(records.values()), keys, list(records), source, "line"), last=last)
         first += len(lines)
 
 
-def read_json(blocks: Iterator[str], source: str) -> Iterator[Batch]:
-    blocks = (_COMMENT.sub("", block) for block in blocks)
-    parts = [next(blocks)]
+def read_json(blocks: Iterator[tuple[str, bool]], source: str) -> Iterator[Batch]:
+    """`blocks` are whole lines, and whether they are the last."""
+    blocks = ((_COMMENT.sub("", block), last) for block, last in blocks)
+    opening = next(blocks)
+    parts = [opening[0]]
     if re.match(r"\s*[^\n]+\n\s*\S", parts[0][:MAX_LINE]) and _first_line_is_whole(parts[0]):
-        yield from _lines(chain(parts, blocks), source)
+        yield from _lines(chain([opening], blocks), source)
         return
-    for block in blocks:
+    for block, _ in blocks:
         parts.append(block)
         if sum(map(len, parts)) > MAX_DOCUMENT:
             raise InputError(

@@ -71,6 +71,5 @@ def read_parquet(
         for start in range(first, max(n, 1), step):
             frame = _without_offsets(scan.slice(start, min(step, n - start)).collect())
             for part in spans(frame.height, -(-step // max(step // size, 1))):
-                yield Batch(
-                    frame[part], np.arange(start + part.start + 1, start + part.stop + 1), source, "row"
-                )
+                rows = np.arange(start + part.start + 1, start + part.stop + 1)
+                yield Batch(frame[part], rows, source, "row", last=start + part.stop >= n)

@@ -32,9 +32,13 @@ class Dropped:
     rows: int = 0
     causes: Counter[str] = field(default_factory=Counter)
     places: list[str] = field(default_factory=list)
+    notices: dict[str, None] = field(default_factory=dict)  # of a piece that another process read
 
     def __add__(self, other: "Dropped") -> "Dropped":
-        return Dropped(self.rows + other.rows, self.causes + other.causes, (self.places + other.places)[:5])
+        places = (self.places + other.places)[:5]
+        return Dropped(
+            self.rows + other.rows, self.causes + other.causes, places, self.notices | other.notices
+        )
 
     def count(self, batch: Batch, lacking: Array) -> None:
         self.rows += int(np.count_nonzero(lacking))

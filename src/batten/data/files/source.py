@@ -116,16 +116,13 @@ class Source:
                 yield replace(batch, frame=batch.frame.with_columns(**added)) if added else batch
 
     @cached_property
-    def _head(self) -> list[Batch]:
-        """The first batch that has rows, and the one after it if there is one."""
-        found = []
-        for batch, _ in self._batches(None):
-            found += [batch] if batch.frame.height else []
-            if len(found) == 2:
-                break
-        if not found:
+    def _head(self) -> tuple[Batch, bool]:
+        """The first batch that has rows, and whether it is the only one."""
+        filled = (batch for batch, _ in self._batches(None) if batch.frame.height)
+        batch = next(filled, None)
+        if batch is None:
             raise InputError(f"{self.name} has a header but no rows. Check the export that made it.")
-        return found
+        return batch, batch.last and next(filled, None) is None
 
     @cached_property
     def first(self) -> Typer:
@@ -144,7 +141,7 @@ class Source:
 
     def batches(self, wanted: list[str] | None = None) -> Iterator[tuple[Batch, Typer]]:
         """Yield each batch with its file's reader. Columns outside `wanted` may be left out."""
-        if not self.is_piece and len(self._head) == 1:
+        if not self.is_piece and self._head[1]:
             yield self._head[0], self.first
         else:
             yield from (pair for pair in self._batches(wanted) if pair[0].frame.height)
@@ -153,7 +150,7 @@ class Source:
     def rows_estimate(self) -> int:
         """About how many rows there are, without reading them."""
         first = self._head[0].frame
-        if len(self._head) == 1:
+        if self._head[1]:
             return first.height
         per_row = max(first.estimated_size() / first.height + first.width, 1)
         total = 0.0

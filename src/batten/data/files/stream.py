@@ -75,7 +75,7 @@ def _read(roles: Roles, function: Callable[[pl.DataFrame], Any], source: Source)
             total, seen = merge(total, function(frame) if frame.height else None), seen + frame.height
             if not source.is_piece:
                 report(min((seen + dropped.rows) / source.rows_estimate, 1.0))
-    return total, dropped
+    return total, replace(dropped, notices=dict(source.options.notices))
 
 
 def _glimpse(roles: Roles, frame: pl.DataFrame) -> Glimpse | None:

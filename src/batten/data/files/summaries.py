@@ -102,7 +102,7 @@ class _Table:
         for at, (name, kind) in enumerate(self.looks.items()):
             if (kind in (TEXT, GAP) or not at) and self.frame[name].dtype in (pl.String, pl.Categorical):
                 column = self.frame[name].cast(pl.String)
-                if kind == NUMBER and not column.cast(pl.Float64, strict=False).null_count():
+                if kind in (NUMBER, TIME) and str(column.max()) < "A":  # no cell starts with a letter
                     continue
                 rows = column.str.contains(_WORDS).arg_true()
                 found = {
@@ -145,7 +145,7 @@ class _Table:
         return int(large.sum()) + self.unnamed(row) >= 2
 
 
-def _labelled(table: _Table, labels: dict[int, tuple[str, str]], last: bool) -> set[int]:
+def _labelled(table: _Table, labels: dict[int, tuple[str, str]], last: bool, checks: bool) -> set[int]:
     """The labelled rows that sum up the table or the block beside them, or close it. Rows of one label go together."""
     n, found, groups = table.frame.height, set[int](), defaultdict(list)
     marked = np.array([-1, *sorted(labels), n])
@@ -163,7 +163,7 @@ def _labelled(table: _Table, labels: dict[int, tuple[str, str]], last: bool) -> 
         closes = last and len(plain) and rows[0] > plain[-1]
         if table.looks[name] in (NUMBER, TIME) or (closes and (whole or rows[0] - 1 in found)):
             found.update(rows)
-        elif len(groups) <= _MOST_CHECKED or whole:
+        elif checks and (len(groups) <= _MOST_CHECKED or whole):
             checked, limit = rows[:9], 0.3 if whole or closes or len(rows) > 2 else 0.02
             found.update(rows if 2 * sum(agrees(row, label, limit) for row in checked) > len(checked) else ())
     return found
@@ -186,10 +186,11 @@ def _unlabelled(table: _Table, known: set[int], first: bool, last: bool) -> set[
 
 
 def _summaries(batch: Batch, options: Options, first: bool, last: bool) -> set[int]:
+    """Without `as_shown`, only a label counts, so that an older model predicts the rows that it always has."""
     table = _Table(batch, options)
     labels = table.labels()
-    found = _labelled(table, labels, last) if labels else set()
-    if table.numeric and batch.frame.height > 3:
+    found = _labelled(table, labels, last, options.as_shown) if labels else set()
+    if table.numeric and batch.frame.height > 3 and options.as_shown:
         found = _unlabelled(table, found, first, last)
     for row, (label, name) in labels.items() if first else ():
         if row not in found and re.fullmatch(r"(?i)((grand|sub)[- ]?)?total( .*)?|average|all .*", label):
@@ -201,8 +202,8 @@ def _summaries(batch: Batch, options: Options, first: bool, last: bool) -> set[i
     return found
 
 
-def _without(batch: Batch, options: Options, first: bool, last: bool) -> Batch:
-    found = sorted(_summaries(batch, options, first, last)) if batch.frame.height > 1 else []
+def _without(batch: Batch, options: Options, first: bool) -> Batch:
+    found = sorted(_summaries(batch, options, first, batch.last)) if batch.frame.height > 1 else []
     if not found:
         return batch
     places = ", ".join(map(str, batch.lines[found[:5]])) + " and others" * (len(found) > 5)
@@ -217,9 +218,5 @@ def _without(batch: Batch, options: Options, first: bool, last: bool) -> Batch:
 
 def without_summaries(batches: Iterator[Batch], options: Options, only_whole: bool) -> Iterator[Batch]:
     """One file's batches. With `only_whole`, a file of several is left as it is."""
-    batch, first = next(batches, None), True
-    while batch is not None:
-        following = next(batches, None)
-        whole = first and following is None
-        yield _without(batch, options, first, following is None) if whole or not only_whole else batch
-        batch, first = following, False
+    for at, batch in enumerate(batches):
+        yield batch if only_whole and (at or not batch.last) else _without(batch, options, not at)

@@ -86,7 +86,7 @@ def read_text(stream: IO[bytes], source: str, options: Options) -> Iterator[Batc
         )
     blocks, cutter, first = chain([opening], blocks), None, 1
     if is_json(opening[0]):
-        yield from read_json((block for block, _ in blocks), source)
+        yield from read_json(blocks, source)
         return
     del opening
     for block, last in blocks:
@@ -98,8 +98,8 @@ def read_text(stream: IO[bytes], source: str, options: Options) -> Iterator[Batc
                 "Check that the file is a table with one row to a line."
             )
         cutter = cutter or Cutter(source, find_layout(lines, last, options, source), options)
-        batch, ended = cutter.table_in(lines, first, last)
+        batch = cutter.table_in(lines, first, last)
         yield batch
-        if ended:
+        if batch.last:
             return
         first += len(lines)

@@ -140,6 +140,8 @@ class Typer:
                 self.decimals.setdefault(name, ".")
             if self._decimal(batch, name, column) == ".":
                 return numbers
+        if column.str.contains(r"^(-?\d+(,\d+)?)?$").all() and self._decimal(batch, name, column) == ",":
+            return column.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         written = cells.present(column)
         text, units = written, written.clear(len(written))
         if written.str.contains(r"\d[^\d.,]").any():

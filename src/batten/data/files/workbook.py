@@ -123,7 +123,5 @@ def read_workbook(stream: IO[bytes], source: str, options: Options) -> Batch:
             f"{source} cannot be read as an xlsx workbook ({reason}). Save it again, or as CSV."
         ) from error
     lines = cells.select(pl.concat_str(pl.all(), separator=CELLS)).to_series()
-    batch, _ = Cutter(source, find_layout(lines, True, options, source, CELLS), options).table_in(
-        lines, 1, True
-    )
+    batch = Cutter(source, find_layout(lines, True, options, source, CELLS), options).table_in(lines, 1, True)
     return replace(batch, hint=" If it is on another sheet or row, set --sheet or --header.")
