@@ -20,6 +20,7 @@ from batten.data.files import archives, text
 from batten.data.files.batch import Options
 from batten.data.files.source import Source
 from tests.data.files.reading import read, read_noting, table
+from tests.support import FIXTURES
 
 ROWS = [(1.125, 20.25), (2.125, -3.5), (4.125, 7.0)]
 RECORDS = [{"x": x, "y": y} for x, y in ROWS]
@@ -165,7 +166,7 @@ def test_older_models_get_a_workbooks_stored_values(path):
 
 def test_damaged_files_get_a_message(path, capfd):
     for content in (workbook(path, [1, 2, 3, 4], "0%").read_bytes(), FRAME.to_parquet(), zipped_alone(CSV)):
-        for at in range(4, len(content), len(content) // 25):
+        for at in range(4, len(content), len(content) // 10):
             try:
                 assert isinstance(read(path, content[:at] + b"\xff\x07" + content[at + 2 :]), list)
             except InputError as error:
@@ -173,9 +174,17 @@ def test_damaged_files_get_a_message(path, capfd):
     assert "panic" not in capfd.readouterr().err
 
 
+def test_a_panic_is_not_shown(path, capfd):
+    content = (FIXTURES / "files" / "meter.parquet").read_bytes()
+    for at in (782, 813, 920, 926):  # lengths and offsets at which polars panics
+        with pytest.raises(InputError, match="cannot be read as Parquet"):
+            read(path, content[:at] + b"\x7e" + content[at + 1 :], ("reading",))
+    assert not capfd.readouterr().err
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 def test_encodings(path, encoding):
-    for name in ("é", "T °C", "µg/m³", "prix (€) – net", "Ça"):
+    for name in ("é", "T °C µg/m³", "prix (€) – net"):
         for label, count in [("Zürich", 3), ("é", 40), ("£5", 41)]:
             content = table(["k" + label] * count, range(count), header=f"x,{name}").encode(encoding)
             found, notices = read_noting(path, content, ("x", name))

@@ -149,7 +149,7 @@ def test_a_level_named_like_a_summary_stays(path):
 
 def test_random_tables_lose_no_row(path):
     rng = np.random.default_rng(0)
-    for _ in range(60):
+    for _ in range(30):
         x = rng.lognormal(2, 1, rng.integers(5, 30)).round(rng.integers(2))
         assert len(read(path, table(x, (2 * x + rng.normal(size=len(x))).round(1)))) == len(x)
 

@@ -1,9 +1,12 @@
 """Read a Parquet file a few row groups at a time."""
 
 import os
+import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO
 
 import numpy as np
@@ -19,14 +22,40 @@ PARQUET = b"PAR1"
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
+_REDIRECTING = threading.Lock()
+
+
 @contextmanager
-def _explained(source: str) -> Iterator[None]:
-    try:
+def _holding_panics() -> Iterator[None]:
+    """Rust prints a panic itself. So what is written to standard error is held, and passed on if all goes well."""
+    if sys.__stderr__ is None or not _REDIRECTING.acquire(blocking=False):
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        panic = isinstance(error, pl.exceptions.PanicException)
-        reason = "it is damaged, or has an unusual type of column" if panic else str(error).partition("\n")[0]
-        raise InputError(f"{source} cannot be read as Parquet ({reason}). Fetch or save it again.") from error
+        return
+    with ExitStack() as stack:
+        stack.callback(_REDIRECTING.release)
+        held = stack.enter_context(TemporaryFile())
+        real = stack.enter_context(open(os.dup(2), "wb"))
+        stack.callback(os.dup2, real.fileno(), 2)
+        os.dup2(held.fileno(), 2)
+        yield
+        os.dup2(real.fileno(), 2)
+        held.seek(0)
+        real.write(held.read())
+
+
+@contextmanager
+def _explained(source: str, hold: bool = True) -> Iterator[None]:
+    with _holding_panics() if hold else nullcontext():
+        try:
+            yield
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            panic = isinstance(error, pl.exceptions.PanicException) or "panic" in str(error)
+            reason = (
+                "it is damaged, or has an unusual type of column" if panic else str(error).partition("\n")[0]
+            )
+            raise InputError(
+                f"{source} cannot be read as Parquet ({reason}). Fetch or save it again."
+            ) from error
 
 
 def _scan(file: Path | IO[bytes]) -> pl.LazyFrame:
@@ -67,9 +96,10 @@ def read_parquet(
             scan, names = scan.select(pl.nth([names.index(name) for name in wanted])), wanted
         size = max(cells // max(len(names), 8), 1)
         step = size if wanted is None or n <= size else _stride(scan, size)
-        first, n = (0, n) if stretch is None else (stretch.start, min(stretch.stop, n))
-        for start in range(first, max(n, 1), step):
+    first, n = (0, n) if stretch is None else (stretch.start, min(stretch.stop, n))
+    for start in range(first, max(n, 1), step):
+        with _explained(source, hold=start == first or not os.isatty(2)):  # a terminal shows a progress bar
             frame = _without_offsets(scan.slice(start, min(step, n - start)).collect())
-            for part in spans(frame.height, -(-step // max(step // size, 1))):
-                rows = np.arange(start + part.start + 1, start + part.stop + 1)
-                yield Batch(frame[part], rows, source, "row", last=start + part.stop >= n)
+        for part in spans(frame.height, -(-step // max(step // size, 1))):
+            rows = np.arange(start + part.start + 1, start + part.stop + 1)
+            yield Batch(frame[part], rows, source, "row", last=start + part.stop >= n)
