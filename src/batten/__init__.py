@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from batten.estimators.search import BattenClassifier, BattenRegressor
     from batten.estimators.solvers import PLA, SGD, BatchGD, Pocket
     from batten.loading import load
+    from batten.seaborn_stat import Smooth
     from batten.selection.vc import n_terms, vc_bound, vc_sample_size
 
 __version__ = VERSION
@@ -52,6 +53,7 @@ _HOMES = {
     "PolynomialLift": "estimators.lift",
     "PolynomialRegression": "estimators.polynomial",
     "SGD": "estimators.solvers",
+    "Smooth": "seaborn_stat",
     "assess": "estimators.assess",
     "compare": "estimators.assess",
     "fit": "api.door",
@@ -85,6 +87,7 @@ __all__ = [
     "PrecisionWarning",
     "RankWarning",
     "SelectionWarning",
+    "Smooth",
     "assess",
     "compare",
     "fit",

@@ -102,3 +102,41 @@ def test_x_space_beside_z_space():
 def test_a_plot_that_does_not_apply_says_why(kind):
     with pytest.raises(batten.InputError):
         LinearRegression().fit([[0], [1], [2]], [1, 2, 4]).plot(kind=kind)
+
+
+@pytest.mark.parametrize(
+    ("x", "scale"),
+    [
+        (np.geomspace(0.01, 100, 20), "log"),
+        (np.r_[0, np.geomspace(0.01, 100, 19)], "symlog"),
+        (np.linspace(1, 1000, 20), "linear"),
+        (np.geomspace(0.01, 100, 20) - 0.5, "linear"),
+    ],
+)
+def test_an_input_that_spans_decades_gets_a_log_axis_and_a_grid_to_suit(x, scale):
+    ax = batten.fit({"x": x, "y": np.sin(np.arange(20)) + 9}, "y", model="linear").plot()
+    grid = ax.lines[0].get_xdata()
+    steps = np.diff(ax.xaxis.get_transform().transform(grid))
+    assert drawn(ax) and (ax.get_xscale(), ax.get_yscale()) == (scale, "linear")
+    assert steps.max() < 3 * steps.mean()
+    assert_allclose(grid[[0, -1]], x[[0, -1]])
+
+
+def test_a_target_gets_a_log_axis_only_if_the_fit_stays_above_zero():
+    x = np.linspace(0, 9, 30)
+    rows = {"x": x, "y": np.exp(x + np.sin(7 * x) / 9)}
+    assert batten.fit(rows, "log(y) ~ x").plot().get_yscale() == "log"
+    assert batten.fit(rows, "y ~ x").plot().get_yscale() == "linear"
+
+
+def test_effects_are_drawn_for_the_inputs_that_the_fit_uses():
+    rng = np.random.default_rng(0)
+    rows = dict(zip("abc", rng.uniform(1, 2, (3, 60)), strict=True))
+    rows["y"] = 3 * rows["a"] - rows["c"] + rng.normal(size=60) / 100
+    fit = batten.fit(rows, "y", model="equation")
+    axes = fit.plot(kind="effects")
+    assert drawn(axes) == [("a", "y"), ("c", "y")]
+    assert_allclose([np.polyfit(*ax.lines[0].get_data(), 1)[0] for ax in axes], [3, -1], atol=0.02)
+    assert_allclose(
+        fit.plot(kind="predicted").collections[0].get_offsets(), np.c_[fit.predict(rows), rows["y"]]
+    )

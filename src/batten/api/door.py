@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
+from batten.api.call import call_of
 from batten.api.fit import Fit
 from batten.api.formulas import formula_columns, named_formula
 from batten.api.grouped import Grouped
@@ -60,7 +61,7 @@ def fit_table(
                 f"{name} must be a column's name. Add the values to the data as a column, and name it."
             )
     target, options = named_formula(data, str(target), options)
-    recipe = recipe_of(options)
+    recipe = replace(recipe_of(options), call=call_of(data, target, options))
     formula = recipe.settings.get("formula")
     source = open_source(data, target, options, [formula.target, *formula.columns] if formula else [])
     for path in map(options.get, ("save", "report")):

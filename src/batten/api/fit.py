@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from batten.api.frames import library_for, table_of
 from batten.api.origin import Origin, run
 from batten.api.using import Classifying, Regressing, Written
 from batten.arrays import Array
 from batten.errors import InputError
 from batten.models.result import Assessment, Result
+from batten.present.frames import in_library
 from batten.present.json_object import json_object, named_coefficients
 from batten.present.summary import Summary, summary
 from batten.selection.rule import table
@@ -112,6 +114,19 @@ class Fit(Written, Regressing, Classifying):
             "notes": list(result.provenance.get("notes", ())),
         }
         return json_object(result) | reading
+
+    def to_frame(
+        self, by: str = "term", data: Any = None, *, level: float = 0.95, library: str | None = None
+    ) -> Any:
+        """A table with a row for each "term", "candidate" or "row", or one for the "model".
+
+        By row, the fit stands beside `data`, or else beside the rows that were fitted. `library` is "polars" or
+        "pandas"; the default is polars, unless `data` is a pandas frame, whose index is then kept.
+        """
+        result, library = self._with_error() if by == "model" else self._result, library_for(data, library)
+        kept = self._origin and self._origin.data and self._origin.data.rows
+        frame = table_of(result, by, data, level, kept, self._usable)
+        return in_library(frame, library, data.index if library_for(data, None) == "pandas" else None)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write a self-contained HTML page."""

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from batten.api.frames import library_for
 from batten.api.using import Fitted, result_of, saved_form
 from batten.arrays import Array
 from batten.data.columns import as_frame, from_series
 from batten.data.frames import as_polars
 from batten.errors import InputError, listing
 from batten.models.result import Result
-from batten.present.groups import groups_json, groups_summary, skipped_notes
+from batten.present.frames import in_library, stacked
+from batten.present.groups import groups_json, groups_summary, overview, skipped_notes
 from batten.present.summary import Summary
 from batten.store.model_file import write_models
 
@@ -64,11 +66,17 @@ class Grouped:
     def to_dict(self) -> dict[str, Any]:
         return groups_json(self.by, self._results(), self.skipped)
 
+    def to_frame(self, by: str = "term", *, level: float = 0.95, library: str | None = None) -> Any:
+        """The groups' tables, as `Fit.to_frame` gives them, with each row's level in the first column."""
+        fits = {name: getattr(model, "result_", model) for name, model in self.models.items()}
+        tables = {name: fit.to_frame(by, level=level) for name, fit in fits.items()}
+        return in_library(stacked(self.by, tables), library_for(None, library))
+
     def report(self, path: str | os.PathLike[str]) -> None:
         from batten.present.chapter import write_report
 
         headed = {f"{self.by} = {level}": result for level, result in self._results().items()}
-        write_report(path, headed, skipped_notes(self.by, self.skipped))
+        write_report(path, headed, skipped_notes(self.by, self.skipped), [overview(self.by, self._results())])
 
     def save(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
         write_models(path, self.by, {level: saved_form(model) for level, model in self.models.items()}, rows)

@@ -1,6 +1,6 @@
 """From keywords to a Spec. A Spec's fields are the keywords that it takes."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from importlib import import_module
 from typing import Any
 
@@ -61,13 +61,17 @@ def _is_given(name: str, value: Any) -> bool:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A kind of model, the settings that the user gave, and whether the target holds classes."""
+    """A kind of model, the settings that the user gave, and whether the target holds classes.
+
+    `call` is the user's own call, for the provenance.
+    """
 
     kind: str
     settings: dict[str, Any]
     seed: int = 0
     classify: bool = False
     numbers_only: bool = False
+    call: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @staticmethod
     def of(kind: str, random_state: Any = 0, **settings: Any) -> "Recipe":

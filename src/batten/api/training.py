@@ -93,7 +93,8 @@ def _fit(source: Source, data: Data, recipe: Recipe, assess: bool, dropped: Call
     with rows_as_in(source):
         result = run(lambda: watched(origin.assessed() if assess else origin.fitted(), data))
     settings = {"model": recipe.kind, **recipe.settings}
-    result = replace(result, provenance=origin.provenance(result, settings) | reading_of(source, dropped()))
+    provenance = origin.provenance(result, settings) | reading_of(source, dropped()) | {"call": recipe.call}
+    result = replace(result, provenance=provenance)
     return Fit(result, replace(origin, data=None) if assess and source.paths else origin)
 
 

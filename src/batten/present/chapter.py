@@ -7,14 +7,17 @@ from contextlib import suppress
 from batten import threads
 from batten.data.atomic import replacing
 from batten.errors import InputError, collect_warnings
-from batten.models.result import Result
+from batten.models.result import METRICS, Assessment, Result
+from batten.present.calculator import calculator
 from batten.present.choices import choice_sections
 from batten.present.dialects import excel_cells
-from batten.present.equations import equation
+from batten.present.equations import class_rule, equation
 from batten.present.plots.canvas import Panel
-from batten.present.plots.panels import panels
+from batten.present.plots.panels import panels, views
+from batten.present.plots.view import View
 from batten.present.report import Chapter, page
-from batten.present.summary import details
+from batten.present.summary import details, lead_lines, shortest_lines
+from batten.tables import Section
 from batten.wording import with_flags
 
 _TITLES = {
@@ -29,31 +32,36 @@ _TITLES = {
 _MOST_TERMS = 500
 
 
-def _verdict(result: Result, captions: Sequence[str]) -> list[str]:
-    names, error = [column.name for column in result.schema.all_columns], result.error
+def _in_words(result: Result, view: View) -> str:
+    names = [column.name for column, _ in view.moving or view.places]
     inputs = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-    shape = result.model.in_words(result.targets[0], inputs if len(names) <= 5 else f"{len(names):,} inputs")
-    chosen = ["Nothing else that was tried did clearly better."] * bool(
-        result.ladder is not None or result.candidates
-    )
-    lines = [" ".join([shape, *captions, *chosen])]
+    return result.model.in_words(result.targets[0], inputs if len(names) <= 5 else f"{len(names):,} inputs")
+
+
+def _error_lines(error: Assessment | None) -> tuple[str, list[str]]:
+    """The error in a sentence or two, and its small print."""
     if error is None:
-        return [*lines, "There are too few rows to say how well it predicts."]
-    if error.metric == "error_rate":
-        line = (
-            f"Expect about {error.estimate:.1%} of new rows to be misclassified (between {error.low:.1%} and "
-            f"{error.high:.1%}). Always naming the commonest class would miss {error.baseline:.1%}."
-        )
-    else:
-        line = (
-            f"Expect predictions for new rows to be off by about {error.estimate:.3g} (between {error.low:.3g} and "
-            f"{error.high:.3g}). Always guessing the mean would be off by {error.baseline:.3g}."
-        )
-    return [
-        *lines,
-        line
-        + " The fit is not clearly better than that."
-        * (min(error.high, 2 * error.estimate) >= error.baseline),
+        return "There are too few rows to say how well it predicts.", []
+    style = ".1%" if error.metric == "error_rate" else ".3g"
+    estimate, low, high, baseline = (
+        format(value if style == ".1%" else float(f"{value:.3g}"), style.replace(".3", ",.12"))
+        for value in (error.estimate, error.low, error.high, error.baseline)
+    )
+    between = f"(between {low} and {high})"
+    line = {
+        "error_rate": f"Expect about {estimate} of new rows to be misclassified {between}. "
+        f"Always naming the commonest class would miss {baseline}.",
+        "rmse": f"Expect predictions for new rows to be off by about {estimate} {between}. "
+        f"Always guessing the mean would be off by {baseline}.",
+    }.get(
+        error.metric,
+        f"On new rows, expect the {METRICS[error.metric]} to be about {estimate} {between}. "
+        f"A constant gives {baseline}.",
+    )
+    weak = min(error.high, 2 * error.estimate) >= error.baseline
+    return line + " The fit is not clearly better than that." * weak, [
+        f"This is the {METRICS[error.metric]} with its {100 * error.level:g}% interval, by {error.method}. Every "
+        "choice was made again without the rows that test it. It holds for rows like these, not beyond their range."
     ]
 
 
@@ -65,33 +73,51 @@ def _equations(result: Result) -> dict[str, str]:
     return found
 
 
-def _plots(result: Result, chosen: bool) -> dict[str, list[Panel]]:
+def _plots(result: Result, view: View) -> dict[str, list[Panel]]:
     """The terms' panels replace those of a regression that show one input each."""
-    model = result.model
-    kinds = {"fit": True, "ladder": chosen, "residuals": len(model.survey.sample) > 0}
-    kinds["terms"] = any(len(predictor.parts) > 1 for predictor in model.predictors)
+    kinds = {
+        "fit": True,
+        "terms": any(len(predictor.parts) > 1 for predictor in result.model.predictors),
+        "candidates": len(result.candidates) > 1,
+        "ladder": result.ladder is not None and len(result.ladder) > 1,
+        "residuals": len(view.X) > 0,
+    }
     found = {kind: panels(result, kind) if wanted else [] for kind, wanted in kinds.items()}
-    repeated = found["terms"] and len(found["fit"]) > 1 and result.classes is None
-    return found | {"fit": found["terms"], "terms": []} if repeated else found
+    if len(found["fit"]) == 1 and len(view.moving) > 1 and not found["terms"]:
+        found["terms"] = panels(result, "effects")
+    elif len(found["fit"]) > 1 and result.classes is None and len(result.targets) == 1 and len(view.X):
+        found["fit"], found["terms"] = panels(result, "predicted"), found["terms"] or found["fit"]
+    return found | {"ladder": found["candidates"] + found["ladder"], "answers": []}
 
 
 def chapter(result: Result, prefix: str = "") -> Chapter:
-    model, choice = result.model, choice_sections(result)
-    with collect_warnings():
-        description = model.describe(result.schema, result.outputs)
-        return Chapter(
-            prefix + model.title(", ".join(result.targets)),
-            _verdict(result, description.captions),
-            result.error,
-            list(map(with_flags, result.warnings)),
-            _equations(result),
-            _plots(result, bool(choice)),
-            {"choice": choice, "details": details(result, description)[0]},
-        )
+    model, view, count = result.model, views(result)[0], len(result.outputs)
+    description = model.describe(result.schema, result.outputs)
+    lines, (error, small_print) = lead_lines(result, description), _error_lines(result.error)
+    written = [line for line in lines[:count] if " = " in line and not line.startswith("Each s ")]
+    units = [f"{name} counts in {measure}." for name, measure in result.schema.units().items()] * bool(
+        written
+    )
+    explained = [*units, *description.captions, *class_rule(result) * bool(written)]
+    return Chapter(
+        title=prefix + model.title(", ".join(result.targets)),
+        equation=written,
+        verdict=[" ".join([_in_words(result, view), *explained]), error],
+        small_print=small_print,
+        shortest=shortest_lines(result),
+        calculator=calculator(result, view),
+        warnings=list(map(with_flags, result.warnings)),
+        equations=_equations(result),
+        plots=_plots(result, view),
+        tables={"answers": [], "choice": choice_sections(result), "details": details(result, description)[0]},
+    )
 
 
 def write_report(
-    path: str | os.PathLike[str], results: Mapping[str, Result], notes: Sequence[str] = ()
+    path: str | os.PathLike[str],
+    results: Mapping[str, Result],
+    notes: Sequence[str] = (),
+    overview: Sequence[Section] = (),
 ) -> None:
     """`results` are keyed by their headings, which is "" for a single one."""
     first = next(iter(results.values()))
@@ -100,8 +126,7 @@ def write_report(
     used = f"{rows:,} rows of {name} were used{', and none was dropped' * (not dropped)}."
     with collect_warnings(), threads.single_blas:
         chapters = [chapter(result, heading and f"{heading}: ") for heading, result in results.items()]
-        html = page(
-            f"{first.targets[0]} in {name}", chapters, [used, *first.provenance.get("notes", ()), *notes]
-        )
+        data = [used, *first.provenance.get("notes", ()), *notes]
+        html = page(f"{first.targets[0]} in {name}", chapters, data, first.provenance, overview)
     with replacing(path) as stream:
         stream.write(html.encode(errors="replace"))

@@ -17,7 +17,7 @@ def skipped_notes(by: str, skipped: Mapping[str, str]) -> list[str]:
     return [f"{by} = {level} was not fitted. {reason}" for level, reason in skipped.items()]
 
 
-def _overview(by: str, results: Mapping[str, Result]) -> Table:
+def overview(by: str, results: Mapping[str, Result]) -> Table:
     rows = []
     for level, result in results.items():
         model, e = result.model, result.error
@@ -51,7 +51,7 @@ def groups_summary(
     missing = [Paragraphs("Not fitted", [f"{name}: {reason}" for name, reason in skipped.items()])] * bool(
         skipped
     )
-    return Summary(f"One model for each {by}", [*each, _overview(by, results), *missing])
+    return Summary(f"One model for each {by}", [*each, overview(by, results), *missing])
 
 
 def _pooled(results: Sequence[Result]) -> dict[str, Any]:

@@ -1,19 +1,24 @@
 """One self-contained HTML page about one fit, or one for each group."""
 
 import io
+import re
 import warnings
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from importlib.resources import files
+from typing import Any
 
 import matplotlib
 from jinja2 import Environment
+from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from batten.models.result import METRICS, Assessment
+from batten.present.calculator import Calculator
 from batten.present.plots.canvas import PANEL_SIZE, Panel
+from batten.present.provenance import commands, facts
 from batten.tables import Section
 
 
@@ -22,8 +27,11 @@ class Chapter:
     """What the page says about one model. `plots` and `tables` are keyed by the part they belong to."""
 
     title: str
+    equation: Sequence[str]
     verdict: Sequence[str]
-    assessment: Assessment | None
+    small_print: Sequence[str]
+    shortest: Sequence[str]
+    calculator: Calculator | None
     warnings: Sequence[str]
     equations: Mapping[str, str]
     plots: Mapping[str, Sequence[Panel]]
@@ -44,9 +52,43 @@ def _picture(panel: Panel) -> tuple[str, str]:
     )
 
 
-def page(title: str, chapters: Sequence[Chapter], data: Sequence[str]) -> str:
-    """`data` are sentences about the rows that were read and dropped."""
-    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"picture": _picture, "html": lambda section: Markup(section.html())}
-    template = environment.from_string(files("batten.present").joinpath("report.html").read_text("utf-8"))
-    return template.render(title=title, chapters=chapters, data=data, metrics=METRICS)
+def _asset(name: str) -> str:
+    return files("batten.present").joinpath(name).read_text("utf-8")
+
+
+def _script(chapters: Sequence[Chapter]) -> str:
+    calls = [
+        f'calculator("calculator{i}", {own.code}, {htmlsafe_json_dumps(own.settings)});'
+        for i, chapter in enumerate(chapters, 1)
+        if (own := chapter.calculator)
+    ]
+    return "\n".join([_asset("calculator.js"), *calls]) if calls else ""
+
+
+def page(
+    title: str,
+    chapters: Sequence[Chapter],
+    data: Sequence[str],
+    provenance: Mapping[str, Any],
+    overview: Sequence[Section] = (),
+) -> str:
+    """`data` are sentences about the rows that were read and dropped. The page may run no script but its own."""
+    environment, script = (
+        Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True),
+        _script(chapters),
+    )
+    environment.filters |= {
+        "picture": _picture,
+        "html": lambda section: Markup(section.html()),
+        "terms": re.compile(r" (?=[-+=] )").split,
+    }
+    return environment.from_string(_asset("report.html")).render(
+        title=title,
+        chapters=chapters,
+        overview=overview,
+        data=data,
+        facts=facts(provenance),
+        commands=commands(provenance),
+        script=Markup(script),
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+    )

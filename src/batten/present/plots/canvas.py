@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from batten.arrays import Array
 from batten.data.schema import Column
@@ -73,10 +74,18 @@ def along(axis: Any, column: Column, values: Array) -> Array:
     return column.times(values)
 
 
-def logarithmic(ax: Axes, side: str) -> None:
-    """`side` is "x" or "y"."""
-    ax.set(**{f"{side}scale": "log"})
-    (ax.xaxis if side == "x" else ax.yaxis).set_major_formatter("{x:g}")
+def logarithmic(ax: Axes, side: str, floor: float = 0.0) -> None:
+    """`side` is "x" or "y". With a `floor`, the axis is plain below it, so that it has a place for 0."""
+    scale, axis = (ax.set_xscale, ax.xaxis) if side == "x" else (ax.set_yscale, ax.yaxis)
+    if floor:
+        scale("symlog", linthresh=10 ** np.floor(np.log10(floor)), linscale=0.4)
+    else:
+        scale("log")
+        low, high = axis.get_view_interval()
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
+    ax.autoscale_view()
 
 
 def axis_name(column: Column) -> str:

@@ -1,6 +1,7 @@
 """A classifier over its data, and the same boundary in the lifted space."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,8 @@ from matplotlib.colors import ListedColormap
 
 from batten.arrays import Array
 from batten.data.schema import Column
-from batten.present.plots.canvas import MARKERS, Panel, along, axis_name, colour, dots, label, legend
-from batten.present.plots.regression import name_levels
+from batten.present.plots.canvas import MARKERS, Panel, along, colour, dots, label, legend
+from batten.present.plots.regression import label_axes, name_levels
 from batten.present.plots.view import View
 
 
@@ -37,7 +38,7 @@ def _regions(view: View, ax: Axes) -> None:
         lead = values[..., i] - np.delete(values, i, axis=2).max(axis=2)
         ax.contour(x, y, lead, [0], colors="black", linewidths=1.2)
     _rows_by_class(view, ax, along(ax.xaxis, first, view.X[:, 0]), along(ax.yaxis, second, view.X[:, 1]))
-    label(ax, axis_name(first), axis_name(second), view.caption)
+    label_axes(ax, view, first, second)
 
 
 def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
@@ -60,13 +61,16 @@ def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
     if column.levels:
         name_levels(ax, column)
     legend(ax, entries, view.target)
-    label(ax, axis_name(column), view.quantity, "other inputs held typical" * (len(view.places) > 1))
+    title = "other inputs held typical" * (len(view.places) > 1)
+    label_axes(ax, replace(view, target=view.quantity), column, title=title)
+
+
+def effect_panels(view: View) -> list[Panel]:
+    return [partial(_effect, view, *place) for place in view.strongest()]
 
 
 def fit_panels(view: View) -> list[Panel]:
-    if view.is_plane:
-        return [partial(_regions, view)]
-    return [partial(_effect, view, *place) for place in view.strongest()]
+    return [partial(_regions, view)] if view.is_plane else effect_panels(view)
 
 
 def lift_panels(

@@ -87,6 +87,8 @@ def _against(view: View, residuals: Array, x: Array | None, name: str, ax: Axes)
     dots(ax, along(ax.xaxis, column, view.X[:, 0]) if x is None else x, residuals)
     ax.axhline(0, color=COLOURS[0])
     if x is None and column.name in view.logged:
+        logarithmic(ax, "x", view.floor(column.name))
+    elif name == f"fitted {view.target}" and view.target in view.logged:
         logarithmic(ax, "x")
     label(ax, name, "residual" if (view.weights == 1).all() else "weighted residual", view.caption)
 

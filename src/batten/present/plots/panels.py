@@ -22,7 +22,20 @@ from batten.present.plots.canvas import Panel
 from batten.present.plots.view import View
 from batten.rows import Chunk
 
-KINDS = ("fit", "terms", "candidates", "ladder", "residuals", "descent", "loss", "weights", "lift")
+KINDS = (
+    "fit",
+    "effects",
+    "terms",
+    "predicted",
+    "candidates",
+    "ladder",
+    "residuals",
+    "descent",
+    "loss",
+    "weights",
+    "lift",
+)
+_OF_THE_ROWS = ("fit", "effects", "terms", "predicted", "residuals")
 _MOST_POINTS = 4000
 
 
@@ -50,7 +63,12 @@ def _band(result: Result, target: int, X: Array) -> Array | None:
 
 
 def views(result: Result, given: Chunk | None = None) -> list[View]:
-    """One view for each target."""
+    """One view for each target, with the axes that suit it."""
+    each, predictors = [view.with_log_axes() for view in _plain_views(result, given)], result.model.predictors
+    return [terms.with_log_axes(each[0], predictors[0])] if predictors and result.classes is None else each
+
+
+def _plain_views(result: Result, given: Chunk | None = None) -> list[View]:
     model, survey = result.model, result.model.survey
     rows, total = (model.rows, survey.n) if given is None else (given, len(given))
     rows = rows.take(spread_out(len(rows), _MOST_POINTS))
@@ -141,26 +159,32 @@ def _lift(model: Model, view: View) -> list[Panel]:
     )
 
 
+def _of_the_rows(result: Result, kind: str, each: list[View]) -> list[Panel]:
+    predictors, first = result.model.predictors, each[0]
+    if kind == "terms":
+        if not any(predictor.parts for predictor in predictors):
+            raise InputError('This model has no terms to draw apart. Use kind="effects", or fit a formula.')
+        return terms.term_panels(first, predictors)
+    if kind in ("fit", "effects"):
+        drawing = classes if first.classes else regression
+        draw = drawing.fit_panels if kind == "fit" else drawing.effect_panels
+        return [panel for view in each for panel in draw(view.narrowed() if predictors else view)]
+    if not len(first.X):
+        raise InputError("This model keeps no rows. Pass some as X= and y=.")
+    if kind == "predicted":
+        if first.classes:
+            raise InputError('This model predicts classes. Use kind="calibration".')
+        return [partial(regression.predicted, view) for view in each]
+    each = [terms.on_own_scale(first, predictors[0])] if predictors and not first.classes else each
+    return [panel for view in each for panel in diagnostics.residual_panels(view)]
+
+
 def panels(result: Result, kind: str, rows: Chunk | None = None, at: Array | None = None) -> list[Panel]:
     if require_choice("kind", kind, KINDS) in ("ladder", "candidates"):
         return _choice(result, kind)
-    each = views(result, None if kind == "weights" else rows)
-    predictors = result.model.predictors
-    if kind == "terms":
-        if not any(predictor.parts for predictor in predictors):
-            raise InputError('This model has no terms to draw apart. Use kind="fit", or fit a formula.')
-        return terms.term_panels(each[0], predictors)
-    if predictors and result.classes is None:
-        each = [terms.with_log_axes(each[0], predictors[0])]
-        each = [terms.on_own_scale(each[0], predictors[0])] if kind == "residuals" else each
-    if kind == "fit":
-        return [
-            panel for view in each for panel in (classes if view.classes else regression).fit_panels(view)
-        ]
-    if kind == "residuals":
-        if not len(each[0].X):
-            raise InputError("This model keeps no rows. Pass some as X= and y=.")
-        return [panel for view in each for panel in diagnostics.residual_panels(view)]
+    if kind in _OF_THE_ROWS:
+        return _of_the_rows(result, kind, views(result, rows))
+    each = _plain_views(result, None if kind == "weights" else rows)
     if kind == "weights":
         return _window(result.model, each[0], at)
     return _lift(result.model, each[0]) if kind == "lift" else _descent(result, each[0], kind)
@@ -170,7 +194,7 @@ def two_feature_panels(
     line: Result, rows: Chunk, schema: Schema, lift: Callable[[Array], Array], names: tuple[str, str]
 ) -> list[Panel]:
     """`line` is a classifier of two features, which `lift` makes from the inputs of `rows`."""
-    (lifted,), X = views(line, replace(rows, X=lift(rows.X))), rows.X
+    (lifted,), X = _plain_views(line, replace(rows, X=lift(rows.X))), rows.X
     view = replace(
         lifted,
         schema=schema,

@@ -30,11 +30,13 @@ from batten.present.plots.view import View
 _POINTS = 600
 
 
-def _label(ax: Axes, view: View, across: Column, up: Column | None = None, title: str = "") -> None:
+def label_axes(ax: Axes, view: View, across: Column, up: Column | None = None, title: str = "") -> None:
     """`up` is the input on the vertical axis, where that is not the target."""
     for side, name in ("x", across.name), ("y", view.target if up is None else up.name):
         if name in view.logged:
-            logarithmic(ax, side)
+            logarithmic(ax, side, view.floor(name))
+    if up is None and view.target in view.logged:  # a band that nears 0 must not stretch the axis
+        ax.set_ylim(bottom=max(ax.get_ylim()[0], view.y.min() / 5))
     label(ax, axis_name(across), view.target if up is None else axis_name(up), title or view.caption)
 
 
@@ -55,7 +57,7 @@ def curve(view: View, ax: Axes) -> None:
     line, area = _line_and_band(ax, view, column, place, view.sweep(column, place, count), COLOURS[0])
     entries = [(points, view.points)] * bool(np.isfinite(view.y).any()) + [(line, "fit")]
     legend(ax, entries + [(area, view.band_name)] * (area is not None))
-    _label(ax, view, column)
+    label_axes(ax, view, column)
 
 
 def _curves(view: View, number: tuple[Column, slice], category: tuple[Column, slice], ax: Axes) -> None:
@@ -80,13 +82,13 @@ def _curves(view: View, number: tuple[Column, slice], category: tuple[Column, sl
                 ((points, _line_and_band(ax, view, column, place, rows, colour(i))[0]), category[0].levels[i])
             )
     legend(ax, entries if len(entries) <= len(COLOURS) else [], category[0].name)
-    _label(ax, view, column)
+    label_axes(ax, view, column)
 
 
 def _outside_hull(view: View, points: Array) -> Array:
-    logged = [column.name in view.logged for column, _ in view.places]
-    X, points, low, high = (
-        np.log(v, out=v.copy(), where=logged) for v in (view.X, points, view.low, view.high)
+    X, points, (low, high) = (
+        np.stack([view.warped(column, rows[:, place.start]) for column, place in view.places], axis=1)
+        for rows in (view.X, points, np.array([view.low, view.high]))
     )
     try:
         return Delaunay((X - low) / (high - low)).find_simplex((points - low) / (high - low), tol=0.02) < 0
@@ -114,7 +116,7 @@ def _surface(view: View, ax: Axes) -> None:
     across, up = along(ax.xaxis, first, view.X[:, 0]), along(ax.yaxis, second, view.X[:, 1])
     shown = dots(ax, across, up, c=view.y, cmap="viridis", norm=norm, clip_on=False, alpha=1, **outline)
     ax.figure.colorbar(shown, ax=ax, label=plain(view.target))
-    _label(ax, view, first, second)
+    label_axes(ax, view, first, second)
 
 
 def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
@@ -144,7 +146,7 @@ def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
     else:
         dots(ax, along(ax.xaxis, column, view.X[:, place.start]), heights)
         _line_and_band(ax, view, column, place, rows, COLOURS[0])
-    _label(ax, view, column, title="other inputs held typical" if len(view.places) > 1 else view.title)
+    label_axes(ax, view, column, title="other inputs held typical" if len(view.places) > 1 else view.title)
 
 
 def _cells(view: View, across: tuple[Column, slice], within: tuple[Column, slice], ax: Axes) -> None:
@@ -162,7 +164,7 @@ def _cells(view: View, across: tuple[Column, slice], within: tuple[Column, slice
         entries.append((mark, within[0].levels[i]))
     name_levels(ax, across[0])
     legend(ax, entries, within[0].name)
-    _label(ax, view, across[0])
+    label_axes(ax, view, across[0])
 
 
 def name_levels(ax: Axes, column: Column) -> None:
@@ -171,6 +173,21 @@ def name_levels(ax: Axes, column: Column) -> None:
     ax.set_xticks(
         at, [plain(column.levels[i]) for i in at], rotation=45 * crowded, ha="right" if crowded else "center"
     )
+
+
+def predicted(view: View, ax: Axes) -> None:
+    """Each row against its fitted value: one picture of a fit in any number of inputs."""
+    fitted = view.values(view.X)[:, 0]
+    ends = np.nanmin([fitted, view.y]), np.nanmax([fitted, view.y])
+    dots(ax, fitted, view.y)
+    ax.plot(ends, ends, color=COLOURS[0])
+    for side in "xy" * (view.target in view.logged):
+        logarithmic(ax, side)
+    label(ax, f"fitted {view.target}", view.target, view.caption or "a perfect fit follows the line")
+
+
+def effect_panels(view: View) -> list[Panel]:
+    return [partial(_effect, view, *place) for place in view.strongest()]
 
 
 def fit_panels(view: View) -> list[Panel]:
@@ -185,4 +202,4 @@ def fit_panels(view: View) -> list[Panel]:
         return [partial(_cells, view, categories[0], categories[1])]
     if view.is_plane:
         return [partial(_surface, view)]
-    return [partial(_effect, view, *place) for place in view.strongest()]
+    return effect_panels(view)

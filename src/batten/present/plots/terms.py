@@ -32,7 +32,7 @@ def with_log_axes(view: View, predictor: Predictor) -> View:
     logged = {name for name, j in starts.items() if _is_wide(view.low[j], view.high[j])}
     if predictor.logs_the_target and len(view.y) and _is_wide(view.y.min(), view.y.max()):
         logged.add(view.target)
-    return replace(view, logged=frozenset(logged))
+    return replace(view, logged=view.logged | logged)
 
 
 def _quantity(view: View, predictor: Predictor) -> str:
@@ -52,7 +52,8 @@ def on_own_scale(view: View, predictor: Predictor) -> View:
         )[:, None]
 
     y = values(view.X)[:, 0] + _residuals(view, predictor)
-    view = replace(view, weights=predictor.precisions(_rows(view)), band=lambda X: None)
+    logged = view.logged - {view.target} if predictor.scale.bends or predictor.name else view.logged
+    view = replace(view, weights=predictor.precisions(_rows(view)), band=lambda X: None, logged=logged)
     return replace(view, target=_quantity(view, predictor), y=y, values=values)
 
 

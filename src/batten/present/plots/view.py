@@ -1,8 +1,9 @@
 """A model as the plots see it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,16 @@ from batten.data.schema import Column, Schema
 
 _MOST_PANELS = 12
 _MOST_RANKED = 2000
+_MOST_PROBED, _PROBES = 100, 40
+_DECADES, _CROWDED = 100, 0.15
+
+
+def spans_decades(values: Array) -> bool:
+    """Whether the values cover two powers of ten, and half of them crowd the low end of a plain axis."""
+    above = values[values > 0]
+    if len(np.unique(above)) < 4 or values.min() < 0:
+        return False
+    return bool(above.max() >= _DECADES * above.min() and np.median(above) < _CROWDED * above.max())
 
 
 @dataclass(frozen=True)
@@ -43,9 +54,26 @@ class View:
         shown = f"{len(self.X):,} of {self.total:,} rows shown" if len(self.X) < self.total else ""
         return self.title or shown
 
-    def spaced(self, column: Column, low: Array | float, high: Array | float, count: int) -> Array:
-        """Values that lie evenly along a column's axis."""
-        return (np.geomspace if column.name in self.logged else np.linspace)(low, high, count)
+    def floor(self, name: str) -> float:
+        """Where a logarithmic axis turns plain, to show the zeros: at the least value above 0. Else 0."""
+        if name not in self.logged or name not in self.schema.places:
+            return 0.0
+        j = self.schema.places[name][1].start
+        return 0.0 if self.low[j] > 0 else float(self.X[self.X[:, j] > 0, j].min(initial=self.high[j]))
+
+    def warped(self, column: Column, values: Any) -> Array:
+        """Positions along a column's axis."""
+        if column.name not in self.logged:
+            return np.asarray(values)
+        return np.arcsinh(values / floor) if (floor := self.floor(column.name)) else np.log(values)
+
+    def spaced(self, column: Column, low: Any, high: Any, count: int, margin: float = 0.0) -> Array:
+        """Values that lie evenly along a column's axis, and run past the ends by a share of its length."""
+        start, end = self.warped(column, low), self.warped(column, high)
+        values = np.linspace(start - margin * (end - start), end + margin * (end - start), count)
+        if column.name in self.logged:
+            values = floor * np.sinh(values) if (floor := self.floor(column.name)) else np.exp(values)
+        return values if margin else np.clip(values, low, high)
 
     @cached_property
     def places(self) -> list[tuple[Column, slice]]:
@@ -85,6 +113,51 @@ class View:
         """Each row's level of a category, as its number."""
         return (self.X[:, place] @ (np.arange(len(column.indicated)) + int(column.baseline))).astype(int)
 
+    @cached_property
+    def moving(self) -> list[tuple[Column, slice]]:
+        """The columns that the fit depends on. A search may have left some out."""
+        if not 1 < len(self.places) <= _MOST_PROBED:
+            return self.places
+        rows = np.vstack([self.X[:: len(self.X) // _PROBES + 1], self.typical])
+
+        def moves(column: Column, place: slice) -> bool:
+            settings = self.sweep(column, place, 4)[:, place]
+            moved = np.tile(rows, (len(settings), 1))
+            moved[:, place] = np.repeat(settings, len(rows), axis=0)
+            values = self.values(moved).reshape(len(settings), -1)
+            return not (np.ptp(values, axis=0) <= 1e-14 * np.abs(values[0])).all()
+
+        return [place for place in self.places if moves(*place)]
+
+    def narrowed(self) -> "View":
+        """The same model, seen without the columns that it ignores."""
+        if len(self.moving) in (0, len(self.places)):
+            return self
+        columns, kept = tuple(c for c, _ in self.moving), np.r_[tuple(place for _, place in self.moving)]
+
+        def whole(X: Array) -> Array:
+            rows = np.tile(self.typical, (len(X), 1))
+            rows[:, kept] = X
+            return rows
+
+        return replace(
+            self,
+            schema=Schema(len(columns), columns),
+            X=self.X[:, kept],
+            low=self.low[kept],
+            high=self.high[kept],
+            values=lambda X: self.values(whole(X)),
+            band=lambda X: self.band(whole(X)),
+        )
+
+    def with_log_axes(self) -> "View":
+        """Give a logarithmic axis to whatever spans decades. The target needs a fit that stays above 0."""
+        numbers = [(c.name, place.start) for c, place in self.places[:_MOST_RANKED] if c.kind == "number"]
+        logged = {name for name, j in numbers if self.low[j] >= 0 and spans_decades(self.X[:, j])}
+        if not self.classes and spans_decades(self.y) and min(self.y.min(), self.values(self.X).min()) > 0:
+            logged.add(self.target)
+        return replace(self, logged=self.logged | logged)
+
     def strongest(self) -> list[tuple[Column, slice]]:
         """The columns to show: all of a few, or else those that move the fit most."""
         places = self.places[:_MOST_RANKED]
@@ -95,7 +168,6 @@ class View:
 
     def grid(self, count: int, margin: float = 0.0) -> tuple[Array, Array, Array]:
         """Both axes of a grid over two inputs, and its points."""
-        pad = margin * (self.high - self.low)
-        ends = zip(self.places, self.low - pad, self.high + pad, strict=True)
-        a, b = (self.spaced(column, low, high, count) for (column, _), low, high in ends)
+        ends = zip(self.places, self.low, self.high, strict=True)
+        a, b = (self.spaced(column, low, high, count, margin) for (column, _), low, high in ends)
         return a, b, np.stack(np.meshgrid(a, b), axis=-1).reshape(-1, 2)
