@@ -16,7 +16,7 @@ from batten.present.plots.canvas import Panel
 from batten.present.plots.panels import panels, views
 from batten.present.plots.view import View
 from batten.present.report import Chapter, page
-from batten.present.summary import details, lead_lines, shortest_lines
+from batten.present.summary import details, equation_lines, outline, shortest_lines
 from batten.tables import Section
 from batten.wording import with_flags
 
@@ -42,9 +42,8 @@ def _error_lines(error: Assessment | None) -> tuple[str, list[str]]:
     """The error in a sentence or two, and its small print."""
     if error is None:
         return "There are too few rows to say how well it predicts.", []
-    style = ".1%" if error.metric == "error_rate" else ".3g"
     estimate, low, high, baseline = (
-        format(value if style == ".1%" else float(f"{value:.3g}"), style.replace(".3", ",.12"))
+        f"{value:.1%}" if error.metric == "error_rate" else f"{float(f'{value:.3g}'):,.12g}"
         for value in (error.estimate, error.low, error.high, error.baseline)
     )
     between = f"(between {low} and {high})"
@@ -93,8 +92,11 @@ def _plots(result: Result, view: View) -> dict[str, list[Panel]]:
 def chapter(result: Result, prefix: str = "") -> Chapter:
     model, view, count = result.model, views(result)[0], len(result.outputs)
     description = model.describe(result.schema, result.outputs)
-    lines, (error, small_print) = lead_lines(result, description), _error_lines(result.error)
-    written = [line for line in lines[:count] if " = " in line and not line.startswith("Each s ")]
+    error, small_print = _error_lines(result.error)
+    written, short = (
+        equation_lines(result)[:count] or outline(result, description)[:1],
+        shortest_lines(result),
+    )
     units = [f"{name} counts in {measure}." for name, measure in result.schema.units().items()] * bool(
         written
     )
@@ -104,7 +106,7 @@ def chapter(result: Result, prefix: str = "") -> Chapter:
         equation=written,
         verdict=[" ".join([_in_words(result, view), *explained]), error],
         small_print=small_print,
-        shortest=shortest_lines(result),
+        shortest=(short[:-1][:count], short[-1]) if short else None,
         calculator=calculator(result, view),
         warnings=list(map(with_flags, result.warnings)),
         equations=_equations(result),

@@ -21,6 +21,8 @@ from batten.present.plots.canvas import PANEL_SIZE, Panel
 from batten.present.provenance import commands, facts
 from batten.tables import Section
 
+_SMALL_PANEL = (4.0, 3.1)
+
 
 @dataclass(frozen=True)
 class Chapter:
@@ -30,7 +32,7 @@ class Chapter:
     equation: Sequence[str]
     verdict: Sequence[str]
     small_print: Sequence[str]
-    shortest: Sequence[str]
+    shortest: tuple[Sequence[str], str] | None
     calculator: Calculator | None
     warnings: Sequence[str]
     equations: Mapping[str, str]
@@ -38,9 +40,10 @@ class Chapter:
     tables: Mapping[str, Sequence[Section]]
 
 
-def _picture(panel: Panel) -> tuple[str, str]:
+def _picture(panel: Panel, among: int) -> tuple[str, str]:
     """A data URL and a description. Text stays text in the SVG, so the reader's fonts serve any script."""
-    figure, stream = Figure(PANEL_SIZE, layout="constrained"), io.BytesIO()
+    size = PANEL_SIZE if among < 3 else _SMALL_PANEL
+    figure, stream = Figure(size, layout="constrained"), io.BytesIO()
     ax = figure.add_subplot()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "batten"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")

@@ -142,7 +142,7 @@ def details(
     return [*sections, *[Paragraphs("Notes", remarks)] * bool(remarks)], terms
 
 
-def _equation_lines(result: Result) -> list[str]:
+def equation_lines(result: Result) -> list[str]:
     count, (terms, characters) = len(result.outputs), _LONGEST_EQUATION
     with suppress(InputError):  # there is no equation, or its coefficients overflow
         if result.model.size * (1 if result.classes is None else count) <= terms:
@@ -155,7 +155,7 @@ def _equation_lines(result: Result) -> list[str]:
     return []
 
 
-def _outline(result: Result, description: Description) -> list[str]:
+def outline(result: Result, description: Description) -> list[str]:
     """Stands for an equation that is too long to read."""
     if not description.terms:
         return []
@@ -181,14 +181,14 @@ def shortest_lines(result: Result) -> list[str]:
         else "Its error is no greater, but it was judged less sound."
     )
     with collect_warnings():
-        return [*(_equation_lines(replace(result, model=model)) or [model.title(target) + "."]), verdict]
+        return [*(equation_lines(replace(result, model=model)) or [model.title(target) + "."]), verdict]
 
 
 def summary(result: Result, level: float = 0.95, notes: Sequence[str] = ()) -> Summary:
     model, level = result.model, require_fraction("level", level)
     description = model.describe(result.schema, result.outputs)
     with collect_warnings() as raised:
-        lines = [*(_equation_lines(result) or _outline(result, description)), *description.captions]
+        lines = [*(equation_lines(result) or outline(result, description)), *description.captions]
     body, terms = details(result, description, level, [*notes, *map(str, raised)])
     opening = {
         "Equation": lines,

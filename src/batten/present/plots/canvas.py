@@ -81,11 +81,11 @@ def logarithmic(ax: Axes, side: str, floor: float = 0.0) -> None:
         scale("symlog", linthresh=10 ** np.floor(np.log10(floor)), linscale=0.4)
     else:
         scale("log")
+        ax.autoscale_view()
         low, high = axis.get_view_interval()
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_formatter(NullFormatter())
-    ax.autoscale_view()
 
 
 def axis_name(column: Column) -> str:

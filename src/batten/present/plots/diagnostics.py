@@ -51,8 +51,8 @@ def ladder(rungs: Array, metric: str, ax: Axes) -> None:
     ]
     top = 3 * max(train.max(), error[chosen].max())  # a wild rung must not flatten the others
     if train.min() > 0 and min(np.nanmax(error), top) > 20 * train.min():
-        ax.set_yscale("log")
         ax.set_ylim(train.min() / 1.5, min(1.5 * np.nanmax(error), top))
+        logarithmic(ax, "y")
     elif np.nanmax(error) > top > 0:
         ax.set_ylim(0, top)
     if ax.get_xscale() == "log":
@@ -71,13 +71,13 @@ def candidates(tried: Sequence[Candidate], metric: str, ax: Axes) -> None:
             (ax.errorbar(item.size, item.error, item.standard_error, capsize=2, **style), item.description)
         )
         if item.chosen:
-            ring = ax.plot(item.size, item.error, "o", markersize=15, fillstyle="none", color="black")[0]
+            ring = ax.plot(item.size, item.error, "o", markersize=13, fillstyle="none", color="black")[0]
             entries.append((ring, "chosen"))
     errors = [item.error for item in shown]
-    ax.set_xscale("log")
-    ax.set_yscale("log" if max(errors) > 8 * min(errors) > 0 else "linear")
-    ax.xaxis.set_major_formatter(LogFormatter())
-    ax.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
+    if min(item.size for item in shown) > 0:
+        logarithmic(ax, "x")
+    if max(errors) > 8 * min(errors) > 0:
+        logarithmic(ax, "y")
     legend(ax, entries)
     label(ax, "size (coefficients, or effective degrees of freedom)", metric)
 
