@@ -21,7 +21,7 @@ class Smooth(Stat):
 
     Add it with `so.Line()` for the curve, and with `so.Band()` for the band. `keywords` go to `batten.fit`, with
     the columns called x and y, as in `curve="hill"` or `formula="y ~ log(x)"`. The default is a smooth model.
-    A y of two values gives the share of the greater one. The fit is made on the plot's scales.
+    A y of two values gets the binomial loss. The fit is made on the plot's scales.
     """
 
     def __init__(self, *, level: float = 0.95, gridsize: int = 200, **keywords: Any) -> None:
@@ -36,16 +36,13 @@ class Smooth(Stat):
         return f"Smooth({', '.join(f'{name}={value!r}' for name, value in settings.items())})"
 
     def _curve(self, x: Any, y: Any) -> tuple[Any, ...]:
-        result = result_of(fit({"x": x, "y": y}, "y", **self.keywords)).on_numbers
+        low, span, keywords = 0.0, 1.0, self.keywords
+        if len(np.unique(y)) == 2 and recipe_of(keywords).may_classify:
+            low, span, keywords = y.min(), np.ptp(y), {**keywords, "loss": "binomial"}
+        result = result_of(fit({"x": x, "y": (y - low) / span}, "y", **keywords)).on_numbers
         grid = np.linspace(x.min(), x.max(), self.gridsize)[:, None]
-        if result.classes is not None:
-            (low, high), share = result.classes, np.exp(result.model.log_probabilities(grid)[:, 1])  # type: ignore[attr-defined]
-            return grid[:, 0], low + (high - low) * share, np.nan, np.nan
-        values, limits = (
-            result.model.predict(grid),
-            result.interval(grid, self.level, "confidence", np.ones(len(grid))),
-        )
-        return grid[:, 0], values[:, 0], *limits[:, :, 0].T
+        limits = result.interval(grid, self.level, "confidence", np.ones(len(grid)))
+        return grid[:, 0], *(low + span * np.c_[result.model.predict(grid), limits[:, :, 0]].T)
 
     def __call__(self, data: Any, groupby: Any, orient: str, scales: Any) -> Any:
         other, failures = "y" if orient == "x" else "x", list[BattenError]()

@@ -140,3 +140,11 @@ def test_effects_are_drawn_for_the_inputs_that_the_fit_uses():
     assert_allclose(
         fit.plot(kind="predicted").collections[0].get_offsets(), np.c_[fit.predict(rows), rows["y"]]
     )
+
+
+def test_the_calibration_plot_shows_held_out_rows():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    ax = batten.fit({"x": x, "y": rng.logistic(size=2000) < 2 * x}, "y ~ x").plot(kind="calibration")
+    assert drawn(ax) == [("predicted probability of True", "share that were True")]
+    assert_allclose(*ax.lines[1].get_xydata().T, atol=0.08)

@@ -157,20 +157,21 @@ class Fitted:
     def plot(self, ax: Any = None, *, kind: str = "fit", X: Any = None, y: Any = None, at: Any = None) -> Any:
         """Draw on matplotlib Axes, and return them: one, or an array for a plot of several panels.
 
-        `kind` is "fit", "candidates", "ladder" or "residuals"; "terms" for a formula or a smooth model;
-        "descent" or "loss" after an iterative solver;
+        `kind` is "fit", "effects", "predicted", "candidates", "ladder" or "residuals"; "terms" for a formula or a
+        smooth model; "calibration" for a classifier; "descent" or "loss" after an iterative solver;
         "weights" for a local fit `at` one query; or "lift" for a classifier of two inputs. Without `X` and `y`,
         the points are the training rows, or an even sample of them.
         """
         from batten.present.plots.canvas import draw
         from batten.present.plots.panels import panels
 
+        result = self._saved().result if kind == "calibration" else self._fitted
         rows = None if X is None else labelled_rows(self._fitted, self._inputs(X), y)
         query = (
             None if at is None else self._inputs(at if np.ndim(at) == 2 else np.reshape(at, (1, -1)))[0] * 1.0
         )
         with collect_warnings(), threads.single_blas:
-            return draw(panels(self._fitted, kind, rows, query), ax)
+            return draw(panels(result, kind, rows, query), ax)
 
     def save(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
         """Write the model to a file that `batten.load` opens. A failed save leaves the old file intact.

@@ -29,7 +29,7 @@ class Calculator:
 
 
 def _control(view: View, column: Column, place: slice) -> dict[str, Any]:
-    control = {"name": column.name, "kind": column.kind}
+    control: dict[str, Any] = {"name": column.name, "kind": column.kind}
     if column.levels:
         typical = view.typical[place] @ np.arange(int(column.baseline), len(column.levels))
         return control | {"levels": column.levels, "start": column.levels[int(typical)]}

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from batten import threads
+from batten.answers.applicable import answers_of
 from batten.data.atomic import replacing
 from batten.errors import InputError, collect_warnings
 from batten.models.result import METRICS, Assessment, Result
@@ -79,6 +80,7 @@ def _plots(result: Result, view: View) -> dict[str, list[Panel]]:
         "terms": any(len(predictor.parts) > 1 for predictor in result.model.predictors),
         "candidates": len(result.candidates) > 1,
         "ladder": result.ladder is not None and len(result.ladder) > 1,
+        "calibration": result.held_classes is not None and result.held_classes.calibration is not None,
         "residuals": len(view.X) > 0,
     }
     found = {kind: panels(result, kind) if wanted else [] for kind, wanted in kinds.items()}
@@ -86,12 +88,13 @@ def _plots(result: Result, view: View) -> dict[str, list[Panel]]:
         found["terms"] = panels(result, "effects")
     elif len(found["fit"]) > 1 and result.classes is None and len(result.targets) == 1 and len(view.X):
         found["fit"], found["terms"] = panels(result, "predicted"), found["terms"] or found["fit"]
-    return found | {"ladder": found["candidates"] + found["ladder"], "answers": []}
+    return found | {"ladder": found["candidates"] + found["ladder"], "answers": found["calibration"]}
 
 
 def chapter(result: Result, prefix: str = "") -> Chapter:
     model, view, count = result.model, views(result)[0], len(result.outputs)
     description = model.describe(result.schema, result.outputs)
+    answers, body = answers_of(result), details(result, description)[0]
     error, small_print = _error_lines(result.error)
     written, short = (
         equation_lines(result)[:count] or outline(result, description)[:1],
@@ -111,7 +114,11 @@ def chapter(result: Result, prefix: str = "") -> Chapter:
         warnings=list(map(with_flags, result.warnings)),
         equations=_equations(result),
         plots=_plots(result, view),
-        tables={"answers": [], "choice": choice_sections(result), "details": details(result, description)[0]},
+        tables={
+            "answers": answers.leading,
+            "details": [*body, *answers.supporting],
+            "choice": choice_sections(result),
+        },
     )
 
 

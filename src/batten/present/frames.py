@@ -17,7 +17,7 @@ from batten.present.json_object import error_fields
 from batten.present.summary import term_table
 from batten.terms.inputs import Inputs
 
-_STATISTICS = ("sigma", "r_squared", "adjusted_r_squared", "log_likelihood", "aic", "bic")
+_STATISTICS = ("sigma", "r_squared", "adj_r_squared", "log_likelihood", "aic", "bic")
 
 
 def by_term(result: Result, level: float) -> pl.DataFrame:

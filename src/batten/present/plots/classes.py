@@ -1,6 +1,6 @@
 """A classifier over its data, and the same boundary in the lifted space."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,8 @@ from matplotlib.colors import ListedColormap
 
 from batten.arrays import Array
 from batten.data.schema import Column
-from batten.present.plots.canvas import MARKERS, Panel, along, colour, dots, label, legend
+from batten.models.held_classes import Reliability
+from batten.present.plots.canvas import GREY, MARKERS, Panel, along, colour, dots, label, legend
 from batten.present.plots.regression import label_axes, name_levels
 from batten.present.plots.view import View
 
@@ -71,6 +72,18 @@ def effect_panels(view: View) -> list[Panel]:
 
 def fit_panels(view: View) -> list[Panel]:
     return [partial(_regions, view)] if view.is_plane else effect_panels(view)
+
+
+def calibration(bins: Reliability, labels: Sequence[Any], ax: Axes) -> None:
+    """Honest probabilities follow the diagonal."""
+    reach = np.abs([bins.low, bins.high] - bins.observed)
+    diagonal = ax.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1)[0]
+    points = ax.errorbar(bins.predicted, bins.observed, reach, fmt="o", color=colour(0), capsize=3)
+    legend(ax, [(points, "held-out rows, with 95% limits"), (diagonal, "calibrated")])
+    if len(labels) == 2:
+        label(ax, f"predicted probability of {labels[1]}", f"share that were {labels[1]}")
+    else:
+        label(ax, "probability of the predicted class", "share that were right")
 
 
 def lift_panels(

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.polynomial import Polynomial
 
+from batten.answers.classes import class_scores
 from batten.arrays import Array, dense
 from batten.classify.fit import signs
 from batten.data.schema import Schema
@@ -22,20 +23,8 @@ from batten.present.plots.canvas import Panel
 from batten.present.plots.view import View
 from batten.rows import Chunk
 
-KINDS = (
-    "fit",
-    "effects",
-    "terms",
-    "predicted",
-    "candidates",
-    "ladder",
-    "residuals",
-    "descent",
-    "loss",
-    "weights",
-    "lift",
-)
 _OF_THE_ROWS = ("fit", "effects", "terms", "predicted", "residuals")
+KINDS = (*_OF_THE_ROWS, "calibration", "candidates", "ladder", "descent", "loss", "weights", "lift")
 _MOST_POINTS = 4000
 
 
@@ -182,6 +171,10 @@ def _of_the_rows(result: Result, kind: str, each: list[View]) -> list[Panel]:
 def panels(result: Result, kind: str, rows: Chunk | None = None, at: Array | None = None) -> list[Panel]:
     if require_choice("kind", kind, KINDS) in ("ladder", "candidates"):
         return _choice(result, kind)
+    if kind == "calibration":
+        if (scores := class_scores(result)).calibration is None:
+            raise InputError('This classifier gives no probabilities. Refit it with solver="logistic".')
+        return [partial(classes.calibration, scores.calibration, scores.classes)]
     if kind in _OF_THE_ROWS:
         return _of_the_rows(result, kind, views(result, rows))
     each = _plain_views(result, None if kind == "weights" else rows)
