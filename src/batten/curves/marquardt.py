@@ -151,13 +151,14 @@ class _Descent:
     def run(self, point: _Point, effort: Effort) -> tuple[_Point, bool]:
         k, n, energy = self.k, self.problem.n, self.problem.energy
         damping, growth, idle, rate, walled = 0.0, 4.0, 0, 1.0, False
+        offset = max(effort.offset, min(2e-10 * n, 1e-4))  # many rows make a standard error itself tiny
         previous: tuple[Array, Array] | None = None
         for _ in range(effort.steps):
             slopes, target = point.triangle[k:-1, k:-1], point.triangle[k:-1, -1]
             promise, variance = self.promise(point), point.rss / n
             step = newton = point.inverse[k:, k:] @ target
             plain = not damping and self.allows(point, newton)
-            if promise * rate <= effort.offset**2 * variance + 1e-31 * energy:
+            if promise * rate <= offset**2 * variance + 1e-31 * energy:
                 if plain and rate < 1:  # the steps shrink fast, so the last needs no check
                     point.values, point.rss = self.moved(point, newton), max(point.rss - promise, 0.0)
                 return point, True
@@ -184,7 +185,8 @@ class _Descent:
                 return trial, not walled
             shrink = trial.gain / max(point.gain, 1e-300)
             previous = (newton, step) if plain and shrink > 0.01 and promise < 0.1 * point.rss else None
-            rate = min(4 * shrink, 1.0) if plain and step is newton and promise < variance else 1.0
+            near = promise < variance * max(n / 1000, 1)
+            rate = min(4 * shrink, 1.0) if plain and step is newton and near else 1.0
             if not plain:
                 ratio = fall / expected if expected > rounding else 1.0
                 damping *= 0.1 if ratio > 0.75 else 0.5 if ratio > 0.25 else 2.0

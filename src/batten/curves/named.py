@@ -13,7 +13,7 @@ from batten.curves.marquardt import FULL, Effort, polish
 from batten.curves.problem import Problem
 from batten.curves.projection import descend, project
 from batten.curves.scatter import Scatter
-from batten.curves.search import SAMPLE, best_of, better, leaders, search
+from batten.curves.search import SAMPLE, SECOND_SAMPLE, best_of, better, leaders, search
 from batten.curves.solution import Solution
 from batten.errors import InputError
 
@@ -22,7 +22,8 @@ def from_grid(entry: Entry, scatter: Scatter, problem: Problem, effort: Effort =
     rows = problem.sample(SAMPLE)
     with np.errstate(all="ignore"):
         tries = entry.tries + 2 * (rows is not problem)
-        return best_of(problem, leaders(rows, *project(rows, scatter.starts(entry, problem)), tries), effort)
+        starts = scatter.starts(entry, problem if entry.hunts else problem.sample(SECOND_SAMPLE))
+        return best_of(problem, leaders(rows, *project(rows, starts), tries), effort)
 
 
 def _candidates(entry: Entry, scatter: Scatter, problem: Problem, limits: Limits) -> list[Solution | None]:

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from batten.arrays import Array, spans
 from batten.curves.form import Form
 
-CHUNK = 8192
+CHUNK = 16_384
 """Rows evaluated at once, so that the temporaries stay in the cache."""
 
 
@@ -61,9 +61,14 @@ class Problem:
         """About `size` rows, the same at every call, with the ends of every column among them."""
         if self.n <= size:
             return self
-        ends = [find(column) for column in (*self.inputs.values(), self.y) for find in (np.argmin, np.argmax)]
         drawn = np.random.default_rng(0).choice(self.n, size, replace=False)
-        return self.take(np.union1d(drawn, ends))
+        return self.take(np.union1d(drawn, self._ends))
+
+    @cached_property
+    def _ends(self) -> list[int]:
+        """By comparison, since argmin would first copy a column that is read-only."""
+        columns = (*self.inputs.values(), self.y)
+        return [int(np.argmax(column == end)) for column in columns for end in (column.min(), column.max())]
 
     def fixing(self, index: int, value: float) -> "Problem":
         lower, upper = self.lower.copy(), self.upper.copy()
@@ -101,7 +106,7 @@ class Problem:
         gram: Any = 0.0
         for part in parts:
             rows = part.tangent(values, columns)
-            gram = gram + rows @ rows.T
+            gram = gram + _gram(rows)
         triangle, failed = lapack.dpotrf(gram)
         pairs = zip(triangle.diagonal().tolist(), gram.diagonal().tolist(), strict=True)
         if not failed and all(1e-280 < 1e-8 * whole < own * own for own, whole in pairs):
@@ -118,6 +123,13 @@ def settle_slopes(slopes: Array) -> Array:
     """Zero the slopes that came out as ∞ · 0, as far down the tail of a logistic curve."""
     slopes[~np.isfinite(slopes)] = 0.0
     return slopes
+
+
+def _gram(rows: Array) -> Array:
+    """For a few long rows, dot products beat BLAS's matrix product."""
+    if len(rows) > 6 or rows.shape[1] < 2000:
+        return rows @ rows.T
+    return np.vecdot(rows[:, None], rows)
 
 
 def upper_factor(matrix: Array) -> Array:
