@@ -9,7 +9,7 @@ from batten.terms.parser import parse
 from benchmarks.harness import verdict
 from tests.curves.problems import planted
 
-HEADER = ["Curve", "Recovered", "Parameters' intervals", "Confidence band", "Targets"]
+HEADER = ["Curve", "Fits", "Recovered", "Parameters' intervals", "Confidence band", "Targets"]
 RUNS = 300
 
 
@@ -37,4 +37,9 @@ def rows():
         rng = np.random.default_rng(0)
         recovered, held, band = np.mean([one_run(name, rng) for _ in range(RUNS)], axis=0)
         goals = verdict("≥ 99%", recovered >= 0.99), verdict("93–97%", 0.93 <= held <= 0.97)
-        yield [f"`{name}`", *(f"{100 * share:.1f}%" for share in (recovered, held, band)), "; ".join(goals)]
+        yield [
+            f"`{name}`",
+            str(RUNS),
+            *(f"{100 * share:.1f}%" for share in (recovered, held, band)),
+            "; ".join(goals),
+        ]
