@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -11,19 +12,44 @@ import numpy as np
 import polars as pl
 
 from batten.arrays import Array
-from batten.data.files.batch import Batch, Options
-from batten.data.files.layout import Layout, described, last_line, names_of, shown
-from batten.data.files.lines import ALIGNED, CELLS, SPACES, TEXT, Row, is_comment, rows_of, trimmed
+from batten.data.files.batch import Batch, Options, column_names, folded
+from batten.data.files.layout import Layout, last_line
+from batten.data.files.lines import (
+    ALIGNED,
+    CELLS,
+    SPACES,
+    TEXT,
+    Row,
+    described,
+    is_comment,
+    rows_of,
+    shown,
+    trimmed,
+)
 from batten.errors import InputError
 
 _REPEATED_LINES = 60
+
+
+def _names_of(layout: Layout, source: str, options: Options) -> list[str]:
+    """A repeated name gets a number, if the user has chosen the columns and that name is not among them."""
+    cells, seen, wanted = [], Counter[str](), set(map(folded, options.expect))
+    for cell in layout.header.cells:
+        seen[cell] += 1
+        spare = cell and seen[cell] > 1 and len(wanted) > 1 and folded(cell) not in wanted
+        cells.append(f"{cell}_{seen[cell]}" if spare else cell)
+        if spare:
+            options.notice(
+                f"{source} has more than one column named {cell!r}, so a later one is called {cells[-1]}."
+            )
+    return column_names([*cells, *[""] * (layout.width - len(cells))], source)
 
 
 class Cutter:
     def __init__(self, source: str, layout: Layout, options: Options) -> None:
         self.source, self.layout, self.options, self.separator = source, layout, options, layout.separator
         self.names, self.unit = (
-            names_of(layout, source, options),
+            _names_of(layout, source, options),
             "row" if layout.separator == CELLS else "line",
         )
         self._least = min(len(self.names), layout.shape.count)

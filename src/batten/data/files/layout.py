@@ -1,13 +1,12 @@
 """Find the table among a file's lines: the longest steady run of rows, under whichever separator suits it best."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
-from batten.data.files.batch import MAX_LINE, Options, column_names, folded
+from batten.data.files.batch import MAX_LINE, Options, folded
 from batten.data.files.header import Header, find_header, header_at
 from batten.data.files.lines import (
     ALIGNED,
@@ -19,6 +18,7 @@ from batten.data.files.lines import (
     TEXT,
     TIME,
     Row,
+    described,
     is_comment,
     look,
     rows_of,
@@ -229,32 +229,6 @@ def _report(layout: Layout, above: list[str], first: int, options: Options, sour
         options.notice(f"{source}: the text above {unit} {start} was skipped.")
     if units := [row for row in others if row.line > start]:
         options.notice(f"{source}: {described(units, unit, layout.separator)} skipped as part of the header.")
-
-
-def described(rows: Sequence[Row], unit: str, separator: str) -> str:
-    """The subject of a notice about some rows, with its verb."""
-    start = shown(rows[0].text, separator)[:40]
-    if len(rows) == 1:
-        return f"{unit} {rows[0].line}, {start!r}, was"
-    return f"{unit}s {rows[0].line} to {rows[-1].last}, from {start!r} on, were"
-
-
-def shown(text: str, separator: str) -> str:
-    return text.replace(CELLS, ",") if separator == CELLS else text
-
-
-def names_of(layout: Layout, source: str, options: Options) -> list[str]:
-    """A repeated name gets a number, if the user has chosen the columns and that name is not among them."""
-    cells, seen, wanted = [], Counter[str](), set(map(folded, options.expect))
-    for cell in layout.header.cells:
-        seen[cell] += 1
-        spare = cell and seen[cell] > 1 and len(wanted) > 1 and folded(cell) not in wanted
-        cells.append(f"{cell}_{seen[cell]}" if spare else cell)
-        if spare:
-            options.notice(
-                f"{source} has more than one column named {cell!r}, so a later one is called {cells[-1]}."
-            )
-    return column_names([*cells, *[""] * (layout.width - len(cells))], source)
 
 
 def last_line(layout: Layout, lines: pl.Series, first: int) -> int:

@@ -117,3 +117,15 @@ def rows_of(lines: Sequence[str], separator: str, first: int = 1) -> list[Row]:
         if not spaced:
             rows.append(row)
     return rows
+
+
+def described(rows: Sequence[Row], unit: str, separator: str) -> str:
+    """The subject of a notice about some rows, with its verb."""
+    start = shown(rows[0].text, separator)[:40]
+    if len(rows) == 1:
+        return f"{unit} {rows[0].line}, {start!r}, was"
+    return f"{unit}s {rows[0].line} to {rows[-1].last}, from {start!r} on, were"
+
+
+def shown(text: str, separator: str) -> str:
+    return text.replace(CELLS, ",") if separator == CELLS else text
