@@ -1,7 +1,7 @@
 """Run the manual: every Python block, and every line of a shell block that starts with `batten`.
 
-A `text` block right after a Python block must be what that prints. To renew those and the pictures, run
-with BATTEN_REFRESH_DOCS=1.
+A `text` block right after a Python block must be what that prints. After a shell block it holds some of the printed
+paragraphs, which are known by their first lines. To renew those and the pictures, run with BATTEN_REFRESH_DOCS=1.
 """
 
 import os
@@ -22,6 +22,11 @@ BLOCK = re.compile(r"```(python|sh)\n(.*?)```\n(?:\n```text\n(.*?)```\n)?", re.S
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
+def excerpt(printed, shown):
+    paragraphs = {part.partition("\n")[0]: part for part in printed.rstrip().split("\n\n")}
+    return "\n\n".join(paragraphs[part.partition("\n")[0]] for part in shown.rstrip().split("\n\n"))
+
+
 @every_page
 @pytest.mark.filterwarnings("ignore::batten.BattenWarning")
 def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
@@ -32,9 +37,13 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsy
     def run(block):
         language, code, shown = block.groups()
         if language == "sh":
-            for command in re.findall(r"^(?:uv run )?batten (.*)", code.replace("\\\n", ""), re.M):
-                cli(*shlex.split(command, comments=True))
-            return block[0]
+            commands = re.findall(r"^(?:uv run )?batten (.*)", code.replace("\\\n", ""), re.M)
+            printed = "\n".join(cli(*shlex.split(command, comments=True)).stdout for command in commands)
+            return (
+                block[0]
+                if shown is None
+                else f"```sh\n{code}```\n\n```text\n{excerpt(printed, shown)}\n```\n"
+            )
         exec(code, names)
         printed = capsys.readouterr().out
         return block[0] if shown is None else f"```python\n{code}```\n\n```text\n{printed}```\n"

@@ -121,7 +121,7 @@ class Model(ABC):
 
     def in_words(self, target: str, inputs: str) -> str:
         """One sentence for the top of the report."""
-        return f"{self.title(target)}, from {inputs}."
+        return f"{target} is predicted from {inputs}."
 
     @property
     def estimator(self) -> str:

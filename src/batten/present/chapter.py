@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from batten import threads
 from batten.answers.applicable import answers_of
 from batten.data.atomic import replacing
@@ -39,7 +41,7 @@ def _in_words(result: Result, view: View) -> str:
     return result.model.in_words(result.targets[0], inputs if len(names) <= 5 else f"{len(names):,} inputs")
 
 
-def _error_lines(error: Assessment | None) -> tuple[str, list[str]]:
+def _error_lines(error: Assessment | None, view: View) -> tuple[str, list[str]]:
     """The error in a sentence or two, and its small print."""
     if error is None:
         return "There are too few rows to say how well it predicts.", []
@@ -58,8 +60,13 @@ def _error_lines(error: Assessment | None) -> tuple[str, list[str]]:
         f"On new rows, expect the {METRICS[error.metric]} to be about {estimate} {between}. "
         f"A constant gives {baseline}.",
     )
-    weak = min(error.high, 2 * error.estimate) >= error.baseline
-    return line + " The fit is not clearly better than that." * weak, [
+    if view.target in view.logged and error.metric == "rmse":
+        factor = np.exp(np.median(np.abs(np.log(view.y / view.values(view.X)[:, 0]))))
+        within = f"a factor of {factor:.2g}" if factor >= 2 else f"{100 * (factor - 1):.2g}%"
+        line += f" The largest rows dominate those figures. Half of the fitted rows are within {within} of the fit."
+    elif min(error.high, 2 * error.estimate) >= error.baseline:
+        line += " The fit is not clearly better than that."
+    return line, [
         f"This is the {METRICS[error.metric]} with its {100 * error.level:g}% interval, by {error.method}. Every "
         "choice was made again without the rows that test it. It holds for rows like these, not beyond their range."
     ]
@@ -74,7 +81,7 @@ def _equations(result: Result) -> dict[str, str]:
 
 
 def _plots(result: Result, view: View) -> dict[str, list[Panel]]:
-    """The terms' panels replace those of a regression that show one input each."""
+    """Where the fit takes a panel for each input, one picture of its predictions leads in their place."""
     kinds = {
         "fit": True,
         "terms": any(len(predictor.parts) > 1 for predictor in result.model.predictors),
@@ -88,6 +95,8 @@ def _plots(result: Result, view: View) -> dict[str, list[Panel]]:
         found["terms"] = panels(result, "effects")
     elif len(found["fit"]) > 1 and result.classes is None and len(result.targets) == 1 and len(view.X):
         found["fit"], found["terms"] = panels(result, "predicted"), found["terms"] or found["fit"]
+    elif len(found["fit"]) > 1 and found["calibration"]:
+        found |= {"fit": found["calibration"], "terms": found["fit"], "calibration": []}
     return found | {"ladder": found["candidates"] + found["ladder"], "answers": found["calibration"]}
 
 
@@ -95,7 +104,7 @@ def chapter(result: Result, prefix: str = "") -> Chapter:
     model, view, count = result.model, views(result)[0], len(result.outputs)
     description = model.describe(result.schema, result.outputs)
     answers, body = answers_of(result), details(result, description)[0]
-    error, small_print = _error_lines(result.error)
+    error, small_print = _error_lines(result.error, view)
     written, short = (
         equation_lines(result)[:count] or outline(result, description)[:1],
         shortest_lines(result),

@@ -59,6 +59,8 @@ def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
             own = along(ax.xaxis, column, view.X[view.y == i, place.start])
             strip = np.full(len(own), floor - height * (0.04 + 0.04 * i * min(1, 6 / count)))
             dots(ax, own, strip, color=colour(i), marker="|", linewidths=1, s=30)
+    ax.update_datalim([(0, floor + height)], updatex=False)
+    ax.autoscale_view()
     if column.levels:
         name_levels(ax, column)
     legend(ax, entries, view.target)
