@@ -17,7 +17,7 @@ class Answer:
         raise NotImplementedError
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)  # type: ignore[call-overload, no-any-return]
+        return asdict(self)  # type: ignore[call-overload]
 
     def __repr__(self) -> str:
         return "\n\n".join(section.text() for section in self.sections())

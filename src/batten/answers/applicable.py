@@ -1,25 +1,117 @@
 """The answers that apply to a result, for the summary, the JSON object and the report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from batten.answers import review
+from batten.answers.anova import Anova, anova
 from batten.answers.answer import Answer
 from batten.answers.classes import class_scores
+from batten.answers.detection import DetectionLimits, detection_limits
+from batten.answers.effects import coded_effects
+from batten.answers.experiment import is_block, is_designed
+from batten.answers.half_response import half_response
+from batten.answers.importance import importance
+from batten.answers.optimum import GOALS, Optimum, optimum
+from batten.answers.recovery import Recovery, recovery
+from batten.answers.standard_curve import StandardCurve
+from batten.answers.stationary import Quadratic
 from batten.errors import BattenError, collect_warnings
 from batten.models.result import Result
-from batten.tables import Section
+from batten.tables import Paragraphs, Section
 
 Question = Callable[[Result, float], Answer | None]
 """Given a result and a level, it gives None, or raises a `BattenError`, where it does not apply."""
 
+_MOST_SHOWN, _MOST_STANDARDS = 40, 16
+
+
+@dataclass(frozen=True, repr=False)
+class BestSettings(Answer):
+    """Nothing says which end the user wants, so both are given unless the surface has a peak or a pit."""
+
+    found: Sequence[Optimum]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {item.goal: item.to_dict() for item in self.found}
+
+    def sections(self) -> list[Section]:
+        lines = [line for item in self.found for line in item.lines()]
+        return [Paragraphs("The best setting", lines + self.found[0].shape())]
+
+
+def _best_settings(result: Result, level: float) -> BestSettings | None:
+    """For a designed experiment, and for one input that was set to a few levels and has a peak or a pit."""
+    schema, X = result.schema, result.model.survey.rows.X
+    numbers = np.flatnonzero(~schema.alone & [not is_block(name) for name in schema.names])
+    lone = (
+        schema.count == len(numbers) == 1 and schema.numeric and 0 < 2 * len(np.unique(X)) <= len(X) <= 1000
+    )
+    if not (lone or (len(numbers) and is_designed(result))):
+        return None
+    quadratic, goals = Quadratic.of(result.on_numbers, X[0], numbers), list(GOALS)
+    if lone and quadratic is None:
+        return None
+    if quadratic is not None and np.trace(quadratic.B) > 0:
+        goals.reverse()
+    first = optimum(result, goals[0], level)
+    if first.kind != "edge":
+        return BestSettings([first])
+    return None if lone else BestSettings([first, optimum(result, goals[1], level)])
+
+
+def _standards(result: Result) -> StandardCurve | None:
+    """The curve, if the rows look like standards: a few amounts, and readings that follow them closely one way."""
+    model, rows = result.model, result.model.survey.rows
+    if result.classes is not None or model.reading_interval != "prediction" or len(rows) < model.survey.n:
+        return None
+    curve = StandardCurve.of(result, "A calibration")
+    if not curve.near_blank or not 3 <= len(levels := np.unique(rows.X)) <= _MOST_STANDARDS:
+        return None
+    steps, left = np.diff(curve.values(levels)), rows.full_weights @ (rows.y - model.predict(rows.X)) ** 2
+    close = 1e-20 * model.survey.y_scatter < left <= 0.1 * model.survey.y_scatter
+    return curve if close and ((steps > 0).all() or (steps < 0).all()) else None
+
+
+def _recovery(result: Result, level: float) -> Recovery | None:
+    return None if (curve := _standards(result)) is None else recovery(curve)
+
+
+def _detection_limits(result: Result, level: float) -> DetectionLimits | None:
+    return None if (curve := _standards(result)) is None else detection_limits(curve)
+
+
+def _anova(result: Result, level: float) -> Anova | None:
+    """For a designed experiment, and wherever a term has several columns, and so no single test elsewhere."""
+    form = result.model.linear_form(result.schema) if result.model.size <= 5 * _MOST_SHOWN else None
+    if form is None or len(form.sources) > _MOST_SHOWN:
+        return None
+    return anova(result) if is_designed(result) or any(len(s.place) > 1 for s in form.sources) else None
+
+
 LEADING: dict[str, Question] = {
     "held_out": lambda result, level: class_scores(result),
+    "half_response": half_response,
+    "optimum": _best_settings,
+    "trend": review.trend,
+    "importance": lambda result, level: (
+        importance(result) if 1 < result.schema.count <= _MOST_SHOWN else None
+    ),
+    "diagnostics": lambda result, level: review.diagnostics(result),
 }
 """What the fit was for. These follow the equation and its error, under their names in the JSON object."""
 
-SUPPORTING: dict[str, Question] = {}
+SUPPORTING: dict[str, Question] = {
+    "coded_effects": lambda result, level: coded_effects(result, level) if is_designed(result) else None,
+    "anova": _anova,
+    "recovery": _recovery,
+    "detection_limits": _detection_limits,
+    "lack_of_fit": lambda result, level: review.lack_of_fit(result),
+}
 """These follow the coefficients."""
 
 
@@ -44,9 +136,9 @@ class Answers:
 
 
 def answers_of(result: Result, level: float = 0.95) -> Answers:
-    found = {}
+    found, result = {}, review.reviewed(result)
     for name, question in (LEADING | SUPPORTING).items():
-        with collect_warnings(), suppress(BattenError):
+        with collect_warnings(), np.errstate(all="ignore"), suppress(BattenError, np.linalg.LinAlgError):
             if (answer := question(result, level)) is not None:
                 found[name] = answer
     return Answers(found)

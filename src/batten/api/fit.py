@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from batten.api.answering import Answering
 from batten.api.frames import library_for, table_of
 from batten.api.origin import Origin, run
 from batten.api.using import Classifying, Regressing, Written
@@ -22,7 +23,7 @@ from batten.store.model_file import Saved
 from batten.wording import with_keywords
 
 
-class Fit(Written, Regressing, Classifying):
+class Fit(Answering, Written, Regressing, Classifying):
     """A fitted model, as `batten.fit` and the estimators' `result_` give it.
 
     New rows may be a frame, a dict of columns, an array or a file's path. A row with a gap or an unseen level
@@ -87,7 +88,7 @@ class Fit(Written, Regressing, Classifying):
     def _with_error(self) -> Result:
         with suppress(InputError):  # the rows were not kept
             _ = self.error
-        return self._result
+        return self._reviewed()
 
     def _saved(self) -> Saved:
         self._with_error()
@@ -135,7 +136,7 @@ class Fit(Written, Regressing, Classifying):
         write_report(path, {"": self._saved().result})
 
     def __repr__(self) -> str:
-        return repr(self._summary(self._result))
+        return repr(self._summary(self._reviewed()))
 
     def _repr_html_(self) -> str:
-        return self._summary(self._result)._repr_html_()
+        return self._summary(self._reviewed())._repr_html_()

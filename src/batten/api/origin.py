@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from batten import threads
+from batten.answers.review import reviewed
+from batten.data.files.numbering import Lines
 from batten.data.files.selection import Dropped
 from batten.data.files.source import Source
 from batten.data.training import Data
@@ -52,6 +54,7 @@ class Origin:
     cv: Any
     seed: int
     files: dict[Path, Any]
+    lines: Lines | None = None
 
     @staticmethod
     def of(spec: Spec, data: Data | None, cv: Any, seed: int, paths: Sequence[Path] = ()) -> "Origin":
@@ -74,6 +77,13 @@ class Origin:
 
     def assessed(self, result: Result | None = None) -> Result:
         return with_error(self.spec, self._rows(), self.cv, self.seed, result)
+
+    def reviewed(self, result: Result) -> Result:
+        """With the answers that need the rows: all of them if they are in memory, and else the model's sample."""
+        rows = self.data and self.data.rows
+        lines = replace(self.lines or Lines(), picked=None if self.data is None else self.data.places)
+        with threads.single_blas:
+            return reviewed(result, rows if isinstance(rows, Chunk) else None, lines)
 
     def provenance(self, result: Result, settings: dict[str, Any]) -> dict[str, Any]:
         return {

@@ -15,6 +15,7 @@ from batten.api.origin import Origin, reading_of, run
 from batten.api.recipe import Recipe
 from batten.api.roles import settle
 from batten.data.checks import classification_data, regression_data
+from batten.data.files.numbering import Lines
 from batten.data.files.selection import Dropped
 from batten.data.files.source import Source
 from batten.data.files.stream import PLACE, Roles, Stream, Total, gathered
@@ -88,32 +89,41 @@ def _require_enough(rows: int, needed: int) -> None:
         )
 
 
-def _fit(source: Source, data: Data, recipe: Recipe, assess: bool, dropped: Callable[[], Dropped]) -> Fit:
+def _fit(
+    source: Source,
+    data: Data,
+    recipe: Recipe,
+    assess: bool,
+    dropped: Callable[[], Dropped],
+    lines: Lines | None = None,
+) -> Fit:
     origin = Origin.of(recipe.spec(), data, recipe.settings.get("cv"), recipe.seed, source.paths)
     with rows_as_in(source):
         result = run(lambda: watched(origin.assessed() if assess else origin.fitted(), data))
     settings = {"model": recipe.kind, **recipe.settings}
     provenance = origin.provenance(result, settings) | reading_of(source, dropped()) | {"call": recipe.call}
     result = replace(result, provenance=provenance)
+    origin = replace(origin, lines=lines)
+    result = origin.reviewed(result) if assess else result
     return Fit(result, replace(origin, data=None) if assess and source.paths else origin)
 
 
 def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, assess: bool) -> Fit | Grouped:
-    dropped, skipped = Dropped(), dict[str, str]()
-    frame = gathered(source, roles, dropped)
+    dropped, lines, skipped = Dropped(), Lines(), dict[str, str]()
+    frame = gathered(source, roles, dropped, lines)
     if recipe.classify:
         frame = frame.with_columns(as_labels(frame[roles.target]))
     if by is None:
         if frame.height < 2:
             raise InputError(f"{source.name} has one complete row, and a fit needs at least two. Add rows.")
-        return _fit(source, _data(source, frame, roles, recipe), recipe, assess, lambda: dropped)
+        return _fit(source, _data(source, frame, roles, recipe), recipe, assess, lambda: dropped, lines)
 
     def fit(part: pl.DataFrame) -> Fit:
         _require_enough(part.height, 3)
         data, degree = _data(source, part, roles, recipe), recipe.settings.get("degree")
         fixed = isinstance(degree, int) and recipe.kind != "local"
         _require_enough(part.height, data.rows.width + 1 + (degree if fixed and degree is not None else 1))
-        return _fit(source, data, recipe, assess, lambda: dropped)
+        return _fit(source, data, recipe, assess, lambda: dropped, lines)
 
     return Grouped(by, dict(_each_group(frame, by, fit, skipped)), skipped)
 

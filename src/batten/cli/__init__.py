@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from batten.cli import curves, fit, predict, score, show, smooth
+from batten.cli import curves, fit, invert, predict, score, show, smooth
 from batten.cli.console import failures_reported, guarded
 from batten.cli.process import prepare_streams, tidy_on_termination
 from batten.version import VERSION
@@ -14,7 +14,15 @@ from batten.version import VERSION
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (fit.fit, predict.predict, smooth.smooth, score.score, show.show, curves.curves):
+for command in (
+    fit.fit,
+    predict.predict,
+    invert.invert,
+    smooth.smooth,
+    score.score,
+    show.show,
+    curves.curves,
+):
     app.command()(guarded(command))
 
 

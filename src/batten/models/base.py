@@ -14,6 +14,7 @@ from batten.errors import InputError
 from batten.linalg.survey import Survey
 from batten.linear.support import Region, outside_range
 from batten.losses.loss import Loss
+from batten.models.linear_form import LinearForm
 from batten.models.predictor import Predictor
 from batten.rows import Chunk
 from batten.tables import Section
@@ -137,6 +138,10 @@ class Model(ABC):
     def predictors(self) -> Sequence[Predictor]:
         """The sums of terms behind the model, for plots."""
         return ()
+
+    def linear_form(self, schema: Schema) -> LinearForm | None:
+        """The model as coefficients of columns with a covariance, if it has one target and is of that shape."""
+        return None
 
     def ladder_metric(self, targets: Sequence[str]) -> str:
         """What the errors in the ladder that chose this model measure."""

@@ -52,6 +52,8 @@ class Slopes(Term):
     lost: Array
     factor: Array
 
+    is_effect = False
+
     @cached_property
     def parameters(self) -> dict[str, float]:
         return dict(zip(parameters_of(self.curve), self.values.tolist(), strict=True))

@@ -6,11 +6,13 @@ from functools import partial
 import numpy as np
 
 from batten.arrays import Array, Matrix
+from batten.data.schema import Schema
 from batten.data.training import Data
 from batten.errors import ConvergenceWarning, warn
 from batten.linear.statistics import t_quantile
 from batten.linear.working import fit_columns, mapped
 from batten.models.estimate import Estimate
+from batten.models.linear_form import LinearForm
 from batten.models.term_model import KEYS, TermModel
 from batten.records import stored
 from batten.rows import Chunk
@@ -28,6 +30,9 @@ class LogLinkModel(TermModel):
 
     def title(self, targets: str) -> str:
         return f"{self.heading} for {targets}"
+
+    def linear_form(self, schema: Schema) -> LinearForm:
+        return replace(super().linear_form(schema), additive=True)
 
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
         if kind != "prediction":

@@ -15,7 +15,9 @@ from batten.linear import inference
 from batten.linear.fit import GlobalFit
 from batten.linear.statistics import log_likelihood, model_statistics, term_df, untestable
 from batten.models.base import Coefficients, Description, Model, Written, one_or_each
+from batten.models.estimate import Estimate
 from batten.models.forms import forms
+from batten.models.linear_form import LinearForm
 from batten.models.polynomial_expression import written
 from batten.records import stored
 from batten.rows import Chunk
@@ -98,6 +100,14 @@ class PolynomialModel(Model):
         return Coefficients(
             names, fit.raw, fit.raw_se, term_df(fit), intercept, None, self._covariance, untested
         )
+
+    def linear_form(self, schema: Schema) -> LinearForm | None:
+        fit = self.fit
+        if fit.covariance is None or len(fit.rss) > 1 or fit.alpha:
+            return None
+        loose, sigma = np.isnan(fit.raw_se[:, 0]) & (fit.residual_df > 0), float(fit.sigma[0])
+        estimate = Estimate(np.zeros(len(loose)), fit.theta, fit.covariance, sigma, fit.residual_df, loose)
+        return LinearForm.of_basis(fit.basis, schema, estimate)
 
     def written(self, schema: Schema, format: str) -> Written:
         return written(*forms(self.fit.basis, self.fit.theta, self.survey, schema.alone), schema, format)

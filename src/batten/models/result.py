@@ -74,7 +74,7 @@ class Candidate:
 @stored(
     "result",
     "schema targets flat classes model ladder candidates ladder_of_degrees wider error warnings remarks "
-    "held_classes "
+    "held_classes review "
     "descent running provenance judged_by spread shortest",
 )
 @dataclass(frozen=True)
@@ -89,6 +89,7 @@ class Result:
     wider : a more flexible model, whose band covers what the choice of `model` may have missed
     remarks : sentences for the summary about how the model was chosen
     held_classes : how a classifier did on the held-out rows that gave `error`
+    review : the diagnostics and other answers that were found while every row was at hand
     descent, running : an iterative solver's history, and what `partial_fit` carries on from
     """
 
@@ -111,6 +112,7 @@ class Result:
     spread: Spread | None = None
     shortest: tuple[Model, float] | None = None
     held_classes: HeldClasses | None = None
+    review: Any = None
 
     @staticmethod
     def of(data: Data, model: Model, **rest: Any) -> "Result":

@@ -19,6 +19,7 @@ from batten.linear.support import outside_range
 from batten.models.base import Coefficients, Description, Model, Written
 from batten.models.cancellation import checked_precision
 from batten.models.estimate import Estimate
+from batten.models.linear_form import LinearForm
 from batten.models.power_law import power_law
 from batten.models.predictor import Predictor
 from batten.records import stored
@@ -202,6 +203,9 @@ class TermModel(Model):
     @property
     def predictors(self) -> Sequence[Predictor]:
         return (Predictor(self.design, self.estimate, self.scale, self.residuals),)
+
+    def linear_form(self, schema: Schema) -> LinearForm:
+        return LinearForm.of_design(self.design, self.estimate, self.scale, self.term_df)
 
     def describe(self, schema: Schema, outputs: Sequence[str]) -> Description:
         sections = list[Section]()

@@ -252,4 +252,4 @@ def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None
             return result
     found = Yardstick.of(data, result.model.survey, spec.scoring).assessment(scores, LEVEL)
     _warn_if_no_better(result, found.estimate, found.baseline)
-    return replace(result, error=found, held_classes=witness and witness.account())
+    return replace(result, error=found, held_classes=witness.account() if witness else None)

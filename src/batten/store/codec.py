@@ -16,7 +16,7 @@ from batten.store.archive import Arrays
 from batten.terms import stored as expressions
 from batten.terms.expression import Expression
 
-_HOMES = ("models", "terms", "losses", "curves", "solvers", "linear", "models.by_loss")
+_HOMES = ("models", "terms", "losses", "curves", "solvers", "linear", "answers", "models.by_loss")
 
 
 @cache

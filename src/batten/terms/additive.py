@@ -65,6 +65,8 @@ class Additive(Term):
         effects = (self.effects[j] for j in part)
         return tuple(e.name if isinstance(e, Category) else inputs_of(e.argument)[0] for e in effects)
 
+    is_effect = False
+
     @property
     def label(self) -> str:
         return " + ".join(effect.label for effect in self.effects)

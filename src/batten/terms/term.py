@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
+from typing import ClassVar
 
 from batten.arrays import Array
 from batten.terms.expression import Expression
@@ -13,6 +14,9 @@ Monomial = tuple[tuple[Hashable, float], ...]
 
 class Term(ABC):
     """Some columns of a design. A term is a frozen, `@stored` dataclass that holds whatever it has learnt."""
+
+    is_effect: ClassVar[bool] = True
+    """False where the columns stand for a whole model, which an analysis of variance cannot take apart."""
 
     @property
     @abstractmethod

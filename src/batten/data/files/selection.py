@@ -11,6 +11,7 @@ import polars as pl
 from batten.arrays import Array
 from batten.data.files.batch import Batch, find_column, folded
 from batten.data.files.dates import lacks_years
+from batten.data.files.numbering import Lines
 from batten.data.files.source import Source
 from batten.data.files.typed import Typer
 from batten.data.glimpse import MAX_LEVELS
@@ -84,13 +85,15 @@ def read_columns(
 
 
 def complete_rows(
-    source: Source, kinds: dict[str, str], dropped: Dropped, place: str = ""
+    source: Source, kinds: dict[str, str], dropped: Dropped, place: str = "", lines: Lines | None = None
 ) -> Iterator[pl.DataFrame]:
-    """`place` names a further column, for each row's number in the source."""
+    """`place` names a further column, for each row's number in the source. `lines` collects their lines."""
     start = 0
     for batch, typer in source.batches(list(kinds)):
         frame, complete = read_columns(batch, typer, kinds, dropped)
         frame, start = frame.with_row_index(place, start) if place else frame, start + frame.height
+        if lines is not None:
+            lines.batches.append((batch.source, batch.unit, batch.lines))
         yield frame if complete.all() else frame.filter(pl.Series(complete))
 
 

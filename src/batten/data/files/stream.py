@@ -10,6 +10,7 @@ import polars as pl
 
 from batten import threads
 from batten.arrays import Array, spans
+from batten.data.files.numbering import Lines
 from batten.data.files.selection import Dropped, complete_rows
 from batten.data.files.source import Source
 from batten.data.glimpse import MAX_LEVELS, Glimpse
@@ -134,9 +135,9 @@ def _agreed(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 PLACE = "\0row"
 
 
-def gathered(source: Source, roles: Roles, dropped: Dropped) -> pl.DataFrame:
+def gathered(source: Source, roles: Roles, dropped: Dropped, lines: Lines | None = None) -> pl.DataFrame:
     """The complete rows, with their numbers in the column `PLACE`."""
-    frames = list(_agreed(complete_rows(source, roles.kinds, dropped, PLACE)))
+    frames = list(_agreed(complete_rows(source, roles.kinds, dropped, PLACE, lines)))
     try:
         frame = pl.concat(frames, how="vertical_relaxed")
     except pl.exceptions.PolarsError as error:

@@ -16,6 +16,7 @@ from batten.losses.squared import Squared
 from batten.models import term_model
 from batten.models.base import Coefficients, Written
 from batten.models.forms import forms
+from batten.models.linear_form import LinearForm
 from batten.models.polynomial_expression import written
 from batten.models.result import METRICS
 from batten.models.term_model import TermModel
@@ -72,6 +73,11 @@ class LossModel(TermModel):
             errors=np.where(loose, np.nan, estimate.errors(whitened))[:, None],
             df=estimate.freedom(whitened)[:, None],
         )
+
+    def linear_form(self, schema: Schema) -> LinearForm:
+        if (basis := self._basis) is None:
+            return super().linear_form(schema)
+        return LinearForm.of_basis(basis, schema, self.estimate, self.scale)
 
     def written(self, schema: Schema, format: str) -> Written:
         if (basis := self._basis) is None:

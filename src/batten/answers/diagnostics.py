@@ -1,0 +1,223 @@
+"""What is wrong with a least squares fit, in words, each fault with the option that deals with it.
+
+Each of the four tests raises a false alarm on at most 2% of sound fits, and only for a fault that is large enough
+to matter.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+
+from batten.answers.answer import Answer
+from batten.answers.experiment import is_designed
+from batten.answers.lack_of_fit import LackOfFit
+from batten.answers.misses import Misses
+from batten.answers.residual_tests import changing_size, missed_terms, outliers, ranks, serial_correlation
+from batten.arrays import Array, dense, positive
+from batten.data.files.numbering import Lines
+from batten.linalg.survey import spread_out
+from batten.models.result import Result
+from batten.records import stored
+from batten.tables import Paragraphs, Section, probability
+
+_ALPHA = 0.02
+_MOST_DRIVERS = 10
+_TESTED_ROWS = 4096
+_LEAST_RATIO, _LEAST_CORRELATION, _LEAST_SHARE = 1.8, 0.2, 0.03
+_MORE_TERMS = 'Add terms to the formula, or let the curve bend with model="smooth" (--model smooth).'
+
+
+@stored("finding", "kind text lines")
+@dataclass(frozen=True)
+class Finding:
+    """`kind` is "influential", "changing_noise", "autocorrelation" or "lack_of_fit"."""
+
+    kind: str
+    text: str
+    lines: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnostics(Answer):
+    findings: Sequence[Finding]
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self.findings)
+
+    def __len__(self) -> int:
+        return len(self.findings)
+
+    def sections(self) -> list[Section]:
+        return [Paragraphs("Diagnostics", [finding.text for finding in self])] * bool(self)
+
+    def to_dict(self) -> Any:
+        return [asdict(finding) for finding in self]
+
+
+def _numbers(result: Result, X: Array) -> dict[str, Array]:
+    """The inputs that are no indicators and that vary, unless they are many."""
+    schema = result.schema
+    found = {name: X[:, j] for j, name in enumerate(schema.names) if not schema.alone[j] and np.ptp(X[:, j])}
+    return found if len(found) <= _MOST_DRIVERS else {}
+
+
+def _noise(result: Result, misses: Misses) -> tuple[Finding | None, Array | float]:
+    """Also each row's typical size, where that changes."""
+    usable = np.flatnonzero(misses.leverages < 0.9)
+    if len(usable) < 12 or misses.df < 8:
+        return None, 1.0
+    picked, target = usable[spread_out(len(usable), _TESTED_ROWS)], result.targets[0]
+    X = dense(misses.rows.X[picked])
+    drivers = _numbers(result, X)
+    if len(result.schema.names) > 1 and np.ptp(fitted := result.model.predict(X)[:, 0]):
+        drivers[f"the fitted {target}"] = fitted
+    if not drivers:
+        return None, 1.0
+    sizes = np.abs(misses.values[picked]) / np.sqrt(1 - misses.leverages[picked])
+    best, chance, typical = changing_size(sizes, np.column_stack(list(drivers.values())), len(picked) >= 40)
+    name, values = list(drivers.items())[best]
+    low, high = np.quantile(typical, [0.1, 0.9])
+    if chance >= _ALPHA or high < _LEAST_RATIO * low:
+        return None, 1.0
+    order = np.argsort(values)
+    everywhere = _numbers(result, dense(misses.rows.X)).get(name)
+    everywhere = result.model.predict(misses.rows.X)[:, 0] if everywhere is None else everywhere
+    each = np.interp(everywhere, values[order], typical[order])
+    if misses.covariance != "classical":
+        return None, each
+    slant = np.corrcoef(ranks(values), np.log(typical))[0, 1]
+    verb = "grows" if slant > 0.8 else "shrinks" if slant < -0.8 else "changes"
+    remedies = ["Give each row a weight (--weight) of 1/variance"]
+    form = result.model.linear_form(result.schema)
+    if verb == "grows" and result.model.survey.y_low[0] > 0 and not (form and form.scale.bends):
+        remedies.append(f"fit log({target}) in a formula")
+    if form and form.sources:
+        remedies.append('keep the fit and correct its errors with covariance="HC3" (--covariance HC3)')
+    text = (
+        f"The noise {verb} with {name}, by a factor of about {float(f'{high / low:.2g}'):g} "
+        f"(p {probability(chance)}), and the standard errors assume that it is even. {', or '.join(remedies)}."
+    )
+    return Finding("changing_noise", text), each
+
+
+def _influential(misses: Misses, found: list[tuple[int, float]], lines: Lines) -> Finding | None:
+    if not found:
+        return None
+    numbers, names = zip(*(lines.of(int(misses.rows.positions[at])) for at, _ in sorted(found)), strict=True)
+    one, worst = len(found) == 1, max(distance for _, distance in found)
+    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    size = f"{'' if one else 'by up to '}{worst:.0f} standard deviations" if worst < 1000 else "far"
+    text = (
+        f"{listed[0].upper()}{listed[1:]} {'lies' if one else 'lie'} {size} from the fit of the other rows, and "
+        f"{'pulls' if one else 'pull'} it. Check {'that row' if one else 'those rows'}, or discount wrong readings "
+        'with loss="robust" (--loss robust).'
+    )
+    return Finding("influential", text, numbers)
+
+
+def _lone_row(result: Result, misses: Misses, lines: Lines) -> Finding | None:
+    """One row of leverage 1 among many decides a coefficient, and no residual can show that it is wrong."""
+    lone = np.flatnonzero(misses.leverages > 1 - 1e-8)
+    if len(lone) != 1 or result.schema.alone.any() or len(misses.values) < 5 * misses.size:
+        return None
+    line, name = lines.of(int(misses.rows.positions[lone[0]]))
+    text = f"Part of the fit rests on {name} alone, so nothing checks it. Add rows like it, or drop it."
+    return Finding("influential", text, (line,))
+
+
+def _missed_means(test: LackOfFit, alpha: float) -> Finding | None:
+    excess = test.sum_of_squares * (1 - 1 / max(test.f, 1.0))
+    if test.p_value >= alpha or excess <= _LEAST_SHARE * test.pure_error_sum_of_squares:
+        return None
+    text = (
+        "The model misses the replicates' means by more than their scatter explains "
+        f"(lack of fit F {test.f:.3g}, p {probability(test.p_value)}). {_MORE_TERMS}"
+    )
+    return Finding("lack_of_fit", text)
+
+
+def _missed_term(result: Result, misses: Misses, alpha: float) -> Finding | None:
+    inputs = _numbers(result, dense(misses.rows.X))
+    if misses.Q is None or not inputs or abs(np.vdot(misses.Q, misses.Q) - misses.size) > 0.5:
+        return None
+    unit = {name: (x - x.mean()) / np.ptp(x) for name, x in inputs.items()}
+    extra = {
+        f"a curve in {a}" if a == b else f"how {a} and {b} act together": unit[a] * unit[b]
+        for a, b in combinations_with_replacement(unit, 2)
+    } | {f"a bend in {name}": x**3 for name, x in unit.items()}
+    columns = np.column_stack(list(extra.values())) * np.sqrt(misses.rows.full_weights)[:, None]
+    best, chance, share = missed_terms(misses.values, misses.Q, misses.df, columns)
+    if chance >= alpha or share < _LEAST_SHARE:
+        return None
+    text = (
+        f"The model lacks fit: it misses {list(extra)[best]}, which accounts for {share:.0%} of the residuals' "
+        f"variance (p {probability(chance)}). {_MORE_TERMS}"
+    )
+    return Finding("lack_of_fit", text)
+
+
+def _lack_of_fit(result: Result, misses: Misses, test: LackOfFit | None) -> Finding | None:
+    """By the terms that the model lacks, and by replicates, unless those are a few chance ties."""
+    if test is None or (test.pure_error_df < 4 and not is_designed(result)):
+        return _missed_term(result, misses, _ALPHA)
+    return _missed_term(result, misses, _ALPHA / 2) or _missed_means(test, _ALPHA / 2)
+
+
+def _serial(misses: Misses, time: int | None) -> Finding | None:
+    n = len(misses.values)
+    if n < 15 or misses.df < 10:
+        return None
+    order = np.arange(n) if time is None else np.argsort(dense(misses.rows.X)[:, time], kind="stable")
+    Q = None if misses.Q is None else misses.Q[order]
+    rho, chance = serial_correlation(misses.values[order], Q, misses.size)
+    if chance >= _ALPHA or rho < _LEAST_CORRELATION:
+        return None
+    text = (
+        f"The residuals are autocorrelated in {'row' if time is None else 'time'} order ({min(rho, 0.99):.2f} "
+        'between neighbours), so the intervals are too narrow. For a series use cv="blocked" (--cv blocked), and '
+        "for repeated subjects a group (--group)."
+    )
+    return Finding("autocorrelation", text)
+
+
+def findings_of(
+    result: Result, misses: Misses, test: LackOfFit | None, lines: Lines | None, time: int | None
+) -> tuple[Finding, ...]:
+    """Without `lines` the rows are a sample, whose order and numbers mean nothing."""
+    unit, survey = float(np.abs(misses.values).max()), result.model.survey
+    form = result.model.linear_form(result.schema)
+    ends = np.r_[survey.y_low, survey.y_high]
+    ends = form.scale.to(ends) if form and not form.additive else ends
+    if misses.df < 3 or not unit > 1e-11 * np.abs(ends).max() * np.sqrt(misses.rows.full_weights.max()):
+        return ()
+    misses = replace(misses, values=misses.values / unit)
+    noise, sizes = _noise(result, misses)
+    even, steady = replace(misses, values=misses.values / sizes), not np.ndim(sizes)
+    dependent = misses.covariance in ("cluster", "HAC") or misses.rows.groups is not None
+    far = outliers(even.values, misses.Q if steady else None, misses.leverages, misses.df, _ALPHA)
+    capped = np.clip(even.values, *(np.array([-4, 4]) * positive(np.median(np.abs(even.values)) / 0.6745)))
+    serial = None if dependent or lines is None else _serial(replace(even, values=capped), time)
+    lack = None
+    if not dependent and misses.covariance == "classical":
+        lack = (
+            _lack_of_fit(result, misses, test)
+            if steady
+            else _lack_of_fit(result, _evened(misses, sizes), None)
+        )
+    if lack and time is None:  # in sorted rows a missed curve looks like autocorrelation
+        serial = None
+    rows = lines and (_influential(misses, far, lines) or _lone_row(result, misses, lines))
+    return tuple(finding for finding in (rows, lack, noise, serial) if finding)
+
+
+def _evened(misses: Misses, sizes: Array | float) -> Misses:
+    """The misses of a fit that allows for each row's typical size, so that uneven noise is not taken for a curve."""
+    values, scales = misses.values / sizes, np.reshape(sizes, (-1, 1))
+    rows = replace(misses.rows, weights=misses.rows.full_weights / np.square(sizes))
+    if misses.Q is None or abs(np.vdot(misses.Q, misses.Q) - misses.Q.shape[1]) > 0.5:
+        return replace(misses, rows=rows, values=values, Q=None)
+    Q = np.linalg.qr(misses.Q / scales)[0]
+    return replace(misses, rows=rows, values=values - Q @ (values @ Q), Q=Q)

@@ -1,0 +1,64 @@
+"""The residuals of a least squares fit, as the tests of it need them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from batten.arrays import Array, spans
+from batten.errors import UnavailableError
+from batten.linalg.gram import block_rows
+from batten.linalg.survey import spread_out
+from batten.models.result import Result
+from batten.rows import Chunk
+
+_MOST_ROWS, _MOST_CELLS = 200_000, 10_000_000
+_LOCAL_ROWS = 2000
+_LEVERAGE_ROWS, _LEVERAGE_WORK = 20_000, 2e8
+
+
+@dataclass(frozen=True)
+class Misses:
+    """`values` are the residuals at a weight of 1, on the scale of the fit.
+
+    Q : rows whose squared lengths are the leverages, where the model has them and they are cheap
+    size : the degrees of freedom that the fit took from these rows
+    covariance : the kind that the fit's standard errors use
+    """
+
+    rows: Chunk
+    values: Array
+    Q: Array | None
+    size: float
+    covariance: str = "classical"
+
+    @staticmethod
+    def of(result: Result, rows: Chunk) -> "Misses":
+        """Very many rows are thinned evenly."""
+        model, n = result.model, result.model.survey.n
+        if model.metric != "rmse":
+            raise UnavailableError(
+                "A test of the residuals needs one numeric target, fitted by least squares."
+            )
+        form = model.linear_form(result.schema)
+        most = _LOCAL_ROWS if form is None else min(_MOST_ROWS, _MOST_CELLS // max(len(form.products), 1))
+        rows = rows if len(rows) <= most else rows.take(spread_out(len(rows), most))
+        if form is None:
+            values = (rows.y - model.predict(rows.X))[:, 0] * np.sqrt(rows.full_weights)
+            return Misses(rows, values, None, model.size * len(rows) / n)
+        width = len(form.products)
+        cheap = len(rows) == n <= _LEVERAGE_ROWS and n * width**2 <= _LEVERAGE_WORK
+        blocks = [rows] if cheap else map(rows.take, spans(len(rows), 4 * block_rows(max(width, 1))))
+        parts = [form.misses(block, cheap) for block in blocks]
+        size = n - form.estimate.df if 0 <= form.estimate.df <= n else model.size
+        values = np.concatenate([part[0] for part in parts])
+        return Misses(rows, values, parts[0][1], size * len(rows) / n, form.estimate.covariance.kind)
+
+    @property
+    def df(self) -> float:
+        return len(self.values) - self.size
+
+    @property
+    def leverages(self) -> Array:
+        if self.Q is None:
+            return np.full(len(self.values), self.size / len(self.values))
+        return np.einsum("ij,ij->i", self.Q, self.Q)

@@ -1,0 +1,90 @@
+"""The answers that need every row, found while the rows are at hand and saved with the model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from batten.answers.answer import kept_rows
+from batten.answers.diagnostics import Diagnostics, Finding, findings_of
+from batten.answers.lack_of_fit import LackOfFit, lack_of_fit_of
+from batten.answers.misses import Misses
+from batten.answers.trend import Trend, clock_of, trend_of
+from batten.data.files.numbering import Lines
+from batten.errors import BattenError, UnavailableError, collect_warnings
+from batten.linalg.survey import spread_out
+from batten.models.result import Result
+from batten.records import stored
+from batten.rows import Chunk
+
+Found = TypeVar("Found")
+_TREND_ROWS, _MOST_INPUTS = 20_000, 2000
+
+
+def _or_reason(work: Callable[[], Found]) -> Found | str:
+    try:
+        return work()
+    except BattenError as error:
+        return str(error)
+
+
+def _given(found: Found | str) -> Found:
+    if isinstance(found, str):
+        raise UnavailableError(found)
+    return found
+
+
+@stored("review", "findings lack_of_fit trend")
+@dataclass(frozen=True)
+class Review:
+    """Text in place of an answer says why there is none."""
+
+    findings: tuple[Finding, ...] | str
+    lack_of_fit: LackOfFit | str
+    trend: Trend | str
+
+    @staticmethod
+    def of(result: Result, rows: Chunk, lines: Lines | None) -> "Review":
+        """`lines` is None for a sample of the rows."""
+        if rows.width > _MOST_INPUTS or not isinstance(rows.X, np.ndarray):
+            return Review(*[f"The residuals are tested only for up to {_MOST_INPUTS:,} dense inputs."] * 3)
+        with collect_warnings(), np.errstate(all="ignore"):
+            few = rows if len(rows) <= _TREND_ROWS else rows.take(spread_out(len(rows), _TREND_ROWS))
+            trend = _or_reason(lambda: trend_of(result, few))
+            if isinstance(misses := _or_reason(lambda: Misses.of(result, rows)), str):
+                return Review(misses, misses, trend)
+            test, clock = _or_reason(lambda: lack_of_fit_of(misses)), clock_of(result)
+            known, time = None if isinstance(test, str) else test, None if clock is None else clock[0]
+            return Review(_or_reason(lambda: findings_of(result, misses, known, lines, time)), test, trend)
+
+
+def reviewed(result: Result, rows: Chunk | None = None, lines: Lines | None = None) -> Result:
+    """The result with its review. Without `rows`, those that the model keeps serve, if it keeps any."""
+    if result.review is not None:
+        return result
+    if rows is not None:
+        return replace(result, review=Review.of(result, rows.weighed(), lines or Lines()))
+    if not len(kept := result.model.survey.rows):
+        return result
+    whole = len(kept) == result.model.survey.n and not result.provenance.get("rows_dropped")
+    return replace(result, review=Review.of(result, kept, Lines() if whole else None))
+
+
+def _review(result: Result, question: str) -> Review:
+    if result.review is None:
+        kept_rows(result, question)
+    review: Review = reviewed(result).review
+    return review
+
+
+def diagnostics(result: Result) -> Diagnostics:
+    return Diagnostics(_given(_review(result, "diagnostics").findings))
+
+
+def lack_of_fit(result: Result) -> LackOfFit:
+    return _given(_review(result, "lack_of_fit").lack_of_fit)
+
+
+def trend(result: Result, level: float) -> Trend:
+    return replace(_given(_review(result, "trend").trend), level=level)

@@ -1,0 +1,122 @@
+"""The questions that a `Fit` answers."""
+
+from typing import Any
+
+import numpy as np
+
+from batten import threads
+from batten.answers import review
+from batten.answers.anova import Anova, anova
+from batten.answers.classes import ClassScores, class_scores
+from batten.answers.detection import DetectionLimits, detection_limits
+from batten.answers.diagnostics import Diagnostics
+from batten.answers.effects import CodedEffects, coded_effects
+from batten.answers.importance import importance
+from batten.answers.lack_of_fit import LackOfFit
+from batten.answers.optimum import Optimum, optimum
+from batten.answers.readings import METHODS, Inverted, invert
+from batten.answers.recovery import Recovery, recovery
+from batten.answers.standard_curve import StandardCurve
+from batten.answers.trend import Trend
+from batten.api.using import Fitted
+from batten.arrays import Array
+from batten.errors import InputError, require_choice, require_count, require_fraction, require_number
+from batten.models.result import Result
+
+
+def _numbers(name: str, values: Any, n: int | None = None) -> Array:
+    """With `n`, one number above 0, or one for each of so many readings."""
+    try:
+        found = np.ravel(np.ma.filled(np.ma.asarray(values, dtype=np.float64), np.nan))
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be numbers. Convert them.") from None
+    if n is not None and (len(found) not in (1, n) or not (np.isfinite(found) & (found > 0)).all()):
+        raise InputError(f"{name} must be one number above 0, or one for each of the {n:,} readings.")
+    return found if n is None else np.broadcast_to(found, n)
+
+
+class Answering(Fitted):
+    """Each answer prints as text, and has `to_dict`. One that does not apply raises an error that says why."""
+
+    def _with_error(self) -> Result:
+        raise NotImplementedError
+
+    def _reviewed(self) -> Result:
+        if self._origin is not None:
+            self._result = self._origin.reviewed(self._result)
+        return self._result
+
+    def invert(
+        self,
+        readings: Any,
+        *,
+        replicates: Any = 1,
+        level: float = 0.95,
+        method: str = "inversion",
+        between: Any = None,
+        sample_weight: Any = None,
+    ) -> Inverted:
+        """`estimate`, `lower`, `upper` and `flag` for each reading, which is the mean of so many `replicates`.
+
+        Unlike `inverse_predict`, it flags a reading that is out of range, undetected or ambiguous, and goes on.
+        The limits invert the prediction band, or with "wald" are symmetric.
+        """
+        values, ends = (
+            _numbers("readings", readings),
+            None if between is None else _numbers("between", between),
+        )
+        if ends is not None and len(ends) != 2:
+            raise InputError(f"between must be a pair of values of the input, not {between!r}.")
+        n = len(values)
+        weights = np.full(n, np.nan) if sample_weight is None else _numbers("sample_weight", sample_weight, n)
+        settings = require_fraction("level", level), require_choice("method", method, METHODS)
+        with threads.single_blas:
+            curve = StandardCurve.of(self._result, "invert", between=ends)
+            return invert(curve, values, _numbers("replicates", replicates, n), weights, *settings)
+
+    def recovery(self) -> Recovery:
+        """Each standard's mean reading, read back through the curve, as a share of its nominal value."""
+        return recovery(StandardCurve.of(self._result, "recovery"))
+
+    def detection_limits(self, alpha: float = 0.01, *, k: float = 3, replicates: int = 1) -> DetectionLimits:
+        """The `decision`, `detection` and `quantification` limits of DIN 32645, in the input's units."""
+        if require_fraction("alpha", alpha) >= 0.5:
+            raise InputError(
+                f"alpha is the chance of a false positive, so it must be below 0.5, not {alpha:g}."
+            )
+        settings = require_number("k", k, zero=False), require_count("replicates", replicates, 1)
+        return detection_limits(StandardCurve.of(self._result, "detection_limits"), alpha, *settings)
+
+    def anova(self) -> Anova:
+        """Each term's sequential sum of squares and F test, and its test given the other terms."""
+        return anova(self._result)
+
+    def lack_of_fit(self) -> LackOfFit:
+        """Test the model against the pure error of replicates, which is taken within blocks and groups."""
+        return review.lack_of_fit(self._reviewed())
+
+    def coded_effects(self, level: float = 0.95) -> CodedEffects:
+        """A polynomial's coefficients with each factor running from −1 to 1, and centred on the design."""
+        return coded_effects(self._result, require_fraction("level", level))
+
+    def optimum(self, goal: str = "max", level: float = 0.95) -> Optimum:
+        """The setting inside the region tried with the highest prediction, or for "min" the lowest."""
+        with threads.single_blas:
+            return optimum(self._result, goal, require_fraction("level", level))
+
+    def importance(self) -> dict[str, float]:
+        """The rise in error without each input, greatest first: in the error's units, or in log loss."""
+        with threads.single_blas:
+            return importance(self._result).rises
+
+    def trend(self, level: float = 0.95) -> Trend:
+        """The slope per year, with an interval that allows for autocorrelation, and any plain seasons."""
+        return review.trend(self._reviewed(), require_fraction("level", level))
+
+    def held_out(self) -> ClassScores:
+        """A classifier's log loss, AUC, confusion table and calibration, from the folds that gave `error`."""
+        return class_scores(self._with_error())
+
+    def diagnostics(self) -> Diagnostics:
+        """Influential rows, changing noise, autocorrelation and lack of fit. A sound fit has none."""
+        return review.diagnostics(self._reviewed())

@@ -1,0 +1,115 @@
+"""A model as coefficients of columns, whatever basis it holds them in. Tests by term and leverages read this."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from batten.arrays import Array, Matrix
+from batten.basis.polynomial import Basis
+from batten.basis.terms import term_name
+from batten.data.schema import Schema
+from batten.models.estimate import Estimate
+from batten.rows import Chunk
+from batten.terms.design import Design
+from batten.terms.expression import Expression, Indicator, Variable
+from batten.terms.scale import IDENTITY, Scale
+from batten.terms.shifting import unshifting
+
+Factors = tuple[Hashable, ...]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Columns that are tested together. `factors` counts a category once, and `df` is a penalised term's own."""
+
+    label: str
+    place: Sequence[int]
+    factors: Counter[Hashable]
+    df: float | None = None
+
+
+def _whole(factors: Factors) -> Counter[Hashable]:
+    return Counter(factor.name if isinstance(factor, Indicator) else factor for factor in factors)
+
+
+@dataclass(frozen=True)
+class LinearForm:
+    """η = (columns(X) − estimate.centre)·θ + offsets(X).
+
+    products : each column's factors. The column may hold lower products too, where the model has those.
+    sources : the terms, or nothing where they cannot be tested apart
+    unshifting : turns θ into the coefficients of the terms as they are named
+    additive : whether the noise adds to the target itself, and not to η
+    """
+
+    columns: Callable[[Matrix], Array]
+    estimate: Estimate
+    intercept: bool
+    products: Sequence[Factors]
+    sources: Sequence[Source]
+    scale: Scale = IDENTITY
+    offsets: Callable[[Matrix], Array | float] = lambda X: 0.0
+    unshifting: Array | None = None
+    additive: bool = False
+
+    @staticmethod
+    def of_basis(basis: Basis, schema: Schema, estimate: Estimate, scale: Scale = IDENTITY) -> "LinearForm":
+        """Categories come first, as blocks do, and in each degree products come before powers."""
+        inputs, terms = schema.inputs, basis.layout.terms
+        factors = [
+            Variable(item.column.name) if item.level is None else Indicator(item.column.name, item.level)
+            for item in inputs
+        ]
+        products, places = [tuple(factors[j] for j in term) for term in terms], dict[str, list[int]]()
+        alone = schema.alone
+
+        def rank(i: int) -> tuple[int, bool, int]:
+            return len(terms[i]), not alone[terms[i][0]], -len(set(terms[i]))
+
+        for i in sorted(range(basis.intercept, len(terms)), key=rank):
+            first = terms[i][0]
+            label = inputs[first].column.name if alone[first] else term_name(terms[i], schema.names)
+            places.setdefault(label, []).append(i)
+        sources = [Source(label, place, _whole(products[place[0]])) for label, place in places.items()]
+        return LinearForm(lambda X: basis.lift(X).T, estimate, basis.intercept, products, sources, scale)
+
+    @staticmethod
+    def of_design(design: Design, estimate: Estimate, scale: Scale, term_df: Sequence[float]) -> "LinearForm":
+        """A polynomial is taken apart into its products."""
+        products: list[Factors] = [()] * design.intercept
+        sources = []
+        for j, (term, place) in enumerate(zip(design.terms, design.places, strict=True)):
+            own = [tuple(factor for factor, _ in each) for each in term.monomials]
+            columns, products = range(place.start, place.stop), products + own
+            plain = all(
+                isinstance(f, Expression) and not isinstance(f, Indicator) for each in own for f in each
+            )
+            if plain and len(own) > 1:
+                pairs = zip(term.names, columns, strict=True)
+                sources += [Source(name, [at], _whole(products[at])) for name, at in pairs]
+            elif own:
+                df = term_df[j] if term.penalties and len(term_df) else None
+                sources.append(Source(term.label, columns, _whole(own[0]), df))
+        sources *= all(term.is_effect for term in design.terms)
+        return LinearForm(
+            design.columns,
+            estimate,
+            design.intercept,
+            products,
+            sources,
+            scale,
+            design.offsets,
+            unshifting(design),
+        )
+
+    def misses(self, rows: Chunk, leverages: bool) -> tuple[Array, Array | None]:
+        """The residuals at a weight of 1. If asked, also rows whose squared lengths are the leverages."""
+        Z, root = self.columns(rows.X), np.sqrt(rows.full_weights)
+        eta = self.estimate.values(Z) + self.offsets(rows.X)
+        if self.additive:
+            residuals, root = root * (rows.y[:, 0] - self.scale.back(eta)), root * self.scale.slope(eta)
+        else:
+            residuals = root * (self.scale.to(rows.y[:, 0]) - eta)
+        return residuals, self.estimate.whitened(Z) * root[:, None] if leverages else None
