@@ -9,6 +9,7 @@ from collections import Counter
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 import batten
 
@@ -56,10 +57,14 @@ FAULTS = {
 }
 
 
-def fits(make, runs, **options):
+def fits(make, runs, search=False, **options):
+    """Of a plane, or of the default search."""
+    frames = (pl.DataFrame(make(np.random.default_rng(seed))) for seed in range(runs))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", batten.BattenWarning)
-        return [batten.fit(make(np.random.default_rng(seed)), "y", **options) for seed in range(runs)]
+        if search:
+            return [batten.fit(frame, "y") for frame in frames]
+        return [batten.LinearRegression(**options).fit(f.drop("y"), f["y"]).result_ for f in frames]
 
 
 def alarms(make, runs, **options):
@@ -68,12 +73,14 @@ def alarms(make, runs, **options):
 
 def main(runs):
     for name, make in (SOUND | FAULTS).items():
-        found = alarms(make, runs, model="linear")
+        found = alarms(make, runs)
         kinds = Counter(kind for kinds in found for kind in kinds)
         each = ", ".join(f"{kind} {count / runs:.1%}" for kind, count in kinds.most_common())
         print(f"{name:20} any {np.mean(list(map(bool, found))):6.1%}   {each}", flush=True)
+    found = [kinds for make in SOUND.values() for kinds in alarms(make, runs // 20, search=True)]
+    print(f"after the default search: any {np.mean(list(map(bool, found))):.1%} of {len(found)}", flush=True)
     for n, rho in ((60, 0.0), (60, 0.6), (200, 0.8), (200, 0.95)):
-        trends = [fit.trend() for fit in fits(partial(series, n=n, rho=rho), runs, model="linear")]
+        trends = [fit.trend() for fit in fits(partial(series, n=n, rho=rho), runs)]
         covered = np.mean([trend.interval[0] < 0.5 < trend.interval[1] for trend in trends])
         seasons, bent = (np.mean([bool(getattr(t, name)) for t in trends]) for name in ("seasons", "halves"))
         print(

@@ -68,7 +68,7 @@ def test_the_reference_is_complete():
     assert [name for name in batten.__all__ if name not in api] == []
     flags = {
         flag
-        for name in ("fit", "predict", "smooth", "score", "show")
+        for name in ("fit", "predict", "invert", "smooth", "score", "show")
         for flag in re.findall(r"--[a-z-]+", cli(name, "--help").stdout)
     }
     assert [flag for flag in flags - {"--help", "--intercept"} if flag not in commands] == []

@@ -103,10 +103,10 @@ def test_recovery_reads_each_standard_back():
 
 def test_intervals_of_replicates_cover():
     random, x, covered = np.random.default_rng(1), np.linspace(0, 10, 8), 0
-    for _ in range(40):
-        fit = batten.fit({"x": x, "y": 2 * x + random.normal(size=8)}, "y", model="linear")
-        truth = random.uniform(2, 8, 25)
-        found = fit.invert(2 * truth + random.normal(size=25) / np.sqrt(3), replicates=3, level=0.9)
+    for _ in range(25):
+        fit = batten.LinearRegression().fit(x[:, None], 2 * x + random.normal(size=8)).result_
+        truth = random.uniform(2, 8, 40)
+        found = fit.invert(2 * truth + random.normal(size=40) / np.sqrt(3), replicates=3, level=0.9)
         covered += ((found.lower < truth) & (truth < found.upper)).sum()
     assert 850 < covered < 950
 

@@ -9,18 +9,18 @@ from sklearn import metrics
 import batten
 from batten.answers.residual_tests import outliers
 from batten.selection.classifier import ClassifierSpec
-from benchmarks.answers import FAULTS, SOUND, alarms, series
+from benchmarks.answers import FAULTS, SOUND, alarms, fits, series
 from tests.support import EXAMPLES, cli, cli_json, example, quiet
 
 
 def test_sound_fits_raise_few_alarms():
-    found = [kinds for make in SOUND.values() for kinds in alarms(make, 12, model="linear")]
+    found = [kinds for make in SOUND.values() for kinds in alarms(make, 12)]
     assert np.mean(list(map(bool, found))) <= 0.1
 
 
 @pytest.mark.parametrize("kind", FAULTS)
 def test_each_fault_is_named(kind):
-    assert sum(kind in kinds for kinds in alarms(FAULTS[kind], 8, model="linear")) >= 7
+    assert sum(kind in kinds for kinds in alarms(FAULTS[kind], 8)) >= 7
 
 
 def test_wrong_rows_are_named_by_their_lines_in_the_file(tmp_path):
@@ -29,9 +29,11 @@ def test_wrong_rows_are_named_by_their_lines_in_the_file(tmp_path):
     rows = [f"{'ab'[int(a) % 2]},{a},{'' if a == 3 else b}" for a, b in zip(x, y, strict=True)]
     (file := tmp_path / "data.csv").write_text("\n".join(["# a remark", "site,x,y", *rows]))
     arguments = "fit", file, "--target", "y", "--degree", 1
-    (finding,) = cli_json(*arguments, "--save", tmp_path / "m", "--no-rows")["diagnostics"]
+    found = cli_json(*arguments, "--save", tmp_path / "m", "--no-rows")
+    finding = found["diagnostics"][0]
+    assert found["warnings"][0].startswith("Lines 44, 60 dominate")
     assert finding["lines"] == [44, 60] and "--loss robust" in finding["text"]
-    assert "Line 44 and line 60" in cli("show", tmp_path / "m").stdout
+    assert "Lines 44, 60 lie" in cli("show", tmp_path / "m").stdout
     assert cli_json(*arguments, "--by", "site")["groups"]["b"]["diagnostics"][0]["lines"] == [44, 60]
 
 
@@ -50,8 +52,8 @@ def test_rows_are_taken_out_as_refitting_would():
     )
     Q = np.linalg.qr(Z)[0]
     found, kept = outliers(y - Q @ (y @ Q), Q, np.square(Q).sum(axis=1), 27, 0.02), np.ones(30, bool)
-    assert [at for at, _ in found] == [4, 9]
-    for at, distance in found:
+    assert list(found) == [4, 9]
+    for at, distance in found.items():
         kept[at] = False
         theta, (rss,), *_ = np.linalg.lstsq(Z[kept], y[kept])
         variance = rss / (kept.sum() - 3) * (1 + Z[at] @ np.linalg.solve(Z[kept].T @ Z[kept], Z[at]))
@@ -71,13 +73,14 @@ def test_anscombes_quartet():
         ),
     ]
     for x, y, kinds in sets:
-        assert [f.kind for f in batten.fit({"x": x, "y": y}, "y", model="linear").diagnostics()] == kinds
+        with quiet():
+            assert [f.kind for f in batten.fit({"x": x, "y": y}, "y", model="linear").diagnostics()] == kinds
 
 
 def test_the_remedy_silences_the_finding():
-    remedies = {"changing_noise": {"covariance": "HC3"}, "autocorrelation": {"cv": "blocked"}}
+    remedies = {"changing_noise": {"covariance": "HC3"}, "autocorrelation": {"covariance": "HAC"}}
     for kind, options in remedies.items():
-        assert not any(kind in kinds for kinds in alarms(FAULTS[kind], 3, model="linear", **options))
+        assert not any(kind in kinds for kinds in alarms(FAULTS[kind], 3, **options))
 
 
 def test_the_trend_and_season_of_carbon_dioxide():
@@ -93,9 +96,7 @@ def test_the_trend_and_season_of_carbon_dioxide():
 
 def test_a_trend_in_autocorrelated_noise_is_covered_and_has_no_season():
     with quiet():
-        trends = [
-            batten.fit(series(np.random.default_rng(s)), "y", model="linear").trend() for s in range(40)
-        ]
+        trends = [fit.trend() for fit in fits(series, 40)]
     assert sum(trend.interval[0] < 0.5 < trend.interval[1] for trend in trends) >= 35
     assert not any(trend.seasons for trend in trends)
 

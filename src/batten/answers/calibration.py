@@ -61,7 +61,7 @@ class Calibration:
         steps = np.sign(np.where(np.abs(np.diff(values)) <= 1e-3 * rounding, 0.0, np.diff(values)))
         moving = np.flatnonzero(steps)
         turns = moving[1:][steps[moving[1:]] != steps[moving[:-1]]]
-        found, last = [], np.full(len(readings), np.nan)
+        found, last = list[Array](), np.full(len(readings), np.nan)
         for start, stop in pairwise([0, *turns, len(grid) - 1]):
             x, y = grid[start : stop + 1], values[start : stop + 1]
             sign = 1.0 if y[-1] >= y[0] else -1.0

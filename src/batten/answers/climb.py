@@ -24,7 +24,7 @@ def climb(height: Height, start: Array, reach: float, precision: float) -> tuple
         steps = points[elite] - best
         if len(elite) and values[elite[0]] > top:
             best, top = points[elite[0]], float(values[elite[0]])
-        root = np.linalg.qr(np.r_[0.2 * root, steps / np.sqrt(max(len(elite), 1))], mode="r")
+        root = np.asarray(np.linalg.qr(np.r_[0.2 * root, steps / np.sqrt(max(len(elite), 1))], mode="r"))
         if np.abs(root).max() < precision:
             break
     return best, top

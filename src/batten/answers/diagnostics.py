@@ -4,7 +4,7 @@ Each of the four tests raises a false alarm on at most 2% of sound fits, and onl
 to matter.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Any
@@ -16,11 +16,12 @@ from batten.answers.experiment import is_designed
 from batten.answers.lack_of_fit import LackOfFit
 from batten.answers.misses import Misses
 from batten.answers.residual_tests import changing_size, missed_terms, outliers, ranks, serial_correlation
-from batten.arrays import Array, dense, positive
+from batten.arrays import Array, dense
 from batten.data.files.numbering import Lines
 from batten.linalg.survey import spread_out
 from batten.models.result import Result
 from batten.records import stored
+from batten.rows import Chunk
 from batten.tables import Paragraphs, Section, probability
 
 _ALPHA = 0.02
@@ -64,30 +65,33 @@ def _numbers(result: Result, X: Array) -> dict[str, Array]:
     return found if len(found) <= _MOST_DRIVERS else {}
 
 
-def _noise(result: Result, misses: Misses) -> tuple[Finding | None, Array | float]:
-    """Also each row's typical size, where that changes."""
+def _noise(result: Result, misses: Misses) -> tuple[Finding | None, Callable[[Chunk], Array] | None]:
+    """Where the noise changes, also the function that gives rows their typical misses."""
     usable = np.flatnonzero(misses.leverages < 0.9)
-    if len(usable) < 12 or misses.df < 8:
-        return None, 1.0
+    if len(usable) < 12 or misses.df < 8 or np.abs(misses.values).max() < 1e-9:
+        return None, None
     picked, target = usable[spread_out(len(usable), _TESTED_ROWS)], result.targets[0]
     X = dense(misses.rows.X[picked])
-    drivers = _numbers(result, X)
-    if len(result.schema.names) > 1 and np.ptp(fitted := result.model.predict(X)[:, 0]):
+    drivers, fitted = _numbers(result, X), result.model.predict(X)[:, 0]
+    if len(result.schema.names) > 1 and np.ptp(fitted):
         drivers[f"the fitted {target}"] = fitted
     if not drivers:
-        return None, 1.0
+        return None, None
     sizes = np.abs(misses.values[picked]) / np.sqrt(1 - misses.leverages[picked])
     best, chance, typical = changing_size(sizes, np.column_stack(list(drivers.values())), len(picked) >= 40)
     name, values = list(drivers.items())[best]
     low, high = np.quantile(typical, [0.1, 0.9])
     if chance >= _ALPHA or high < _LEAST_RATIO * low:
-        return None, 1.0
+        return None, None
     order = np.argsort(values)
-    everywhere = _numbers(result, dense(misses.rows.X)).get(name)
-    everywhere = result.model.predict(misses.rows.X)[:, 0] if everywhere is None else everywhere
-    each = np.interp(everywhere, values[order], typical[order])
+    column = None if values is fitted else result.schema.names.index(name)
+
+    def law(rows: Chunk) -> Array:
+        own = result.model.predict(rows.X)[:, 0] if column is None else dense(rows.X)[:, column]
+        return np.interp(own, values[order], typical[order])
+
     if misses.covariance != "classical":
-        return None, each
+        return None, law
     slant = np.corrcoef(ranks(values), np.log(typical))[0, 1]
     verb = "grows" if slant > 0.8 else "shrinks" if slant < -0.8 else "changes"
     remedies = ["Give each row a weight (--weight) of 1/variance"]
@@ -100,22 +104,21 @@ def _noise(result: Result, misses: Misses) -> tuple[Finding | None, Array | floa
         f"The noise {verb} with {name}, by a factor of about {float(f'{high / low:.2g}'):g} "
         f"(p {probability(chance)}), and the standard errors assume that it is even. {', or '.join(remedies)}."
     )
-    return Finding("changing_noise", text), each
+    return Finding("changing_noise", text), law
 
 
-def _influential(misses: Misses, found: list[tuple[int, float]], lines: Lines) -> Finding | None:
+def _influential(misses: Misses, found: dict[int, float], lines: Lines) -> Finding | None:
     if not found:
         return None
-    numbers, names = zip(*(lines.of(int(misses.rows.positions[at])) for at, _ in sorted(found)), strict=True)
-    one, worst = len(found) == 1, max(distance for _, distance in found)
-    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-    size = f"{'' if one else 'by up to '}{worst:.0f} standard deviations" if worst < 1000 else "far"
+    positions = misses.rows.positions[sorted(found)].tolist()
+    one, worst = len(found) == 1, max(found.values())
+    size = f"{'' if one else 'up to '}{worst:.0f} standard deviations" if worst < 1000 else "far"
     text = (
-        f"{listed[0].upper()}{listed[1:]} {'lies' if one else 'lie'} {size} from the fit of the other rows, and "
+        f"{lines.named(positions)} {'lies' if one else 'lie'} {size} from the fit of the other rows, and "
         f"{'pulls' if one else 'pull'} it. Check {'that row' if one else 'those rows'}, or discount wrong readings "
         'with loss="robust" (--loss robust).'
     )
-    return Finding("influential", text, numbers)
+    return Finding("influential", text, lines.numbers(positions))
 
 
 def _lone_row(result: Result, misses: Misses, lines: Lines) -> Finding | None:
@@ -123,9 +126,9 @@ def _lone_row(result: Result, misses: Misses, lines: Lines) -> Finding | None:
     lone = np.flatnonzero(misses.leverages > 1 - 1e-8)
     if len(lone) != 1 or result.schema.alone.any() or len(misses.values) < 5 * misses.size:
         return None
-    line, name = lines.of(int(misses.rows.positions[lone[0]]))
-    text = f"Part of the fit rests on {name} alone, so nothing checks it. Add rows like it, or drop it."
-    return Finding("influential", text, (line,))
+    positions = misses.rows.positions[lone].tolist()
+    text = f"{lines.named(positions)} alone decides part of the fit, so nothing checks it. Add rows like it."
+    return Finding("influential", text, lines.numbers(positions))
 
 
 def _missed_means(test: LackOfFit, alpha: float) -> Finding | None:
@@ -141,7 +144,7 @@ def _missed_means(test: LackOfFit, alpha: float) -> Finding | None:
 
 def _missed_term(result: Result, misses: Misses, alpha: float) -> Finding | None:
     inputs = _numbers(result, dense(misses.rows.X))
-    if misses.Q is None or not inputs or abs(np.vdot(misses.Q, misses.Q) - misses.size) > 0.5:
+    if misses.Q is None or not inputs or not misses.projects:
         return None
     unit = {name: (x - x.mean()) / np.ptp(x) for name, x in inputs.items()}
     extra = {
@@ -194,30 +197,18 @@ def findings_of(
     if misses.df < 3 or not unit > 1e-11 * np.abs(ends).max() * np.sqrt(misses.rows.full_weights.max()):
         return ()
     misses = replace(misses, values=misses.values / unit)
-    noise, sizes = _noise(result, misses)
-    even, steady = replace(misses, values=misses.values / sizes), not np.ndim(sizes)
-    dependent = misses.covariance in ("cluster", "HAC") or misses.rows.groups is not None
-    far = outliers(even.values, misses.Q if steady else None, misses.leverages, misses.df, _ALPHA)
-    capped = np.clip(even.values, *(np.array([-4, 4]) * positive(np.median(np.abs(even.values)) / 0.6745)))
-    serial = None if dependent or lines is None else _serial(replace(even, values=capped), time)
-    lack = None
-    if not dependent and misses.covariance == "classical":
-        lack = (
-            _lack_of_fit(result, misses, test)
-            if steady
-            else _lack_of_fit(result, _evened(misses, sizes), None)
-        )
-    if lack and time is None:  # in sorted rows a missed curve looks like autocorrelation
-        serial = None
+    far = outliers(misses.values, misses.Q, misses.leverages, misses.df, _ALPHA)
+    noise, law = _noise(result, misses.without(far))
+    if law is not None:  # a row is far only for its own noise, and uneven noise must not be taken for a curve
+        misses, test = misses.evened(law(misses.rows)), None
+        far = outliers(misses.values, misses.Q, misses.leverages, misses.df, _ALPHA)
     rows = lines and (_influential(misses, far, lines) or _lone_row(result, misses, lines))
+    misses, test = misses.without(far), None if far else test
+    if misses.df < 3 or (far and law is None and np.abs(misses.values).max() < 1e-9):
+        return (rows,) if rows else ()
+    lack = serial = None
+    if misses.covariance not in ("cluster", "HAC") and misses.rows.groups is None:
+        lack = _lack_of_fit(result, misses, test) if misses.covariance == "classical" or law else None
+        if lines and not (lack and time is None):  # in sorted rows a missed curve looks like autocorrelation
+            serial = _serial(misses, time)
     return tuple(finding for finding in (rows, lack, noise, serial) if finding)
-
-
-def _evened(misses: Misses, sizes: Array | float) -> Misses:
-    """The misses of a fit that allows for each row's typical size, so that uneven noise is not taken for a curve."""
-    values, scales = misses.values / sizes, np.reshape(sizes, (-1, 1))
-    rows = replace(misses.rows, weights=misses.rows.full_weights / np.square(sizes))
-    if misses.Q is None or abs(np.vdot(misses.Q, misses.Q) - misses.Q.shape[1]) > 0.5:
-        return replace(misses, rows=rows, values=values, Q=None)
-    Q = np.linalg.qr(misses.Q / scales)[0]
-    return replace(misses, rows=rows, values=values - Q @ (values @ Q), Q=Q)

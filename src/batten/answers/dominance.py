@@ -8,8 +8,9 @@ import numpy as np
 from scipy import special
 
 from batten.arrays import Array, dense
+from batten.data.files.numbering import Lines
 from batten.data.training import Data
-from batten.errors import BattenWarning, listing, warn
+from batten.errors import BattenWarning, warn
 from batten.linalg.survey import spread_out
 from batten.models.base import Model
 from batten.models.result import Result
@@ -80,7 +81,7 @@ def _problem(model: Model, rows: Chunk) -> tuple[Array, Array] | None:
     return Q[:, : min(round(model.size), np.count_nonzero(sizes > 1e-8 * sizes[0]))], e
 
 
-def _warn_of_lone_row(data: Data, rows: Chunk, Q: Array) -> None:
+def _warn_of_lone_row(data: Data, rows: Chunk, Q: Array, lines: Lines) -> None:
     leverages, X = np.square(Q).sum(axis=1), dense(rows.X)[:, ~data.schema.alone]
     at = int(leverages.argmax())
     others = np.delete(X, at, axis=0)
@@ -88,19 +89,20 @@ def _warn_of_lone_row(data: Data, rows: Chunk, Q: Array) -> None:
     if leverages[at] > 0.95 and far.any() and Q.shape[1] <= 3:
         warn(
             BattenWarning(
-                f"Row {rows.positions[at]:,} dominates the fit: its inputs lie so far from the others' that the fit "
-                "passes through it, right or wrong. Check the row, add rows near it, or take a logarithm of the input."
+                f"{lines.named([rows.positions[at]])} dominates the fit: its inputs lie so far from the others' that "
+                "the fit passes through it, right or wrong. Check the row, add rows near it, or take a logarithm of "
+                "the input."
             )
         )
 
 
-def watched(result: Result, data: Data) -> Result:
+def watched(result: Result, data: Data, lines: Lines | None = None) -> Result:
     """The result, once any warning about it has been raised."""
-    _warn_if_dominated(result.model, data)
+    _warn_if_dominated(result.model, data, lines or Lines())
     return result
 
 
-def _warn_if_dominated(model: Model, data: Data) -> None:
+def _warn_if_dominated(model: Model, data: Data, lines: Lines) -> None:
     """Many rows are judged by a sample first, so that a sound fit costs no further pass."""
     survey, rows = model.survey, data.rows
     usable = isinstance(rows, Chunk) and data.classes is None and len(data.targets) == 1
@@ -112,7 +114,7 @@ def _warn_if_dominated(model: Model, data: Data) -> None:
         return
     Q, e = found
     if len(some) == len(rows):
-        _warn_of_lone_row(data, rows, Q)
+        _warn_of_lone_row(data, rows, Q, lines)
     if np.abs(e).max() <= 1e-9 * np.abs(some.y * np.sqrt(some.full_weights)[:, None]).max():  # mere rounding
         return
     kept = _accounted_for(Q, e, _core(Q, e))
@@ -128,7 +130,7 @@ def _warn_if_dominated(model: Model, data: Data) -> None:
         many = len(wild) > 1
         warn(
             BattenWarning(
-                f"Row{'s' * many} {listing(wild, 12)} dominate{'s' * (not many)} the fit, which lies "
+                f"{lines.named(wild)} dominate{'s' * (not many)} the fit, which lies "
                 f"{f'{shift:.2g}' if shift < 99 else 'over 100'} noise SDs from that of the other rows. Check "
                 f'{"them" if many else "it"}, or use loss="robust".'
             )

@@ -1,6 +1,7 @@
 """The residuals of a least squares fit, as the tests of it need them."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,3 +63,28 @@ class Misses:
         if self.Q is None:
             return np.full(len(self.values), self.size / len(self.values))
         return np.einsum("ij,ij->i", self.Q, self.Q)
+
+    @property
+    def projects(self) -> bool:
+        """Whether Q is orthonormal, as it is unless a penalty shrinks the fit."""
+        return self.Q is not None and bool(abs(np.vdot(self.Q, self.Q) - self.Q.shape[1]) < 1e-3)
+
+    def _refitted(self, rows: Chunk, values: Array, Q: Array | None) -> "Misses":
+        """One step of least squares for changed rows. A penalised fit stays as it is."""
+        if Q is None or not self.projects:
+            return replace(self, rows=rows, values=values, Q=None)
+        Q = np.linalg.qr(Q)[0]
+        return replace(self, rows=rows, values=values - Q @ (values @ Q), Q=Q)
+
+    def without(self, dropped: Collection[int]) -> "Misses":
+        if not dropped:
+            return self
+        kept = np.delete(np.arange(len(self.values)), list(dropped))
+        return self._refitted(
+            self.rows.take(kept), self.values[kept], None if self.Q is None else self.Q[kept]
+        )
+
+    def evened(self, sizes: Array) -> "Misses":
+        """With each row weighted by the typical size of its miss."""
+        rows = replace(self.rows, weights=self.rows.full_weights / sizes**2)
+        return self._refitted(rows, self.values / sizes, None if self.Q is None else self.Q / sizes[:, None])

@@ -17,7 +17,7 @@ def ranks(values: Array) -> Array:
 
 def outliers(
     residuals: Array, Q: Array | None, leverages: Array, df: float, alpha: float
-) -> list[tuple[int, float]]:
+) -> dict[int, float]:
     """The rows that lie too far from the fit of the others and move it, each with that distance in its own SDs.
 
     Rows are taken out one at a time, so that two cannot hide each other. Half of `alpha` is shared out by
@@ -50,7 +50,7 @@ def outliers(
         e[at] = slack[at] = 0.0
         if not e @ e > 1e-20 * (residuals @ residuals):
             break
-    return taken[:confirmed]
+    return dict(taken[:confirmed])
 
 
 def changing_size(sizes: Array, drivers: Array, bends: bool) -> tuple[int, float, Array]:

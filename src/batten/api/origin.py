@@ -80,10 +80,9 @@ class Origin:
 
     def reviewed(self, result: Result) -> Result:
         """With the answers that need the rows: all of them if they are in memory, and else the model's sample."""
-        rows = self.data and self.data.rows
-        lines = replace(self.lines or Lines(), picked=None if self.data is None else self.data.places)
+        held = result.review is None and self.data is not None and isinstance(self.data.rows, Chunk)
         with threads.single_blas:
-            return reviewed(result, rows if isinstance(rows, Chunk) else None, lines)
+            return reviewed(result, self._rows().numbered if held else None, self.lines)
 
     def provenance(self, result: Result, settings: dict[str, Any]) -> dict[str, Any]:
         return {

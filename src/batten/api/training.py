@@ -99,7 +99,7 @@ def _fit(
 ) -> Fit:
     origin = Origin.of(recipe.spec(), data, recipe.settings.get("cv"), recipe.seed, source.paths)
     with rows_as_in(source):
-        result = run(lambda: watched(origin.assessed() if assess else origin.fitted(), data))
+        result = run(lambda: watched(origin.assessed() if assess else origin.fitted(), data, lines))
     settings = {"model": recipe.kind, **recipe.settings}
     provenance = origin.provenance(result, settings) | reading_of(source, dropped()) | {"call": recipe.call}
     result = replace(result, provenance=provenance)

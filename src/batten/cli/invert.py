@@ -80,7 +80,8 @@ def invert(
     )
     inverter, result = Inverter(saved, reading, sample, weight, *settings), first_result(saved)
     expected = [reading or result.targets[0], sample, *inverter.labels]
-    source = options.open_source(file, expected, sheet, separator, decimal, dates, header, missing, encoding)
+    codes = missing or "none"  # an odd reading such as 99 is flagged, and never taken for a gap
+    source = options.open_source(file, expected, sheet, separator, decimal, dates, header, codes, encoding)
     source = source.as_read_for(result.schema)
     require_not_input(out, [model, *source.paths])
 

@@ -112,10 +112,14 @@ def _coefficient_tables(result: Result, covariance: str, terms: Array, level: fl
 
 
 def details(
-    result: Result, description: Description, level: float = 0.95, notes: Sequence[str] = ()
+    result: Result,
+    description: Description,
+    level: float = 0.95,
+    notes: Sequence[str] = (),
+    beside: Sequence[Section] = (),
 ) -> tuple[list[Section], Array | None]:
-    """The coefficients, the model's own tables and the notes; and the coefficients as an array."""
-    schema, ladder, sections = result.schema, result.ladder, list(description.sections)
+    """The coefficients, the model's own tables, those `beside` them and the notes; and the coefficients as an array."""
+    schema, ladder, sections = result.schema, result.ladder, [*description.sections, *beside]
     remarks = [f"{name} counts in {measure}." for name, measure in schema.units().items()]
     remarks += [*notes, *description.remarks, *result.remarks]
     found, terms = result.model.coefficients(schema, level), None
@@ -189,18 +193,17 @@ def summary(result: Result, level: float = 0.95, notes: Sequence[str] = ()) -> S
     description = model.describe(result.schema, result.outputs)
     with collect_warnings() as raised:
         lines = [*(equation_lines(result) or outline(result, description)), *description.captions]
-    body, terms = details(result, description, level, [*notes, *map(str, raised)])
+    answers = answers_of(result, level)
+    body, terms = details(result, description, level, [*notes, *map(str, raised)], answers.supporting)
     opening = {
         "Equation": lines,
         "Error on new rows": [str(result.error)] * bool(result.error),
         "Best short equation": shortest_lines(result),
     }
-    answers = answers_of(result, level)
     sections = [
         *(Paragraphs(title, text) for title, text in opening.items() if text),
         *answers.leading,
         *body,
-        *answers.supporting,
         *[Paragraphs("Warnings", result.warnings)] * bool(result.warnings),
         *choice_sections(result),
     ]

@@ -1,28 +1,37 @@
 """Where each row stands in its source, so that a remark about a row can name its line."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from batten.arrays import Array
 
+_MOST_NAMED = 12
+
 
 @dataclass(frozen=True)
 class Lines:
     """`batches` holds each batch's source, the word for its lines, and their numbers.
 
-    `picked` holds the places among those of the rows that were fitted, unless all were.
+    Without any batch, rows count from 0.
     """
 
     batches: list[tuple[str, str, Array]] = field(default_factory=list)
-    picked: Array | None = None
 
-    def of(self, position: int) -> tuple[int, str]:
-        """A row's number, and its name, such as "line 12". Without batches, rows count from 0."""
-        position = position if self.picked is None else int(self.picked[position])
+    def _of(self, position: int) -> tuple[str, str, int]:
         if not self.batches:
-            return position, f"row {position:,}"
+            return "", "row", int(position)
         ends = np.cumsum([len(lines) for _, _, lines in self.batches])
         source, unit, lines = self.batches[at := int(np.searchsorted(ends, position, "right"))]
-        line, several = int(lines[position - ends[at]]), len({name for name, _, _ in self.batches}) > 1
-        return line, f"{unit} {line:,}" + f" of {source}" * several
+        return source, unit, int(lines[position - ends[at]])
+
+    def numbers(self, positions: Sequence[int]) -> tuple[int, ...]:
+        return tuple(self._of(position)[2] for position in positions)
+
+    def named(self, positions: Sequence[int]) -> str:
+        """To begin a sentence, as in "Lines 12, 40". Each gets its file's name where there are several."""
+        found, several = list(map(self._of, positions)), len({source for source, _, _ in self.batches}) > 1
+        names = ", ".join(f"{line}" + f" of {source}" * several for source, _, line in found[:_MOST_NAMED])
+        more = f" and {len(found) - _MOST_NAMED:,} more" * (len(found) > _MOST_NAMED)
+        return f"{found[0][1].capitalize()}{'s' * (len(found) > 1)} {names}{more}"
