@@ -58,7 +58,7 @@ def cross_validated(entry, frame, classes, **options):
     found, models = np.empty((len(y), 3)), []
     for fold in range(5):
         train, test = frame.filter(folds != fold), frame.filter(folds == fold)
-        fit = fitted(train, entry["target"], **options | ({} if classes else {"loss": "squared"}))
+        fit = fitted(train, entry["target"], **options)
         models.append(str(fit.candidates["description"][fit.candidates["chosen"]][0]))
         if classes:
             chances = np.nan_to_num(fit.predict_proba(test), nan=0.5).clip(0.001, 0.999)

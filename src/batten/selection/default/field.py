@@ -15,6 +15,9 @@ from batten.selection.folds import Split, splits_of
 from batten.selection.smooth.regression import Regression, regressions
 from batten.selection.smooth.trial import Sample
 
+_WILD = 10
+"""A prediction so many widths beyond the target's range could be no more wrong."""
+
 
 @dataclass(frozen=True)
 class Entrant:
@@ -73,7 +76,8 @@ class Field:
         values = np.full(len(self.sample.rows), np.nan)
         for (_, test), part in zip(self.splits, parts, strict=True):
             values[test] = part
-        return values
+        y = self.sample.rows.y
+        return np.clip(values, y.min() - _WILD * np.ptp(y), y.max() + _WILD * np.ptp(y))
 
 
 def left_out(Z: Array, y: Array, w: Array, splits: list[Split] | None) -> Array:
