@@ -110,6 +110,8 @@ def without_named(column: pl.Series, options: Options) -> pl.Series:
 
 def without_codes(numbers: pl.Series, name: str, usual: Array, options: Options) -> pl.Series:
     """Turn missing-value codes into gaps, however they are spelt."""
+    if options.missing == ():
+        return numbers
     if options.missing is not None:
         named = pl.Series(options.missing, dtype=pl.String).str.replace(",", ".", literal=True)
         found = named.cast(pl.Float64, strict=False).drop_nulls().to_list()
