@@ -25,7 +25,7 @@ _MOST_TERMS = 70
 _READABLE_DEGREE, _READABLE_TERMS = 3, 10
 _DESIGN_LEVELS = 5
 _MOST_SAY = 3
-_PAIR_CHARGE, _EFFECT_CHARGE = 0.6, 0.25
+_PAIR_CHARGE = 0.8
 
 
 def _fit_polynomial(field: Field, spec: PolynomialSpec, ladder: Ladder, rung: int) -> Result:
@@ -131,7 +131,7 @@ def equations(field: Field) -> Iterator[Entrant]:
 
 
 def smooths(field: Field) -> Iterator[Entrant]:
-    """Its pairs and penalties were chosen on every row, which flatters it in step with what the pairs take.
+    """Its pairs were chosen on every row, which flatters it the more, the more noise there is to fit.
 
     Replicates flatter it too: a curve through each level's mean predicts them well, and is never tested between.
     """
@@ -139,6 +139,7 @@ def smooths(field: Field) -> Iterator[Entrant]:
     name = "smooth model" + f" of {trial.scale.label(data.targets[0])}" * trial.scale.bends
     size, pairs = 1 + float(trial.used.sum()), float(trial.used[trial.layout.term.starts[-1] :].sum())
     levels = len(np.unique(row_keys(field.sample.rows.X)))
-    through_means = 1.5 * size**2 * (1 / levels - 1 / len(field.sample.rows)) * (not data.schema.alone.all())
-    charge = 1 + _PAIR_CHARGE * pairs + _EFFECT_CHARGE * (len(field.sample.names) - 1) + through_means
+    through_means = size**2 * (1 / levels - 1 / len(field.sample.rows)) * (not data.schema.alone.all())
+    unexplained = min(trial.error**2 * field.sample.survey.weight / field.sample.survey.y_scatter[0], 1.0)
+    charge = _PAIR_CHARGE * unexplained * pairs + through_means
     yield Entrant("smooth", name, size, np.inf, trial.held_out, lambda: Result.of(data, trial.model), charge)

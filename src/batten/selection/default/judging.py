@@ -24,12 +24,13 @@ _HEAD_START = {"design": 1e3, "power law": 0.6, "curve": 0.5, "polynomial": 0.1,
 @dataclass(frozen=True)
 class Judged:
     """`errors` are the held-out RMSE, with `standard_errors`. `excess` is each one's merit above the best's, as
-    a share, and `allowance` how much of that counts as equal."""
+    a share, and `allowance` how much of that counts as equal. `price` is the share that a coefficient must save."""
 
     errors: Array
     standard_errors: Array
     excess: Array
     allowance: Array
+    price: float
 
     @staticmethod
     def of(entrants: Sequence[Entrant], rows: Chunk, tolerance: float = TOLERANCE) -> "Judged":
@@ -63,12 +64,17 @@ class Judged:
         allowance = np.maximum(tolerance, np.minimum(doubt, _SMALL_ROWS / n))
         customary = [_CUSTOMARY.get(entrant.family, 0) * bool(tolerance) for entrant in entrants]
         allowance = np.maximum(allowance, customary)
-        return Judged(errors * unit, spreads * unit, merits / merits.min() - 1, allowance)
+        return Judged(
+            errors * unit, spreads * unit, merits / merits.min() - 1, allowance, max(TOLERANCE / 2, 2 / n)
+        )
 
     def preferred(self, entrants: Sequence[Entrant]) -> tuple[list[int], int]:
-        """Every entrant, the most preferred first, and how many of them are adequate."""
+        """Every entrant, the most preferred first, and how many of them are adequate.
+
+        Among the adequate, short models come first, and each of their coefficients must pay its price.
+        """
         adequate = self.excess <= self.allowance + 1e-9
-        lengths = [
-            min(e.length, 1e6 + (e.family != "smooth")) - _HEAD_START.get(e.family, 0) for e in entrants
-        ]
-        return np.lexsort([self.excess, np.where(adequate, lengths, np.inf)]).tolist(), int(adequate.sum())
+        lengths = np.array([entrant.length - _HEAD_START.get(entrant.family, 0) for entrant in entrants])
+        long = np.array([1e6 + (entrant.family != "smooth") for entrant in entrants])
+        costs = np.minimum(np.log1p(self.excess) + self.price * lengths, long)
+        return np.lexsort([self.excess, np.where(adequate, costs, np.inf)]).tolist(), int(adequate.sum())
