@@ -13,7 +13,7 @@ from batten.losses.squared import Squared
 from batten.rows import Chunk
 from batten.solvers.exchange import solve_minimax
 from batten.solvers.interior import solve_quantile
-from batten.solvers.irls import solve_irls
+from batten.solvers.irls import as_they_are, plain_sums, solve_irls, working_sums
 from batten.solvers.ordered import Floors, bounded_step, rising
 from batten.solvers.resistant import solve_resistant
 
@@ -87,6 +87,14 @@ def test_reweighting_ends_where_the_penalised_loss_is_flat(loss):
         return loss.working(Z @ theta, y, w).loss + theta @ penalty @ theta
 
     assert minimize(cost, theta + 0.01, tol=1e-10).x == pytest.approx(theta, abs=1e-6)
+
+
+def test_sums_from_the_inputs_equal_those_from_the_columns():
+    Z, y, w = problem(2, 5000)
+    mix, theta, y = np.triu(np.arange(1.0, 17).reshape(4, 4)) / 9, np.full(4, 0.1), np.abs(y)[:, None]
+    fast = plain_sums(Poisson(), mix, theta, Chunk(Z[:, 1:], y, w))
+    plain = working_sums(Poisson(), as_they_are, 4, theta, True, Chunk(Z @ mix, y, w))
+    assert all(a == pytest.approx(b, rel=1e-12) for a, b in zip(fast, plain, strict=True))
 
 
 def test_a_wild_start_is_halved_back():

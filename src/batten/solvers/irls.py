@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from batten.arrays import Array, spans
+from batten.arrays import Array, dense, spans
 from batten.linalg.gram import block_rows
 from batten.losses.loss import Loss
 from batten.rows import Chunk, Rows
@@ -56,6 +56,23 @@ def working_sums(
     return total, weight, slope, gram
 
 
+def plain_sums(loss: Loss, mix: Array, theta: Array, chunk: Chunk) -> tuple[float, float, Array, Array]:
+    """`working_sums` for the columns [1, X]·mix without an offset, from X as it stands."""
+    raw, size = mix @ theta, len(mix)
+    total, slope, gram = 0.0, np.zeros(size), np.zeros((size, size))
+    for part in spans(len(chunk), block_rows(size)):
+        X, w = dense(chunk.X[part]), None if chunk.weights is None else chunk.weights[part]
+        value, weights, pull = loss.working(X @ raw[1:] + raw[0], chunk.y[part, 0], w)
+        scaled = X * np.sqrt(weights)[:, None]
+        total += value
+        slope[0], gram[0, 0] = slope[0] + pull.sum(), gram[0, 0] + weights.sum()
+        slope[1:] += pull @ X
+        gram[0, 1:] += weights @ X
+        gram[1:, 1:] += scaled.T @ scaled
+    gram[1:, 0] = gram[0, 1:]
+    return total, gram[0, 0], slope @ mix, mix.T @ gram @ mix
+
+
 def solve_irls(
     rows: Rows,
     loss: Loss,
@@ -67,10 +84,12 @@ def solve_irls(
     tolerance: float = 1e-8,
     most_passes: int = 100,
     flat: float = 0.0,
+    mix: Array | None = None,
 ) -> Reweighted:
     """Step until η moves by less than `tolerance`, as a root mean square at the working weights.
 
     A step that gains less than `flat`, yet is hardly shorter than the one before, shows that θ is escaping.
+    `mix`, if given, says that the columns are [1, X]·mix, which spares forming them.
     """
     bending = np.zeros((size, size)) if penalty is None else penalty
     measure = partial(working_sums, loss, columns, size)
@@ -85,7 +104,8 @@ def solve_irls(
         theta = start + bounded_step(gram + bending, step, start, floors)
     while passes < most_passes and not converged:
         trial, passes = theta + step, passes + 1
-        value, weight, slope, trial_gram = rows.reduce(partial(measure, trial, True))
+        sums = partial(measure, trial, True) if mix is None else partial(plain_sums, loss, mix, trial)
+        value, weight, slope, trial_gram = rows.reduce(sums)
         value += float(trial @ bending @ trial)
         if passes > 1 and not value <= objective + 1e-11 * abs(objective):
             step = step / 2

@@ -18,6 +18,7 @@ from batten.models.estimate import Estimate
 from batten.models.penalised import smooth_columns
 from batten.rows import Chunk, Rows
 from batten.terms.design import Design
+from batten.terms.expression import ZERO
 from batten.terms.plain import Category, Numeric
 from batten.terms.term import Term
 
@@ -77,12 +78,20 @@ class Coordinates:
             return Q.T, self.design.offsets(X)
         return self.convert(self.design.columns(X)), self.design.offsets(X)
 
+    @cached_property
+    def plain_mix(self) -> Array | None:
+        """The M of Q = [1, X]·M, where there is no offset and the inputs lie so near 0 that little cancels."""
+        if not self._is_plain or self.design.offset != ZERO:
+            return None
+        mix = self.mix.hi.copy()
+        mix[0] -= self.centre @ mix
+        return mix if np.abs(mix[0]).max() < 30 else None
+
     def eta(self, beta: Array, X: Array) -> Array:
-        """Q·β and the offset, without forming Q where the inputs lie near enough to 0 that nothing cancels."""
-        scales = self.mix.hi.diagonal()
-        if self._is_plain and np.abs(self.centre * scales).max() < 100:
-            theta = beta * scales
-            return X @ theta[1:] + (theta[0] - self.centre @ theta + self.design.offsets(X))
+        """Q·β and the offset."""
+        if self.plain_mix is not None:
+            theta = self.plain_mix @ beta
+            return X @ theta[1:] + theta[0]
         Q, offset = self.columns(X)
         return Q @ beta + offset
 

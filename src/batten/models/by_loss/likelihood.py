@@ -127,10 +127,20 @@ class Likelihood(Method):
                 f'The target is {mean:g} in every row, so loss="{self.loss.name}" has nothing to fit. Check the target.'
             )
         start, (rows, columns) = start or self._warm_start(task), task.source
+        mix = task.coordinates.plain_mix if task.held is None else None
         first = None if start is None or start.escape is not None else start.beta
         flat = 1e-11 * variance * task.survey.weight * task.n / task.survey.n
         found = solve_irls(
-            rows, self.loss, task.size, columns, first, task.penalty, task.floors, tolerance, flat=flat
+            rows,
+            self.loss,
+            task.size,
+            columns,
+            first,
+            task.penalty,
+            task.floors,
+            tolerance,
+            flat=flat,
+            mix=mix,
         )
         escape = found.step if found.escaping else None
         return Solved(found.theta, self.loss, found.converged, found.gram, escape)
