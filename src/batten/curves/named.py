@@ -94,7 +94,7 @@ def fit_entry(entry: Entry, scatter: Scatter, limits: Limits = NO_LIMITS) -> Sol
     fits = [solution for solution in found if solution is not None and solution.converged]
     if entry.mirror and (not fits or scatter.levels or _mirror_may_win(entry, scatter, fits[-1], limits)):
         mirrored = _fit_formula(entry, entry.mirror, scatter, limits)
-        found += [other for other in mirrored if all(better(other, fit, 4 / fit.problem.n) for fit in fits)]
+        found += [other for other in mirrored if all(better(other, fit, 10 / fit.problem.n) for fit in fits)]
     converged = [solution for solution in found if solution is not None and solution.converged]
     problem = converged[0].problem if converged else scatter.pose(entry, entry.formula, limits)
     if not converged and not scatter.levels:
@@ -113,4 +113,4 @@ def ordered_residuals(solution: Solution) -> Array:
 
 def _mirror_may_win(entry: Entry, scatter: Scatter, fit: Solution, limits: Limits) -> bool:
     rough = from_grid(entry, scatter, scatter.pose(entry, entry.mirror, limits), Effort(1.0, 0.2, 3))
-    return rough is not None and rough.rss - rough.promise < fit.rss - 3 * fit.variance
+    return rough is not None and rough.rss - rough.promise < fit.rss - 8 * fit.variance
