@@ -163,3 +163,12 @@ def test_the_dose_at_which_half_respond():
         half = fit.to_dict()["half_response"]
     assert_allclose(half["estimate"], -fit.intercept / fit.coefficients["dose"])
     assert_allclose(fit.predict_interval({"dose": half["interval"]})[[0, 1], [1, 0]], 0.5)
+
+
+def test_a_reading_takes_the_weight_of_a_standard_at_its_level_and_says_so():
+    x = np.arange(1.0, 9)
+    y = 10 * x + x * [-0.1, -0.5, 0.1, -0.3, 0.3, -0.1, 0.1, 0.5]
+    fit = batten.fit({"x": x, "y": y, "w": x**-2}, "y", model="linear", weight="w")
+    with pytest.warns(batten.BattenWarning, match="inferred"):
+        found = fit.invert(70)
+    assert_allclose([found.lower[0], found.upper[0]], [6.4, 7.55], atol=0.03)

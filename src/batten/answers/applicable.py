@@ -12,7 +12,7 @@ from batten.answers.anova import Anova, anova
 from batten.answers.answer import Answer
 from batten.answers.classes import class_scores
 from batten.answers.detection import DetectionLimits, detection_limits
-from batten.answers.effects import coded_effects
+from batten.answers.effects import CodedEffects, coded_effects
 from batten.answers.experiment import is_block, is_designed
 from batten.answers.half_response import half_response
 from batten.answers.importance import importance
@@ -69,6 +69,8 @@ def _standards(result: Result) -> StandardCurve | None:
     model, rows = result.model, result.model.survey.rows
     if result.classes is not None or model.reading_interval != "prediction" or len(rows) < model.survey.n:
         return None
+    if model.scoring is not None and not model.scoring.squares:
+        return None
     curve = StandardCurve.of(result, "A calibration")
     if not curve.near_blank or not 3 <= len(levels := np.unique(rows.X)) <= _MOST_STANDARDS:
         return None
@@ -83,6 +85,10 @@ def _recovery(result: Result, level: float) -> Recovery | None:
 
 def _detection_limits(result: Result, level: float) -> DetectionLimits | None:
     return None if (curve := _standards(result)) is None else detection_limits(curve)
+
+
+def _coded_effects(result: Result, level: float) -> CodedEffects | None:
+    return coded_effects(result, level) if is_designed(result) and not result.schema.alone.all() else None
 
 
 def _anova(result: Result, level: float) -> Anova | None:
@@ -106,7 +112,7 @@ LEADING: dict[str, Question] = {
 """What the fit was for. These follow the equation and its error, under their names in the JSON object."""
 
 SUPPORTING: dict[str, Question] = {
-    "coded_effects": lambda result, level: coded_effects(result, level) if is_designed(result) else None,
+    "coded_effects": _coded_effects,
     "anova": _anova,
     "recovery": _recovery,
     "detection_limits": _detection_limits,

@@ -33,9 +33,17 @@ class Inverted(Answer):
 
     def sections(self) -> list[Section]:
         columns = (column[:_MOST_SHOWN] for column in vars(self).values())
-        rows = [[*map(number, values), flag] for *values, flag in zip(*columns, strict=True)]
+        width = max(map(len, self.flag[:_MOST_SHOWN]), default=0)
+        rows = [[*map(number, values), flag.ljust(width)] for *values, flag in zip(*columns, strict=True)]
         more = f", the first {_MOST_SHOWN} of {len(self.flag):,}" * (len(self.flag) > _MOST_SHOWN)
-        return [Table(f"Readings{more}", list(vars(self)), rows, labels=0)]
+        return [
+            Table(
+                f"Readings{more}",
+                ["reading", "estimate", "lower", "upper", "flag".ljust(width)],
+                rows,
+                labels=0,
+            )
+        ]
 
 
 def _estimates(curve: StandardCurve, readings: Array) -> tuple[Array, Array]:
@@ -62,7 +70,7 @@ def _undetected(curve: StandardCurve, readings: Array, estimates: Array, replica
     """Flag the readings below the detection limit, if the curve has one."""
     flags = np.zeros(len(readings), bool)
     for count in np.unique(replicates) if curve.near_blank else ():
-        with suppress(InputError):
+        with suppress(InputError), np.errstate(invalid="ignore"):
             limit, own = detection_limits(curve, replicates=count).detection, replicates == count
             blank, edge = curve.values(np.array([0.0, limit]))
             weak = (readings - edge) * np.sign(edge - blank) < 0
@@ -76,9 +84,6 @@ def invert(
     """Each reading is the mean of so many `replicates`. A weight that is NaN is inferred from the standards'."""
     with collect_warnings():
         estimates, flags = _estimates(curve, readings)
-        undetected = _undetected(curve, readings, estimates, replicates)
-    for at in np.flatnonzero(undetected):
-        flags[at] = "; ".join(filter(None, [flags[at], "below the detection limit"]))
     limits, found = np.full((len(readings), 2), np.nan), ~np.isnan(estimates)
     for given in (True, False):
         if (own := found & (np.isnan(weights) != given)).any():
@@ -90,4 +95,7 @@ def invert(
                     limits[own] = roots[:, None] + reach[:, None] * [-1, 1]
                 else:
                     limits[own] = curve.widest.limits(band, readings[own], roots, sizes, curve.ends)
+    with collect_warnings():
+        for at in np.flatnonzero(_undetected(curve, readings, estimates, replicates)):
+            flags[at] = "; ".join(filter(None, [flags[at], "below the detection limit"]))
     return Inverted(readings, estimates, limits[:, 0], limits[:, 1], flags.tolist())
