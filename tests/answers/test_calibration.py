@@ -134,6 +134,9 @@ def test_the_command_pools_replicates_and_needs_no_training_rows(tmp_path):
         "flag",
     ]
     assert "2 rows are flagged" in cli("invert", model, samples).stderr
+    samples.write_text("id,signal\na,10\na,OVRFLW\nb,<0.5\nc,NA\nd,12.5\n")
+    flags = [*["a replicate is not a number"] * 2, "not a number", "missing", None]
+    assert cli_table("invert", model, samples, "--sample", "id")["flag"].to_list() == flags
     samples.write_text("id,od\na,10\n")
     assert "--reading" in cli_error("invert", model, samples)
     assert "two numbers" in cli_error("invert", model, samples, "--reading", "od", "--between", "3")

@@ -1,7 +1,7 @@
 """Read a file's rows back through a saved calibration."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,20 @@ from batten.api.grouped import Grouped
 from batten.api.using import result_of
 from batten.cli.applying import first_result, needed, weights_in
 from batten.data.files.batch import Batch, find_column
+from batten.data.files.cells import present
 from batten.data.files.source import Source
 from batten.data.files.typed import Typer
 from batten.errors import InputError
+
+
+def _numbers(batch: Batch, typer: Typer, name: str) -> tuple[pl.Series, pl.Series]:
+    """The finite readings, and flags for the cells in which an instrument wrote OVRFLW, <0.01 or the like."""
+    column, worded = batch.frame[name], pl.repeat(False, batch.frame.height, eager=True)
+    if column.dtype == pl.String:
+        worded = present(column).str.contains(r"^[<>≤≥]|^\D*$").fill_null(False)
+        batch = replace(batch, frame=batch.frame.with_columns(column.set(worded, None)))
+    values = typer.read(batch, name, "number")
+    return values.set(~values.is_finite().fill_null(True), None), worded
 
 
 @dataclass(frozen=True)
@@ -53,17 +64,15 @@ class Inverter:
         def text(name: str) -> pl.Series:
             return typer.read(batch, find_column(name, batch), "category")
 
-        values, weights = (
-            typer.read(batch, self._readings(batch), "number"),
-            weights_in(self.saved, batch, typer, self.weight),
-        )
+        values, worded = _numbers(batch, typer, self._readings(batch))
+        weights = weights_in(self.saved, batch, typer, self.weight)
         if (bad := (weights <= 0) | np.isinf(weights)).any():
             raise InputError(
                 f"{batch.place(int(bad.argmax()))}: a reading's weight must be finite and above 0."
             )
         columns = {f"label {j}": text(name) for j, name in enumerate(self.labels)}
         columns |= {"sample": text(self.sample)} if self.sample else {}
-        columns |= {"reading": values.set(values.is_infinite().fill_null(False), None).fill_nan(None)}
+        columns |= {"reading": values, "worded": worded}
         return pl.DataFrame(
             columns
             | {"weight": pl.Series(weights, nan_to_null=True), "replicates": np.ones(len(values), int)}
@@ -95,6 +104,7 @@ class Inverter:
         pooled = {
             "reading": weighted.otherwise(reading.mean()),
             "weight": weight.mean(),
+            "worded": pl.col("worded").any(),
             "replicates": reading.count().cast(pl.Int64),
         }
         return rows.with_columns(
@@ -114,6 +124,9 @@ class Inverter:
             readings, counts, weights = part["reading", "replicates", "weight"].to_numpy().astype(float).T
             found = invert(curve, readings, np.maximum(counts, 1), weights, self.level, self.method)
             numbers[at], flags[at] = np.c_[found.estimate, found.lower, found.upper], found.flag
+        for row in rows["worded"].arg_true():
+            others = [flags[row]] * (flags[row] != "") + ["a replicate is not a number"]
+            flags[row] = "not a number" if flags[row] == "missing" else "; ".join(others)
         added = pl.DataFrame(numbers, ["estimate", "lower", "upper"], orient="row").fill_nan(None)
         added = added.with_columns(flag=pl.Series(flags.tolist(), dtype=pl.String).replace("", None))
         return (
