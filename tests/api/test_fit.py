@@ -205,7 +205,8 @@ for line in (["fit", file, "--target", target, "--save", model], ["predict", mod
     app(line, standalone_mode=False)
 batten.fit(file, target, degree=1).save(model)
 batten.load(model).predict(file)
-sys.exit(", ".join({"sklearn", "numba", "matplotlib", "pandas", "scipy.stats", "scipy.optimize"} & set(sys.modules)) or 0)
+heavy = {"sklearn", "numba", "matplotlib", "pandas", "scipy.stats", "scipy.optimize"}
+sys.exit(", ".join(heavy & set(sys.modules)) or 0)
 """
     command = [sys.executable, "-c", code, EXAMPLES / f"{name}.csv", target, tmp_path / "m"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import batten
 from batten.models.spread import Spread
@@ -130,3 +131,32 @@ def test_the_spread_covers_everywhere(noise):
     assert (
         0.935 < np.mean(inside) < 0.965 and np.mean(inside, axis=0).reshape(5, -1).mean(axis=1).min() > 0.92
     )
+
+
+def test_a_few_rows_get_a_short_model():
+    fit = batten.fit({"x": np.arange(8.0), "y": [1, 2, 4, 8, 15, 33, 63, 130.0]}, "y")
+    assert fit.kind in ("equation", "curve") and fit.predict({"x": [9]}) == pytest.approx([512], 0.1)
+
+
+def test_an_assay_gets_a_hill_curve():
+    assert chosen(batten.fit(EXAMPLES / "dnase.csv", "density")) in ("hill", "4pl")
+
+
+def test_dated_rows_get_their_season():
+    fit = batten.fit(EXAMPLES / "co2.csv", "co2_ppm", cv="blocked")
+    assert chosen(fit) == "trend with a yearly season" and "sin(2*pi*date)" in fit.coefficients
+
+
+def test_correlated_noise_is_not_followed_in_silence():
+    rng, t = np.random.default_rng(6), np.arange(400.0)
+    data = {"t": t, "y": 0.02 * t + lfilter([1], [1, -0.8], rng.normal(size=400))}
+    with pytest.warns(batten.SelectionWarning, match='cv="blocked"'):
+        batten.fit(data, "y")
+    assert batten.fit(data, "y", cv="blocked").kind == "linear"
+
+
+def test_two_classes_get_a_short_equation_without_idle_inputs():
+    rng = np.random.default_rng(7)
+    X = rng.lognormal(size=(600, 6))
+    fit = batten.fit(table(X, 2 * np.log(X[:, 2]) + rng.logistic(size=600) > 0), "y")
+    assert fit.coefficients == pytest.approx({"log(c)": 2}, 0.2)

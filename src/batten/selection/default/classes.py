@@ -1,5 +1,6 @@
 """The default search for a target of classes."""
 
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +15,8 @@ from batten.selection.assessment import class_weights
 from batten.selection.classifier import ClassifierSpec
 from batten.selection.default.judging import TOLERANCE
 from batten.selection.default.regression import PREFERENCES
+from batten.selection.equations.classes import find_class_equation, fit_class_equation
+from batten.selection.equations.spec import remarks_on
 from batten.selection.folds import check_cv, inner_cv
 from batten.selection.smooth.classes import best_classification
 from batten.selection.smooth.trial import Sample
@@ -26,8 +29,68 @@ _SLIGHT = 0.005
 
 
 @dataclass(frozen=True)
+class _Entrant:
+    """`length` is how much there is to read, in coefficients. `fit` fits it to all of the data."""
+
+    description: str
+    size: float
+    length: float
+    loss: float
+    fit: Callable[[], Result]
+
+
+def _polynomial(sample: Sample, seen: Data, spec: ClassifierSpec) -> Iterator[_Entrant]:
+    """A whole quadratic counts as short, since its boundary has a name."""
+    assert seen.classes is not None
+    with collect_warnings() as raised:
+        found = replace(spec, most_coefficients=_MOST_COEFFICIENTS).fit(seen)
+    if found.ladder is None:
+        return
+    rung = found.ladder[found.ladder["chosen"]][0]
+    degree, size = int(rung["degree"]), rung["terms"] * (len(seen.classes) - 1)
+
+    def fit() -> Result:
+        if not sample.whole:
+            whole = replace(spec, degree=degree, alpha=float(rung["alpha"]), cv=None).fit(sample.data)
+            return replace(whole, ladder=found.ladder)
+        for warning in raised:
+            warn(warning)
+        return found
+
+    name = "straight boundary" if degree == 1 else f"boundary of degree {degree}"
+    yield _Entrant(name, size, size - 3.5 if degree <= _READABLE_DEGREE else np.inf, rung["cv_log_loss"], fit)
+
+
+def _equation(sample: Sample, seen: Data, spec: ClassifierSpec) -> Iterator[_Entrant]:
+    """For two classes of independent rows. Akaike's estimate is doubled, to pay for the search for the terms."""
+    if np.size(seen.classes) != 2 or sample.splits is not None:  # type: ignore[arg-type]
+        return
+    equation = find_class_equation(seen)
+    with collect_warnings() as raised:
+        model = fit_class_equation(seen, equation)
+    if raised or not equation.terms:  # the classes separate, which leaves its coefficients open
+        return
+    own = np.take_along_axis(model.log_probabilities(sample.rows.X), sample.rows.y.astype(int), axis=1)[:, 0]
+    loss = float(2 * equation.size - sample.weights @ own) / len(own)
+
+    def fit() -> Result:
+        whole = model if sample.whole else fit_class_equation(sample.data, equation)
+        return Result.of(sample.data, whole, remarks=tuple(remarks_on(sample.data, equation)))
+
+    yield _Entrant("short equation", equation.size, equation.size, loss, fit)
+
+
+def _smooth(sample: Sample, seen: Data, spec: ClassifierSpec) -> Iterator[_Entrant]:
+    trial = best_classification(sample, None)
+    size = (1 + trial.used.sum()) * len(trial.pulls)
+    yield _Entrant(
+        "smooth classifier", size, np.inf, trial.error, lambda: Result.of(sample.data, trial.model)
+    )
+
+
+@dataclass(frozen=True)
 class DefaultClassifierSpec(Spec):
-    """A polynomial boundary or the smooth model, by their held-out log loss."""
+    """A polynomial boundary, a short equation or the smooth model, by their held-out log loss."""
 
     prefer: str = "simple"
     cv: Any = None
@@ -45,34 +108,22 @@ class DefaultClassifierSpec(Spec):
         if count < 2 or data.survey.n < _FEWEST_ROWS:
             return spec.fit(data)
         sample = Sample.of(data, check_cv(self.cv, data.rows), self.random_state)
-        seen = data if sample.whole else replace(data, rows=sample.rows.renumbered())
-        with collect_warnings() as of_polynomial:
-            polynomial = replace(spec, most_coefficients=_MOST_COEFFICIENTS).fit(seen)
-        if polynomial.ladder is None:
+        seen, entrants = (
+            data if sample.whole else replace(data, rows=sample.rows.renumbered()),
+            list[_Entrant](),
+        )
+        for family in (_polynomial, _equation, _smooth):
+            with suppress(InputError), collect_warnings():  # these data may be beyond the family's limits
+                entrants += family(sample, seen, spec)
+        if not entrants:
             return spec.fit(data)
-        rung, shares = polynomial.ladder[polynomial.ladder["chosen"]][0], class_weights(count, sample.rows)
+        bar = min(entrant.loss for entrant in entrants) * (1 + TOLERANCE * simple) + _SLIGHT * simple
+        winner = min(
+            (e for e in entrants if not e.loss > bar), key=lambda entrant: (entrant.length, entrant.loss)
+        )
+        shares = class_weights(count, sample.rows)
         tried = [Candidate("constant", count - 1, float(special.entr(shares / shares.sum()).sum()), np.nan)]
-        for own in polynomial.ladder:
-            name = "straight boundary" if own["degree"] == 1 else f"boundary of degree {own['degree']}"
-            tried.append(
-                Candidate(name, own["terms"] * (count - 1), own["cv_log_loss"], np.nan, bool(own["chosen"]))
-            )
-        result, raised, loss = polynomial, of_polynomial, rung["cv_log_loss"]
-        with suppress(InputError), collect_warnings() as of_smooth:  # the data may be beyond its limits
-            smooth = best_classification(sample, None)
-            short = simple and rung["degree"] <= _READABLE_DEGREE
-            wins = bool(loss > smooth.error * (1 + TOLERANCE * short) + _SLIGHT * short)
-            tried = [replace(item, chosen=item.chosen and not wins) for item in tried]
-            tried.append(
-                Candidate(
-                    "smooth classifier", (1 + smooth.used.sum()) * (count - 1), smooth.error, np.nan, wins
-                )
-            )
-            if wins:
-                result, raised = Result.of(data, smooth.model), of_smooth
-        if result is polynomial and not sample.whole:
-            whole = replace(spec, degree=int(rung["degree"]), alpha=float(rung["alpha"]), cv=None).fit(data)
-            result = replace(whole, ladder=polynomial.ladder)
-        for warning in raised:
-            warn(warning)
-        return replace(result, candidates=tuple(tried), judged_by="log loss")
+        tried += [
+            Candidate(e.description, float(e.size), float(e.loss), np.nan, e is winner) for e in entrants
+        ]
+        return replace(winner.fit(), candidates=tuple(tried), judged_by="log loss")

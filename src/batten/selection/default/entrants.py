@@ -101,7 +101,7 @@ def equations(field: Field) -> Iterator[Entrant]:
     found = find_equation(
         sample.schema, sample.rows.renumbered(), sample.survey, field.splits, is_blocked(field.cv)
     )
-    equation, parts = found.equation, found.held_out
+    equation, parts, singly = found.equation, found.held_out, np.full(len(sample.rows), np.nan)
     if _is_polynomial(field, equation):
         return
     if sample.splits is None and not equation.additive:
@@ -127,7 +127,7 @@ def equations(field: Field) -> Iterator[Entrant]:
         "power law" if equation.is_power_law else "part of a quadratic" if part else "equation",
         equation.size,
     )
-    yield Entrant(family, equation.heading.lower(), size, size, field.gathered(parts), fit)
+    yield Entrant(family, equation.heading.lower(), size, size, field.gathered(parts, singly), fit)
 
 
 def smooths(field: Field) -> Iterator[Entrant]:
@@ -139,7 +139,9 @@ def smooths(field: Field) -> Iterator[Entrant]:
     name = "smooth model" + f" of {trial.scale.label(data.targets[0])}" * trial.scale.bends
     size, pairs = 1 + float(trial.used.sum()), float(trial.used[trial.layout.term.starts[-1] :].sum())
     levels = len(np.unique(row_keys(field.sample.rows.X)))
-    through_means = size**2 * (1 / levels - 1 / len(field.sample.rows)) * (not data.schema.alone.all())
+    through_means = (
+        2 * size**3 / levels * (1 / levels - 1 / len(field.sample.rows)) * (not data.schema.alone.all())
+    )
     unexplained = min(trial.error**2 * field.sample.survey.weight / field.sample.survey.y_scatter[0], 1.0)
     charge = _PAIR_CHARGE * unexplained * pairs + through_means
     yield Entrant("smooth", name, size, np.inf, trial.held_out, lambda: Result.of(data, trial.model), charge)

@@ -71,11 +71,11 @@ class Field:
         count = 10 if len(self.sample.rows) <= 500 else 5
         return self.sample.splits or splits_of(self.sample.rows.renumbered(), self.cv or count, self.seed)
 
-    def gathered(self, parts: Any) -> Array:
-        """Put each split's predictions in their rows' places."""
-        values = np.full(len(self.sample.rows), np.nan)
+    def gathered(self, parts: Any, others: Array | float = np.nan) -> Array:
+        """Put each split's predictions in their rows' places. Rows that no split holds out get `others`."""
+        values = np.full(len(self.sample.rows), others)
         for (_, test), part in zip(self.splits, parts, strict=True):
-            values[test] = part
+            values[test] = np.where(np.isnan(part), np.inf, part)
         y = self.sample.rows.y
         return np.clip(values, y.min() - _WILD * np.ptp(y), y.max() + _WILD * np.ptp(y))
 

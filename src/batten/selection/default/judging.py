@@ -40,7 +40,7 @@ class Judged:
         shorter model that is so near is likely to be the more accurate too.
         """
         held_out = np.array([entrant.held_out for entrant in entrants])
-        scored = ~np.isnan(held_out).all(axis=0) & (np.isnan(held_out).sum(axis=0) < len(held_out) / 2)
+        scored = ~np.isnan(held_out).any(axis=0)
         held_out, rows = held_out[:, scored], rows.take(scored)
         y, w, n = rows.y[:, 0], rows.full_weights / rows.full_weights.mean(), len(rows)
         unit = np.ptp(y) or 1.0

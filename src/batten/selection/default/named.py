@@ -98,7 +98,7 @@ def _left_out(field: Field, curve: "RankedCurve", places: Array) -> Array:
         np.abs(rows.y[:, 0] - values) for values in (curve.predict(rows.X[:, places]), curve.left_out)
     )
     bends = ~(own < 2 * fitted) & (own < np.abs(rows.y[:, 0] - theirs))
-    return np.where(bends & (own > 1e-9 * np.ptp(rows.y)), theirs, curve.left_out)
+    return np.where(bends & (own > 1e-9 * np.ptp(rows.y)), theirs, np.nan_to_num(curve.left_out, nan=np.inf))
 
 
 def curves(field: Field) -> Iterator[Entrant]:
