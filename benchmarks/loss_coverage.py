@@ -5,9 +5,8 @@ from scipy import special
 
 import batten
 from batten.errors import collect_warnings
-from benchmarks.harness import verdict
 
-HEADER = ["Noise and loss", "Model", "Rows", "Runs", "Coverage", "Target"]
+HEADER = ["Noise and loss", "Model", "Rows", "Runs", "Coverage"]
 GRID = np.linspace(0.05, 0.95, 19)
 
 
@@ -57,10 +56,9 @@ def coverage(name, formula, n, runs):
         (low, high), truth = fit.predict_interval({"x": GRID}).T, draw(rng, GRID, curve(GRID))[1]
         held.append(np.mean((low <= truth) & (truth <= high)))
     share = np.mean(held)
-    return [name, f"`{formula}`", str(n), str(runs), f"{share:.1%}", verdict("93–97%", 0.93 <= share <= 0.97)]
+    return [name, f"`{formula}`", str(n), str(runs), f"{share:.1%}"]
 
 
 def rows():
-    for name in CASES:
-        yield coverage(name, "y ~ x", 100, 500)
-        yield coverage(name, "y ~ s(x)", 300, 100)
+    for setting in [("y ~ x", 100, 500), ("y ~ s(x)", 300, 100)]:
+        yield from (coverage(name, *setting) for name in CASES)

@@ -3,6 +3,7 @@
 batten's times include its standard errors, which glum, scikit-learn and `rq` do not compute.
 """
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -31,20 +32,22 @@ def ours(X, y, **loss):
 
 def likelihood(loss):
     import statsmodels.api as sm
-    from glum import GeneralizedLinearRegressor
     from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
     X, eta, rng = plane(1_000_000, 20)
     y = 1.0 * (rng.poisson(np.exp(eta)) if loss == "poisson" else rng.binomial(1, special.expit(eta)))
     newton = {"solver": "newton-cholesky", "tol": 1e-7}
     peers = {
-        "glum": GeneralizedLinearRegressor(family=loss, alpha=0, gradient_tol=1e-7, solver="irls-ls"),
         "scikit-learn's Newton–Cholesky": (
             PoissonRegressor(alpha=0, **newton)
             if loss == "poisson"
             else LogisticRegression(C=np.inf, **newton)
         ),
     }
+    with suppress(ImportError):
+        from glum import GeneralizedLinearRegressor
+
+        peers["glum"] = GeneralizedLinearRegressor(family=loss, alpha=0, gradient_tol=1e-7, solver="irls-ls")
     family, Z = (sm.families.Poisson() if loss == "poisson" else sm.families.Binomial()), sm.add_constant(X)
     others = [partial(coefficients, peer, X, y) for peer in peers.values()]
     times, answers = race(ours(X, y, loss=loss), *others, lambda: sm.GLM(y, Z, family).fit().params, rounds=3)

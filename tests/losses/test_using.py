@@ -8,6 +8,7 @@ from scipy import special
 import batten
 from batten.api import training
 from batten.errors import BattenWarning, InputError
+from batten.models.by_loss import likelihood
 from tests.present import engines
 from tests.support import cli, cli_error, cli_json, example, quiet, reference
 
@@ -131,6 +132,17 @@ def test_streams_and_dask_give_the_fit_in_memory(loss, tmp_path, monkeypatch):
         assert list(batten.fit(path, "y", loss=loss, weight="w", cv=2, max_degree=2).coefficients) == [
             "log(x)"
         ]
+
+
+def test_a_start_from_a_sample_changes_nothing(monkeypatch):
+    data = sample("binomial", 45_000).with_columns(rare=pl.int_range(45_000).is_in([11, 12]))
+    fast = batten.fit(data, "y ~ x + rare", loss="binomial", weight="w", covariance="quasi")
+    line = batten.fit(data, "y ~ x", loss="binomial", weight="w", covariance="quasi")
+    monkeypatch.setattr(likelihood, "_WARM_FROM", np.inf)
+    for fit, formula in ((fast, "y ~ x + rare"), (line, "y ~ x")):
+        plain = batten.fit(data, formula, loss="binomial", weight="w", covariance="quasi")
+        assert fit.coefficients == pytest.approx(plain.coefficients, rel=1e-10)
+        assert fit.standard_errors == pytest.approx(plain.standard_errors, rel=1e-7)
 
 
 def test_two_classes_make_a_classifier_with_an_effective_dose(tables):

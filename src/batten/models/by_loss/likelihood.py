@@ -108,19 +108,28 @@ class Likelihood(Method):
         self.loss = self.family = loss
 
     def _warm_start(self, task: Task) -> Solved | None:
-        """The fit of a sample, which saves about half of the passes."""
+        """The fit of a sample, which saves about half of the passes, if the sample settles every term."""
         if task.n < _WARM_FROM:
             return None
         in_memory = isinstance(task.rows, Chunk)
-        sample = task.chunk.take(spread_out(task.n, task.n // 16)) if in_memory else task.survey.rows
+        sample = task.chunk.take(spread_out(task.n, task.n // 8)) if in_memory else task.survey.rows
         if len(sample) < 50 * task.size:
             return None
         precision = None if task.precision is None else task.precision * len(sample) / task.n
-        few = replace(task, rows=sample, held=None, precision=precision).holding(False)
-        found = self.solve(few, tolerance=1e-2)
-        return found if found.converged else None
+        found = self.solve(replace(task, rows=sample, held=None, precision=precision), tolerance=0.1)
+        assert found.gram is not None
+        settled = (
+            found.converged
+            and np.linalg.cond(found.gram + np.diag(0 * found.beta if precision is None else precision))
+            < 1e10
+        )
+        return found if settled else None
 
-    def solve(self, task: Task, start: Solved | None = None, tolerance: float = 1e-8) -> Solved:
+    def solve(self, task: Task, start: Solved | None = None, tolerance: float | None = None) -> Solved:
+        """The last step is taken but not checked, so the tolerance bears only on the standard errors."""
+        # It is a mean over the rows, in which a rare level counts for little, so categories need a tighter one.
+        even = task.n >= _WARM_FROM and not task.coordinates.design.schema.alone.any()
+        tolerance = tolerance or (1e-7 if even else 1e-9)
         mean = float(task.survey.y_mean[0])
         if not (variance := self.family.variance(mean)) > 0:
             raise InputError(
