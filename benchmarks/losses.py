@@ -71,11 +71,11 @@ def median():
     yield from beside_r(
         "Median, 1e5 × 10", X, y, {"quantile": 0.5}, 'quantreg\'s `rq(method="fn")`', call, 1e-6, 2
     )
-    X, y = X[:10_000], y[:10_000]
+    X, y = X[:30_000], y[:30_000]
     peer = partial(coefficients, QuantileRegressor(alpha=0, solver="highs-ipm"), X, y)
     times, answers = race(ours(X, y, quantile=0.5), peer, rounds=3)
     agree(*answers, 1e-6)
-    yield versus("Median, 1e4 × 10", times[0], "scikit-learn's `QuantileRegressor`", times[1], 50)
+    yield versus("Median, 3e4 × 10", times[0], "scikit-learn's `QuantileRegressor`", times[1], 50)
 
 
 def robust():
