@@ -14,7 +14,7 @@ from batten.terms.spline import Spline
 
 _LEAST_ROWS = 12_000
 _MOST_PIECES = 450
-_BLOCK_ROWS = 16_384
+_BLOCK_CELLS = 1 << 19
 
 
 def suits(design: Design, rows: int) -> bool:
@@ -32,7 +32,7 @@ def spline_gram(design: Design, centre: Array, chunk: Chunk) -> Array:
     starts = np.cumsum([0, *(len(spline.knots) + 1 for spline, _ in pairs)])
     count, gram = starts[-1], np.empty((len(centre),) * 2)
     among, beside, plain = np.zeros((count, count, 16)), np.zeros((count, len(other), 4)), 0.0
-    for part in spans(len(chunk), _BLOCK_ROWS):
+    for part in spans(len(chunk), min(_BLOCK_CELLS // (len(other) + len(pairs)), 16_384 * len(pairs))):
         few = chunk.take(part)
         inputs, w, others = (
             Inputs(design.schema, few.X),
