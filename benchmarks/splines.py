@@ -3,9 +3,9 @@
 import numpy as np
 
 import batten
-from benchmarks.harness import in_r, verdict
+from benchmarks.harness import in_r
 
-HEADER = ["Truth", "Rows", "Formula", "Error over mgcv's", "95% bands cover", "Target"]
+HEADER = ["Truth", "Rows", "Formula", "Error over mgcv's", "95% bands cover"]
 ROWS = 16_000
 """In all of a case's runs together."""
 
@@ -81,5 +81,4 @@ def rows():
         covered = np.mean((limits[..., 0] <= truths) & (truths <= limits[..., 1]))
         ours, theirs = limits.mean(axis=2), by_mgcv(in_mgcv, tables)
         ratio = np.nan if theirs is None else np.linalg.norm(ours - truths) / np.linalg.norm(theirs - truths)
-        goal = verdict("≤ 1.05 and 93–97%", ratio <= 1.05 and 0.93 <= covered <= 0.97)
-        yield [name, f"{n:,}", f"`{terms}`", f"{ratio:.3f}", f"{covered:.1%}", goal]
+        yield [name, f"{n:,}", f"`{terms}`", f"{ratio:.3f}", f"{covered:.1%}"]

@@ -223,3 +223,13 @@ def test_a_far_input_does_not_flatten_the_model(far):
     X = encoded(model, new)
     assert rms(model.predict(X)[:, 0] - truth) < 0.1
     assert_allclose(exported(model, X), model.predict(X), rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_skewed_input_is_not_followed_far_in_a_straight_line(seed):
+    """The few greatest inputs draw a steep peak, which a straight tail would carry on."""
+    rng = np.random.default_rng(seed)
+    x = np.append(np.exp(rng.uniform(-3, 6, 18)), [2500, 6500, 9500, 11500])
+    y = np.append(x[:18] * np.exp(rng.normal(0, 0.5, 18)), [4500, 5500, 70, 50])
+    model = SmoothSpec().fit(data_of(pl.DataFrame({"x": x, "y": y}))).model
+    assert abs(model.predict(np.array([[90_000.0]]))[0, 0]) < 40_000

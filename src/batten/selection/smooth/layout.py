@@ -56,6 +56,11 @@ class Warp:
     argument: Expression
     values: Array
 
+    @property
+    def lopsided(self) -> bool:
+        """Whether a new row could well lie several widths beyond the range, where a straight tail runs wild."""
+        return abs(_skew(self.values[:-2])) > 2 * _SKEWED
+
     def drawn_in(self) -> "Warp":
         """Through asinh, if the range dwarfs most values, whose bends would otherwise cost too much."""
         levels = np.unique(self.values)

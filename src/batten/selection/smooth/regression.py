@@ -27,6 +27,7 @@ _LIKELIHOOD_SHARE = 0.3
 _CONTENDING = 0.05
 _FEW_INPUTS = 3
 _CLEARLY = 2.0
+_ALL_BUT_EXACT = 100
 
 
 def _misses(scale: Scale, eta: Array, rows: Chunk) -> Array:
@@ -153,7 +154,10 @@ class Regression(Trial):
         return float(logs @ [1 - _LIKELIHOOD_SHARE, _LIKELIHOOD_SHARE] + self.scale.bends * 0.5 / len(y))
 
     def rewarped(self) -> "Regression":
-        """With few inputs, take any other warp that the restricted likelihood clearly prefers."""
+        """With few inputs, take any other warp that the restricted likelihood clearly prefers.
+
+        A lopsided one must leave next to no noise.
+        """
         best, sample = self, self.sample
         for j, name in enumerate(sample.names if len(sample.names) <= _FEW_INPUTS else ()):
             effects, bar = list(best.layout.term.effects), best.smoothed.fit.score - _CLEARLY
@@ -162,7 +166,9 @@ class Regression(Trial):
                     if warp.argument != first.argument:
                         effects[j] = warp.spline(len(first.knots))
                         trial = best.on(Layout.of(effects, sample.inputs, sample.weights))
-                        if trial.smoothed.fit.score < bar:
+                        if trial.smoothed.fit.score < bar - warp.lopsided * np.log(_ALL_BUT_EXACT) * len(
+                            sample.rows
+                        ):
                             best, bar = trial, trial.smoothed.fit.score
         return best
 
