@@ -23,7 +23,7 @@ def is_designed(result: Result) -> bool:
     if not 4 <= len(survey.sample) == survey.n <= _MOST_RUNS or any(column.unit for column in schema.columns):
         return False
     most = min(_MOST_LEVELS, max(survey.n // 2, 5 * (survey.n > 8)))
-    return (schema.count > 1 or schema.alone.any()) and all(
+    return (schema.count > 1 or bool(schema.alone.any())) and all(
         len(np.unique(x)) <= most for x in survey.rows.X.T
     )
 

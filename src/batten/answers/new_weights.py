@@ -46,7 +46,7 @@ def _plane(count: int, logged: Array, drivers: Array) -> Array:
 
 def _designs(drivers: Array, inputs: int) -> Iterator[Callable[[Array], Array]]:
     """Columns to regress on, simplest first. `drivers` holds that many inputs, and then the fitted values."""
-    nonzero = drivers.all(axis=0)
+    nonzero = np.asarray(drivers.all(axis=0))
     for pieces in _PIECES:
         for j in np.flatnonzero(np.ptp(drivers, axis=0)).tolist():
             for scale in (_logarithms, np.positive) if nonzero[j] else (np.positive,):

@@ -1,5 +1,7 @@
 """Hints to the compiler's back end. They do nothing in Python."""
 
+import numpy as np
+
 from batten.arrays import Array
 from batten.kernels.jit import intrinsic
 
@@ -10,5 +12,5 @@ def widest_vectors() -> None:
 
 
 @intrinsic
-def prefetch(array: Array, at: int) -> None:
+def prefetch(array: Array, at: int | np.integer) -> None:
     """Start loading the cache line of an array's flat element `at`. Any address is harmless."""

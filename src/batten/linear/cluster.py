@@ -133,7 +133,7 @@ class _Factors:
 
     def stacks(self) -> Iterator[tuple[Array, Array]]:
         for keys, stack in _by_size(*map(np.concatenate, zip(*self.pieces, strict=True))):
-            yield keys, np.linalg.qr(stack, mode="r") if stack.shape[1] > stack.shape[2] else stack
+            yield keys, np.asarray(np.linalg.qr(stack, mode="r")) if stack.shape[1] > stack.shape[2] else stack
 
     def shrunk(self) -> "_Factors":
         flat = [(keys.repeat(s.shape[1]), s.reshape(-1, s.shape[2])) for keys, s in self.stacks()]
@@ -202,7 +202,9 @@ def cluster_covariance(rows: Rows, lift: Lift, terms: int, variance: Array, resi
     exact, kept, lone = [], [], 0
     for batch in np.array_split(keys.distinct, passes):
         turned = []
-        for _, stack in rows.reduce(partial(_gather, lift, terms, typical, batch[[0, -1]])).stacks():
+        factors = rows.reduce(partial(_gather, lift, terms, typical, batch[[0, -1]]))
+        assert factors is not None
+        for _, stack in factors.stacks():
             U = stack[:, :, :k]
             slack, vectors = np.linalg.eigh(np.eye(U.shape[1]) + U @ coupling @ U.mT)
             stack, seen = vectors.mT @ stack, slack > _NO_SLACK
