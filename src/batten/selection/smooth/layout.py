@@ -58,8 +58,8 @@ class Warp:
 
     @property
     def lopsided(self) -> bool:
-        """Whether a new row could well lie several widths beyond the range, where a straight tail runs wild."""
-        return abs(_skew(self.values[:-2])) > 2 * _SKEWED
+        """Whether a new row could well lie several widths above the range, where a straight tail runs wild."""
+        return _skew(self.values[:-2]) > 2 * _SKEWED
 
     def drawn_in(self) -> "Warp":
         """Through asinh, if the range dwarfs most values, whose bends would otherwise cost too much."""
