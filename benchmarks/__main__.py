@@ -78,9 +78,7 @@ def run(suite, writing):
         table.append(cells)
         print(line(cells), flush=True)
     if writing and len(table) > 2:
-        kept = slice(
-            -1 if module.HEADER is HEADER else None
-        )  # the manual has the figures without the verdicts
+        kept = slice(-1 if module.HEADER[-1].startswith("Target") else None)  # the manual gives figures alone
         write(PAGES[suite], suite, "\n".join(line(cells[kept]) for cells in table))
         write("performance", "machine", machine())
 

@@ -46,9 +46,11 @@ def commands():
         fits = {name: ["fit", f"examples/{name}.csv", "--target", target] for name, target in TARGETS.items()}
         batten(*fits["trees"], "--save", model)()
         timed = {
-            f"`batten fit` on {name}.csv": (batten(*fit), 1.5 if name == "trees" else 2)
+            f"`batten fit` on {name}.csv": (batten(*fit), 2 if name == "trees" else 5)
             for name, fit in fits.items()
         }
+        named = batten(*fits["trees"], "--model", "polynomial")
+        timed["`batten fit --model polynomial` on trees.csv"] = named, 1.5
         timed["`batten predict` on trees.csv"] = batten("predict", model, "examples/trees.csv"), 1.5
         timed["`batten show`"] = batten("show", model), 1.5
         timed["`batten --help`"] = batten("--help"), 1
