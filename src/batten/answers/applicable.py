@@ -96,7 +96,8 @@ def _anova(result: Result, level: float) -> Anova | None:
     form = result.model.linear_form(result.schema) if result.model.size <= 5 * _MOST_SHOWN else None
     if form is None or len(form.sources) > _MOST_SHOWN:
         return None
-    return anova(result) if is_designed(result) or any(len(s.place) > 1 for s in form.sources) else None
+    several = len(form.sources) > 1 and any(len(source.place) > 1 for source in form.sources)
+    return anova(result) if several or is_designed(result) else None
 
 
 LEADING: dict[str, Question] = {
