@@ -23,6 +23,8 @@ every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.re
 
 
 def excerpt(printed, shown):
+    """Numbers of full precision are cut to four digits, since their last ones differ among machines."""
+    printed = re.sub(r"\d+\.\d{13,}", lambda number: f"{float(number[0]):.4g}", printed)
     paragraphs = {part.partition("\n")[0]: part for part in printed.rstrip().split("\n\n")}
     return "\n\n".join(paragraphs[part.partition("\n")[0]] for part in shown.rstrip().split("\n\n"))
 

@@ -134,6 +134,7 @@ def test_effects_are_drawn_for_the_inputs_that_the_fit_uses():
     rows = dict(zip("abc", rng.uniform(1, 2, (3, 60)), strict=True))
     rows["y"] = 3 * rows["a"] - rows["c"] + rng.normal(size=60) / 100
     fit = batten.fit(rows, "y", model="equation")
+    assert drawn(fit.plot(kind="surface")) == [("a", "c")]
     axes = fit.plot(kind="effects")
     assert drawn(axes) == [("a", "y"), ("c", "y")]
     assert_allclose([np.polyfit(*ax.lines[0].get_data(), 1)[0] for ax in axes], [3, -1], atol=0.02)

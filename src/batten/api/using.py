@@ -17,6 +17,7 @@ from batten.api.origin import Origin
 from batten.arrays import Array, Matrix
 from batten.data import checks
 from batten.data.columns import as_frame
+from batten.data.frames import as_polars
 from batten.data.pairing import weight_column
 from batten.data.schema import Schema
 from batten.data.untidy import spread, usable_rows
@@ -118,6 +119,7 @@ class Fitted:
         return result
 
     def _inputs(self, X: Any) -> Matrix:
+        X = as_polars(X) if isinstance(X, dict) and not self._lenient else X
         return checks.encode_inputs(X, self._fitted.schema, type(self).__name__, sparse=self._takes_sparse)
 
     def _usable(self, X: Any) -> tuple[Matrix, Array | None]:
@@ -157,8 +159,8 @@ class Fitted:
     def plot(self, ax: Any = None, *, kind: str = "fit", X: Any = None, y: Any = None, at: Any = None) -> Any:
         """Draw on matplotlib Axes, and return them: one, or an array for a plot of several panels.
 
-        `kind` is "fit", "effects", "predicted", "candidates", "ladder" or "residuals"; "terms" for a formula or a
-        smooth model; "calibration" for a classifier; "descent" or "loss" after an iterative solver;
+        `kind` is "fit", "effects", "surface", "predicted", "candidates", "ladder" or "residuals"; "terms" for a
+        formula or a smooth model; "calibration" for a classifier; "descent" or "loss" after an iterative solver;
         "weights" for a local fit `at` one query; or "lift" for a classifier of two inputs. Without `X` and `y`,
         the points are the training rows, or an even sample of them.
         """

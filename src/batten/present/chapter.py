@@ -81,7 +81,7 @@ def _equations(result: Result) -> dict[str, str]:
 
 
 def _plots(result: Result, view: View) -> dict[str, list[Panel]]:
-    """Where the fit takes a panel for each input, one picture of its predictions leads in their place."""
+    """Where the fit takes a panel for each input, a single picture leads in their place."""
     kinds = {
         "fit": True,
         "terms": any(len(predictor.parts) > 1 for predictor in result.model.predictors),
@@ -94,7 +94,9 @@ def _plots(result: Result, view: View) -> dict[str, list[Panel]]:
     if len(found["fit"]) == 1 and len(view.moving) > 1 and not found["terms"]:
         found["terms"] = panels(result, "effects")
     elif len(found["fit"]) > 1 and result.classes is None and len(result.targets) == 1 and len(view.X):
-        found["fit"], found["terms"] = panels(result, "predicted"), found["terms"] or found["fit"]
+        numbers = [at for c, at in view.moving if not c.levels and view.low[at.start] < view.high[at.start]]
+        lead = panels(result, "surface" if len(numbers) == 2 and len(view.places) <= 4 else "predicted")
+        found["fit"], found["terms"] = lead, found["terms"] or found["fit"]
     elif len(found["fit"]) > 1 and found["calibration"]:
         found |= {"fit": found["calibration"], "terms": found["fit"], "calibration": []}
     return found | {"ladder": found["candidates"] + found["ladder"], "answers": found["calibration"]}
@@ -103,7 +105,7 @@ def _plots(result: Result, view: View) -> dict[str, list[Panel]]:
 def chapter(result: Result, prefix: str = "") -> Chapter:
     model, view, count = result.model, views(result)[0], len(result.outputs)
     description = model.describe(result.schema, result.outputs)
-    answers, body = answers_of(result), details(result, description)[0]
+    answers = answers_of(result)
     error, small_print = _error_lines(result.error, view)
     written, short = (
         equation_lines(result)[:count] or outline(result, description)[:1],
@@ -125,7 +127,7 @@ def chapter(result: Result, prefix: str = "") -> Chapter:
         plots=_plots(result, view),
         tables={
             "answers": answers.leading,
-            "details": [*body, *answers.supporting],
+            "details": details(result, description, 0.95, (), answers.supporting)[0],
             "choice": choice_sections(result),
         },
     )

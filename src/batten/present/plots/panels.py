@@ -23,7 +23,7 @@ from batten.present.plots.canvas import Panel
 from batten.present.plots.view import View
 from batten.rows import Chunk
 
-_OF_THE_ROWS = ("fit", "effects", "terms", "predicted", "residuals")
+_OF_THE_ROWS = ("fit", "effects", "terms", "surface", "predicted", "residuals")
 KINDS = (*_OF_THE_ROWS, "calibration", "candidates", "ladder", "descent", "loss", "weights", "lift")
 _MOST_POINTS = 4000
 
@@ -158,11 +158,13 @@ def _of_the_rows(result: Result, kind: str, each: list[View]) -> list[Panel]:
         drawing = classes if first.classes else regression
         draw = drawing.fit_panels if kind == "fit" else drawing.effect_panels
         return [panel for view in each for panel in draw(view.narrowed() if predictors else view)]
+    if first.classes and kind != "residuals":
+        raise InputError('This model predicts classes. Use kind="fit" or kind="calibration".')
     if not len(first.X):
         raise InputError("This model keeps no rows. Pass some as X= and y=.")
+    if kind == "surface":
+        return [panel for view in each for panel in regression.surface_panels(view)]
     if kind == "predicted":
-        if first.classes:
-            raise InputError('This model predicts classes. Use kind="calibration".')
         return [partial(regression.predicted, view) for view in each]
     each = [terms.on_own_scale(first, predictors[0])] if predictors and not first.classes else each
     return [panel for view in each for panel in diagnostics.residual_panels(view)]

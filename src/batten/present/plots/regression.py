@@ -11,6 +11,7 @@ from scipy.spatial import Delaunay, QhullError
 
 from batten.arrays import Array
 from batten.data.schema import Column
+from batten.errors import InputError
 from batten.present.plots.canvas import (
     COLOURS,
     GREY,
@@ -119,12 +120,27 @@ def _surface(view: View, ax: Axes) -> None:
     label_axes(ax, view, first, second)
 
 
+def _set_on(view: View, part: View) -> Array:
+    """Each row's height if its residual is set on the fit along some of the columns."""
+    there, here = part.values(part.X)[:, 0], view.values(view.X)[:, 0]
+    return np.asarray(view.y * there / here if view.target in view.logged else view.y + (there - here))
+
+
+def surface_panels(view: View) -> list[Panel]:
+    """The two numeric inputs that move the fit most."""
+    numbers = [
+        (c, at) for c, at in view.strongest() if not c.levels and view.low[at.start] < view.high[at.start]
+    ]
+    if len(numbers) < 2:
+        raise InputError('A surface needs two numeric inputs. Use kind="fit".')
+    part = view.only(sorted(view.by_reach(numbers)[:2], key=lambda place: place[1].start))
+    title = "other inputs held typical" * (len(view.places) > 2)
+    return [partial(_surface, replace(part, y=_set_on(view, part), title=title))]
+
+
 def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
     """The fit along one column with the others held typical, and each row's residual set on it."""
-    moved = np.tile(view.typical, (len(view.X), 1))
-    moved[:, place] = view.X[:, place]
-    there, here = view.values(moved)[:, 0], view.values(view.X)[:, 0]
-    heights = view.y * there / here if view.target in view.logged else view.y + (there - here)
+    heights = _set_on(view, view.only([(column, place)]))
     rows = view.sweep(column, place, 200)
     if column.levels:
         middle, band, at = view.values(rows)[:, 0], view.band(rows), np.arange(len(rows))

@@ -131,9 +131,11 @@ class View:
 
     def narrowed(self) -> "View":
         """The same model, seen without the columns that it ignores."""
-        if len(self.moving) in (0, len(self.places)):
-            return self
-        columns, kept = tuple(c for c, _ in self.moving), np.r_[tuple(place for _, place in self.moving)]
+        return self if len(self.moving) in (0, len(self.places)) else self.only(self.moving)
+
+    def only(self, places: list[tuple[Column, slice]]) -> "View":
+        """The model along some columns, with the others held typical."""
+        columns, kept = tuple(c for c, _ in places), np.r_[tuple(place for _, place in places)]
 
         def whole(X: Array) -> Array:
             rows = np.tile(self.typical, (len(X), 1))
@@ -163,8 +165,12 @@ class View:
         places = self.places[:_MOST_RANKED]
         if len(places) <= _MOST_PANELS:
             return places
+        return self.by_reach(places)[:_MOST_PANELS]
+
+    def by_reach(self, places: list[tuple[Column, slice]]) -> list[tuple[Column, slice]]:
+        """Those that move the fit most come first."""
         reach = [np.ptp(self.values(self.sweep(*place, 3)), axis=0).max() for place in places]
-        return [places[i] for i in np.argsort(reach)[::-1][:_MOST_PANELS]]
+        return [places[i] for i in np.argsort(reach)[::-1]]
 
     def grid(self, count: int, margin: float = 0.0) -> tuple[Array, Array, Array]:
         """Both axes of a grid over two inputs, and its points."""
