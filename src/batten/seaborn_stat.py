@@ -13,6 +13,7 @@ try:
 except ImportError:
     Stat = object
 
+_POINTS_A_BEND = 8
 _NAMING_A_MODEL = {"model", "formula", "curve", "degree", "span", "bandwidth", "tolerance"}
 
 
@@ -40,7 +41,9 @@ class Smooth(Stat):
         if len(np.unique(y)) == 2 and recipe_of(keywords).may_classify:
             low, span, keywords = y.min(), np.ptp(y), {**keywords, "loss": "binomial"}
         result = result_of(fit({"x": x, "y": (y - low) / span}, "y", **keywords)).on_numbers
-        grid = np.linspace(x.min(), x.max(), self.gridsize)[:, None]
+        grid = np.linspace(x.min(), x.max(), max(self.gridsize, round(_POINTS_A_BEND * result.model.size)))[
+            :, None
+        ]
         limits = result.interval(grid, self.level, "confidence", np.ones(len(grid)))
         return grid[:, 0], *(low + span * np.c_[result.model.predict(grid), limits[:, :, 0]].T)
 

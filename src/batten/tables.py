@@ -25,15 +25,23 @@ def probability(value: float) -> str:
     return "<1e-300" if value < 1e-300 else number(value, 3)
 
 
+def _bar(length: int) -> str:
+    return f'<div style="width:{length * 0.4:g}em;margin-top:.3em;border-top:.9em solid #0072b2"></div>'
+
+
 @dataclass(frozen=True)
 class Table:
-    """The first `labels` columns are text and align left; the rest align right."""
+    """The first `labels` columns are text and align left; the rest align right.
+
+    In HTML, the cells of the column `bars` are drawn as bars as long as their text.
+    """
 
     title: str
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     labels: int = 1
     marked: int | None = None
+    bars: int | None = None
 
     def text(self) -> str:
         lines = [
@@ -52,8 +60,9 @@ class Table:
     def html(self) -> str:
         def line(tag: str, row: Sequence[str], bold: bool = False) -> str:
             sides = ("left" if j < self.labels else "right" for j in range(len(row)))
+            shown = (_bar(len(c)) if j == self.bars else escape(c) for j, c in enumerate(row))
             cells = "".join(
-                f'<{tag} style="text-align:{s}">{escape(c)}</{tag}>' for s, c in zip(sides, row, strict=True)
+                f'<{tag} style="text-align:{s}">{c}</{tag}>' for s, c in zip(sides, shown, strict=True)
             )
             return f'<tr style="font-weight:bold">{cells}</tr>' if bold else f"<tr>{cells}</tr>"
 

@@ -127,6 +127,14 @@ def test_the_answer_comes_first_and_the_ladder_last(tmp_path, no_pictures):
     assert fit.provenance["sha256"] in text and "<h2>" not in html.partition("How it was chosen")[2]
 
 
+def test_the_answers_are_in_the_report(tmp_path, no_pictures):
+    fit = batten.fit(example("reaction"), "yield", degree=2, report=tmp_path / "r.html")
+    html = (tmp_path / "r.html").read_text()
+    for answer in fit.optimum(), fit.anova(), fit.lack_of_fit():
+        assert answer._repr_html_() in html
+    assert "What matters" in html and "###" not in html
+
+
 def test_a_local_fit_has_no_script(tmp_path, no_pictures):
     batten.fit(example("cars"), "distance_ft", span=0.7, report=tmp_path / "r.html")
     assert "script" not in (tmp_path / "r.html").read_text()

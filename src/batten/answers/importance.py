@@ -36,7 +36,9 @@ class Importance(Answer):
     def sections(self) -> list[Section]:
         top = max(self.rises.values()) or 1.0
         rows = [[name, "#" * round(20 * rise / top), number(rise, 3)] for name, rise in self.rises.items()]
-        return [Table("What matters", ["input", "", f"rise in {self.metric} without it"], rows, labels=2)]
+        return [
+            Table("What matters", ["input", "", f"rise in {self.metric} without it"], rows, labels=2, bars=1)
+        ]
 
 
 def _explained(others: Array, values: Array, w: Array) -> Array:

@@ -41,11 +41,22 @@ def label(ax: Axes, x: str, y: str, title: str = "") -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None) -> None:
+def legend(
+    ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = None, below: bool = False
+) -> None:
+    """A legend goes `below` the axes where its marks could be taken for points."""
+    place: dict[str, Any] = (
+        {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2), "ncols": 2} if below else {}
+    )
     if 0 < len(entries) <= 12:
         handles, names = zip(*entries, strict=True)
         box = ax.legend(
-            handles, ["-"] * len(names), fontsize="small", title=title and plain(title), framealpha=0.85
+            handles,
+            ["-"] * len(names),
+            fontsize="small",
+            title=title and plain(title),
+            framealpha=0.85,
+            **place,
         )
         for text, name in zip(box.get_texts(), names, strict=True):  # `legend` hides names that start with _
             text.set_text(plain(name))

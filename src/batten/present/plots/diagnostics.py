@@ -78,7 +78,7 @@ def candidates(tried: Sequence[Candidate], metric: str, ax: Axes) -> None:
         logarithmic(ax, "x")
     if max(errors) > 8 * min(errors) > 0:
         logarithmic(ax, "y")
-    legend(ax, entries)
+    legend(ax, entries, below=True)
     label(ax, "size (coefficients, or effective degrees of freedom)", metric)
 
 
