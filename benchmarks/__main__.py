@@ -11,8 +11,6 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from benchmarks.harness import HEADER
-
 ROOT = Path(__file__).parent.parent
 PAGES = {
     "least_squares": "performance",

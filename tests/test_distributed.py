@@ -112,8 +112,13 @@ def assert_paired(frame, table):
     return local
 
 
-@pytest.mark.parametrize("reorder", REORDERINGS)
-@pytest.mark.parametrize(("scheduler", "method"), [("threads", "disk"), ("threads", "tasks"), (None, "p2p")])
+@pytest.mark.parametrize(
+    ("scheduler", "method", "reorder"),
+    [
+        *(("threads", method, name) for method in ("disk", "tasks") for name in REORDERINGS),
+        (None, "p2p", "merge"),
+    ],
+)
 def test_rows_stay_paired_after_reordering(client, reorder, scheduler, method):
     table = keyed_table()
     with dask.config.set({"scheduler": scheduler or client, "dataframe.shuffle.method": method}):

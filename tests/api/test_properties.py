@@ -28,7 +28,9 @@ KINDS = {
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
 _rng = np.random.default_rng(0)
-FRAME = pd.DataFrame({"a": _rng.uniform(0.2, 8, 151), "b": _rng.uniform(1, 3, 151), "site": _rng.choice(["n", "s"], 151)})
+FRAME = pd.DataFrame(
+    {"a": _rng.uniform(0.2, 8, 151), "b": _rng.uniform(1, 3, 151), "site": _rng.choice(["n", "s"], 151)}
+)
 FRAME["y"] = 20 * FRAME.a / (1 + FRAME.a) + FRAME.b + _rng.normal(0, 0.4, 151)
 FRAME["count"] = _rng.poisson(FRAME.y)
 NEW = FRAME[::10]
@@ -37,7 +39,9 @@ NEW = FRAME[::10]
 def fitted(kind, frame, **more):
     target, options = KINDS[kind]
     with quiet():
-        return batten.fit(frame, target, **({} if "~" in target else {"features": ["a", "b", "site"]}) | options | more)
+        return batten.fit(
+            frame, target, **({} if "~" in target else {"features": ["a", "b", "site"]}) | options | more
+        )
 
 
 @cache

@@ -13,6 +13,8 @@ from batten.terms.parser import parse
 from tests.curves.problems import NIST, digits, nist_table
 from tests.support import example
 
+pytestmark = pytest.mark.filterwarnings("ignore:Rows? .* dominate")  # these data do hold wild rows
+
 PUROMYCIN = example("puromycin")
 TREATED = PUROMYCIN.filter(state="treated").drop("state")
 

@@ -123,7 +123,8 @@ import sys, warnings
 from pathlib import Path
 import polars as pl, batten
 warnings.simplefilter("ignore")
-for path in sorted(Path(sys.argv[1]).glob("*.csv")):
+for name in ("cars", "co2", "dnase", "ethanol", "iris", "motorcycle", "trees"):
+    path = Path(sys.argv[1], f"{name}.csv")
     table = pl.read_csv(path, try_parse_dates=True, infer_schema_length=None)
     X, y = table[:, :-1], table[:, -1]
     if y.dtype == pl.String:

@@ -47,7 +47,7 @@ class BestSettings(Answer):
 def _best_settings(result: Result, level: float) -> BestSettings | None:
     """For a designed experiment, and for one input that was set to a few levels and has a peak or a pit."""
     schema, X = result.schema, result.model.survey.rows.X
-    numbers = np.flatnonzero(~schema.alone & [not is_block(name) for name in schema.names])
+    numbers = np.flatnonzero(~schema.is_indicator & [not is_block(name) for name in schema.names])
     lone = (
         schema.count == len(numbers) == 1 and schema.numeric and 0 < 2 * len(np.unique(X)) <= len(X) <= 1000
     )
@@ -88,7 +88,9 @@ def _detection_limits(result: Result, level: float) -> DetectionLimits | None:
 
 
 def _coded_effects(result: Result, level: float) -> CodedEffects | None:
-    return coded_effects(result, level) if is_designed(result) and not result.schema.alone.all() else None
+    return (
+        coded_effects(result, level) if is_designed(result) and not result.schema.is_indicator.all() else None
+    )
 
 
 def _anova(result: Result, level: float) -> Anova | None:

@@ -61,7 +61,9 @@ class Diagnostics(Answer):
 def _numbers(result: Result, X: Array) -> dict[str, Array]:
     """The inputs that are no indicators and that vary, unless they are many."""
     schema = result.schema
-    found = {name: X[:, j] for j, name in enumerate(schema.names) if not schema.alone[j] and np.ptp(X[:, j])}
+    found = {
+        name: X[:, j] for j, name in enumerate(schema.names) if not schema.is_indicator[j] and np.ptp(X[:, j])
+    }
     return found if len(found) <= _MOST_DRIVERS else {}
 
 
@@ -124,7 +126,7 @@ def _influential(misses: Misses, found: dict[int, float], lines: Lines) -> Findi
 def _lone_row(result: Result, misses: Misses, lines: Lines) -> Finding | None:
     """One row of leverage 1 among many decides a coefficient, and no residual can show that it is wrong."""
     lone = np.flatnonzero(misses.leverages > 1 - 1e-8)
-    if len(lone) != 1 or result.schema.alone.any() or len(misses.values) < 5 * misses.size:
+    if len(lone) != 1 or result.schema.is_indicator.any() or len(misses.values) < 5 * misses.size:
         return None
     positions = misses.rows.positions[lone].tolist()
     text = f"{lines.named(positions)} alone decides part of the fit, so nothing checks it. Add rows like it."

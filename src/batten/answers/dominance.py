@@ -82,7 +82,7 @@ def _problem(model: Model, rows: Chunk) -> tuple[Array, Array] | None:
 
 
 def _warn_of_lone_row(data: Data, rows: Chunk, Q: Array, lines: Lines) -> None:
-    leverages, X = np.square(Q).sum(axis=1), dense(rows.X)[:, ~data.schema.alone]
+    leverages, X = np.square(Q).sum(axis=1), dense(rows.X)[:, ~data.schema.is_indicator]
     at = int(leverages.argmax())
     others = np.delete(X, at, axis=0)
     far = np.maximum(others.min(axis=0) - X[at], X[at] - others.max(axis=0)) > 5 * np.ptp(others, axis=0)

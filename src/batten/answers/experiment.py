@@ -23,7 +23,7 @@ def is_designed(result: Result) -> bool:
     if not 4 <= len(survey.sample) == survey.n <= _MOST_RUNS or any(column.unit for column in schema.columns):
         return False
     most = min(_MOST_LEVELS, max(survey.n // 2, 5 * (survey.n > 8)))
-    return (schema.count > 1 or bool(schema.alone.any())) and all(
+    return (schema.count > 1 or bool(schema.is_indicator.any())) and all(
         len(np.unique(x)) <= most for x in survey.rows.X.T
     )
 
@@ -38,7 +38,7 @@ class Coding:
     @staticmethod
     def of(result: Result) -> "Coding":
         """The corner runs lie at ±1, so a composite design's axial runs lie beyond. Otherwise the ends do."""
-        survey, numbers = result.model.survey, ~result.schema.alone
+        survey, numbers = result.model.survey, ~result.schema.is_indicator
         centre, step = survey.low / 2 + survey.high / 2, survey.high / 2 - survey.low / 2
         if is_designed(result):
             X = survey.rows.X

@@ -17,7 +17,7 @@ def calibration_of(result: Result, ends: Array | None = None) -> Calibration:
     if (
         len(survey.low) != 1
         or len(result.targets) != 1
-        or result.schema.alone.any()
+        or result.schema.is_indicator.any()
         or result.classes is not None
     ):
         raise InputError("inverse_predict needs a curve with one numeric input and one target.")

@@ -199,7 +199,7 @@ def optimum(result: Result, goal: str, level: float) -> Optimum:
         X = kept_rows(result, "optimum").X
         if len(idle := _idle(result, X)) == schema.count:
             raise UnavailableError(f"In this model no input changes {target}, so no setting is best.")
-        settable = ~schema.alone & [name not in idle and not is_block(name) for name in schema.names]
+        settable = ~schema.is_indicator & [name not in idle and not is_block(name) for name in schema.names]
         two_valued = (np.equal(X, survey.low) | np.equal(X, survey.high)).all(axis=0)
         surface = _Surface(result, sign, np.flatnonzero(settable & ~two_valued))
         found = np.array([surface.best_from(row, 0.1, 0.02) for row in surface.starts(X)])

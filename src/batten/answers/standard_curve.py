@@ -32,14 +32,14 @@ class StandardCurve:
     ) -> "StandardCurve":
         """A model with categories needs a `row` that holds their levels."""
         result = result.on_numbers
-        numbers, survey = np.flatnonzero(~result.schema.alone), result.model.survey
+        numbers, survey = np.flatnonzero(~result.schema.is_indicator), result.model.survey
         if len(numbers) != 1 or len(result.targets) != 1 or result.classes is not None:
             remedy = "Refit it with one input in --features."
             remedy = remedy if result.classes is None else 'Fit two classes with loss="binomial".'
             raise UnavailableError(
                 f"{question} needs a curve of one numeric target on one numeric input. {remedy}"
             )
-        if row is None and result.schema.alone.any():
+        if row is None and result.schema.is_indicator.any():
             raise UnavailableError(
                 f"This model has a curve for each level of a category, and {question} needs a single one. "
                 "Fit each level on its own with --by."

@@ -10,12 +10,12 @@ import polars as pl
 
 from batten.api.roles import listed
 from batten.data.checks import is_lazy
+from batten.data.column_sample import default_names, has_names
 from batten.data.columns import as_frame, level_names
 from batten.data.files.batch import Options, find_column
 from batten.data.files.selection import default_features
 from batten.data.files.source import Source
 from batten.data.frames import is_path, open_table
-from batten.data.glimpse import default_names, has_names
 from batten.errors import InputError, OutsideDomain
 
 if TYPE_CHECKING:

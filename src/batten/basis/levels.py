@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from batten.arrays import Array, Matrix, dense
-from batten.basis.terms import ALONE
+from batten.basis.terms import LINEAR_ONLY
 from batten.kernels import columns
 from batten.records import stored
 from batten.rows import Chunk
@@ -46,15 +46,15 @@ class Distinct:
         return otherwise if self.rows is None else len(self.rows)
 
 
-def distinct_values(chunk: Chunk, alone: Array, degree: int) -> tuple[Distinct, ...]:
+def distinct_values(chunk: Chunk, is_indicator: Array, degree: int) -> tuple[Distinct, ...]:
     """Find each input's values, as far as they could limit a polynomial of this degree."""
     return tuple(
         Distinct(None, 0) if skip else Distinct.of(chunk.X[:, j : j + 1], degree)
-        for j, skip in enumerate(alone)
+        for j, skip in enumerate(is_indicator)
     )
 
 
-def power_caps(values: tuple[Distinct, ...], alone: Array, degree: int) -> Array:
+def power_caps(values: tuple[Distinct, ...], is_indicator: Array, degree: int) -> Array:
     """An input with k distinct values supports powers below k only. A constant one joins no product."""
     caps = np.array([found.count(degree + 1) - 1 for found in values], dtype=np.int64)
-    return np.where(alone, ALONE, caps)
+    return np.where(is_indicator, LINEAR_ONLY, caps)

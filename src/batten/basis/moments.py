@@ -12,7 +12,7 @@ import numpy as np
 
 from batten.arrays import Array, dense, spans
 from batten.basis.polynomial import Basis
-from batten.basis.terms import ALONE, MAX_TERMS
+from batten.basis.terms import LINEAR_ONLY, MAX_TERMS
 from batten.kernels.moments import gram_from_moments
 from batten.linalg.gram import block_rows
 from batten.rows import Chunk
@@ -23,7 +23,7 @@ _LEAST_WORK = 2e8
 def moments_pay(basis: Basis, n: int) -> bool:
     """Say whether moments are possible for this basis and clearly cheaper than syrk."""
     d, q = basis.width, basis.degree
-    if not (basis.intercept and 2 <= d <= 8 and (basis.caps != ALONE).all()):
+    if not (basis.intercept and 2 <= d <= 8 and (basis.caps != LINEAR_ONLY).all()):
         return False
     left, right = (comb(2 * q + half, half) for half in (d // 2, d - d // 2))
     low_left, low_right = (comb(q + half, half) for half in (d // 2, d - d // 2))

@@ -8,7 +8,7 @@ import numpy as np
 
 from batten import threads
 from batten.arrays import Array, Matrix, contiguous, csr_parts, dense, positive, spans
-from batten.basis.terms import ALONE, Layout, layout, require_size
+from batten.basis.terms import LINEAR_ONLY, Layout, layout, require_size
 from batten.kernels import exact as exact_kernels
 from batten.kernels.lift import INPUT, PRODUCT, RECURRENCE, lift
 from batten.linalg.double import Double
@@ -57,7 +57,7 @@ class Basis:
         centre = centre if intercept else np.zeros(len(low))
         reach = np.maximum(np.abs(high / 2 - centre / 2), np.abs(low / 2 - centre / 2))
         scale = np.ldexp(0.5, -np.clip(np.frexp(positive(reach))[1], -1020, 1020))
-        return Basis(centre, scale, scale, np.full(len(low), ALONE), 1, intercept)
+        return Basis(centre, scale, scale, np.full(len(low), LINEAR_ONLY), 1, intercept)
 
     def raw(self) -> "Basis":
         """The same terms as plain monomials of the unscaled inputs."""

@@ -19,16 +19,16 @@ from batten.kernels.lift import CONSTANT, INPUT, PRODUCT, RECURRENCE
 Term = tuple[int, ...]
 
 MAX_TERMS = 5000
-ALONE = 0
+LINEAR_ONLY = 0
 """The cap of an input that enters on its own only, as a category's indicator does."""
 
 
 def count_terms(caps: Sequence[int], degree: int) -> int:
     """Count the terms, constant included, when input j may be raised to at most caps[j]."""
-    curved = [cap for cap in caps if cap != ALONE]
-    alone = (len(caps) - len(curved)) * min(degree, 1)
+    curved = [cap for cap in caps if cap != LINEAR_ONLY]
+    linear_only = (len(caps) - len(curved)) * min(degree, 1)
     if degree <= min(curved, default=degree):
-        return comb(degree + len(curved), degree) + alone
+        return comb(degree + len(curved), degree) + linear_only
     # Inclusion and exclusion over the inputs that exceed their cap.
     signed = {0: 1}
     for cap, inputs in Counter(curved).items():
@@ -37,7 +37,10 @@ def count_terms(caps: Sequence[int], degree: int) -> int:
             for over in range(min(inputs, (degree - used) // (cap + 1)) + 1):
                 merged[used + over * (cap + 1)] += ways * (-1) ** over * comb(inputs, over)
         signed = dict(merged)
-    return sum(ways * comb(degree - used + len(curved), len(curved)) for used, ways in signed.items()) + alone
+    return (
+        sum(ways * comb(degree - used + len(curved), len(curved)) for used, ways in signed.items())
+        + linear_only
+    )
 
 
 def attainable_degree(caps: Array) -> int:
@@ -68,11 +71,11 @@ def require_size(caps: Sequence[int], degree: int) -> None:
 def _enumerate(caps: Sequence[int], degree: int) -> list[Term]:
     terms: list[Term] = [()]
     level: list[Term] = [(j,) for j in range(len(caps))]
-    curved = [j for j, cap in enumerate(caps) if cap != ALONE]
+    curved = [j for j, cap in enumerate(caps) if cap != LINEAR_ONLY]
     for reached in range(1, degree + 1):
         terms += level
         if reached < degree:
-            extendable = (term for term in level if caps[term[0]] != ALONE)
+            extendable = (term for term in level if caps[term[0]] != LINEAR_ONLY)
             level = [(*t, j) for t in extendable for j in curved if j >= t[-1] and t.count(j) < caps[j]]
     return terms
 

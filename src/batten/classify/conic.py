@@ -136,11 +136,11 @@ def name_conic(c: float, b: Array, A: Array, halves: Array, sides: tuple[Any, An
 
 
 def boundary_of(
-    separator: Separator, survey: Survey, confusion: Array, classes: list[Any], alone: Array
+    separator: Separator, survey: Survey, confusion: Array, classes: list[Any], is_indicator: Array
 ) -> Boundary | None:
     """The boundary of a classifier of two classes, two numeric inputs and degree up to 2; else None."""
     basis = separator.basis
-    if basis.width != 2 or basis.degree > 2 or len(classes) > 2 or alone.any():
+    if basis.width != 2 or basis.degree > 2 or len(classes) > 2 or is_indicator.any():
         return None
     if np.count_nonzero(confusion.sum(axis=0)) < 2:
         return Boundary("none")

@@ -129,12 +129,12 @@ def fit_logistic(problem: Problem, classes: int, start: Array | None = None) -> 
             )
         )
     elif model.mix is not None and classes == 2 and not separable:
-        spread = to_raw(problem.basis, model.mix @ Double.of(Cholesky.of(end.tally.hessian[0]).inverse))
+        spread = to_raw(problem.basis, model.mix @ Double.of(Cholesky.of(end.fold_sums.hessian[0]).inverse))
         errors = np.hypot.reduce(spread, axis=1, keepdims=True)
     theta = model.in_basis(end.theta[0] + end.step[0] * end.converged)
     in_raw_units = partial(_raw_path, problem.basis)
     descent = recorder.finish(in_raw_units, end.iterations, end.iterations, end.converged and not separable)
-    return Separator(problem.basis, theta, errors, -float(end.tally.loss[0])), descent
+    return Separator(problem.basis, theta, errors, -float(end.fold_sums.loss[0])), descent
 
 
 def _raw_path(basis: Basis, path: Array) -> Array:

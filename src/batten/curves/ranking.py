@@ -22,7 +22,7 @@ SHAPED = 6
 
 
 @dataclass(frozen=True)
-class Trial:
+class CurveFit:
     """A rough fit. `error` is the weighted RMS of its left-out residuals, and `flaw` is why it does not count."""
 
     entry: Entry
@@ -63,16 +63,16 @@ def _mean_square(problem: Problem, squares: float) -> float:
     return max(squares, 1e-24 * problem.energy, 1e-300) / weight
 
 
-def judge(entry: Entry, solution: Solution | None) -> Trial:
+def judge(entry: Entry, solution: Solution | None) -> CurveFit:
     if (flaw := flaw_of(entry, solution)) or solution is None:
-        return Trial(entry, solution, flaw)
+        return CurveFit(entry, solution, flaw)
     problem, left_out = solution.problem, solution.left_out()
     square = _mean_square(problem, float(left_out @ left_out))
     score = _score(problem.n, square, len(solution.values), entry.hunts)
-    return Trial(entry, solution, "", math.sqrt(square), score + PICK * len(problem.form.varying))
+    return CurveFit(entry, solution, "", math.sqrt(square), score + PICK * len(problem.form.varying))
 
 
-def _hope(trial: Trial) -> float:
+def _hope(trial: CurveFit) -> float:
     """The score that a fit would reach if its next step did all that it promises."""
     if (solution := trial.solution) is None:
         return math.inf
@@ -104,22 +104,22 @@ def line_score(scatter: Scatter) -> float:
     return _score(len(y), max(float(shares @ np.square(left_out)), 1e-300), 2)
 
 
-def _glance(entry: Entry, scatter: Scatter) -> Trial:
+def _glance(entry: Entry, scatter: Scatter) -> CurveFit:
     if objection := scatter.objection(entry):
-        return Trial(entry, None, objection)
+        return CurveFit(entry, None, objection)
     if scatter.high > entry.widest * scatter.low > 0:
-        return Trial(entry, None, "the input does not look like kelvins")
+        return CurveFit(entry, None, "the input does not look like kelvins")
     problem = scatter.pose(entry, entry.formula)
     if scatter.distinct <= len(problem.form.names):  # a curve through every level's mean would be no finding
-        return Trial(entry, None, "the input has too few distinct values")
+        return CurveFit(entry, None, "the input has too few distinct values")
     return judge(entry, from_grid(entry, scatter, problem, FIRST_STEPS))
 
 
-def _best(trials: Iterable[Trial]) -> Trial:
+def _best(trials: Iterable[CurveFit]) -> CurveFit:
     return min(trials, key=lambda trial: trial.score)
 
 
-def _pursued(trials: list[Trial]) -> list[Trial]:
+def _pursued(trials: list[CurveFit]) -> list[CurveFit]:
     """Carry on with the fits that could still come near the best."""
     trials, best = sorted(trials, key=_hope), _best(trials).score
     for i, trial in enumerate(trials):
@@ -133,7 +133,7 @@ def _pursued(trials: list[Trial]) -> list[Trial]:
     return trials
 
 
-def _by_level(pooled: list[Trial], scatter: Scatter) -> list[Trial]:
+def _by_level(pooled: list[CurveFit], scatter: Scatter) -> list[CurveFit]:
     """Let every curve's linear parameters differ by level, and the shapes too of the most promising curves."""
     scaled = [judge(t.entry, t.solution and rescaled(scatter, t.solution)) for t in pooled]
     trials = [_best(pair) for pair in zip(pooled, scaled, strict=True)]
@@ -149,7 +149,7 @@ def _by_level(pooled: list[Trial], scatter: Scatter) -> list[Trial]:
     return trials
 
 
-def refit(trial: Trial, scatter: Scatter, effort: Effort = GLANCE) -> Solution | None:
+def refit(trial: CurveFit, scatter: Scatter, effort: Effort = GLANCE) -> Solution | None:
     """The same curve on other rows, from the trial's values."""
     if trial.solution is None or scatter.objection(trial.entry):
         return None
@@ -160,7 +160,7 @@ def refit(trial: Trial, scatter: Scatter, effort: Effort = GLANCE) -> Solution |
     )
 
 
-def rank(scatter: Scatter, earlier: Iterable[Trial] | None = None) -> list[Trial]:
+def rank(scatter: Scatter, earlier: Iterable[CurveFit] | None = None) -> list[CurveFit]:
     """A trial for each entry, or else for each earlier trial: the best first, and the flawed last."""
     if earlier is not None:
         trials = [judge(trial.entry, refit(trial, scatter)) for trial in earlier]
@@ -170,5 +170,5 @@ def rank(scatter: Scatter, earlier: Iterable[Trial] | None = None) -> list[Trial
     flat = _flat_score(scatter)
     for i, trial in enumerate(trials):
         if not trial.flaw and trial.score >= flat:
-            trials[i] = Trial(trial.entry, trial.solution, "it fits no better than a constant")
+            trials[i] = CurveFit(trial.entry, trial.solution, "it fits no better than a constant")
     return sorted(trials, key=lambda trial: trial.score)

@@ -9,8 +9,8 @@ import numpy as np
 
 from batten import threads
 from batten.arrays import Array, Matrix, contiguous
+from batten.data.column_sample import MAX_LEVELS
 from batten.data.columns import as_frame, declared_orders, refuse_gap, require_finite, require_unmasked
-from batten.data.glimpse import MAX_LEVELS
 from batten.data.pairing import require_no_times
 from batten.data.schema import Schema, group_keys
 from batten.data.training import Data

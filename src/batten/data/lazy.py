@@ -10,8 +10,8 @@ import numpy as np
 from batten.arrays import Array
 from batten.data import checks
 from batten.data.checks import check_labels, classes_of, target_names
+from batten.data.column_sample import ColumnSample
 from batten.data.columns import as_frame, declared_orders
-from batten.data.glimpse import Glimpse
 from batten.data.schema import Schema
 from batten.data.training import Data
 from batten.errors import InputError
@@ -28,11 +28,11 @@ class _Labels:
 
 def _look(
     frames: bool, labelled: bool, X: Any, y: Any, *_: Any
-) -> tuple[Glimpse | None, _Labels | None] | None:
+) -> tuple[ColumnSample | None, _Labels | None] | None:
     if not X.shape[0]:
         return None
     labels = _Labels(classes_of(check_labels(y, X.shape[0]))[0]) if labelled else None
-    return Glimpse.of(X if isinstance(X, np.ndarray) else as_frame(X)) if frames else None, labels
+    return ColumnSample.of(X if isinstance(X, np.ndarray) else as_frame(X)) if frames else None, labels
 
 
 def _summarise(
@@ -91,13 +91,13 @@ def lazy_data(
     numeric = all(
         getattr(dtype, "kind", "O") in ("f", "i", "u") for dtype in (X.dtypes if framed else [X.dtype])
     )
-    glimpse, labels = None, None
+    column_sample, labels = None, None
     if labelled or not numeric:
-        glimpse, labels = require_rows(partitions.total(partial(_look, not numeric, labelled)))
-    if glimpse is None and framed:
-        glimpse = Glimpse.whole(as_frame(X._meta))
+        column_sample, labels = require_rows(partitions.total(partial(_look, not numeric, labelled)))
+    if column_sample is None and framed:
+        column_sample = ColumnSample.whole(as_frame(X._meta))
     orders = declared_orders(as_frame(X._meta)) if ordered and framed else None
-    schema = Schema(X.shape[1]) if glimpse is None else Schema.learnt(glimpse, intercept, orders)
+    schema = Schema(X.shape[1]) if column_sample is None else Schema.learnt(column_sample, intercept, orders)
     classes, flat = labels and labels.classes, labelled or np.ndim(y) == 1
     targets = ("y",) if flat and not hasattr(y, "index") else target_names(y, 1 if flat else np.shape(y)[1])
     return Data(schema, _LazyRows(partitions, schema, classes), targets, flat, groups is not None, classes)

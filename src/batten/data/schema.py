@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array
+from batten.data.column_sample import KINDS, MAX_LEVELS, ColumnSample, default_names, has_names, reader
 from batten.data.columns import Values, looks_numeric, require_finite
-from batten.data.glimpse import KINDS, MAX_LEVELS, Glimpse, default_names, has_names, reader
 from batten.errors import BattenWarning, InputError, listing, suggestion, warn
 from batten.records import stored
 
@@ -162,16 +162,16 @@ class Schema:
                 f"X has {table.shape[0]} rows and {table.shape[1]} columns; it needs at least one of each."
             )
         if _is_floats(table):
-            schema = Schema.learnt(Glimpse.whole(table.head(0)), intercept)
+            schema = Schema.learnt(ColumnSample.whole(table.head(0)), intercept)
             return schema, schema.encode(table, finite)
-        glimpse = Glimpse.whole(table)
-        schema = Schema.learnt(glimpse, intercept, orders)
-        return schema, schema._fill(table, glimpse.values)
+        column_sample = ColumnSample.whole(table)
+        schema = Schema.learnt(column_sample, intercept, orders)
+        return schema, schema._fill(table, column_sample.values)
 
     @staticmethod
-    def learnt(glimpse: Glimpse, intercept: bool, orders: Orders | None = None) -> "Schema":
+    def learnt(column_sample: ColumnSample, intercept: bool, orders: Orders | None = None) -> "Schema":
         """Levels are sorted, unless `orders` lists them. An empty list sorts numbers by value."""
-        columns, named = [Column.of(item) for item in glimpse.values], glimpse.named
+        columns, named = [Column.of(item) for item in column_sample.values], column_sample.named
         for j, column in enumerate(columns):
             order = (orders[column.name] or column.by_value) if orders and column.name in orders else ()
             if set(column.levels) <= set(order):

@@ -10,8 +10,8 @@ import numpy as np
 from batten.api.origin import Origin
 from batten.api.using import Written
 from batten.data.checks import in_order, is_auto, learn_inputs, regression_data, require_target
+from batten.data.column_sample import ColumnSample
 from batten.data.columns import as_frame
-from batten.data.glimpse import Glimpse
 from batten.data.schema import Schema
 from batten.errors import InputError, UnavailableError
 from batten.estimators.base import Regressor
@@ -55,7 +55,7 @@ class LeastSquares(Written, Regressor):
         elif (frame := as_frame(X)) is None or not len(frame):
             schema, X = learn_inputs(X, intercept=bool(spec.fit_intercept), sparse=self._takes_sparse)
         else:
-            schema = Schema.learnt(Glimpse.declared(frame), bool(spec.fit_intercept))
+            schema = Schema.learnt(ColumnSample.declared(frame), bool(spec.fit_intercept))
             X = schema.encode(frame)
         data = regression_data(schema, X, y, sample_weight, None)
         if earlier is not None:

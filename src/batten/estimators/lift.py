@@ -11,7 +11,7 @@ from batten.api.using import labelled_rows, result_of
 from batten.arrays import Array, dense
 from batten.basis.chosen import lift_chosen, parse_terms
 from batten.basis.polynomial import Basis
-from batten.basis.terms import ALONE, Term, require_size, term_name
+from batten.basis.terms import LINEAR_ONLY, Term, require_size, term_name
 from batten.data.checks import encode_inputs, learn_inputs
 from batten.errors import InputError, collect_warnings, require_choice, require_count
 from batten.estimators.classifier import PolynomialClassifier
@@ -46,7 +46,7 @@ class PolynomialLift(TransformerMixin, BaseEstimator):
         chebyshev = require_choice("basis", self.basis, ["monomial", "chebyshev"]) == "chebyshev"
         degree = require_count("degree", self.degree, 0) if self.terms is None else 1
         schema, X = learn_inputs(X)
-        caps = np.where(schema.alone, ALONE, min(max(degree, 1), 2**62))
+        caps = np.where(schema.is_indicator, LINEAR_ONLY, min(max(degree, 1), 2**62))
         require_size(caps.tolist(), degree)
         basis = Basis.on_range(*extent(X), caps, degree, True)
         terms = (
@@ -98,7 +98,7 @@ class PolynomialLift(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         inputs = dense(encode_inputs(X, self._schema, type(self).__name__))
         kept = [i for i, tied in enumerate(self._terms) if any(tied)]
-        if len(kept) != 2 or inputs.shape[1] != 2 or self._schema.alone.any():
+        if len(kept) != 2 or inputs.shape[1] != 2 or self._schema.is_indicator.any():
             raise InputError(
                 "Only a lift of two numeric inputs to two features can be drawn. Choose them with terms=."
             )

@@ -133,7 +133,10 @@ class _Factors:
 
     def stacks(self) -> Iterator[tuple[Array, Array]]:
         for keys, stack in _by_size(*map(np.concatenate, zip(*self.pieces, strict=True))):
-            yield keys, np.asarray(np.linalg.qr(stack, mode="r")) if stack.shape[1] > stack.shape[2] else stack
+            yield (
+                keys,
+                np.asarray(np.linalg.qr(stack, mode="r")) if stack.shape[1] > stack.shape[2] else stack,
+            )
 
     def shrunk(self) -> "_Factors":
         flat = [(keys.repeat(s.shape[1]), s.reshape(-1, s.shape[2])) for keys, s in self.stacks()]

@@ -12,7 +12,7 @@ from batten import threads
 from batten.arrays import Array
 from batten.basis.levels import Distinct, power_caps
 from batten.basis.polynomial import Basis
-from batten.basis.terms import ALONE, attainable_degree
+from batten.basis.terms import LINEAR_ONLY, attainable_degree
 from batten.errors import InputError
 from batten.linalg.double import Double
 from batten.linalg.survey import Survey, extent, sparse_statistics
@@ -31,14 +31,14 @@ class Shape:
     """The terms that every chunk is fitted with. `degree` is None for a linear model."""
 
     degree: int | None
-    alone: Array
+    is_indicator: Array
     settings: Settings
 
     def basis(self, survey: Survey) -> Basis:
         """Every term, even those that the distinct values so far cannot support."""
         if self.degree is None:
             return linear_basis(survey, False, self.settings.intercept)
-        caps = np.where(self.alone, ALONE, max(self.degree, 1))
+        caps = np.where(self.is_indicator, LINEAR_ONLY, max(self.degree, 1))
         return Basis.on_range(survey.low, survey.high, caps, self.degree, self.settings.intercept)
 
     def problem(self, rows: Chunk, basis: Basis, survey: Survey) -> Problem:
@@ -46,7 +46,9 @@ class Shape:
 
     def running(self, rows: Chunk, survey: Survey) -> Running:
         basis = self.basis(survey)
-        return Running.of(rows, basis, survey.centre(basis.intercept), self.alone | (self.degree is None))
+        return Running.of(
+            rows, basis, survey.centre(basis.intercept), self.is_indicator | (self.degree is None)
+        )
 
     def require_same(self, basis: Basis, every_term: bool) -> None:
         degree = 1 if self.degree is None else self.degree
@@ -98,7 +100,7 @@ def add_directly(
         running = earlier.joined(running, fit.survey)
     basis = running.basis
     if shape.degree is not None:
-        caps = power_caps(running.values, shape.alone, shape.degree + 1)
+        caps = power_caps(running.values, shape.is_indicator, shape.degree + 1)
         basis = replace(basis, caps=caps, degree=min(shape.degree, attainable_degree(caps)))
     problem = shape.problem(survey.rows, basis, survey)
     if len(survey.sample) == survey.n:  # every row is still at hand, so every digit can be had

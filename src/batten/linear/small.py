@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from batten.basis.polynomial import Basis
-from batten.basis.terms import ALONE
+from batten.basis.terms import LINEAR_ONLY
 from batten.basis.units import to_raw
 from batten.linalg.double import Double
 from batten.linalg.scatter import survey_and_scatter
@@ -35,7 +35,7 @@ def fit_small(rows: Chunk) -> GlobalFit | None:
     ):
         return None
     factors = np.ldexp(1.0, -np.frexp(survey.high - survey.low)[1])
-    basis = Basis(centre[:d], factors, factors, np.full(d, ALONE), 1, True)
+    basis = Basis(centre[:d], factors, factors, np.full(d, LINEAR_ONLY), 1, True)
     order, scale = np.arange(-1, d), np.concatenate([[1.0], factors])[:, None]
     norms = np.sqrt(gram.diagonal()[order, None])
     root, failed = lapack.dpotrf(gram[order[:, None], order] / norms / norms.T)

@@ -7,7 +7,7 @@ import numpy as np
 
 from batten.arrays import Array, Matrix, dense
 from batten.basis.polynomial import Basis
-from batten.basis.terms import ALONE
+from batten.basis.terms import LINEAR_ONLY
 from batten.linalg.double import Double
 from batten.linalg.orthogonal import Cholesky
 from batten.linalg.survey import Survey
@@ -60,7 +60,7 @@ def outside_range(survey: Survey, X: Matrix) -> Array:
 
 
 def _linear(survey: Survey) -> Basis:
-    return Basis.on_range(survey.low, survey.high, np.full(len(survey.low), ALONE), 1, True)
+    return Basis.on_range(survey.low, survey.high, np.full(len(survey.low), LINEAR_ONLY), 1, True)
 
 
 @dataclass(frozen=True)

@@ -58,11 +58,11 @@ class Uncertainty:
         """Each row's residual from the higher fit made without that row."""
         higher, sites = replace(self._higher), self.cloud.sites  # a copy, whose cache goes with it
         fitted, without_site = higher.left_out()
-        alone = self.response.gaps - sites.spread(without_site)
+        own_gaps = self.response.gaps - sites.spread(without_site)
         if not sites.tied:
-            return alone
+            return own_gaps
         slack = 1 - self.a * sites.spread(fitted.leverage)
-        return np.where(slack > 0.01, higher.residuals / np.maximum(slack, 0.01), alone)
+        return np.where(slack > 0.01, higher.residuals / np.maximum(slack, 0.01), own_gaps)
 
     @cached_property
     def _sandwich_loads(self) -> Loads:

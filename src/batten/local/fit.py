@@ -32,10 +32,10 @@ class Stratum:
         return [Uncertainty(smoother) for smoother in self.smoothers]
 
 
-@stored("local_rows", "X y weights indicators=alone window degree tol trust precisions dependent")
+@stored("local_rows", "X y weights indicators=is_indicator window degree tol trust precisions dependent")
 @dataclass(frozen=True)
 class LocalFit:
-    """`alone` flags the indicator columns of X, and `trust` holds the robustness weights (rows by targets).
+    """`is_indicator` flags the indicator columns of X, and `trust` holds the robustness weights (rows by targets).
 
     With `precisions`, a span counts rows, and otherwise weight. `dependent` says that the rows were declared
     to come in groups or as a series.
@@ -44,7 +44,7 @@ class LocalFit:
     X: Array
     y: Array
     weights: Array | None
-    alone: Array
+    is_indicator: Array
     window: Window
     degree: int
     tol: float = 0.0
@@ -54,11 +54,13 @@ class LocalFit:
 
     def __post_init__(self) -> None:
         n, d = self.X.shape
-        shapes = (len(self.y), self.y.ndim, self.alone.shape, len(self.window.scale))
+        shapes = (len(self.y), self.y.ndim, self.is_indicator.shape, len(self.window.scale))
         extras = (self.weights is None or self.weights.shape == (n,)) and (
             self.trust is None or self.trust.shape == self.y.shape
         )
-        if shapes != (n, 2, (d,), d - self.alone.sum()) or not (extras and n and 0 <= self.degree <= 3):
+        if shapes != (n, 2, (d,), d - self.is_indicator.sum()) or not (
+            extras and n and 0 <= self.degree <= 3
+        ):
             raise ValueError("the rows of the local fit do not match")
 
     def __getstate__(self) -> dict[str, Any]:
@@ -78,13 +80,13 @@ class LocalFit:
 
     def _split(self, X: Array) -> Iterator[tuple[int, Array | slice, Array]]:
         """Yield each combination of categories: its key, its rows, and their numeric predictors."""
-        if not self.alone.any():
+        if not self.is_indicator.any():
             yield 0, slice(None), contiguous(X)
             return
-        keys = row_keys(X[:, self.alone])
+        keys = row_keys(X[:, self.is_indicator])
         for key in np.unique(keys):
             rows = np.flatnonzero(keys == key)
-            yield int(key), rows, contiguous(X[rows][:, ~self.alone])
+            yield int(key), rows, contiguous(X[rows][:, ~self.is_indicator])
 
     @cached_property
     def strata(self) -> list[Stratum]:
@@ -125,8 +127,8 @@ class LocalFit:
     def knows(self, X: Array) -> Array:
         """Flag the rows whose combination of categories the fit has met."""
         return (
-            np.isin(row_keys(X[:, self.alone]), [s.key for s in self.strata])
-            if self.alone.any()
+            np.isin(row_keys(X[:, self.is_indicator]), [s.key for s in self.strata])
+            if self.is_indicator.any()
             else np.ones(len(X), bool)
         )
 
@@ -186,7 +188,7 @@ class LocalFit:
         def compute(stratum: Stratum, j: int, queries: Array, _: Any) -> Array:
             smoother = replace(stratum.smoothers[j], degree=max(self.degree, 1))
             slopes = np.full((len(queries), self.width), np.nan)
-            slopes[:, ~self.alone] = smoother.details(queries, smoother.response.loads).gradient
+            slopes[:, ~self.is_indicator] = smoother.details(queries, smoother.response.loads).gradient
             return slopes
 
         return self._each(X, (self.width,), compute)

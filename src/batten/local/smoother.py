@@ -160,11 +160,11 @@ class Smoother:
         fitted = self.at_sites if chosen is None else fit_ordered(loads, self.window, self.degree, queries)
         slack = 1 - loads.a[at] * fitted.leverage
         values = (fitted.value - fitted.leverage * loads.ay[at]) / np.maximum(slack, 1e-3)
-        alone = np.flatnonzero((slack < 1 - _HIGH_LEVERAGE) | fitted.lowered)
-        if len(alone):
-            radii, names = self.window.radii(sites, queries[alone]), np.arange(len(sites))[at][alone]
-            values[alone] = fit_each_window(
-                loads, self.window, self.degree, queries[alone], radii, names
+        isolated = np.flatnonzero((slack < 1 - _HIGH_LEVERAGE) | fitted.lowered)
+        if len(isolated):
+            radii, names = self.window.radii(sites, queries[isolated]), np.arange(len(sites))[at][isolated]
+            values[isolated] = fit_each_window(
+                loads, self.window, self.degree, queries[isolated], radii, names
             ).value
         return fitted, values
 

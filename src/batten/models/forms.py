@@ -37,7 +37,7 @@ def _short(centre: float, reach: float) -> float:
     )
 
 
-def forms(basis: Basis, theta: Double, survey: Survey, alone: Array) -> tuple[Form, Form]:
+def forms(basis: Basis, theta: Double, survey: Survey, is_indicator: Array) -> tuple[Form, Form]:
     """Return the polynomial in raw powers, and in powers of the distance from the data's middle."""
     low, high = survey.low, survey.high
     values = basis.evaluate(np.vstack([survey.rows.X, low / 2 + high / 2]), theta, True)
@@ -45,7 +45,7 @@ def forms(basis: Basis, theta: Double, survey: Survey, alone: Array) -> tuple[Fo
     spread = positive(np.maximum(values.std(axis=0), 1e11 * EPS * np.abs(values).max(axis=0)))
     middle = [
         0.0 if skip else _short(a / 2 + b / 2, b / 2 - a / 2)
-        for a, b, skip in zip(low, high, alone, strict=True)
+        for a, b, skip in zip(low, high, is_indicator, strict=True)
     ]
 
     def form(origin: list[float], coefficients: Array) -> Form:

@@ -63,14 +63,14 @@ class LinearForm:
             for item in inputs
         ]
         products, places = [tuple(factors[j] for j in term) for term in terms], dict[str, list[int]]()
-        alone = schema.alone
+        is_indicator = schema.is_indicator
 
         def rank(i: int) -> tuple[int, bool, int]:
-            return len(terms[i]), not alone[terms[i][0]], -len(set(terms[i]))
+            return len(terms[i]), not is_indicator[terms[i][0]], -len(set(terms[i]))
 
         for i in sorted(range(basis.intercept, len(terms)), key=rank):
             first = terms[i][0]
-            label = inputs[first].column.name if alone[first] else term_name(terms[i], schema.names)
+            label = inputs[first].column.name if is_indicator[first] else term_name(terms[i], schema.names)
             places.setdefault(label, []).append(i)
         sources = [Source(label, place, _whole(products[place[0]])) for label, place in places.items()]
         return LinearForm(lambda X: basis.lift(X).T, estimate, basis.intercept, products, sources, scale)

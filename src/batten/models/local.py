@@ -107,7 +107,7 @@ class LocalModel(Model):
             "rows rejected as outliers": None if fit.trust is None else (fit.trust == 0).sum(axis=0),
         }
         lines = [[name, ", ".join(map(number, np.ravel(v)))] for name, v in facts.items() if v is not None]
-        apart = ["Each combination of categories is smoothed on its own."] * bool(fit.alone.any())
+        apart = ["Each combination of categories is smoothed on its own."] * bool(fit.is_indicator.any())
         n = np.full(len(explained), float(len(fit.y)))
         return Description(
             [Table("Fit", [], [["kernel", fit.window.kernel], *lines], labels=2)],

@@ -110,7 +110,9 @@ class PolynomialModel(Model):
         return LinearForm.of_basis(fit.basis, schema, estimate)
 
     def written(self, schema: Schema, format: str) -> Written:
-        return written(*forms(self.fit.basis, self.fit.theta, self.survey, schema.alone), schema, format)
+        return written(
+            *forms(self.fit.basis, self.fit.theta, self.survey, schema.is_indicator), schema, format
+        )
 
     def estimates(self, schema: Schema) -> dict[str, Array]:
         """As the base class's, without spelling the names of what may be a million terms."""

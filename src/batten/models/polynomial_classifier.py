@@ -64,7 +64,9 @@ class PolynomialClassifierModel(Classifier):
         return Region(self.survey, *self.remoteness).excludes(X)
 
     def boundary(self, schema: Schema) -> Boundary | None:
-        return boundary_of(self.separator, self.survey, self.confusion, self.classes.tolist(), schema.alone)
+        return boundary_of(
+            self.separator, self.survey, self.confusion, self.classes.tolist(), schema.is_indicator
+        )
 
     def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients:
         basis, errors = self.separator.basis, self.separator.raw_se
@@ -74,7 +76,7 @@ class PolynomialClassifierModel(Classifier):
         return Coefficients(term_names(basis, schema.names), raw, errors, np.full(raw.shape, np.inf))
 
     def written(self, schema: Schema, format: str) -> Written:
-        both = forms(self.separator.basis, self.separator.theta, self.survey, schema.alone)
+        both = forms(self.separator.basis, self.separator.theta, self.survey, schema.is_indicator)
         return written(*both, schema, format)
 
     def attributes(self, schema: Schema) -> dict[str, Any]:

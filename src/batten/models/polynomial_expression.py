@@ -108,7 +108,7 @@ def _for_float32(form: Form, schema: Schema, output: int) -> Expression:
     sizes = np.abs(form.coefficients[:, output])
     if ((sizes == 0) | ((sizes > 1e-30) & (sizes < 1e30))).all():
         return nested_polynomial(form, schema, output)
-    units = np.where(schema.alone, 1.0, np.ldexp(1.0, np.frexp(form.reach)[1]))
+    units = np.where(schema.is_indicator, 1.0, np.ldexp(1.0, np.frexp(form.reach)[1]))
     growth = np.array([[np.prod([units[j] for j, _ in term])] for term in form.terms])
     terms = [tuple((j, origin / units[j]) for j, origin in term) for term in form.terms]
     scaled = nested_polynomial(

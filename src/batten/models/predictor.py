@@ -119,7 +119,7 @@ class Predictor:
             moving[design.places[i]] = True
         place = np.r_[tuple(design.schema.places[name][1] for name in part.inputs)]
         X, weights = (dense(rows.X), rows.full_weights) if len(rows) else (typical[None], np.ones(1))
-        typical = np.where(design.schema.alone, weights @ X / weights.sum(), typical)
+        typical = np.where(design.schema.is_indicator, weights @ X / weights.sum(), typical)
         own = Effect(design, self.estimate, typical, place, moving, np.zeros(design.size)).columns(
             X[:, place]
         )

@@ -129,10 +129,8 @@ class Result:
     def tried(self) -> Sequence[Candidate]:
         """The candidates, or else the ladder's rungs, or else the model alone."""
         if self.candidates or self.ladder is None:
-            alone = Candidate(
-                self.model.title(", ".join(self.targets)), self.model.size, np.nan, np.nan, True
-            )
-            return self.candidates or (alone,)
+            only = Candidate(self.model.title(", ".join(self.targets)), self.model.size, np.nan, np.nan, True)
+            return self.candidates or (only,)
         rungs = [dict(zip(self.ladder.dtype.names or (), row, strict=True)) for row in self.ladder.tolist()]
         return [
             Candidate(

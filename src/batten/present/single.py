@@ -46,7 +46,7 @@ def in_float32(expression: Expression, inputs: Inputs) -> Array:
 def _probes(result: Result) -> Array:
     """The kept rows, and then points all over the range of a lone number."""
     survey = result.model.survey
-    if len(survey.low) > 1 or result.schema.alone.any():
+    if len(survey.low) > 1 or result.schema.is_indicator.any():
         return survey.rows.X if len(survey.sample) else survey.any_row
     return np.vstack([survey.rows.X, np.linspace(survey.low, survey.high, _GRID)])
 

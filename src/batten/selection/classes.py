@@ -76,8 +76,8 @@ def _by_newton(classes: int, folds: Folds, problem: Problem, earlier: Rung | Non
         start[:, : known.shape[1]] = known
     whole = minimise(problem.rows, model, problem.alpha, start.reshape(1, -1), np.array([ALL_ROWS]), goal)
     # With few rows or sharp boundaries a loose stop would leave the held-out rows' trace in the fit.
-    goal *= min(1.0, max(1e-4, float(whole.tally.loss[0]) / weight_scale(problem.survey) / 1000))
-    hessian = whole.tally.hessian[0] * (1 - 1 / folds.count)
+    goal *= min(1.0, max(1e-4, float(whole.fold_sums.loss[0]) / weight_scale(problem.survey) / 1000))
+    hessian = whole.fold_sums.hessian[0] * (1 - 1 / folds.count)
     starts = np.repeat(whole.theta if problem.alpha else 0 * whole.theta, folds.count, axis=0)
     parts = minimise(
         problem.rows,
@@ -87,11 +87,11 @@ def _by_newton(classes: int, folds: Folds, problem: Problem, earlier: Rung | Non
         np.arange(folds.count),
         goal,
         hessian if problem.alpha else None,
-    ).tally
+    ).fold_sums
     used = parts.held_weight > 0
     return Rung(
         problem,
-        whole.tally.wrong[0],
+        whole.fold_sums.wrong[0],
         parts.held_wrong[used],
         parts.held_weight[used],
         parts.held_loss[used],
@@ -147,7 +147,7 @@ def _table(rungs: list[Rung], chosen: int, classes: int, logistic: bool) -> Arra
 
 def search_classifier(
     rows: Rows,
-    alone: Array,
+    is_indicator: Array,
     classes: int,
     settings: Settings,
     search: Search,
@@ -157,7 +157,7 @@ def search_classifier(
 ) -> tuple[Rung, Array | None]:
     """Return the winning rung and the ladder. `alphas` are the penalties to try, from heavy to light."""
     scored = (search.degree is None or len(alphas) > 1) and classes > 1
-    seen = explore(rows, alone, search, scored)
+    seen = explore(rows, is_indicator, search, scored)
     survey, caps, top = seen.survey, seen.caps, seen.top
     if search.degree is None and search.max_degree is None:
         top = min(top, _TOP_DEGREE)
@@ -171,7 +171,7 @@ def search_classifier(
             replace(settings, alpha=alpha * weight_scale(survey) if len(alphas) > 1 else alpha),
         )
 
-    if not (scored and can_hold_out(search, survey.n, seen.groups, int(alone.sum()))):
+    if not (scored and can_hold_out(search, survey.n, seen.groups, int(is_indicator.sum()))):
         degree = top if search.degree is not None else 1
         return Rung(problem_at(degree, alphas[len(alphas) // 2]), 0.0, *np.zeros((3, 0))), None
     folds = class_folds(search.cv, rows, survey, seen.groups, search.seed)

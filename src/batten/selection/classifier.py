@@ -50,7 +50,7 @@ class ClassifierSpec(Spec):
         search = replace(search, most_terms=self.most_coefficients // max(count - 1, 1))
         logistic, alphas = isinstance(solver, Newton), self._penalties(solver)
         rung, ladder = search_classifier(
-            rows, data.schema.alone, count, settings, search, solver.train, logistic, alphas
+            rows, data.schema.is_indicator, count, settings, search, solver.train, logistic, alphas
         )
         problem, descent = rung.problem, None
         if count == 1:

@@ -14,7 +14,7 @@ from batten.curves.diagnosis import doubts
 from batten.curves.limits import Limits
 from batten.curves.marquardt import FULL
 from batten.curves.named import ordered_residuals, tidied
-from batten.curves.ranking import Trial, judge, line_score, rank, refit
+from batten.curves.ranking import CurveFit, judge, line_score, rank, refit
 from batten.curves.reading import TypedCurve
 from batten.curves.scatter import Scatter
 from batten.data.training import Data
@@ -52,7 +52,7 @@ class RankedCurve:
 
     data: Data
     sample: Array
-    trial: Trial
+    trial: CurveFit
 
     @property
     def description(self) -> str:
@@ -96,12 +96,12 @@ class RankedCurve:
         return Candidate(self.description, self.size, self.error, float(self.error * spread), chosen)
 
     @cached_property
-    def polished(self) -> Trial:
+    def polished(self) -> CurveFit:
         """The exact fit to every row, judged afresh."""
         entry, scatter = self.trial.entry, scatter_of(self.data.schema, curve_rows(self.data))
         solution = refit(self.trial, scatter, FULL)
         if solution is not None and not solution.converged:
-            return Trial(entry, solution, "it did not converge")
+            return CurveFit(entry, solution, "it did not converge")
         trial = judge(entry, solution and tidied(entry, scatter, solution))
         if not trial.flaw and trial.solution is not None and doubts(trial.solution, entry):
             return replace(trial, flaw="the data do not determine its parameters", score=math.inf)
@@ -149,7 +149,7 @@ def rank_curves(data: Data, earlier: Iterable[RankedCurve] | None = None) -> lis
     return [curve for curve in _trials(data, earlier) if not curve.trial.flaw]
 
 
-def _leaves_pattern(trial: Trial) -> bool:
+def _leaves_pattern(trial: CurveFit) -> bool:
     """Whether neighbouring residuals are far more alike than noise would make them."""
     assert trial.solution is not None
     residuals, problem = ordered_residuals(trial.solution), trial.solution.problem

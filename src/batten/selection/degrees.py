@@ -1,7 +1,7 @@
 """How high a ladder goes by default, and what to say about where it stopped."""
 
 from batten.arrays import Array
-from batten.basis.terms import ALONE, MAX_TERMS, attainable_degree, count_terms, largest_degree
+from batten.basis.terms import LINEAR_ONLY, MAX_TERMS, attainable_degree, count_terms, largest_degree
 from batten.errors import SelectionWarning, warn
 from batten.selection.folds import LEAVE_ONE_OUT_ROWS
 
@@ -17,7 +17,7 @@ class NoBetterThanConstant(SelectionWarning):
 def default_top_degree(caps: Array, distinct_rows: int, n: int) -> int:
     """Allow as many terms as half the rows, and a quadratic wherever a training set can support it."""
     limits = caps.tolist()
-    ceiling = {1: HIGHEST, 2: 10}.get(int((caps != ALONE).sum()), 8)
+    ceiling = {1: HIGHEST, 2: 10}.get(int((caps != LINEAR_ONLY).sum()), 8)
     in_training = n - (1 if n <= LEAVE_ONE_OUT_ROWS else -(-n // 10))
     top = largest_degree(limits, min(distinct_rows, in_training, max(6, n // 2), _MOST_TERMS), ceiling)
     if count_terms(limits, 2) <= min(in_training, _MOST_QUADRATIC_TERMS):

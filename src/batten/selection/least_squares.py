@@ -157,7 +157,10 @@ class LeastSquaresSpec(SelfScoring):
             if self.kind == "linear"
             else require_count("degree", self.degree, int(not settings.intercept))
         )
-        shape, solver = Shape(degree, data.schema.alone, settings), choose_solver(self.solver, REGRESSION)
+        shape, solver = (
+            Shape(degree, data.schema.is_indicator, settings),
+            choose_solver(self.solver, REGRESSION),
+        )
         fit: Any = earlier and getattr(earlier.model, "fit", None)
         running, descent = (earlier.running, earlier.descent) if earlier else (None, None)
         if isinstance(solver, SGD):
@@ -206,4 +209,4 @@ class PolynomialSpec(LeastSquaresSpec):
     def search(self, data: Data, **overrides: Any) -> tuple[Problem, Ladder | None]:
         settings = self.settings(data)
         search = replace(degree_search(self, data, int(not settings.intercept)), **overrides)
-        return search_polynomial(data.rows, data.schema.alone, settings, search)
+        return search_polynomial(data.rows, data.schema.is_indicator, settings, search)

@@ -62,8 +62,8 @@ class LocalSpec(Spec):
         return Window(kernel, None if fixed else span, scale)
 
     def _start(self, data: Data) -> LocalFit:
-        rows, alone = in_memory(data.rows, "LocalRegression").weighed(), data.schema.alone
-        degree, d = require_count("degree", self.degree, 0), int((~alone).sum())
+        rows, is_indicator = in_memory(data.rows, "LocalRegression").weighed(), data.schema.is_indicator
+        degree, d = require_count("degree", self.degree, 0), int((~is_indicator).sum())
         if degree > 3:
             raise InputError(f"degree must be 0, 1, 2 or 3 for a local fit, not {degree}.")
         if not d:
@@ -76,11 +76,15 @@ class LocalSpec(Spec):
             )
         X = np.array(rows.X, dtype=np.float64, order="C")
         precisions = are_precisions(rows.weights, self.weight_kind)
-        window = self._window(X[:, ~alone] if alone.any() else X, None if precisions else rows.weights)
+        window = self._window(
+            X[:, ~is_indicator] if is_indicator.any() else X, None if precisions else rows.weights
+        )
         weights = None if rows.weights is None else rows.weights.copy()
         tol = require_number("tol", self.tol, zero=True)
         dependent = data.grouped or is_blocked(self.cv)
-        return LocalFit(X, rows.y.copy(), weights, alone, window, degree, tol, None, precisions, dependent)
+        return LocalFit(
+            X, rows.y.copy(), weights, is_indicator, window, degree, tol, None, precisions, dependent
+        )
 
     def _splits(self, data: Data) -> list[Split] | None:
         if self.cv is None and not data.grouped:

@@ -39,7 +39,10 @@ class PolynomialOrLocalSpec(PolynomialSpec):
     def _suits_local(self, data: Data) -> bool:
         rows, plain = data.rows, self.solver == "direct" and self.fit_intercept and self.alpha == 0
         plain = plain and self.covariance in ("auto", "classical")  # a local fit has no other covariance
-        if not (plain and isinstance(rows, Chunk) and rows.width in _LOCAL_ROWS) or data.schema.alone.any():
+        if (
+            not (plain and isinstance(rows, Chunk) and rows.width in _LOCAL_ROWS)
+            or data.schema.is_indicator.any()
+        ):
             return False
         fewest, most = _LOCAL_ROWS[rows.width]
         return len(rows) <= most and Distinct.of(rows.X, fewest).rows is None

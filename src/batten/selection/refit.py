@@ -167,7 +167,7 @@ def outer_folds(data: Data, cv: Any, seed: int, slow: bool = False) -> tuple[Fol
     rows, cv = data.rows, check_cv(cv, data.rows)
     survey, groups = rows.reduce(look_for_folds)
     if not isinstance(cv, list) and (
-        obstacle := obstacle_to_folds(survey.n, groups, data.schema.alone.sum())
+        obstacle := obstacle_to_folds(survey.n, groups, data.schema.is_indicator.sum())
     ):
         raise InputError(obstacle)
     if cv is None and slow and survey.n <= FEW_ROWS:

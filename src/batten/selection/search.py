@@ -8,7 +8,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.basis.levels import FEW_ROWS, Distinct, distinct_values, power_caps
-from batten.basis.terms import ALONE, MAX_TERMS, attainable_degree, largest_degree, require_size
+from batten.basis.terms import LINEAR_ONLY, MAX_TERMS, attainable_degree, largest_degree, require_size
 from batten.errors import InputError, RankWarning, SelectionWarning, warn
 from batten.linalg.scatter import Scatter, survey_and_scatter
 from batten.linalg.survey import Survey
@@ -49,11 +49,11 @@ class Overview:
 
 
 def _look(
-    alone: Array, reach: int, scored: bool, chunk: Chunk
+    is_indicator: Array, reach: int, scored: bool, chunk: Chunk
 ) -> tuple[Survey, tuple, Distinct | None, Distinct]:
     """The survey, each input's values, the groups, and the distinct rows."""
     distinct = Distinct.of(chunk.X, FEW_ROWS) if scored else Distinct(None, 0)
-    return Survey.of(chunk), distinct_values(chunk, alone, reach), distinct_groups(chunk), distinct
+    return Survey.of(chunk), distinct_values(chunk, is_indicator, reach), distinct_groups(chunk), distinct
 
 
 def can_hold_out(search: Search, n: int, groups: Distinct | None, indicators: int = 0) -> bool:
@@ -106,13 +106,13 @@ def search_linear(rows: Rows, settings: Settings, search: Search) -> tuple[Probl
     return problem, None
 
 
-def explore(rows: Rows, alone: Array, search: Search, scored: bool) -> Overview:
-    """Read the rows once. `alone` flags indicator columns."""
+def explore(rows: Rows, is_indicator: Array, search: Search, scored: bool) -> Overview:
+    """Read the rows once. `is_indicator` flags indicator columns."""
     asked = search.degree if search.degree is not None else search.max_degree
     reach = (HIGHEST if asked is None else asked) + 1
-    require_size([ALONE] * len(alone), 1)
-    survey, values, groups, distinct = rows.reduce(partial(_look, alone, reach, scored))
-    caps, levels = power_caps(values, alone, reach), distinct.count(survey.n)
+    require_size([LINEAR_ONLY] * len(is_indicator), 1)
+    survey, values, groups, distinct = rows.reduce(partial(_look, is_indicator, reach, scored))
+    caps, levels = power_caps(values, is_indicator, reach), distinct.count(survey.n)
     if asked is not None:
         require_size(caps.tolist(), asked)
     top = default_top_degree(caps, levels, survey.n) if asked is None else min(asked, attainable_degree(caps))
@@ -129,13 +129,13 @@ def explore(rows: Rows, alone: Array, search: Search, scored: bool) -> Overview:
 
 
 def search_polynomial(
-    rows: Rows, alone: Array, settings: Settings, search: Search
+    rows: Rows, is_indicator: Array, settings: Settings, search: Search
 ) -> tuple[Problem, Ladder | None]:
     """Set up a polynomial, choosing its degree and penalty if asked to."""
     scored = search.degree is None or search.choose_alpha or search.always_score
-    seen = explore(rows, alone, search, scored)
+    seen = explore(rows, is_indicator, search, scored)
     survey, caps, top = seen.survey, seen.caps, seen.top
-    if not (scored and can_hold_out(search, survey.n, seen.groups, int(alone.sum()))):
+    if not (scored and can_hold_out(search, survey.n, seen.groups, int(is_indicator.sum()))):
         degree = top if search.degree is not None else min(top, 1)
         return with_gram(polynomial_problem(rows, survey, caps, degree, settings)), None
     degrees = np.arange(int(not settings.intercept) if search.degree is None else top, top + 1)

@@ -23,7 +23,7 @@ _BLOCK_CELLS = 100_000
 
 
 @dataclass(frozen=True)
-class Tally:
+class FoldSums:
     """Sums for each fit: over its training rows, and over the rows that it holds out."""
 
     loss: Array
@@ -34,8 +34,8 @@ class Tally:
     held_wrong: Array
     held_weight: Array
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+    def __add__(self, other: "FoldSums") -> "FoldSums":
+        return FoldSums(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Logistic:
             hessian.reshape(-1, len(C) * p, len(C) * p),
         )
 
-    def tally(self, theta: Array, left_out: Array, fresh: Array, chunk: Chunk) -> Tally:
+    def fold_sums(self, theta: Array, left_out: Array, fresh: Array, chunk: Chunk) -> FoldSums:
         """Measure each row of `theta` without its fold; the Hessian only where `fresh`."""
         folds = (
             np.zeros(len(chunk)) if self.labels is None or left_out.max() == ALL_ROWS else self.labels(chunk)
@@ -112,7 +112,7 @@ class Logistic:
             w = weights[part] - held
             losses, wrong, slope, hessian = terms(Z, chunk.y[part, 0], w, theta, fresh)
             sums = [np.einsum("ij,ij->i", a, b) for a in (w, held) for b in (losses, wrong.astype(float))]
-            block = Tally(sums[0], slope, hessian, sums[1], sums[2], sums[3], held.sum(axis=1))
+            block = FoldSums(sums[0], slope, hessian, sums[1], sums[2], sums[3], held.sum(axis=1))
             total = block if total is None else total + block
         assert total is not None
         return total
@@ -123,7 +123,7 @@ class Minimum:
     """Where the fits ended. `tally` was measured at `theta`, and `step` is the Newton step still to go."""
 
     theta: Array
-    tally: Tally
+    fold_sums: FoldSums
     step: Array
     iterations: int
     converged: bool
@@ -153,17 +153,19 @@ def minimise(
     penalty = alpha * (np.arange(size) % model.size > 0)
     theta, steps, shares = start.copy(), np.zeros(start.shape), np.ones(count)
     objective, gains = np.full(count, np.inf), np.full(count, np.inf)
-    best = Tally(np.zeros(count), np.zeros(start.shape), np.zeros((count, size, size)), *np.zeros((4, count)))
+    best = FoldSums(
+        np.zeros(count), np.zeros(start.shape), np.zeros((count, size, size)), *np.zeros((4, count))
+    )
     best.hessian[:] = 0.0 if hessian is None else hessian
     fresh, active, iterations = np.full(count, hessian is None), np.arange(count), 0
     while len(active) and iterations < MOST_STEPS:
         trial = theta[active] + shares[active, None] * steps[active]
-        tally = rows.reduce(partial(model.tally, trial, left_out[active], fresh[active]))
-        value = tally.loss + 0.5 * trial**2 @ penalty
+        fold_sums = rows.reduce(partial(model.fold_sums, trial, left_out[active], fresh[active]))
+        value = fold_sums.loss + 0.5 * trial**2 @ penalty
         better = value <= objective[active] * (1 + 1e-13)
         taken = active[better]
-        best.hessian[taken[fresh[taken]]] = tally.hessian[better[fresh[active]]]
-        for name, part in vars(replace(tally, hessian=best.hessian[active])).items():
+        best.hessian[taken[fresh[taken]]] = fold_sums.hessian[better[fresh[active]]]
+        for name, part in vars(replace(fold_sums, hessian=best.hessian[active])).items():
             getattr(best, name)[taken] = part[better]
         theta[taken], objective[taken] = trial[better], value[better]
         slopes = best.slope[taken] + penalty * theta[taken]

@@ -51,8 +51,8 @@ class Running:
     values: tuple[Distinct, ...]
 
     @staticmethod
-    def of(chunk: Chunk, basis: Basis, centre: Array, alone: Array) -> "Running":
-        values = chunk.reduce(partial(distinct_values, alone=alone, degree=basis.degree + 1))
+    def of(chunk: Chunk, basis: Basis, centre: Array, is_indicator: Array) -> "Running":
+        values = chunk.reduce(partial(distinct_values, is_indicator=is_indicator, degree=basis.degree + 1))
         return Running(basis, centre, chunk.reduce(partial(_triangle, basis, centre)).R, values)
 
     def joined(self, later: "Running", earlier: Survey) -> "Running":

@@ -38,7 +38,7 @@ class Lift(Term):
 
     def expression(self, coefficients: Array) -> Expression:
         basis, inputs = self.basis, self.schema.inputs
-        origin = np.where(self.schema.alone | (not basis.intercept), 0.0, basis.centre)
+        origin = np.where(self.schema.is_indicator | (not basis.intercept), 0.0, basis.centre)
         theta = Double.of(np.r_[[0.0] * basis.intercept, coefficients][:, None])
         factors = [
             (Variable(item.column.name) if item.level is None else Indicator(item.column.name, item.level))

@@ -134,8 +134,8 @@ def read_json(blocks: Iterator[tuple[str, bool]], source: str) -> Iterator[Batch
                 f"{source} is a JSON document above the limit of {MAX_DOCUMENT >> 20} MiB. Save it as JSON lines."
             )
     document = _parsed("".join(parts), source)
-    alone = [document] if isinstance(document, dict) and document else []
-    records = max(_tables(document), key=lambda found: sum(map(len, found)), default=alone)
+    single = [document] if isinstance(document, dict) and document else []
+    records = max(_tables(document), key=lambda found: sum(map(len, found)), default=single)
     if not any(records):
         raise InputError(
             f'{source} holds no records such as [{{"x": 1}}, {{"x": 2}}]. Check the export that made it.'

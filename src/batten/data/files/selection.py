@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from batten.arrays import Array
+from batten.data.column_sample import MAX_LEVELS
 from batten.data.files.batch import Batch, find_column, folded
 from batten.data.files.dates import lacks_years
 from batten.data.files.numbering import Lines
 from batten.data.files.source import Source
 from batten.data.files.typed import Typer
-from batten.data.glimpse import MAX_LEVELS
 from batten.errors import InputError, listing
 
 _IDENTIFIER = re.compile(

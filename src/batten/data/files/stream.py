@@ -10,10 +10,10 @@ import polars as pl
 
 from batten import threads
 from batten.arrays import Array, spans
+from batten.data.column_sample import MAX_LEVELS, ColumnSample
 from batten.data.files.numbering import Lines
 from batten.data.files.selection import Dropped, complete_rows
 from batten.data.files.source import Source
-from batten.data.glimpse import MAX_LEVELS, Glimpse
 from batten.data.schema import Orders, Schema, group_keys
 from batten.errors import InputError
 from batten.rows import Chunk, Summary, merge, require_rows
@@ -79,8 +79,8 @@ def _read(roles: Roles, function: Callable[[pl.DataFrame], Any], source: Source)
     return total, replace(dropped, notices=dict(source.options.notices))
 
 
-def _glimpse(roles: Roles, frame: pl.DataFrame) -> Glimpse | None:
-    return Glimpse.of(roles.inputs(frame))
+def _sample_columns(roles: Roles, frame: pl.DataFrame) -> ColumnSample | None:
+    return ColumnSample.of(roles.inputs(frame))
 
 
 def _summarise(roles: Roles, schema: Schema, summarise: Callable[[Chunk], Any], frame: pl.DataFrame) -> Any:
@@ -106,12 +106,12 @@ class Stream:
         """Categories and dates cost one pass to learn; plain numbers none."""
         stream = Stream(roles, total or (lambda function: function(source)))
         if all(roles.kinds[name] == "number" for name in roles.features):
-            glimpse = Glimpse.whole(
+            column_sample = ColumnSample.whole(
                 nw.from_native(pl.DataFrame(schema=dict.fromkeys(roles.features, pl.Float64)))
             )
         else:
-            glimpse = stream._pass(partial(_glimpse, roles))
-        return replace(stream, schema=Schema.learnt(glimpse, intercept, orders))
+            column_sample = stream._pass(partial(_sample_columns, roles))
+        return replace(stream, schema=Schema.learnt(column_sample, intercept, orders))
 
     @property
     def width(self) -> int:

@@ -128,7 +128,7 @@ class Likelihood(Method):
     def solve(self, task: Task, start: Solved | None = None, tolerance: float | None = None) -> Solved:
         """The last step is taken but not checked, so the tolerance bears only on the standard errors."""
         # It is a mean over the rows, in which a rare level counts for little, so categories need a tighter one.
-        even = task.n >= _WARM_FROM and not task.coordinates.design.schema.alone.any()
+        even = task.n >= _WARM_FROM and not task.coordinates.design.schema.is_indicator.any()
         tolerance = tolerance or (1e-7 if even else 1e-9)
         mean = float(task.survey.y_mean[0])
         if not (variance := self.family.variance(mean)) > 0:

@@ -82,7 +82,7 @@ class LossModel(TermModel):
     def written(self, schema: Schema, format: str) -> Written:
         if (basis := self._basis) is None:
             return super().written(schema, format)
-        both = forms(basis, self.estimate.uncentred(self.estimate.theta), self.survey, schema.alone)
+        both = forms(basis, self.estimate.uncentred(self.estimate.theta), self.survey, schema.is_indicator)
         found = written(*both, schema, format)
         return replace(found, expressions=[self.scale.expression(found.expressions[0])])
 

@@ -118,10 +118,10 @@ def residual_panels(view: View) -> list[Panel]:
     fitted = view.values(view.X)[:, 0]
     residuals = (view.y - fitted) * np.sqrt(view.weights)
     column = view.places[0][0]
-    alone = len(view.places) == 1 and not column.levels
+    single = len(view.places) == 1 and not column.levels
     order = np.linspace(1, view.total, len(fitted))
     return [
         partial(_against, view, residuals, fitted, f"fitted {view.target}"),
-        partial(_against, view, residuals, *((None, axis_name(column)) if alone else (order, "row"))),
+        partial(_against, view, residuals, *((None, axis_name(column)) if single else (order, "row"))),
         partial(_quantiles, residuals),
     ]

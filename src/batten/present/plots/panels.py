@@ -118,8 +118,8 @@ def _window(model: Model, view: View, at: Array | None) -> list[Panel]:
     fit, query = model.fit, view.typical if at is None else at
     fit.predict(query[None])  # refuses an unknown combination of categories
     weights, polynomial = fit.weights_at(query), None
-    if (~fit.alone).sum() == 1 and weights.any():
-        x, y = fit.X[weights > 0][:, ~fit.alone][:, 0], fit.y[weights > 0, 0]
+    if (~fit.is_indicator).sum() == 1 and weights.any():
+        x, y = fit.X[weights > 0][:, ~fit.is_indicator][:, 0], fit.y[weights > 0, 0]
         degree = min(fit.degree, len(np.unique(x)) - 1)
         domain = [x.min(), x.max() if np.ptp(x) else x.min() + max(abs(x.min()), 1)]
         polynomial = Polynomial.fit(x, y, degree, domain, w=np.sqrt(weights[weights > 0]), full=True)[0]

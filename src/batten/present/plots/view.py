@@ -92,11 +92,11 @@ class View:
     def typical(self) -> Array:
         """Each number's median, and the commonest combination of categories."""
         if not len(self.X):
-            return np.where(self.schema.alone, 0.0, self.low / 2 + self.high / 2)
-        row, alone = np.median(self.X, axis=0), self.schema.alone
-        if alone.any():
-            combinations, counts = np.unique(self.X[:, alone], axis=0, return_counts=True)
-            row[alone] = combinations[counts.argmax()]
+            return np.where(self.schema.is_indicator, 0.0, self.low / 2 + self.high / 2)
+        row, is_indicator = np.median(self.X, axis=0), self.schema.is_indicator
+        if is_indicator.any():
+            combinations, counts = np.unique(self.X[:, is_indicator], axis=0, return_counts=True)
+            row[is_indicator] = combinations[counts.argmax()]
         return row
 
     def sweep(self, column: Column, place: slice, count: int, base: Array | None = None) -> Array:

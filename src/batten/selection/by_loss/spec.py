@@ -77,7 +77,7 @@ class LossSpec(Spec):
         highest = self.max_degree
         if highest is None and self.objective.tolerance is not None and data.rows.width < 3:
             highest = tolerance.HIGHEST
-        return explore(data.rows, data.schema.alone, Search(self.degree, highest), self.degree is None)
+        return explore(data.rows, data.schema.is_indicator, Search(self.degree, highest), self.degree is None)
 
     def fit(self, data: Data) -> Result:
         objective, survey = self.objective, self.objective.survey(data)
@@ -94,7 +94,7 @@ class LossSpec(Spec):
         top = seen.top if curved and not (objective.shape and len(designs.numbers) > 1) else min(seen.top, 1)
         if objective.tolerance is not None:
             return tolerance.within_tolerance(objective, data, designs, seen.caps, top, objective.tolerance)
-        if not can_hold_out(Search(cv=self.cv), survey.n, seen.groups, int(data.schema.alone.sum())):
+        if not can_hold_out(Search(cv=self.cv), survey.n, seen.groups, int(data.schema.is_indicator.sum())):
             return Result.of(data, finished(objective, data, survey, designs.line()))
         return self._search(data, designs, seen.caps, top)
 

@@ -19,7 +19,7 @@ from batten.selection.equations.classes import find_class_equation, fit_class_eq
 from batten.selection.equations.spec import remarks_on
 from batten.selection.folds import check_cv, inner_cv
 from batten.selection.smooth.classes import best_classification
-from batten.selection.smooth.trial import Sample
+from batten.selection.smooth.stage import Sample
 
 _FEWEST_ROWS = 20
 _MOST_COEFFICIENTS = 45

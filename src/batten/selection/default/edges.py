@@ -4,7 +4,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.models.base import Model
-from batten.selection.smooth.trial import Sample
+from batten.selection.smooth.stage import Sample
 
 _STEP = 0.1
 _MOST_INPUTS = 30
@@ -13,7 +13,7 @@ _MOST_INPUTS = 30
 def probes(sample: Sample) -> Array:
     """The outermost rows of each number, moved a tenth of its range further. No number crosses zero."""
     X, survey, found = sample.rows.X, sample.survey, []
-    for j in np.flatnonzero(~sample.schema.alone)[:_MOST_INPUTS]:
+    for j in np.flatnonzero(~sample.schema.is_indicator)[:_MOST_INPUTS]:
         low, high = survey.low[j], survey.high[j]
         if len(np.unique(X[:500, j])) > 2:
             step = _STEP * (high - low)

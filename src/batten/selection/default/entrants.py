@@ -38,7 +38,7 @@ def _fit_polynomial(field: Field, spec: PolynomialSpec, ladder: Ladder, rung: in
 
 def _is_designed(field: Field) -> bool:
     """Whether a few inputs were each set to a few levels, as for a response surface, or one input to three."""
-    X = field.sample.rows.X[:, ~field.sample.schema.alone]
+    X = field.sample.rows.X[:, ~field.sample.schema.is_indicator]
     most = _DESIGN_LEVELS if X.shape[1] > 1 else 3
     return 0 < X.shape[1] <= 7 and all(len(np.unique(x)) <= most for x in X.T)
 
@@ -140,7 +140,11 @@ def smooths(field: Field) -> Iterator[Entrant]:
     size, pairs = 1 + float(trial.used.sum()), float(trial.used[trial.layout.term.starts[-1] :].sum())
     levels = len(np.unique(row_keys(field.sample.rows.X)))
     through_means = (
-        2 * size**3 / levels * (1 / levels - 1 / len(field.sample.rows)) * (not data.schema.alone.all())
+        2
+        * size**3
+        / levels
+        * (1 / levels - 1 / len(field.sample.rows))
+        * (not data.schema.is_indicator.all())
     )
     unexplained = min(trial.error**2 * field.sample.survey.weight / field.sample.survey.y_scatter[0], 1.0)
     charge = _PAIR_CHARGE * unexplained * pairs + through_means

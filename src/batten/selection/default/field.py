@@ -13,7 +13,7 @@ from batten.errors import BattenWarning, collect_warnings
 from batten.models.result import Result
 from batten.selection.folds import Split, splits_of
 from batten.selection.smooth.regression import Regression, regressions
-from batten.selection.smooth.trial import Sample
+from batten.selection.smooth.stage import Sample
 
 _WILD = 10
 """A prediction so many widths beyond the target's range could be no more wrong."""

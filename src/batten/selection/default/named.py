@@ -72,7 +72,7 @@ def _narrowed(data: Data, names: list[str]) -> tuple[Data, Array]:
 
 def _is_apt(curve: "RankedCurve") -> bool:
     """Arrhenius's law is offered only where the input could be a temperature."""
-    low, high = curve.data.survey.low[~curve.data.schema.alone][0], curve.data.survey.high.max()
+    low, high = curve.data.survey.low[~curve.data.schema.is_indicator][0], curve.data.survey.high.max()
     return curve.trial.entry.name != "arrhenius" or _KELVINS[0] < low <= high < _KELVINS[1]
 
 

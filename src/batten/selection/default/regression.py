@@ -38,7 +38,7 @@ from batten.selection.polynomial_or_local import PolynomialOrLocalSpec
 from batten.selection.refit import SelfScoring
 from batten.selection.rule import Scores
 from batten.selection.serial import warn_if_noise_was_fitted
-from batten.selection.smooth.trial import MOST_COLUMNS, SAMPLE_ROWS, Sample
+from batten.selection.smooth.stage import MOST_COLUMNS, SAMPLE_ROWS, Sample, sample_of
 
 PREFERENCES = ("simple", "accurate")
 _FEWEST_ROWS = 8
@@ -139,9 +139,11 @@ class DefaultSpec(SelfScoring):
         survey, cv = data.survey, check_cv(self.cv, data.rows)
         survey.centre(True)  # refuses a target whose squares cannot be held
         groups = data.rows.reduce(distinct_groups) if data.grouped else None
-        few = survey.n < _FEWEST_ROWS or obstacle_to_folds(survey.n, groups, data.schema.alone.sum())
+        few = survey.n < _FEWEST_ROWS or obstacle_to_folds(survey.n, groups, data.schema.is_indicator.sum())
         if few or len(data.targets) > 1 or survey.y_constant[0] or data.rows.width > MOST_COLUMNS:
             return plain.fit(data)
+        if not isinstance(data.rows, Chunk) and survey.n <= SAMPLE_ROWS:
+            data = replace(data, rows=sample_of(data, survey).renumbered())
         field = Field(Sample.of(data, cv, self.random_state), cv, self.random_state, covariance)
         entrants = _entrants(field)
         if self.covariance != "auto":  # the smooth model has a covariance of its own

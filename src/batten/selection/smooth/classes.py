@@ -13,7 +13,7 @@ from batten.models.class_fit import Likelihood, first_theta, weighing
 from batten.models.class_weights import ClassWeight
 from batten.models.term_classifier import TermClassifier
 from batten.selection.smooth.layout import FOR_CLASSES, Key, Layout
-from batten.selection.smooth.trial import Sample, Trial
+from batten.selection.smooth.stage import Sample, SmoothFit
 from batten.solvers import multinomial
 from batten.solvers.penalised_newton import Reached, minimise_penalised
 from batten.solvers.reml import Smoothing
@@ -41,7 +41,7 @@ class Classes:
 
 
 @dataclass(frozen=True)
-class Classification(Trial):
+class Classification(SmoothFit):
     """`Z` is the layout's, under a row of ones."""
 
     classes: Classes

@@ -15,7 +15,7 @@ from batten.models.smooth import SmoothModel, scales_for
 from batten.models.term_fit import require_one_target
 from batten.rows import Chunk
 from batten.selection.smooth.layout import FOR_NUMBERS, Key, Layout, warps
-from batten.selection.smooth.trial import Sample, Trial
+from batten.selection.smooth.stage import Sample, SmoothFit
 from batten.solvers.correlated import Independent
 from batten.solvers.reml import factorise
 from batten.terms.scale import LOG, Scale
@@ -49,7 +49,7 @@ def _to_mean(scale: Scale, misses: Array) -> Scale:
 
 
 @dataclass(frozen=True)
-class Regression(Trial):
+class Regression(SmoothFit):
     """`U` holds √w·([1, Z, y] − centre), with a row for each column."""
 
     sample: Sample

@@ -10,7 +10,7 @@ from batten.models.result import Result, Spec
 from batten.selection.folds import inner_cv, is_blocked
 from batten.selection.smooth.classes import best_classification
 from batten.selection.smooth.regression import regressions
-from batten.selection.smooth.trial import Sample, Trial
+from batten.selection.smooth.stage import Sample, SmoothFit
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class SmoothSpec(Spec):
     def for_a_fold(self, whole: Result | None) -> Spec:
         return replace(self, cv=inner_cv(self.cv))
 
-    def search(self, data: Data) -> Trial:
+    def search(self, data: Data) -> SmoothFit:
         """The chosen layout, with its `model`, its `held_out` predictions for `sample.rows`, and `refit`."""
         if data.classes is None and self.class_weight is not None:
             raise InputError("class_weight needs a target of classes. Leave it out, or weigh the rows.")

@@ -40,39 +40,39 @@ def _telling(values: Values) -> Values:
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class ColumnSample:
     """What a piece of a table says about its columns. Pieces add up, so a schema can be learnt in chunks."""
 
     values: tuple[Values, ...]
     named: bool
 
     @staticmethod
-    def whole(table: Any) -> "Glimpse":
+    def whole(table: Any) -> "ColumnSample":
         named = has_names(table)
         names, read = (
             list(map(str, table.columns)) if named else default_names(table.shape[1]),
             reader(table),
         )
-        return Glimpse(tuple(read(j, name) for j, name in enumerate(names)), named)
+        return ColumnSample(tuple(read(j, name) for j, name in enumerate(names)), named)
 
     @staticmethod
-    def of(table: Any) -> "Glimpse | None":
-        whole = Glimpse.whole(table) if table.shape[0] else None
-        return whole and Glimpse(tuple(map(_telling, whole.values)), whole.named)
+    def of(table: Any) -> "ColumnSample | None":
+        whole = ColumnSample.whole(table) if table.shape[0] else None
+        return whole and ColumnSample(tuple(map(_telling, whole.values)), whole.named)
 
     @staticmethod
-    def declared(table: Any) -> "Glimpse":
+    def declared(table: Any) -> "ColumnSample":
         """A frame's columns with the levels that their types allow, which later chunks may bring."""
-        whole = Glimpse.whole(table)
+        whole = ColumnSample.whole(table)
         values = (
             replace(item, data=np.concatenate([item.data, declared_levels(table.get_column(label))]))
             if item.kind == "category"
             else item
             for item, label in zip(whole.values, table.columns, strict=True)
         )
-        return Glimpse(tuple(values), whole.named)
+        return ColumnSample(tuple(values), whole.named)
 
-    def __add__(self, other: "Glimpse") -> "Glimpse":
+    def __add__(self, other: "ColumnSample") -> "ColumnSample":
         pairs = list(zip(self.values, other.values, strict=True))
         for mine, theirs in pairs:
             if mine.kind != theirs.kind:
@@ -80,6 +80,6 @@ class Glimpse:
                     f"Column {mine.name!r} holds {KINDS[mine.kind]} in some rows and {KINDS[theirs.kind]} "
                     "in others. Give it one type."
                 )
-        return Glimpse(
+        return ColumnSample(
             tuple(_telling(replace(a, data=np.concatenate([a.data, b.data]))) for a, b in pairs), self.named
         )

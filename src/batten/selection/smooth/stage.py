@@ -109,7 +109,7 @@ class Sample:
         return Layout.of(effects, self.inputs, self.weights)
 
 
-class Trial(ABC):
+class SmoothFit(ABC):
     """One layout, fitted to a sample. `model` is fitted to all of the data."""
 
     sample: Sample
