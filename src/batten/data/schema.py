@@ -209,7 +209,7 @@ class Schema:
         return tuple(item.name for item in self.inputs) if self.columns else default_names(self.count)
 
     @property
-    def alone(self) -> Array:
+    def is_indicator(self) -> Array:
         """Flags the indicators, which are never raised to powers or multiplied."""
         return (
             np.array([item.level is not None for item in self.inputs])

@@ -205,9 +205,9 @@ def cluster_covariance(rows: Rows, lift: Lift, terms: int, variance: Array, resi
     exact, kept, lone = [], [], 0
     for batch in np.array_split(keys.distinct, passes):
         turned = []
-        factors = rows.reduce(partial(_gather, lift, terms, typical, batch[[0, -1]]))
-        assert factors is not None
-        for _, stack in factors.stacks():
+        gathered = rows.reduce(partial(_gather, lift, terms, typical, batch[[0, -1]]))
+        assert gathered is not None
+        for _, stack in gathered.stacks():
             U = stack[:, :, :k]
             slack, vectors = np.linalg.eigh(np.eye(U.shape[1]) + U @ coupling @ U.mT)
             stack, seen = vectors.mT @ stack, slack > _NO_SLACK
