@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -42,6 +43,7 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # imports make many objects and no garbage
     prepare_streams()
     tidy_on_termination()
     arguments = sys.argv[1:]

@@ -70,9 +70,11 @@ def available_bytes() -> float:
     return min(limits)
 
 
+_NEGLIGIBLE = 1e5  # bytes: not worth reading the system's limits for
+
+
 def require_memory(needed: float, who: str, rows: int) -> None:
-    free = available_bytes()
-    if needed > free:
+    if needed > _NEGLIGIBLE and needed > (free := available_bytes()):
         raise InputError(
             f"{who} needs its rows in memory: about {needed / 1e6:,.0f} MB for {rows:,} rows, and "
             f"{free / 1e6:,.0f} MB are "
