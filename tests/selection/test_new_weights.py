@@ -1,6 +1,7 @@
 """The weight of a new row, in prediction intervals and in readings taken backwards."""
 
 import re
+import shutil
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ from scipy import sparse
 
 import batten
 from batten import BattenWarning, InputError, LinearRegression, LocalRegression, PolynomialRegression
-from tests.support import ROOT, cli, cli_error, cli_table, column, example, quiet
+from tests.support import ROOT, cli, cli_error, cli_table, column, quiet
 
 x = np.arange(1.0, 9)
 y = 10 * x + x * np.array([-0.1, -0.5, 0.1, -0.3, 0.3, -0.1, 0.1, 0.5])
@@ -134,7 +135,7 @@ def test_coverage_of_readings_taken_backwards():
 
 def test_the_calibration_guides_command_gives_the_standard_curve(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    example("dnase").select(pl.col("concentration").log(2), "density").write_csv("standards.csv")
+    shutil.copytree(ROOT / "examples", "examples")
     command = re.search(r"^batten (fit .*)", (ROOT / "docs/guides/calibration.md").read_text(), re.M)[1]
     cli(*command.split(" --report")[0].split())
-    assert 2 ** batten.load("assay.batten").inverse_predict(1.56)[0] == pytest.approx(9.0, abs=0.15)
+    assert batten.load("assay.batten").inverse_predict(1.56)[0] == pytest.approx(9.0, abs=0.15)

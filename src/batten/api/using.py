@@ -119,7 +119,7 @@ class Fitted:
         return result
 
     def _inputs(self, X: Any) -> Matrix:
-        X = as_polars(X) if isinstance(X, dict) and not self._lenient else X
+        X = as_polars(X) if isinstance(X, dict) and not (self._lenient or hasattr(X, "tocsr")) else X
         return checks.encode_inputs(X, self._fitted.schema, type(self).__name__, sparse=self._takes_sparse)
 
     def _usable(self, X: Any) -> tuple[Matrix, Array | None]:
