@@ -39,8 +39,8 @@ def power_law_trial(fitted, rng, rows, inputs, active, additive=False):
     X, far = rng.uniform(1, 10, (rows, inputs)) * units, rng.uniform(10, 30, (50, inputs)) * units
     y, noise = law(X), rng.standard_normal(rows)
     model = fitted(X, y + 0.02 * y.std() * noise if additive else y * np.exp(0.05 * noise))
-    if model.kind != "equation":
-        true = False
+    if model.kind != "equation":  # the default search may give the named curve
+        true = active == 1 and getattr(model, "name", "") == "power" and model.design.used == ("x0",)
     elif model.heading == "Power law":
         true = model.design.names[1:] == tuple(f"log(x{j})" for j in range(active))
     else:  # a single term with exactly the planted exponents, such as a²b or 1/a, is the true form too

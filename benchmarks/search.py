@@ -58,7 +58,7 @@ def noise(runs, assessed):
     return np.mean(constants), np.divide(*np.mean(errors, axis=0)) if errors else np.nan
 
 
-def rows(runs=30):
+def rows(runs=24):
     warnings.simplefilter("ignore")
     for active, size, additive in [
         (1, (40, 4), False),

@@ -43,7 +43,7 @@ class _Notice(event.Listener):
 
 def is_disabled() -> bool:
     """Whether NUMBA_DISABLE_JIT is set."""
-    return bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
+    return bool(numba.config.DISABLE_JIT)
 
 
 def _options(reorder: bool) -> dict[str, Any]:

@@ -25,7 +25,8 @@ _MOST_TERMS = 70
 _READABLE_DEGREE, _READABLE_TERMS = 3, 10
 _DESIGN_LEVELS = 5
 _MOST_SAY = 3
-_PAIR_CHARGE = 0.8
+_MAJORITY = 0.7
+_PAIR_CHARGES = (0.35, 0.8)
 
 
 def _fit_polynomial(field: Field, spec: PolynomialSpec, ladder: Ladder, rung: int) -> Result:
@@ -96,7 +97,7 @@ def _is_polynomial(field: Field, equation: Equation) -> bool:
 
 def equations(field: Field) -> Iterator[Entrant]:
     """The search is repeated in every fold. Where a fold finds the same form, its rows are left out singly,
-    as they are for the other families. A fold that goes astray has a limited say."""
+    as they are for the other families. A fold that goes astray has a limited say, and none if most agree."""
     sample = field.sample
     found = find_equation(
         sample.schema, sample.rows.renumbered(), sample.survey, field.splits, is_blocked(field.cv)
@@ -110,7 +111,9 @@ def equations(field: Field) -> Iterator[Entrant]:
             zip(field.splits, found.rivals, parts, strict=True),
         )
         same = equation.kind, set(equation.terms), False
-        reach = _MOST_SAY * np.sqrt(np.mean(np.square(singly - sample.rows.y[:, 0])))
+        agreeing = [(own.kind, set(own.terms), own.additive) == same for own in found.rivals]
+        settled = np.mean(agreeing) >= _MAJORITY
+        reach = (not settled) * _MOST_SAY * np.sqrt(np.mean(np.square(singly - sample.rows.y[:, 0])))
         parts = [
             singly[test]
             + np.clip(part - singly[test], -reach, reach) * ((own.kind, set(own.terms), own.additive) != same)
@@ -147,5 +150,5 @@ def smooths(field: Field) -> Iterator[Entrant]:
         * (not data.schema.is_indicator.all())
     )
     unexplained = min(trial.error**2 * field.sample.survey.weight / field.sample.survey.y_scatter[0], 1.0)
-    charge = _PAIR_CHARGE * unexplained * pairs + through_means
+    charge = np.interp(unexplained, (0, 1), _PAIR_CHARGES) * pairs + through_means
     yield Entrant("smooth", name, size, np.inf, trial.held_out, lambda: Result.of(data, trial.model), charge)
