@@ -93,6 +93,26 @@ def test_bandwidths_on_a_line(kind, kernel, degree):
     assert_allclose(fitted, expected, rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.parametrize("tau", [0.05, 1.0])
+def test_a_crowded_middle_with_long_tails(tau):
+    X, y = line_data("heavy tails", 60_000)
+    some = np.argsort(X[:, 0])[np.r_[900:1500:40, 1500:58_500:1500, -1500:-900:40]]
+    w = np.random.default_rng(1).lognormal(size=len(y))
+    with quiet(RankWarning):
+        fitted = LocalRegression(bandwidth=tau).fit(X, y, sample_weight=w).predict(X)[some]
+    expected = plain(X, y, X[some], bandwidth=tau, kernel="gaussian", weights=w)
+    assert_allclose(fitted, expected, rtol=1e-9, atol=1e-9)
+
+
+def test_gaussian_leverages_among_many_rows():
+    X, y = line_data("heavy tails", 4000)
+    X = np.clip(X, -20, 20) + 1e-3 * np.arange(len(X))[:, None]
+    trace = sum(row[i] for i, row in enumerate(plain_rows(X, X, span=0.3, kernel="gaussian")))
+    assert LocalRegression(0.3, kernel="gaussian").fit(X, y).summary().statistics["df"] == pytest.approx(
+        trace, rel=1e-8
+    )
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_robust_passes(kind):
     X, y = line_data(kind, 700)

@@ -3,16 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from batten.answers.answer import Answer
 from batten.arrays import Array
 from batten.errors import UnavailableError
-from batten.models.held_classes import Reliability
+from batten.models.held_classes import Reliability, confusion_tables
 from batten.models.result import Result
 from batten.tables import Section, Table, number
-
-_MOST_SHOWN = 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,14 +31,7 @@ class ClassScores(Answer):
                 ["AUC", number(self.auc, 4) + " (each class against the rest)" * (len(labels) > 2)],
             ]
             found.append(Table("Probabilities on held-out rows", [], lines, labels=2))
-        with np.errstate(invalid="ignore"):
-            right = self.confusion.diagonal() / self.confusion.sum(axis=1)
-        counts = [
-            [label, *(number(n, 8) for n in row), "-" if np.isnan(share) else f"{share:.1%}"]
-            for label, row, share in zip(labels, self.confusion, right, strict=True)
-        ]
-        table = Table("Held-out rows by predicted class", ["true class", *labels, "right"], counts)
-        return found + [table] * (len(labels) <= _MOST_SHOWN)
+        return found + confusion_tables("Held-out rows by predicted class", labels, self.confusion, True)
 
 
 def class_scores(result: Result) -> ClassScores:

@@ -60,10 +60,8 @@ class Diagnostics(Answer):
 
 def _numbers(result: Result, X: Array) -> dict[str, Array]:
     """The inputs that are no indicators and that vary, unless they are many."""
-    schema = result.schema
-    found = {
-        name: X[:, j] for j, name in enumerate(schema.names) if not schema.is_indicator[j] and np.ptp(X[:, j])
-    }
+    wanted = ~result.schema.is_indicator & (np.ptp(X, axis=0) > 0)
+    found = {result.schema.names[j]: X[:, j] for j in np.flatnonzero(wanted)}
     return found if len(found) <= _MOST_DRIVERS else {}
 
 

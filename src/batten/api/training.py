@@ -1,6 +1,7 @@
 """From a source to fits: in memory, streamed, on a cluster, or group by group."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -23,13 +24,15 @@ from batten.data.frames import level_orders
 from batten.data.memory import available_bytes, require_memory
 from batten.data.schema import Schema
 from batten.data.training import Data
-from batten.errors import BattenError, InputError, warnings_about
+from batten.errors import BattenError, InputError, collect_warnings, warnings_about
+from batten.linalg.survey import spread_out
 
 _STREAM_BYTES = 64e6
 _COPIES = 4  # the batches, the inputs, and a fold's share of them
 _LOCAL_BYTES = 300  # a row, for its sorted sites and the search for a window
 _SLOW_LOCAL_ROWS = 30_000
 _MOST_GROUPS = 1000
+_FEW_GROUPS, _PILOTS = 20, 6
 
 
 def as_labels(column: pl.Series) -> pl.Series:
@@ -58,15 +61,40 @@ def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> 
     return data if frame[PLACE][-1] == frame.height - 1 else replace(data, places=frame[PLACE].to_numpy())
 
 
+def _groups(frame: pl.DataFrame, by: str) -> dict[str, pl.DataFrame]:
+    if (count := frame[by].n_unique()) > _MOST_GROUPS:
+        raise InputError(
+            f"{by} has {count:,} levels, above the limit of {_MOST_GROUPS:,} groups. Check --by."
+        )
+    return {str(key[0]): part for key, part in frame.partition_by(by, as_dict=True).items()}
+
+
+def _narrowed(source: Source, parts: dict[str, pl.DataFrame], roles: Roles, recipe: Recipe) -> Recipe:
+    """For many groups, the one kind of model that a whole search finds good enough for a few of them."""
+    if len(parts) <= _FEW_GROUPS:
+        return recipe
+    levels, pilots = sorted(parts), []
+    with collect_warnings(), threads.single_blas, threads.progress():
+        for at in spread_out(len(levels), _PILOTS):
+            with suppress(BattenError):
+                pilots.append(_data(source, parts[levels[at]], roles, recipe))
+        found = None
+        with suppress(BattenError):
+            found = recipe.spec().for_many_groups(pilots)
+    if found is None:
+        return recipe
+    kind, curve = found
+    source.options.notice(
+        f"With over {_FEW_GROUPS} groups, the whole search ran on {len(pilots)} of them, and its finding was used "
+        f"for all: {f'--curve {curve}' if curve else f'--model {kind}'}. --prefer accurate searches every group."
+    )
+    return replace(recipe, kind=kind, settings=recipe.settings | ({"curve": curve} if curve else {}))
+
+
 def _each_group(
-    frame: pl.DataFrame, by: str, work: Callable[[pl.DataFrame], Fit], skipped: dict[str, str]
+    parts: dict[str, pl.DataFrame], by: str, work: Callable[[pl.DataFrame], Fit], skipped: dict[str, str]
 ) -> Iterator[tuple[str, Fit]]:
     """Do `work` on each group. One that cannot be fitted is noted in `skipped`, and the rest go on."""
-    parts = {str(key[0]): part for key, part in frame.partition_by(by, as_dict=True).items()}
-    if len(parts) > _MOST_GROUPS:
-        raise InputError(
-            f"{by} has {len(parts):,} levels, above the limit of {_MOST_GROUPS:,} groups. Check --by."
-        )
     with threads.progress() as report:
         for done, (level, part) in enumerate(parts.items(), 1):
             try:
@@ -123,9 +151,14 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
         data, degree = _data(source, part, roles, recipe), recipe.settings.get("degree")
         fixed = isinstance(degree, int) and recipe.kind != "local"
         _require_enough(part.height, data.rows.width + 1 + (degree if fixed and degree is not None else 1))
+        if narrow is not recipe:
+            with suppress(BattenError):  # a group that it cannot fit gets the whole search
+                return _fit(source, data, narrow, assess, lambda: dropped, lines)
         return _fit(source, data, recipe, assess, lambda: dropped, lines)
 
-    return Grouped(by, dict(_each_group(frame, by, fit, skipped)), skipped)
+    parts = _groups(frame, by)
+    narrow = _narrowed(source, parts, roles, recipe)
+    return Grouped(by, dict(_each_group(parts, by, fit, skipped)), skipped)
 
 
 def _streamed(source: Source, roles: Roles, recipe: Recipe, total: Total | None = None) -> Fit:

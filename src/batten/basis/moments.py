@@ -1,7 +1,7 @@
 """The Gram matrix of a Chebyshev basis from its moments, which are far fewer than its entries.
 
 The inputs are split in two halves. Each half is lifted to twice the degree, and the moments are the
-products of the two lifts: a few small matrix products per block of rows.
+products of the two lifts: only those up to twice the degree in all.
 """
 
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ import numpy as np
 from batten.arrays import Array, dense, spans
 from batten.basis.polynomial import Basis
 from batten.basis.terms import LINEAR_ONLY, MAX_TERMS
-from batten.kernels.moments import gram_from_moments
+from batten.kernels.moments import add_staircase, gram_from_moments
 from batten.linalg.gram import block_rows
 from batten.rows import Chunk
 
@@ -62,21 +62,21 @@ class Moments:
         left, right = self.halves
         q, k = self.basis.degree, len(self.centre)
         low_left, low_right = (int((half.layout.degrees <= q).sum()) for half in self.halves)
-        # Left terms of higher degree need fewer right terms: cover that staircase with three steps.
-        edges = [0, q // 2 + 1, q + 1, 2 * q + 1]
-        starts = np.searchsorted(left.layout.degrees, edges)
-        widths = np.searchsorted(right.layout.degrees, 2 * q - np.array(edges[:-1]), side="right")
-        steps = [(slice(a, b), int(width)) for a, b, width in zip(starts, starts[1:], widths, strict=False)]
-        plain, with_y = np.zeros((left.size, right.size)), np.zeros((k, low_left, low_right))
+        # A left term of higher degree needs fewer right terms.
+        degrees = left.layout.degrees
+        widths, with_target = (
+            np.searchsorted(right.layout.degrees, top - degrees[degrees <= top], side="right")
+            for top in (2 * q, q)
+        )
+        plain, with_y = np.zeros((left.size + 3, right.size + 2)), np.zeros((k, low_left + 3, low_right + 2))
         X, y = dense(chunk.X), (chunk.y - self.centre).T
         for part in spans(len(chunk), block_rows((left.size + right.size) // 2)):
             A, B = left.lift(X[part, : self.split]), right.lift(X[part, self.split :])
             if chunk.weights is not None:
                 A *= chunk.weights[part]
-            for rows, width in steps:
-                plain[rows, :width] += A[rows] @ B[:width].T
+            add_staircase(A, B, widths, plain)
             for j in range(k):
-                with_y[j] += (A[:low_left] * y[j, part]) @ B[:low_right].T
+                add_staircase(A[:low_left] * y[j, part], B, with_target, with_y[j])
         return plain, with_y, (y if chunk.weights is None else y * chunk.weights) @ y.T
 
     def gram(self, plain: Array, with_y: Array, yy: Array) -> Array:

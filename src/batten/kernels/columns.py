@@ -91,7 +91,7 @@ def row_keys(X: Strided, origin: Vec, cells: Vec, seed: int, keys: OutInts) -> N
 
 
 def _few_cells(X: Array, *_: object) -> bool:
-    return X.size <= 300_000
+    return X.size <= 1_000_000
 
 
 @extent.twin(_few_cells)

@@ -33,8 +33,12 @@ def _decay(x: float) -> float:
 
 @helper
 def weigh(kind: int, values: Array, count: int, nearest: float) -> None:
-    """Turn squared distances, in radii, into weights. Gaussian ones are relative to `nearest`'s."""
+    """Turn squared distances, in radii, into weights.
+
+    Where `nearest` lies beyond the radius, Gaussian weights are relative to its own, so that they cannot all vanish.
+    """
     widest_vectors()
+    nearest = nearest if nearest > 1.0 else 0.0
     if kind == TRICUBE:
         for r in range(count):
             rest = 1.0 - values[r] * np.sqrt(values[r])
@@ -55,7 +59,7 @@ def weigh_all(kind: int, values: OutVec, nearest: float) -> None:
 def plain_weights(kind: int, squares: Array, nearest: Array | float) -> Array:
     """`weigh` on an array of any shape."""
     if kind == GAUSSIAN:
-        exponents = 0.5 * np.maximum(squares - nearest, 0.0)
+        exponents = 0.5 * np.maximum(squares - np.where(nearest > 1.0, nearest, 0.0), 0.0)
         return np.exp(-np.minimum(exponents, 708.0)) * (exponents < 708.0)
     inside = squares < EDGE
     if kind == FLAT:

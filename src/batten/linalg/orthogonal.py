@@ -63,12 +63,12 @@ def _norm_squared(matrix: Array) -> float:
 def squares(gram: Array, change: Array) -> Array:
     """Sums of squares of the residual columns once each column of `change` is fitted as well.
 
-    The columns of `change` go through the targets in turn, any number of times.
+    The columns of `change` go through the targets in turn, any number of times. Both may be stacks.
     """
-    r = len(change)
-    target = r + np.arange(change.shape[1]) % (len(gram) - r)
-    cross = np.einsum("ij,ij->j", change, gram[:r, :r] @ change - 2 * gram[:r, target])
-    return np.maximum(gram[target, target] + cross, 0.0)
+    r = change.shape[-2]
+    target = r + np.arange(change.shape[-1]) % (gram.shape[-1] - r)
+    cross = np.einsum("...ij,...ij->...j", change, gram[..., :r, :r] @ change - 2 * gram[..., :r, target])
+    return np.maximum(gram[..., target, target] + cross, 0.0)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ at the same nodes and interpolated. A box whose series has not decayed to roundi
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from batten.local.window_fit import GAIN_LIMIT, chebyshev_nodes
 _NEIGHBOURS = 12
 _PART = 1 << 17
 _ROWS_A_BOX = 48
+_FEWEST_IN_BOX = 12
+_SAMPLE, _STRIDE = 20_000, 16
 
 
 def _fit_nodes(sources: Array, degree: int, heaviest: float) -> Array:
@@ -80,6 +83,37 @@ def on_lattice(
     sources = moments.reshape(-1, 2, BOX_ORDER) @ chebyshev_nodes(BOX_ORDER)[1].T
     nodes = _fit_nodes(sources, degree, 1.0 if a is None else float(a.max()))
     return _interpolate(nodes[:outputs], typical, queries, origin, width)
+
+
+def crowded_stretch(x: Array, width: float) -> tuple[float, float] | None:
+    """The stretch about the median in which every box holds several rows, if most rows lie in it."""
+    sample = np.sort(x[:: max(len(x) // _SAMPLE, 1)])
+    marks = sample[::_STRIDE]
+    sparse = np.flatnonzero(np.diff(marks) * _FEWEST_IN_BOX > width * _STRIDE * len(x) / len(sample))
+    first = sparse[sparse < len(marks) // 2].max(initial=-1) + 1
+    last = sparse[sparse >= len(marks) // 2].min(initial=len(marks) - 1)
+    return (float(marks[first]), float(marks[last])) if last - first > 0.8 * len(marks) else None
+
+
+def on_stretch(
+    stretch: tuple[float, float], x: Array, a: Array | None, y: Array, queries: Array, **settings: Any
+) -> Array | None:
+    """`on_lattice` for the queries within a stretch, and NaN for those in the tails."""
+    (low, high), margin = stretch, (_NEIGHBOURS + 1) * settings["width"]
+    near = (x > low - margin) & (x < high + margin)
+    out = on_lattice(x[near], None if a is None else a[near], y[near], queries=queries, **settings)
+    if out is not None:
+        out[(queries < low) | (queries > high)] = np.nan
+    return out
+
+
+def remote_stretch(queries: Array, middle: float, width: float) -> tuple[float, float]:
+    """The stretch about `middle` that lies twice a window's usual reach from every query."""
+    below, above = (
+        queries[queries <= middle].max(initial=-np.inf),
+        queries[queries > middle].min(initial=np.inf),
+    )
+    return float(below + 2 * _NEIGHBOURS * width), float(above - 2 * _NEIGHBOURS * width)
 
 
 def on_busy_boxes(fit: Callable[[Array], Array], typical: float, width: float, queries: Array) -> Array:

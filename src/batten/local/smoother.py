@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from batten.arrays import EPS, Array, contiguous
-from batten.local.boxes import on_lattice
+from batten.local.boxes import crowded_stretch, on_lattice, on_stretch, remote_stretch
 from batten.local.paths import LEAST_WORK, Fitted, fit_ordered, in_visiting_order
 from batten.local.sites import Sites
 from batten.local.window import Window, weighted_median
@@ -120,8 +121,29 @@ class Smoother:
             and len(X) * len(queries) > LEAST_WORK
         ):
             return None
-        known = (X[:, 0], self.cloud.weights, response.y, response.centre, response.typical)
-        return on_lattice(*known, float(window.scale[0]), self.degree, contiguous(queries[:, 0]), 1)
+        x, width = X[:, 0], float(window.scale[0])
+        given = {"x": x, "a": self.cloud.weights, "y": response.y, "queries": contiguous(queries[:, 0])}
+        settings: dict[str, Any] = {"centre": response.centre, "typical": response.typical, "width": width}
+        settings |= {"degree": self.degree, "outputs": 1, **given}
+        values = on_lattice(**settings)
+        if values is None and (stretch := crowded_stretch(x, width)):
+            return on_stretch(stretch, **settings)
+        return values
+
+    def _loads_for(self, queries: Array) -> Loads:
+        """The loads without the crowded middle, if no window of these queries reaches it: sorting it costs the most."""
+        cloud, response, width = self.cloud, self.response, float(self.window.scale[0])
+        x, ordered = cloud.X[:, 0], np.sort(queries, axis=0)
+        low, high = remote_stretch(ordered[:, 0], float(np.median(x[:: max(len(x) // 1000, 1)])), width)
+        kept = (x <= low) | (x >= high)
+        kept[[x.argmin(), x.argmax()]] = True
+        weights = None if cloud.weights is None else cloud.weights[kept]
+        sites = Sites(cloud.X[kept], weights, self.window.shrink, cloud.precisions)
+        reaches = width * self.window.reaches(sites, ordered, np.ones(len(ordered)), self.degree)
+        if not (np.maximum(low - ordered[:, 0], ordered[:, 0] - high) > reaches).all():
+            return response.loads
+        a, gaps = sites.row_weights, sites.arrange(response.y[kept]) - response.centre
+        return Loads(sites, sites.total(a), sites.total(a * gaps), response.typical)
 
     def predict(self, queries: Array) -> tuple[Array, int]:
         """Return the values, and the number of windows whose degree was lowered."""
@@ -130,7 +152,7 @@ class Smoother:
             values, lowered = quick[:, 0], np.zeros(0, bool)
             if not np.isfinite(values.sum()):
                 rest = np.flatnonzero(~np.isfinite(values))
-                details = self.details(queries[rest], response.loads)
+                details = self.details(queries[rest], self._loads_for(queries[rest]))
                 values[rest], lowered = details.value, details.lowered
         elif np.array_equal(queries, self.cloud.X):
             sites = self.cloud.sites

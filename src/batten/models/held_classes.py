@@ -1,5 +1,6 @@
 """How a classifier did on rows that it had not seen."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,23 @@ from scipy import special
 
 from batten.arrays import Array
 from batten.records import stored
+from batten.tables import Table, number
+
+_MOST_SHOWN = 20
+
+
+def confusion_tables(
+    title: str, classes: Iterable[object], confusion: Array, shares: bool = False
+) -> list[Table]:
+    """The rows by true and predicted class, with the share of each that is right. None for very many classes."""
+    labels = list(map(str, classes))
+    if len(labels) > _MOST_SHOWN:
+        return []
+    rows = [[label, *(number(n, 8) for n in row)] for label, row in zip(labels, confusion, strict=True)]
+    for at, row in enumerate(rows if shares else ()):
+        row.append(f"{confusion[at, at] / confusion[at].sum():.1%}" if confusion[at].any() else "-")
+    return [Table(title, ["true class", *labels, *["right"] * shares], rows)]
+
 
 _MOST_BINS, _ROWS_A_BIN = 10, 15
 _LEAST_PROBABILITY = 1e-15

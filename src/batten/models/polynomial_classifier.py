@@ -17,10 +17,10 @@ from batten.linear.fit import raw_coefficients
 from batten.linear.support import Region
 from batten.models.base import Classifier, Coefficients, Description, Written
 from batten.models.forms import forms
+from batten.models.held_classes import confusion_tables
 from batten.models.polynomial import term_names
 from batten.models.polynomial_expression import written
 from batten.records import stored
-from batten.tables import Table, number
 
 
 @stored("polynomial_classifier", "separator survey classes alpha solver confusion remoteness")
@@ -93,12 +93,11 @@ class PolynomialClassifierModel(Classifier):
         return {"alpha": self.alpha, "boundary": boundary and asdict(boundary)}
 
     def describe(self, schema: Schema, outputs: Sequence[str]) -> Description:
-        labels, boundary = [str(label) for label in self.classes], self.boundary(schema)
+        boundary = self.boundary(schema)
         error = float(1 - np.trace(self.confusion) / self.confusion.sum())
-        counts = [[a, *(number(n, 8) for n in row)] for a, row in zip(labels, self.confusion, strict=True)]
         title = f"Training rows by predicted class (solver {self.solver}, error rate {error:.4g})"
         return Description(
-            [Table(title, ["true class", *labels], counts)],
+            confusion_tables(title, self.classes, self.confusion),
             statistics={
                 "n": self.survey.n,
                 "train_error": error,

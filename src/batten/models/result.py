@@ -185,6 +185,14 @@ class Spec(ABC):
         """Whether a fit costs too much to repeat for every row of a small data set."""
         return False
 
+    def is_costly(self, data: Data) -> bool:
+        """Whether a fit of these data is long matrix work, which gets fewer folds, fitted side by side."""
+        return False
+
+    def for_many_groups(self, pilots: Sequence[Data]) -> tuple[str, str | None] | None:
+        """A narrower `model`, and any `curve`, that serves groups like these as well."""
+        return None
+
     @property
     def scoring(self) -> Loss | None:
         """The loss that the error is measured in. None is the squared error, or the error rate."""

@@ -12,11 +12,11 @@ from batten.linalg.gram import block_rows
 from batten.linalg.survey import Survey
 from batten.models.base import Classifier, Coefficients, Description, Written
 from batten.models.estimate import Estimate
+from batten.models.held_classes import confusion_tables
 from batten.models.penalised import smooth_columns
 from batten.models.predictor import Predictor
 from batten.models.smooth import drawn_pairs, parts_table
 from batten.records import stored
-from batten.tables import Table, number
 from batten.terms.design import Design
 from batten.terms.scale import IDENTITY
 from batten.terms.shifting import unshifting
@@ -118,16 +118,11 @@ class TermClassifier(Classifier):
         return super().json_fields(schema) | {"effective_df": dict(self.parts)}
 
     def describe(self, schema: Schema, outputs: Sequence[str]) -> Description:
-        labels, error = (
-            list(map(str, self.classes)),
-            float(1 - np.trace(self.confusion) / self.confusion.sum()),
-        )
-        counts = [[a, *(number(n, 8) for n in row)] for a, row in zip(labels, self.confusion, strict=True)]
-        table = Table(
-            f"Training rows by predicted class (error rate {error:.4g})", ["true class", *labels], counts
-        )
+        error = float(1 - np.trace(self.confusion) / self.confusion.sum())
+        title = f"Training rows by predicted class (error rate {error:.4g})"
         return Description(
-            [parts_table(self.parts), table] if self.parts else [table],
+            [parts_table(self.parts)] * bool(self.parts)
+            + confusion_tables(title, self.classes, self.confusion),
             statistics={"n": self.survey.n, "train_error": error, "log_likelihood": self.log_likelihood},
             terms=list(self.parts),
         )

@@ -169,7 +169,8 @@ def outline(result: Result, description: Description) -> list[str]:
     )
     return [
         f"{left} = a constant + {' + '.join(shown)}",
-        "Each s is a spline. `batten show MODEL --equation FORMAT`, or equation(format), writes them out in full.",
+        "Each s is a spline. " * any(term.startswith("s(") for term in shown)
+        + "`batten show MODEL --equation FORMAT`, or equation(format), writes the terms out in full.",
     ]
 
 

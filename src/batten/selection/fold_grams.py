@@ -42,10 +42,10 @@ class FoldGrams:
     def count(self) -> int:
         return len(self.weights)
 
-    def test(self, fold: int) -> Array:
+    def test(self, fold: int | Array) -> Array:
         return self.stack[1 + fold]
 
-    def train(self, fold: int) -> Array:
+    def train(self, fold: int | Array) -> Array:
         listed = len(self.stack) > 1 + self.count
         return self.stack[1 + self.count + fold] if listed else self.stack[0] - self.test(fold)
 

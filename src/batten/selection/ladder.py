@@ -4,15 +4,13 @@ Each degree's Gram matrix is a leading block of the top one, so one Cholesky fac
 penalty serves every degree.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 from scipy import special
 
 from batten import threads
-from batten.arrays import EPS, Array
+from batten.arrays import EPS, Array, spans
 from batten.basis.polynomial import Basis
 from batten.linalg.gram import Frame
 from batten.linalg.orthogonal import Factors, orthogonalise, squares
@@ -26,19 +24,24 @@ from batten.solvers.problem import Problem
 
 _CONDITION_LIMIT = 1e8
 _MOST_NESTED_FOLDS = 100
+_BATCH_CELLS = 40_000
 _F_LEVEL = 0.99
 _NEARLY_LOST = np.log(0.01)  # of 1 − leverage
 
 
 @dataclass(frozen=True)
 class _Fits:
-    """Every candidate fitted to `n` rows: training loss, rank, log-determinant, and loss on each test set."""
+    """Every candidate fitted to some sets of `n` rows: training loss, rank and log-determinant (sets by candidates),
+    and the loss on each fold that a set leaves out (sets by folds by candidates)."""
 
     n: int
     training: Array
     ranks: Array
     volumes: Array
     tests: Array
+
+    def __getitem__(self, at: int) -> "_Fits":
+        return _Fits(self.n, self.training[at], self.ranks[at], self.volumes[at], self.tests[at])
 
 
 def _cancels(factors: Factors) -> bool:
@@ -93,7 +96,7 @@ class Ladder:
         )
         self._one_by_one = survey.n - 2 <= first.count <= _MOST_NESTED_FOLDS and not isinstance(folds, list)
         self._central = _central(problem.basis, first) if self._one_by_one else np.zeros(first.count, bool)
-        self._whole = self._fits(lambda grams: grams.stack[0], ())
+        self._whole = self._fits(np.zeros((1, 0), int))[0]
         self._exact = self._whole.training <= self.floor * survey.weight
         self._leverages = np.zeros(len(self.degrees))
         if len(degrees) > 1 and degrees[-1] > 1 and len((gaps := Gaps.of(survey)).X):
@@ -102,9 +105,9 @@ class Ladder:
         proven = self._exact & (self._whole.ranks + 1 < levels)
         self.swinging = ~(self._leverages <= LEVERAGE_LIMIT) & (self.degrees > 1) & ~proven
         """Flags the candidates that could swing far between the rows, which are never chosen."""
-        self._folds = self._each(self._without, list(range(first.count)))
-        self.scores = Scores(np.stack([fits.tests[0] for fits in self._folds], axis=1), self.weights)
-        self.chosen = self._choose(self.scores, self._whole, np.min([f.ranks for f in self._folds], axis=0))
+        self._folds = self._without(np.arange(first.count)[:, None])
+        self.scores = Scores(self._folds.tests[:, 0].T, self.weights)
+        self.chosen = self._choose(self.scores, self._whole, self._folds.ranks.min(axis=0))
 
     def _condition(
         self, folds: Folds | list[Split], plain: Frame, first: FoldGrams, alpha: float
@@ -130,45 +133,48 @@ class Ladder:
         frame = replace(factors.orthonormal(), exact=problem.small or factors.frame.exact)
         return frame, FoldGrams(measure(frame), first.weights)
 
-    def _each(self, function: Callable[[threads.Item], _Fits], items: list[threads.Item]) -> list[_Fits]:
-        return (
-            threads.gather(function, items) if self.problem.basis.size > 100 else [function(i) for i in items]
-        )
-
-    def _loss(self, gram: Array, change: Array) -> Array:
+    def _loss(self, grams: Array, change: Array) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            return squares(gram, change).reshape(-1, len(self._shares)) @ self._shares
+            return squares(grams, change).reshape(len(grams), -1, len(self._shares)) @ self._shares
 
-    def _fits(self, training: Callable[[FoldGrams], Array], tested: tuple[int, ...]) -> _Fits:
+    def _measures(self, left_out: Array) -> Array:
+        """The fields of `_Fits` in one array: sets by fields by candidates."""
         parts = []
         for rail in self._rails:
-            gram = training(rail.grams)
-            change, ranks, volumes = rail.fit(gram)
-            own = self._loss(gram, change) if self._one_by_one or not tested else 0.0 * ranks
+            tests = [rail.grams.test(folds) for folds in left_out.T]
+            grams = rail.grams.train(left_out[:, 0]) - sum(tests[1:]) if tests else rail.grams.stack[:1]
+            change, ranks, volumes = rail.fit(grams)
+            own = self._loss(grams, change) if self._one_by_one or not tests else 0.0 * ranks
             parts.append(
-                [own, ranks, volumes, *(self._loss(rail.grams.test(fold), change) for fold in tested)]
+                np.stack([own, ranks, volumes, *(self._loss(test, change) for test in tests)], axis=1)
             )
-        rows = np.concatenate(parts, axis=1)
-        return _Fits(self.problem.survey.n - len(tested), rows[0], rows[1], rows[2], rows[3:])
+        return np.concatenate(parts, axis=2)
 
-    def _without(self, *folds: int) -> _Fits:
+    def _fits(self, left_out: Array) -> _Fits:
+        """Each row of `left_out` names the folds that one training set lacks. Small sets are fitted together."""
+        size = self.problem.basis.size
+        batches = [left_out[part] for part in spans(len(left_out), max(_BATCH_CELLS // (size + 1) ** 2, 1))]
+        found = np.concatenate(
+            threads.gather(self._measures, batches) if size > 100 else list(map(self._measures, batches))
+        )
+        return _Fits(
+            self.problem.survey.n - left_out.shape[1], found[:, 0], found[:, 1], found[:, 2], found[:, 3:]
+        )
+
+    def _without(self, left_out: Array) -> _Fits:
         """Fit without some folds, and test on them.
 
         A single row of leverage 1 cannot be predicted from the others. It gets the loss that theory expects.
         So does a central row that comes close, such as the one centre point of a design with rounded settings.
         """
-        fits = self._fits(lambda grams: grams.train(folds[0]) - sum(map(grams.test, folds[1:])), folds)
-        if self._central[list(folds)].any():
-            nearly = fits.volumes - self._whole.volumes < _NEARLY_LOST
-            fits = replace(fits, ranks=np.minimum(fits.ranks, self._whole.ranks - nearly))
-        lost = fits.ranks < self._whole.ranks
-        if not (self._one_by_one and lost.any()):
-            return fits
-        spare = fits.n - fits.ranks
+        fits, central = self._fits(left_out), self._central[left_out].any(axis=1)[:, None]
+        nearly = fits.volumes - self._whole.volumes < _NEARLY_LOST
+        ranks = np.where(central, np.minimum(fits.ranks, self._whole.ranks - nearly), fits.ranks)
+        lost, spare = (ranks < self._whole.ranks) & self._one_by_one, fits.n - ranks
         expected = np.where(
-            spare > 0, fits.training / np.maximum(spare, 1) * (1 + fits.ranks / fits.n), np.inf
+            spare > 0, fits.training / np.maximum(spare, 1) * (1 + ranks / max(fits.n, 1)), np.inf
         )
-        return replace(fits, tests=np.where(lost, expected, fits.tests))
+        return replace(fits, ranks=ranks, tests=np.where(lost[:, None], expected[:, None], fits.tests))
 
     def _choose(self, scores: Scores, whole: _Fits, least_ranks: Array) -> int:
         """The simplest adequate candidate, unless a rung with rows of leverage 1 beats it by the F test."""
@@ -194,13 +200,13 @@ class Ladder:
             return self.scores
         if isinstance(self.folds, list) or not 4 <= count <= _MOST_NESTED_FOLDS:
             return None
-        pairs = list(combinations(range(count), 2))
-        inner, ranks = np.zeros((2, count, len(self.degrees), count))
-        for (a, b), fits in zip(pairs, self._each(lambda pair: self._without(*pair), pairs), strict=True):
-            inner[b, :, a], inner[a, :, b] = fits.tests
-            ranks[b, :, a] = ranks[a, :, b] = fits.ranks
+        (a, b), (inner, ranks) = np.triu_indices(count, 1), np.zeros((2, count, len(self.degrees), count))
+        pairs = self._without(np.c_[a, b])
+        inner[b, :, a], inner[a, :, b] = pairs.tests[:, 0], pairs.tests[:, 1]
+        ranks[b, :, a] = ranks[a, :, b] = pairs.ranks
         outer = np.empty((1, count))
-        for fold, fits in enumerate(self._folds):
+        for fold in range(count):
+            fits = self._folds[fold]
             others = np.arange(count) != fold
             scores = Scores(inner[fold][:, others], self.weights[others])
             outer[0, fold] = fits.tests[0, self._choose(scores, fits, ranks[fold][:, others].min(axis=1))]

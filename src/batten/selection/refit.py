@@ -1,7 +1,7 @@
 """Cross-validate a whole fitting procedure. Every refit in a fold goes through `score_folds`."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -36,7 +36,7 @@ from batten.selection.rule import Scores, target_shares
 from batten.selection.witness import Witness
 
 LEVEL = 0.95
-_SLOW_FOLDS = 8
+_SLOW_FOLDS, _COSTLY_FOLDS = 8, 4
 Losses = Callable[[Chunk], Array]
 """Gives some rows' losses: one column, or one for each of several measures."""
 
@@ -82,13 +82,21 @@ class _FoldRows:
         return summarise(mine) if len(mine) else None
 
 
-def _parts(rows: Rows, folds: Folds | list[Split]) -> tuple[int, Iterator[tuple[Rows, Rows]]]:
+def _parts(rows: Rows, folds: Folds | list[Split]) -> list[Callable[[], tuple[Rows, Rows]]]:
+    """For each fold, a function that makes its training rows and its test rows."""
+
+    def taken(split: Split) -> tuple[Rows, Rows]:
+        assert isinstance(rows, Chunk)
+        return rows.take(split[0]), rows.take(split[1])
+
+    def viewed(fold: int) -> tuple[Rows, Rows]:
+        assert not isinstance(folds, list)
+        return _FoldRows(rows, folds, fold, False), _FoldRows(rows, folds, fold, True)
+
     if isinstance(rows, Chunk):
-        splits = as_splits(folds, rows)
-        return len(splits), ((rows.take(train), rows.take(test)) for train, test in splits)
+        return [partial(taken, split) for split in as_splits(folds, rows)]
     assert not isinstance(folds, list)
-    view = partial(_FoldRows, rows, folds)
-    return folds.count, ((view(fold, False), view(fold, True)) for fold in range(folds.count))
+    return [partial(viewed, fold) for fold in range(folds.count)]
 
 
 def _weighted_sums(losses: Losses, chunk: Chunk) -> Array:
@@ -97,17 +105,30 @@ def _weighted_sums(losses: Losses, chunk: Chunk) -> Array:
         return np.append(weights @ losses(chunk), weights.sum())
 
 
-def score_folds(learn: Callable[[Rows], Losses], rows: Rows, folds: Folds | list[Split]) -> Scores:
+def score_folds(
+    learn: Callable[[Rows], Losses], rows: Rows, folds: Folds | list[Split], side_by_side: bool = False
+) -> Scores:
     """`learn` fits the rows outside a fold. Rows in memory keep their `positions` in the whole."""
-    (count, parts), sums = _parts(rows, folds), []
-    if not count:
+    parts, sums = _parts(rows, folds), []
+    if not parts:
         raise InputError("No fold has rows of positive weight both to fit and to test. Choose another cv.")
-    with threads.progress() as report:
-        for done, (train, test) in enumerate(parts, 1):
-            with collect_warnings():
-                measure = partial(_weighted_sums, learn(train))
-            sums.append(measure(test) if isinstance(test, Chunk) else test.reduce(measure))
-            report(done / count)
+
+    def fit(part: Callable[[], tuple[Rows, Rows]]) -> tuple[Losses, Rows]:
+        train, test = part()
+        with collect_warnings():
+            return learn(train), test
+
+    def score(fitted: tuple[Losses, Rows]) -> None:
+        measure, test = partial(_weighted_sums, fitted[0]), fitted[1]
+        sums.append(measure(test) if isinstance(test, Chunk) else test.reduce(measure))
+
+    if side_by_side:
+        threads.run(fit, parts, score)
+    else:
+        with threads.progress() as report:
+            for done, part in enumerate(parts, 1):
+                score(fit(part))
+                report(done / len(parts))
     table = np.array(sums).T
     return Scores(table[:-1], table[-1])
 
@@ -155,7 +176,7 @@ def refit_scores(
         own = replace(data, rows=rows.renumbered() if isinstance(rows, Chunk) else rows)
         return partial(_model_losses, spec.fit(own).model, judge, witness)
 
-    return score_folds(learn, data.rows, folds)
+    return score_folds(learn, data.rows, folds, isinstance(data.rows, Chunk) and spec.is_costly(data))
 
 
 def outer_folds(data: Data, cv: Any, seed: int, slow: bool = False) -> tuple[Folds | list[Split], Survey]:
@@ -243,7 +264,9 @@ def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None
             scores = refit_scores(
                 spec.for_a_fold(result),
                 data,
-                *outer_folds(data, cv, seed, spec.slow),
+                *outer_folds(
+                    data, _COSTLY_FOLDS if cv is None and spec.is_costly(data) else cv, seed, spec.slow
+                ),
                 scoring_of(spec, data, result),
                 witness,
             )

@@ -1,6 +1,6 @@
 """From rows and settings to the least-squares problem that wins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from batten.arrays import Array
 from batten.basis.levels import FEW_ROWS, Distinct, distinct_values, power_caps
 from batten.basis.terms import LINEAR_ONLY, MAX_TERMS, attainable_degree, largest_degree, require_size
 from batten.errors import InputError, RankWarning, SelectionWarning, warn
+from batten.linalg.orthogonal import Cholesky
 from batten.linalg.scatter import Scatter, survey_and_scatter
 from batten.linalg.survey import Survey
 from batten.linear.problems import Settings, linear_problem, polynomial_problem, scattered_problem
@@ -19,6 +20,11 @@ from batten.selection.fold_grams import FoldGrams
 from batten.selection.folds import Hashed, distinct_groups, fold_count, make_folds, obstacle_to_folds
 from batten.selection.ladder import Ladder
 from batten.solvers.problem import Problem, with_gram
+
+_COSTLY_WORK = 1e9
+"""Rows × terms²."""
+_SKEWED_CONDITION = 1e6
+_FIRST_STAGE, _PATIENCE = 5, 3
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,30 @@ def _climb(
     folds = make_folds(search.cv, problem.rows, problem.survey, groups, search.seed)
     ladder = Ladder(problem, folds, degrees, None if search.choose_alpha else np.array([problem.alpha]))
     return ladder.problem_at(ladder.chosen), ladder
+
+
+def _is_costly(problem: Problem) -> bool:
+    """Whether the top rung would take several long passes in double-double, as it does on skewed inputs."""
+    basis, sample = problem.basis, problem.survey.rows
+    if problem.survey.n * basis.size**2 < _COSTLY_WORK or basis.degree <= _FIRST_STAGE or len(sample) < 100:
+        return False
+    Z = replace(basis, degree=3).lift(sample.X)
+    return Cholesky.of(Z @ Z.T).condition > _SKEWED_CONDITION
+
+
+def _climb_in_stages(
+    problem: Problem, degrees: Array, groups: Distinct | None, search: Search
+) -> tuple[Problem, Ladder]:
+    """Raise the top only until it is well above the best rung, and high enough for the chosen rung's band."""
+    top = _FIRST_STAGE
+    while True:
+        basis = replace(problem.basis, degree=top)
+        chosen, ladder = _climb(replace(problem, basis=basis), degrees[degrees <= top], groups, search)
+        best = int(ladder.degrees[np.nanargmin(ladder.scores.mean)])
+        wanted = min(max(best + _PATIENCE, 2 * chosen.basis.degree + 1), int(degrees[-1]))
+        if wanted <= top or (ladder.swinging[-1] and best + _PATIENCE <= top):
+            return chosen, ladder
+        top = wanted
 
 
 def _scatter_folds(folds: Hashed, chunk: Chunk) -> tuple[Survey, Scatter, Distinct | None]:
@@ -140,7 +170,10 @@ def search_polynomial(
         return with_gram(polynomial_problem(rows, survey, caps, degree, settings)), None
     degrees = np.arange(int(not settings.intercept) if search.degree is None else top, top + 1)
     problem = polynomial_problem(rows, survey, caps, top, settings)
-    problem, ladder = _climb(problem, degrees, seen.groups, search)
+    if search.degree is None and search.max_degree is None and _is_costly(problem):
+        problem, ladder = _climb_in_stages(problem, degrees, seen.groups, search)
+    else:
+        problem, ladder = _climb(problem, degrees, seen.groups, search)
     if search.degree is None:
         at_top = problem.basis.degree == top
         warn_of_choice(problem.basis.degree, at_top and seen.room_above and ladder.has_room_above)

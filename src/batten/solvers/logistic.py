@@ -15,6 +15,7 @@ from batten.arrays import Array, positive, spans
 from batten.basis.polynomial import Basis
 from batten.linalg.double import Double
 from batten.rows import Chunk, Rows
+from batten.solvers import multinomial
 from batten.solvers.history import Recorder
 
 MOST_STEPS = 200
@@ -84,17 +85,13 @@ class Logistic:
         totals = shares.sum(axis=1)
         shares /= totals[:, None]
         slope = C @ (((shares - (own == np.arange(self.classes)[:, None])) * w[:, None]) @ Z.T)
-        hessian = np.empty((fresh.sum(), len(C), p, len(C), p))
-        means = C @ shares[fresh]
-        for a, b in zip(*np.tril_indices(len(C)), strict=True):
-            covariance = (C[a] * C[b]) @ shares[fresh] - means[:, a] * means[:, b]
-            hessian[:, a, :, b] = hessian[:, b, :, a] = (Z * (w[fresh] * covariance)[:, None, :]) @ Z.T
+        hessians = [multinomial.hessian(C, Z, shares[fit], w[fit]) for fit in np.flatnonzero(fresh)]
         losses = np.log(totals) - scores[:, own, np.arange(n)]
         return (
             losses,
             scores.argmax(axis=1) != own,
             slope.reshape(theta.shape),
-            hessian.reshape(-1, len(C) * p, len(C) * p),
+            np.reshape(hessians, (-1, len(C) * p, len(C) * p)),
         )
 
     def fold_sums(self, theta: Array, left_out: Array, fresh: Array, chunk: Chunk) -> FoldSums:
@@ -103,8 +100,11 @@ class Logistic:
             np.zeros(len(chunk)) if self.labels is None or left_out.max() == ALL_ROWS else self.labels(chunk)
         )
         terms, weights, total = self._binary if self.classes == 2 else self._softmax, chunk.full_weights, None
+        least = (
+            256 if self.classes == 2 else max(256, 2 * theta.shape[1])
+        )  # so that adding Hessians costs little
         for part in spans(
-            len(chunk), max(256, _BLOCK_CELLS // (self.size * (1 + fresh.sum()) + 4 * len(theta)))
+            len(chunk), max(least, _BLOCK_CELLS // (self.size * (1 + fresh.sum()) + 4 * len(theta)))
         ):
             X = chunk.X[part]
             Z = self.basis.lift(X) if self.mix is None else self.basis.combine(X, self.mix, self.exact)
@@ -120,7 +120,7 @@ class Logistic:
 
 @dataclass(frozen=True)
 class Minimum:
-    """Where the fits ended. `tally` was measured at `theta`, and `step` is the Newton step still to go."""
+    """Where the fits ended. `fold_sums` was measured at `theta`, and `step` is the Newton step still to go."""
 
     theta: Array
     fold_sums: FoldSums

@@ -10,8 +10,10 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import linalg, special
 
-from batten.arrays import Array
+from batten.arrays import Array, positive, spans
 from batten.solvers.penalised_newton import Parabola
+
+_MANY_CLASSES = 20
 
 
 @cache
@@ -31,40 +33,77 @@ def pulls(p: Array, y: Array, w: Array) -> Array:
     return np.asarray((C[:, y] - C @ p) * w)
 
 
-def curvatures(p: Array, w: Array) -> Array:
-    """Each row's Hessian in η, contrasts by contrasts by rows."""
-    C = contrasts(len(p))
-    gaps = C[:, :, None] - (C @ p)[:, None]
-    return np.asarray(np.einsum("akn,bkn->abn", gaps * (p * w), gaps))
+def hessian(C: Array, Z: Array, p: Array, w: Array) -> Array:
+    """Σ w (diag(p) − p pᵀ) ⊗ z zᵀ in the contrasts C, by contrast and then by column."""
+    size, root = len(Z), Z * np.sqrt(w)
+    scaled = ((C @ p)[:, None] * root).reshape(len(C) * size, -1)
+    own = np.array([(part := root * np.sqrt(share)) @ part.T for share in p])
+    turned = (C @ (C.T[:, :, None] * own.reshape(len(p), 1, -1)).reshape(len(p), -1)).reshape(
+        len(C), -1, size, size
+    )
+    return np.asarray(turned.swapaxes(1, 2).reshape(len(scaled), -1) - scaled @ scaled.T)
 
 
 def parabola(Z: Array, y: Array, w: Array, theta: Array) -> Parabola:
     """`Z` has a row for each column, and `y` holds the classes' numbers."""
     size, outputs = len(Z), len(theta) // len(Z)
-    C = contrasts(outputs + 1)
-    logs = special.log_softmax(C.T @ (theta.reshape(outputs, size) @ Z), axis=0)
-    p, hessian = np.exp(logs), np.empty((outputs, size, outputs, size))
+    C, rows = contrasts(outputs + 1), np.arange(len(y))
+    scores = (C.T @ theta.reshape(outputs, size)) @ Z
+    scores -= scores.max(axis=0)
+    own, p = scores[y, rows], np.exp(scores, out=scores)
+    totals = p.sum(axis=0)
+    p /= totals
     if outputs == 1:
         scaled = Z * np.sqrt(w * p[0] * p[1])
-        hessian[0, :, 0] = scaled @ scaled.T
+        curvature = scaled @ scaled.T
     else:
-        # Σ w (diag(p) − p pᵀ) ⊗ z zᵀ, in contrasts.
-        scaled = ((C @ p)[:, None] * (Z * np.sqrt(w))).reshape(len(theta), -1)
-        own = np.array([(part := Z * np.sqrt(w * share)) @ part.T for share in p])
-        hessian = np.tensordot(C[:, None] * C, own, 1).swapaxes(1, 2) - (scaled @ scaled.T).reshape(
-            hessian.shape
-        )
-    deviance = -2 * float(w @ logs[y, np.arange(len(y))])
-    return deviance, (pulls(p, y, w) @ Z.T).ravel(), hessian.reshape(len(theta), -1)
+        curvature = hessian(C, Z, p, w)
+    p[y, rows] = 0.0
+    p[y, rows] = -p.sum(axis=0)  # p − 1, without its cancellation
+    return -2 * float(w @ (own - np.log(totals))), -(C @ (p @ (Z * w).T)).ravel(), curvature
+
+
+def discriminant(Z: Array, y: Array, w: Array, classes: int, ridge: float) -> Array:
+    """A start for Newton's method, contrasts by columns: the θ of Gaussian classes with one covariance, shrunk as
+    far as the penalised deviance asks. The first row of `Z` is the constant, and the others are centred."""
+    members, X = (y == np.arange(classes)[:, None]) * w, Z[1:]
+    totals = members.sum(axis=1) + 0.5
+    means, scatter = members @ X.T / totals[:, None], (X * w) @ X.T
+    within = scatter - (means.T * totals) @ means + np.diag(1e-2 * scatter.diagonal() + 1)
+    slopes = np.linalg.solve(within / w.sum(), means.T).T
+    turn = 2 * contrasts(classes)
+    theta = turn @ np.c_[-np.einsum("ij,ij->i", slopes, means) / 2, slopes]
+    level = np.outer(turn @ np.log(totals), np.arange(len(Z)) == 0)
+
+    def objective(trial: Array) -> float:
+        logs = special.log_softmax((turn.T / 2 @ trial) @ Z, axis=0)
+        return float(ridge * np.square(trial[:, 1:]).sum() - 2 * w @ logs[y, np.arange(len(y))])
+
+    return np.asarray(min((level + share * theta for share in (0.0, 0.2, 0.4, 0.7)), key=objective))
 
 
 def left_out(Z: Array, y: Array, w: Array, theta: Array, root: Array) -> Array:
-    """Each row's η after one Newton step towards the fit without it. `root`·`root`ᵀ inverts the penalised Hessian."""
+    """Each row's η after one Newton step towards the fit without it. `root`·`root`ᵀ inverts the penalised Hessian.
+
+    The step is (I − S·H)⁻¹·S·g, with S the covariance of the row's η, H its Hessian and g its slope. With many
+    classes it is taken along S·g alone, where nearly all of it lies.
+    """
     size, outputs = len(Z), len(theta) // len(Z)
-    eta = theta.reshape(outputs, size) @ Z
+    eta, C = theta.reshape(outputs, size) @ Z, contrasts(outputs + 1)
     p, inverse = chances(eta), (root @ root.T).reshape(outputs, size, outputs, size)
-    spread = np.empty((len(y), outputs, outputs))
+    g = pulls(p, y, w)
+    if outputs >= _MANY_CLASSES:
+        along = np.empty(g.shape)
+        for part in spans(len(y), 500):
+            lifted = (g[:, None, part] * Z[:, part]).reshape(len(theta), -1)
+            along[:, part] = (
+                (inverse.reshape(len(theta), -1) @ lifted).reshape(outputs, size, -1) * Z[:, part]
+            ).sum(1)
+        moves, gain = C.T @ along, np.einsum("an,an->n", along, g)
+        bend = w * ((p * moves**2).sum(axis=0) - (p * moves).sum(axis=0) ** 2)
+        return np.asarray(eta - along / np.maximum(1 - bend / positive(gain), 1e-6))
+    spread, gaps = np.empty((len(y), outputs, outputs)), C - (C @ p).T[:, :, None]
     for a, b in combinations_with_replacement(range(outputs), 2):
         spread[:, a, b] = spread[:, b, a] = np.einsum("in,in->n", inverse[a, :, b] @ Z, Z)
-    rest = (1 + 1e-6) * np.eye(outputs) - spread @ curvatures(p, w).transpose(2, 0, 1)
-    return np.asarray(eta - np.linalg.solve(rest, spread @ pulls(p, y, w).T[:, :, None])[:, :, 0].T)
+    rest = (1 + 1e-6) * np.eye(outputs) - spread @ ((gaps * (p * w).T[:, None]) @ gaps.swapaxes(1, 2))
+    return np.asarray(eta - np.linalg.solve(rest, spread @ g.T[:, :, None])[:, :, 0].T)

@@ -49,8 +49,9 @@ def minimise_penalised(parabola: Callable[[Array], Parabola], theta: Array, smoo
         objective, logs = deviance + fit.precision @ theta**2, fit.logs
         for _ in range(_HALVINGS):
             found = parabola(theta + step)
-            if found[0] + fit.precision @ (theta + step) ** 2 <= objective + 1e-10 * abs(objective):
+            reached = found[0] + fit.precision @ (theta + step) ** 2
+            if reached <= objective + 1e-10 * abs(objective):
                 theta, (deviance, slope, hessian) = theta + step, found
                 break
-            step = step / 2
+            step = step / (2 if reached < 4 * abs(objective) else 8)
     return Reached(replace(fit, theta=theta), deviance, step, False)

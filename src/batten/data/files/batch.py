@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,10 @@ class Batch:
     last: bool = True  # its file has no more rows
     hint: str = ""  # where else a column that is not here may be
 
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(self.frame.columns)
+
     def place(self, row: int) -> str:
         return f"{self.source}, {self.unit} {self.lines[row]}"
 
@@ -120,9 +125,9 @@ def column_names(cells: Sequence[str], source: str) -> list[str]:
 
 def find_column(name: str, batch: Batch) -> str:
     """Match a name as typed, then in another case, then as a column's number."""
-    columns = batch.frame.columns
-    if name in columns:
+    if name in batch.names:
         return name
+    columns = batch.frame.columns
     alike = [column for column in columns if folded(column) == folded(name)]
     if len(alike) == 1:
         return alike[0]

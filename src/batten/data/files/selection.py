@@ -20,6 +20,7 @@ from batten.errors import InputError, listing
 _IDENTIFIER = re.compile(
     r"(.* )?(id|uuid|key)|index|idx|row( ?(no|number|names?))?|#|no\.?|unnamed: \d+|index level \d+"
 )
+_WIDE = 100
 _COUNTER = re.compile(
     r"((std|standard|run|trial|test) ?order|(run|trial|obs|observation|sample|exp|experiment|case|record|"
     r"serial|subject|specimen|item|entry|line|seq|sequence|std|order) ?(no\.?|nr\.?|num|number|#)?)"
@@ -99,7 +100,11 @@ def complete_rows(
 
 def first_values(source: Source, name: str, kind: str, most: int) -> pl.Series:
     """A column's distinct values, reading no further once there are `most`."""
-    found = None
+    found, head = None, source.first.first
+    if kind == "number" and head.frame.width > _WIDE:  # another reading would cost more than this look
+        seen = source.first.read(head, name, kind).head(1000).drop_nulls().unique()
+        if len(seen := seen.filter(seen.is_finite())) >= most:
+            return seen
     for frame in complete_rows(source, {name: kind}, Dropped()):
         column = frame[name]
         column = column.head(1000) if column.head(1000).n_unique() >= most else column
@@ -116,6 +121,10 @@ def _named_as_identifier(name: str) -> bool:
 
 def _useless(name: str, column: pl.Series, headed: bool) -> str | None:
     """Say why a column cannot be an input."""
+    if column.dtype == pl.Float64 and name != "column_1" and not _named_as_identifier(name):
+        numbers = column.head(1000).to_numpy()
+        if np.fmin.reduce(numbers, initial=np.inf) < np.fmax.reduce(numbers, initial=-np.inf):
+            return None
     values = (column.fill_nan(None) if column.dtype == pl.Float64 else column).drop_nulls()
     if column.dtype != pl.String and len(values) > 5000 and not _named_as_identifier(name):
         values = values if values.head(1000).n_unique() == 1 else values.head(1000)
@@ -130,10 +139,10 @@ def _useless(name: str, column: pl.Series, headed: bool) -> str | None:
     return "it looks like an identifier" if counted and (unnamed or _named_as_identifier(name)) else None
 
 
-def _is_run_number(name: str, column: pl.Series) -> bool:
-    """Whether a column has a counter's name, and holds consecutive whole numbers in any order."""
+def _counts_rows(column: pl.Series) -> bool:
+    """Whether a column holds consecutive whole numbers in any order."""
     values = column.drop_nulls()
-    if column.dtype != pl.Float64 or not _COUNTER.fullmatch(folded(name)) or len(values) < 3:
+    if column.dtype != pl.Float64 or len(values) < 3:
         return False
     steps = values.sort().diff().drop_nulls()
     return bool(
@@ -159,7 +168,9 @@ def default_features(source: Source, taken: Sequence[str], categories: Sequence[
     counters = [
         name
         for name in features
-        if name not in categories and _is_run_number(name, typer.read(batch, name, typer.kind(name)))
+        if name not in categories
+        and _COUNTER.fullmatch(folded(name))
+        and _counts_rows(typer.read(batch, name, typer.kind(name)))
     ]
     for name in counters if len(counters) < len(features) else ():
         source.options.notice(f"{name} was left out: it numbers the rows. Name it in --features to use it.")

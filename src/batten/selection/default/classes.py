@@ -18,7 +18,8 @@ from batten.selection.default.regression import PREFERENCES
 from batten.selection.equations.classes import find_class_equation, fit_class_equation
 from batten.selection.equations.spec import remarks_on
 from batten.selection.folds import check_cv, inner_cv
-from batten.selection.smooth.classes import best_classification
+from batten.selection.smooth.classes import best_classification, is_large
+from batten.selection.smooth.layout import MANY_COEFFICIENTS
 from batten.selection.smooth.stage import Sample
 
 _FEWEST_ROWS = 20
@@ -26,6 +27,10 @@ _MOST_COEFFICIENTS = 45
 _READABLE_DEGREE = 2
 _SLIGHT = 0.005
 """A difference in log loss that matters to nobody, however small the losses are."""
+_NARROWED = (
+    f"The search was narrowed, since a straight boundary alone has over {MANY_COEFFICIENTS} coefficients: "
+    'no polynomial boundary was tried. model="classifier" tries them.'
+)
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,9 @@ class DefaultClassifierSpec(Spec):
 
     slow = True
 
+    def is_costly(self, data: Data) -> bool:
+        return is_large(data)
+
     def for_a_fold(self, whole: Result | None) -> Spec:
         return replace(self, cv=inner_cv(self.cv))
 
@@ -112,7 +120,7 @@ class DefaultClassifierSpec(Spec):
             data if sample.whole else replace(data, rows=sample.rows.renumbered()),
             list[_Entrant](),
         )
-        for family in (_polynomial, _equation, _smooth):
+        for family in (_equation, _smooth) if is_large(data) else (_polynomial, _equation, _smooth):
             with suppress(InputError), collect_warnings():  # these data may be beyond the family's limits
                 entrants += family(sample, seen, spec)
         if not entrants:
@@ -126,4 +134,6 @@ class DefaultClassifierSpec(Spec):
         tried += [
             Candidate(e.description, float(e.size), float(e.loss), np.nan, e is winner) for e in entrants
         ]
-        return replace(winner.fit(), candidates=tuple(tried), judged_by="log loss")
+        result = winner.fit()
+        remarks = result.remarks + (_NARROWED,) * is_large(data)
+        return replace(result, candidates=tuple(tried), judged_by="log loss", remarks=remarks)

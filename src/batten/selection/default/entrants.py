@@ -69,7 +69,8 @@ def polynomials(field: Field) -> Iterator[Entrant]:
         )
         family = "design" if designed else "line" if basis.degree <= 1 else "polynomial"
         fit = partial(_fit_polynomial, field, spec, ladder, rung)
-        yield Entrant(family, polynomial_name(basis.degree), basis.size, length, held_out, fit)
+        name = polynomial_name(basis.degree)
+        yield Entrant(family, name, basis.size, length, held_out, fit, alone=("polynomial", None))
 
 
 def _equation_left_out(field: Field, equation: Equation) -> Array:
@@ -130,7 +131,10 @@ def equations(field: Field) -> Iterator[Entrant]:
         "power law" if equation.is_power_law else "part of a quadratic" if part else "equation",
         equation.size,
     )
-    yield Entrant(family, equation.heading.lower(), size, size, field.gathered(parts, singly), fit)
+    held_out = field.gathered(parts, singly)
+    yield Entrant(
+        family, equation.heading.lower(), size, size, held_out, fit, 0.0, equation.inputs, ("equation", None)
+    )
 
 
 def smooths(field: Field) -> Iterator[Entrant]:
@@ -151,4 +155,13 @@ def smooths(field: Field) -> Iterator[Entrant]:
     )
     unexplained = min(trial.error**2 * field.sample.survey.weight / field.sample.survey.y_scatter[0], 1.0)
     charge = np.interp(unexplained, (0, 1), _PAIR_CHARGES) * pairs + through_means
-    yield Entrant("smooth", name, size, np.inf, trial.held_out, lambda: Result.of(data, trial.model), charge)
+    yield Entrant(
+        "smooth",
+        name,
+        size,
+        np.inf,
+        trial.held_out,
+        lambda: Result.of(data, trial.model),
+        charge,
+        alone=("smooth", None),
+    )

@@ -1,6 +1,6 @@
 """What the families of models compete on, and what each of them enters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -24,7 +24,8 @@ class Entrant:
     """`held_out` has a prediction for each row of the sample, or NaN. `fit` fits it to all of the data.
 
     `length` is how much there is to read, in coefficients: infinite for a model that is no short equation. `charge`
-    is in parameters too, and pays for choices that `held_out` did not make again.
+    is in parameters too, and pays for choices that `held_out` did not make again. `inputs` are those that it picked.
+    `alone` is the `model` and the `curve` that search its family by itself.
     """
 
     family: str
@@ -34,6 +35,8 @@ class Entrant:
     held_out: Array
     fit: Callable[[], Result | None]
     charge: float = 0.0
+    inputs: Set[str] = frozenset()
+    alone: tuple[str, str | None] | None = None
 
     @cached_property
     def outcome(self) -> tuple[Result | None, list[BattenWarning]]:
@@ -68,7 +71,7 @@ class Field:
 
     @cached_property
     def splits(self) -> list[Split]:
-        count = 10 if len(self.sample.rows) <= 500 else 5
+        count = 10 if len(self.sample.rows) <= 500 and self.sample.rows.width <= 100 else 5
         return self.sample.splits or splits_of(self.sample.rows.renumbered(), self.cv or count, self.seed)
 
     def gathered(self, parts: Any, others: Array | float = np.nan) -> Array:

@@ -137,5 +137,6 @@ def curves(field: Field) -> Iterator[Entrant]:
             held_out,
             partial(_fit, field, names, curve),
             charge,
+            alone=("curve", entry.name) if len(names) == field.sample.schema.count else None,
         )
         return

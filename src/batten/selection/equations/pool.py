@@ -13,6 +13,8 @@ MOST_LEVELS = 50
 MOST_INPUTS = 16
 _SCREENED_INPUTS = 12
 _MOST_INDICATORS = 120
+_MANY_INPUTS, _PATIENCE = 200, 2
+"""Among so many inputs, the screen stops after so many in a row that chance could explain."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Screen:
         """The inputs in the order in which they enter."""
         d, roots, path = len(self.pool.numbers), np.sqrt(weights), []
         totals = [np.bincount(own, weights) for own in codes]
-        left, basis = np.ones(len(features)), np.empty((0, len(weights)))
+        left, basis, idle = np.ones(len(features)), np.empty((0, len(weights))), 0
         for _ in range(_SCREENED_INPUTS + 4):
             noise = residuals @ residuals / len(residuals)
             gains = np.square(features @ residuals) / np.where(left > 1e-8, left, np.inf)
@@ -94,6 +96,9 @@ class Screen:
             ]
             pick = int(np.argmax(np.r_[gains, shares]))
             level = pick - len(gains)
+            idle = idle + 1 if level < 0 and gains[pick] < (2 * np.log(len(gains)) + 4) * noise else 0
+            if d > _MANY_INPUTS and idle > _PATIENCE:
+                break
             path.append(int(self.owners[pick]) if level < 0 else d + level)
             column = features[pick] if level < 0 else roots * means[level][codes[level]]
             column = column - (basis @ column) @ basis

@@ -12,7 +12,7 @@ from batten.linalg.survey import Survey
 from batten.models.class_fit import Likelihood, first_theta, weighing
 from batten.models.class_weights import ClassWeight
 from batten.models.term_classifier import TermClassifier
-from batten.selection.smooth.layout import FOR_CLASSES, Key, Layout
+from batten.selection.smooth.layout import FOR_CLASSES, KINDS, MANY_COEFFICIENTS, Key, Layout
 from batten.selection.smooth.stage import Sample, SmoothFit
 from batten.solvers import multinomial
 from batten.solvers.penalised_newton import Reached, minimise_penalised
@@ -153,9 +153,23 @@ class Classification(SmoothFit):
         return self._model(likelihood, data, survey, reached)
 
 
+def is_large(data: Data) -> bool:
+    """Whether even a straight boundary has very many coefficients."""
+    return data.classes is not None and data.rows.width * (len(data.classes) - 1) > MANY_COEFFICIENTS
+
+
 def best_classification(sample: Sample, class_weight: ClassWeight) -> Classification:
     factors, level = weighing(class_weight, sample.data, sample.survey)
     layout = sample.first_layout(len(level))
-    theta = first_theta(level, layout.design(sample.schema))
-    additive = Classification.of(Classes(sample, class_weight, factors), layout, {}, theta).discounted()
-    return additive.grown().paired().pruned()
+    classes = Classes(sample, class_weight, factors)
+    if not is_large(sample.data):
+        theta = first_theta(level, layout.design(sample.schema))
+        return Classification.of(classes, layout, {}, theta).discounted().grown().paired().pruned()
+    theta, ridge = np.zeros((len(level), 1 + len(layout.Z))), np.exp(FOR_CLASSES.usual[0])
+    straight = [at for (kind, _), columns in layout.groups.items() if kind != "wiggle" for at in columns]
+    Z = np.concatenate([np.ones((1, len(classes.y))), layout.Z[straight]])
+    theta[:, [0, *(at + 1 for at in straight)]] = multinomial.discriminant(
+        Z, classes.y, classes.weights, len(factors), ridge
+    )
+    known = {key: FOR_CLASSES.usual[KINDS.index(key[0])] for key in layout.groups}
+    return Classification.of(classes, layout, known, theta.ravel()).discounted().grown().paired(proven=True)

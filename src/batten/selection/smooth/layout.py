@@ -21,7 +21,9 @@ from batten.terms.spline import Spline
 KINDS = ("line", "wiggle", "level", "twist", "pair")
 """The kinds of penalty. A twist is a product of lines and levels, and a pair's product holds a wiggle."""
 _DOUBT_OF_KIND = 4.0
-_TOLERANCE = 0.02
+_TOLERANCE, _COARSER = 0.02, 25
+MANY_COEFFICIENTS = 150
+"""Past so many, a classifier's search is narrowed."""
 _SKEWED = 0.75
 _FAR = 20
 _MOST_EFFECTS_APART = 150
@@ -73,7 +75,9 @@ class Warp:
 
     def spline(self, knots: int) -> Spline:
         x = self.values
-        return Spline.learnt(f"s({self.text})", self.argument, x[:-2], (x[-2], x[-1]), knots)
+        return Spline.learnt(
+            f"s({self.text})" if knots > 2 else self.text, self.argument, x[:-2], (x[-2], x[-1]), knots
+        )
 
 
 def warps(name: str, inputs: Inputs, survey: Survey) -> list[Warp]:
@@ -162,7 +166,10 @@ class Layout:
         prior = Prior(usual, alike / counts / _DOUBT_OF_KIND**2, alike / beliefs.spread**2, beliefs.spread)
         fresh = float(np.median(list(known.values()))) + 2 if known else 2.0
         start = np.array([known.get(key, fresh) for key in self.groups])
-        return Smoothing(np.tile(diagonals, outputs), prior, start, _TOLERANCE)
+        tolerance = _TOLERANCE * (
+            _COARSER if outputs > 1 and outputs * len(self.Z) > MANY_COEFFICIENTS else 1
+        )
+        return Smoothing(np.tile(diagonals, outputs), prior, start, tolerance)
 
     def parts(self, used: Array) -> dict[str, float]:
         """The degrees of freedom to show, from those of Z's columns."""
@@ -177,12 +184,14 @@ class Layout:
         term = replace(self.term, left=self.term.left[~products], right=self.term.right[~products])
         return Layout(term, self.Z[kept], self.centre[kept])
 
-    def with_pairs(self, residuals: Array, weights: Array, strengths: Array, most: int) -> "Layout":
+    def with_pairs(
+        self, residuals: Array, weights: Array, strengths: Array, most: int, proven: bool
+    ) -> "Layout":
         """Add at most `most` products, those first that are likeliest to matter.
 
         A product ranks by its variance, times the strengths of its two effects or the plain evidence of the
         `residuals` (outputs by rows, already weighted). Weak evidence is ignored: a pair picked for it would be
-        fitted to noise.
+        fitted to noise. With `proven`, none is added unless one has such evidence.
         """
         owners, n = self.term.owners, len(weights)
         variances = np.square(self.Z) @ weights / weights.sum()
@@ -198,6 +207,8 @@ class Layout:
         for r in residuals:
             spread = squares * np.sqrt((r * r + weights * (r @ r) / weights.sum()) / 2)
             excess += np.maximum(np.square((M * r) @ M.T) / positive(spread @ spread.T) - bar, 0)
+        if proven and not excess[pair].any():
+            return self
         member = (own[:, None] == np.unique(own)).astype(float)
         evidence = member @ (member.T @ excess @ member) @ member.T
         merit = (

@@ -8,7 +8,7 @@ from batten.errors import InputError
 from batten.models.class_weights import ClassWeight
 from batten.models.result import Result, Spec
 from batten.selection.folds import inner_cv, is_blocked
-from batten.selection.smooth.classes import best_classification
+from batten.selection.smooth.classes import best_classification, is_large
 from batten.selection.smooth.regression import regressions
 from batten.selection.smooth.stage import Sample, SmoothFit
 
@@ -28,6 +28,9 @@ class SmoothSpec(Spec):
     @property
     def slow(self) -> bool:
         return True
+
+    def is_costly(self, data: Data) -> bool:
+        return is_large(data)
 
     def for_a_fold(self, whole: Result | None) -> Spec:
         return replace(self, cv=inner_cv(self.cv))

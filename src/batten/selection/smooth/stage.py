@@ -49,7 +49,8 @@ def sample_of(data: Data, survey: Survey) -> Chunk:
 class Sample:
     """The rows on which the model takes shape, out of the data that `survey` describes.
 
-    `splits` hold out groups or stretches. Without them, rows are left out one at a time.
+    `splits` hold out groups or stretches. Without them, rows are left out one at a time. `only` names the inputs
+    to use, if not all.
     """
 
     data: Data
@@ -57,6 +58,7 @@ class Sample:
     rows: Chunk
     noise: Noise
     splits: list[Split] | None
+    only: frozenset[str] | None = None
 
     @staticmethod
     def of(data: Data, cv: Any, seed: int) -> "Sample":
@@ -93,14 +95,14 @@ class Sample:
 
     @cached_property
     def names(self) -> list[str]:
-        return varying(self.schema, self.survey)
+        return [name for name in varying(self.schema, self.survey) if self.only is None or name in self.only]
 
     def first_layout(self, outputs: int = 1) -> Layout:
         """The more inputs and outputs, the fewer knots for each, down to straight lines."""
         d = len(self.names)
         knots = 25 if d == 1 else 15 if d <= 3 else 10 if d < 15 else 6
         knots = max(min(knots, 1 + 600 // max(d * outputs, 1)), 2)
-        if (count := len(self.schema.inputs) * outputs) > MOST_COLUMNS:
+        if (count := len(self.only or self.schema.inputs) * outputs) > MOST_COLUMNS:
             raise InputError(
                 f"A smooth model of these data needs at least {count:,} coefficients, above the limit of "
                 f"{MOST_COLUMNS:,}. Use fewer inputs, levels or classes, or a linear model."
@@ -184,10 +186,10 @@ class SmoothFit(ABC):
     def on_finer(self, layout: Layout) -> Self:
         return self.on(layout)
 
-    def paired(self) -> Self:
+    def paired(self, proven: bool = False) -> Self:
         n, outputs = len(self.sample.rows), len(self.pulls)
         most = int(np.clip(n, 30, _MOST_PRODUCTS)) // outputs
-        layout = self.layout.with_pairs(self.pulls, self.sample.weights, self.strengths, most)
+        layout = self.layout.with_pairs(self.pulls, self.sample.weights, self.strengths, most, proven)
         return self if layout is self.layout else self.on(layout)
 
     def pruned(self) -> Self:
