@@ -120,7 +120,8 @@ def _test(
     )
     numerator = count if own_df is None else max(own_df, 1.0)
     f = float(found.f[0]) * count / numerator
-    return numerator if own_df is None else own_df, f, float(special.fdtrc(numerator, found.df[0], f))
+    p = special.chdtrc(numerator, f * numerator) if np.isinf(df) else special.fdtrc(numerator, found.df[0], f)
+    return numerator if own_df is None else own_df, f, float(p)
 
 
 def _in_order(sources: Sequence[Source]) -> list[Source]:

@@ -167,7 +167,7 @@ class Ladder:
         A single row of leverage 1 cannot be predicted from the others. It gets the loss that theory expects.
         So does a central row that comes close, such as the one centre point of a design with rounded settings.
         """
-        fits, central = self._fits(left_out), self._central[left_out].any(axis=1)[:, None]
+        fits, central = self._fits(left_out), self._central[left_out].sum(axis=1)[:, None] > 0
         nearly = fits.volumes - self._whole.volumes < _NEARLY_LOST
         ranks = np.where(central, np.minimum(fits.ranks, self._whole.ranks - nearly), fits.ranks)
         lost, spare = (ranks < self._whole.ranks) & self._one_by_one, fits.n - ranks

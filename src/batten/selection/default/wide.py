@@ -56,11 +56,12 @@ def standing_out(Z: Array, y: Array, w: Array) -> list[int]:
     """Forward selection, cut where its extended BIC is least."""
     A, residuals, (n, p) = _centred(Z, w), _centred(y, w), Z.shape
     A /= positive(np.linalg.norm(A, axis=0))
-    left, basis, path, sums = np.ones(p), np.empty((0, n)), [], [residuals @ residuals]
+    left, basis, sums = np.ones(p), np.empty((0, n)), [residuals @ residuals]
+    path: list[int] = []
     while len(path) < min(_MOST_CHOSEN, n // 6) and sums[-1] > 1e-20 * sums[0] and left.max() > 1e-8:
         path.append(int(np.argmax(np.square(residuals @ A) / np.where(left > 1e-8, left, np.inf))))
         column = A[:, path[-1]] - (basis @ A[:, path[-1]]) @ basis
-        column /= positive(np.linalg.norm(column))
+        column /= np.linalg.norm(column) or 1.0
         basis, residuals = np.vstack([basis, column]), residuals - (column @ residuals) * column
         left -= np.square(column @ A)
         sums.append(residuals @ residuals)
@@ -78,7 +79,8 @@ def ridges(field: Field) -> Iterator[Entrant]:
 
     yield Entrant("line", "constant", 1, 1, left_out(np.ones((len(y), 1)), y, w, splits), lambda: fit(0, 0.0))
     basis = Basis.on_range(sample.survey.low, sample.survey.high, np.ones(rows.width, int), 1, True)
-    alphas, held_out = ridge_left_out(basis.lift(rows.X)[1:].T, y, w, splits and [test for _, test in splits])
+    tests = None if splits is None else [test for _, test in splits]
+    alphas, held_out = ridge_left_out(basis.lift(rows.X)[1:].T, y, w, tests)
     best = int(np.nansum(w * np.square(held_out - y), axis=1).argmin())
     name = "linear, with a ridge penalty"
     yield Entrant(
