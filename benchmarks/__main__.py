@@ -13,6 +13,8 @@ from threadpoolctl import threadpool_info
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
+    "default": "performance",
+    "awkward": "performance",
     "least_squares": "performance",
     "ladder": "performance",
     "local": "performance",

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import sklearn
 from sklearn.linear_model import LogisticRegression
@@ -44,9 +46,18 @@ def regression():
     )
     assert model.degree_ == peer.best_params_["polynomialfeatures__degree"] and error.low < 0.3 < error.high
     agree(model.predict(X), peer.predict(X), 1e-10)
-    yield versus(work, ours, f"`GridSearchCV({spelled(settings)})` of Cholesky `Ridge`", theirs, 100)
+    yield versus(work, ours, f"`GridSearchCV({spelled(settings)})` of Cholesky `Ridge`", theirs, 200)
     yield under(f"{work}, extra memory", extra_megabytes(lambda: model.fit(X, y)), 50, "MB")
     yield within("`assess` of the same", nested, "the plain ladder", ours, 3)
+
+
+def skewed():
+    rng = np.random.default_rng(0)
+    inputs = rng.lognormal(size=(50_000, 4)), rng.uniform(size=(50_000, 4))
+    tables = [(X, X[:, 0] * X[:, 1] + X[:, 2] ** 2 + rng.standard_normal(len(X))) for X in inputs]
+    times, fits = race(*(partial(PolynomialRegression().fit, *table) for table in tables), rounds=3)
+    assert [fit.degree_ for fit in fits] == [2, 2]
+    return within("An automatic degree, 5e4 × 4 lognormal inputs", times[0], "uniform inputs", times[1], 5)
 
 
 def classification():
@@ -79,4 +90,5 @@ def classification():
 
 def rows():
     yield from regression()
+    yield skewed()
     yield classification()

@@ -52,7 +52,7 @@ def robust():
         smoother(*curve(10_000_000), span=0.3, robust=3),
     )
     agree(*answers[:2], 0.02)  # by default the peers interpolate between about 100 exact fits
-    yield versus("The same, n = 1e6, exact", ours, "fastlowess, interpolated", theirs, 1, 2)
+    yield versus("The same, n = 1e6, exact", ours, "fastlowess, interpolated", theirs, 3)
     if found := in_r("lowess(x, y, 0.3, 3)$y", x=x, y=y):
         agree(found[1], answers[0][np.argsort(x)], 0.02)
         yield versus("The same, n = 1e6, exact", ours, "R `lowess`, interpolated", found[0], 1)
@@ -60,15 +60,14 @@ def robust():
 
 
 def gaussian():
-    x, y = curve(1_000_000)
-    (ours,), (values,) = race(smoother(x, y, bandwidth=0.2))
-    agree(
-        values[:20],
-        [np.polyfit(x - at, y, 1, w=np.exp(-(((x - at) / 0.2) ** 2) / 4))[1] for at in x[:20]],
-        1e-9,
-    )
+    (x, y), tailed = curve(1_000_000), np.random.default_rng(1).standard_cauchy(1_000_000)
+    (ours, on_tails), answers = race(smoother(x, y, bandwidth=0.2), smoother(tailed, y, bandwidth=0.2))
+    for own, found in zip((x, tailed), answers, strict=True):
+        direct = [np.polyfit(own - at, y, 1, w=np.exp(-(((own - at) / 0.2) ** 2) / 4))[1] for at in own[:20]]
+        agree(found[:20], direct, 1e-9)
+    yield within("Gaussian, n = 1e6, Cauchy-tailed x", on_tails, "uniform x", ours, 5)
     if found := in_r("approx(KernSmooth::locpoly(x, y, degree = 1, bandwidth = 0.2), xout = x)$y", x=x, y=y):
-        agree(found[1], values, 1e-2)
+        agree(found[1], answers[0], 1e-2)
         yield versus("Gaussian, n = 1e6, error under 1e-9", ours, "R `locpoly`, binned", found[0], 1.5)
 
 

@@ -1,4 +1,4 @@
-"""A plain run takes a fixed third of each large grid of cases, and leaves out the longest tests. `--full` runs all.
+"""A plain run takes a fixed quarter of each large grid of cases, and leaves out the longest tests. `--full` runs all.
 
 Small data go to the NumPy twins, so the numerical tests run twice: on the twins, and on the kernels.
 """
@@ -48,6 +48,14 @@ ONLY_IN_FULL = {
     "test_a_model_file_answers_alike",
     "test_a_streamed_file_and_dask_give_the_model_in_memory",
     "test_small_fits_never_import_numba",
+    "test_the_command_line_uses_the_cluster",
+    "test_every_model_predicts_lazily",
+    "test_a_damaged_or_stale_entry_is_compiled_again",
+    "test_gaussian_leverages_among_many_rows",
+    "test_a_useless_classifier_says_so_once",
+    "test_skewed_and_correlated_inputs",
+    "test_coin_flips_stay_coin_flips",
+    "test_a_terminal_shows_progress_and_ctrl_c_stops_the_fit",
 }
 
 
@@ -62,7 +70,7 @@ def pytest_collection_modifyitems(config, items):
 
     def is_left_out(item):
         thinned = sizes[item.path, item.originalname] >= LARGE_GRID and item.path.name not in ALWAYS_WHOLE
-        return item.originalname in ONLY_IN_FULL or (thinned and crc32(item.name.encode()) % 3 > 0)
+        return item.originalname in ONLY_IN_FULL or (thinned and crc32(item.name.encode()) % 4 > 0)
 
     config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
     items[:] = [item for item in items if not is_left_out(item)]
