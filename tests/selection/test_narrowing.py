@@ -103,3 +103,34 @@ def test_many_groups_share_one_kind(truth, flag):
         fitted = batten.fit({"g": group, "x": x, "y": signal + 0.1 * rng.normal(size=len(x))}, "y", by="g")
         assert np.std(fitted.predict({"g": group, "x": x}) - signal) < 0.07
     assert len(fitted.models) == 22 and flag in " ".join(fitted.models["21"].provenance["notes"])
+
+
+def bent(X):
+    return np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + np.abs(X[:, 3])
+
+
+def test_a_lone_interaction_survives_among_many_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 3))
+    truth = X[:, 0] * X[:, 1] + X[:, 2]
+    fit = batten.fit(table(X, truth + 3 * rng.normal(size=len(X))), "y", model="smooth")
+    assert np.std(fit.predict(X) - truth) < 0.15
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_the_smooth_winner_drops_idle_inputs(classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 9))
+    y = 2 * bent(X) + rng.logistic(size=len(X))
+    fit = batten.fit(table(X, np.where(y > 1.5, "high", "low") if classes else y), "y")
+    answer = fit.predict_proba if classes else fit.predict
+    moved = [not np.array_equal(answer(X[:50]), answer(X[:50] + 0.1 * step)) for step in np.eye(9)]
+    assert moved[:4] == [True] * 4 and sum(moved) <= 5
+
+
+def test_many_rows_of_many_inputs():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(900, 210))
+    with quiet():
+        text = str(batten.fit(table(X, 3 * np.tanh(3 * X[:, 7]) + 0.3 * rng.normal(size=900)), "y").summary())
+    assert "narrowed" in text and "ridge" not in text and "y = a constant + s(x7)" in text

@@ -151,11 +151,11 @@ def equation_lines(result: Result) -> list[str]:
     with suppress(InputError):  # there is no equation, or its coefficients overflow
         if result.model.size * (1 if result.classes is None else count) <= terms:
             lines = equation(result).splitlines()
-            if (
-                all(len(line) <= characters for line in lines)
-                and len(lines) <= count + len(result.schema.places) + 2
-            ):
-                return lines[:count] + class_rule(result)
+            in_pieces = any(line.startswith(" ") for line in lines)
+            if not in_pieces and all(len(line) <= characters for line in lines):
+                return (
+                    lines[:count] + [line for line in lines if line.startswith("where ")] + class_rule(result)
+                )
     return []
 
 

@@ -112,15 +112,21 @@ def _deal(count: int, size: int, seed: int) -> Array:
     return np.random.default_rng(seed).permuted(rounds, axis=1).ravel()[:size]
 
 
+def _row_order(rows: Array) -> Array:
+    """Sorted by the first column, then the second, and so on. Without ties in the first, the rest need no look."""
+    order = np.argsort(rows[:, 0], kind="stable")
+    return order if (np.diff(rows[order, 0]) > 0).all() else np.lexsort(rows.T[::-1])
+
+
 def _shuffled(units: Array, seed: int) -> Array:
     """The units in a random order that does not depend on the order in which they came."""
-    return units[np.random.default_rng(seed).permutation(np.lexsort(units.T[::-1]))]
+    return units[np.random.default_rng(seed).permutation(_row_order(units))]
 
 
 def _dealt_rows(chunk: Chunk, count: int, seed: int) -> Dealt:
     """Rows are sorted by their inputs alone: dealing along y would make the folds agree too well."""
     rows = _shuffled(_whole_rows(chunk), seed)
-    rows = rows[np.lexsort(rows[:, : chunk.width].T[::-1])]
+    rows = rows[_row_order(rows[:, : chunk.width])]
     first, last, x = 0, len(rows), rows[:, 0]
     if chunk.width == 1 and 3 < len(rows) <= _FEW_LEVELS:
         # Holding out a lone row at either end of a few would score extrapolation, not fit.

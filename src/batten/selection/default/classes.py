@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -86,11 +87,10 @@ def _equation(sample: Sample, seen: Data, spec: ClassifierSpec) -> Iterator[_Ent
 
 
 def _smooth(sample: Sample, seen: Data, spec: ClassifierSpec) -> Iterator[_Entrant]:
-    trial = best_classification(sample, None)
+    search = partial(best_classification, class_weight=None)
+    trial = search(sample).without_idle_inputs(search)
     size = (1 + trial.used.sum()) * len(trial.pulls)
-    yield _Entrant(
-        "smooth classifier", size, np.inf, trial.error, lambda: Result.of(sample.data, trial.model)
-    )
+    yield _Entrant("smooth classifier", size, np.inf, trial.error, trial.result)
 
 
 @dataclass(frozen=True)

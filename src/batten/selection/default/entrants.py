@@ -20,6 +20,7 @@ from batten.selection.folds import is_blocked
 from batten.selection.ladder import Ladder
 from batten.selection.least_squares import PolynomialSpec
 from batten.selection.polynomial_or_local import PolynomialOrLocalSpec, polynomial_name
+from batten.selection.smooth.regression import best_regression
 
 _MOST_TERMS = 70
 _READABLE_DEGREE, _READABLE_TERMS = 3, 10
@@ -142,7 +143,7 @@ def smooths(field: Field) -> Iterator[Entrant]:
 
     Replicates flatter it too: a curve through each level's mean predicts them well, and is never tested between.
     """
-    trial, data = field.smooth, field.sample.data
+    trial, data = field.smooth.without_idle_inputs(best_regression), field.sample.data
     name = "smooth model" + f" of {trial.scale.label(data.targets[0])}" * trial.scale.bends
     size, pairs = 1 + float(trial.used.sum()), float(trial.used[trial.layout.term.starts[-1] :].sum())
     levels = len(np.unique(row_keys(field.sample.rows.X)))
@@ -161,7 +162,8 @@ def smooths(field: Field) -> Iterator[Entrant]:
         size,
         np.inf,
         trial.held_out,
-        lambda: Result.of(data, trial.model),
+        trial.result,
         charge,
         alone=("smooth", None),
+        fuller=None if trial is field.smooth else lambda: field.smooth.model,
     )

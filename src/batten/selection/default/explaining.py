@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from batten.linear.robust import warn_if_serial
+from batten.models.base import Model
 from batten.models.result import Candidate, Result
 from batten.models.spread import Spread
 from batten.rows import Chunk
 from batten.selection.default.field import Entrant, Field
 from batten.selection.default.judging import TOLERANCE, Judged
-from batten.selection.default.wide import NARROWED, is_wide
+from batten.selection.default.wide import narrowing_of
 from batten.selection.degrees import warn_of_choice
 from batten.selection.serial import warn_if_noise_was_fitted
 
@@ -24,6 +25,12 @@ def _spread(field: Field, winner: Entrant) -> Spread | None:
     rows, predicted = field.sample.rows.take(scored), winner.held_out[scored]
     misses = (rows.y[:, 0] - predicted) * np.sqrt(rows.full_weights)
     return Spread.of(rows.X, predicted, misses) if len(rows) >= _ROWS_FOR_SPREAD else None
+
+
+def _more_flexible(smooth: Entrant | None, winner: Entrant) -> Model | None:
+    if smooth is not None and smooth.fuller is not None:
+        return smooth.fuller()
+    return None if smooth is None or smooth is winner or smooth.result is None else smooth.result.model
 
 
 def explained(
@@ -42,14 +49,11 @@ def explained(
     if winner is smooth and along is not None and sample.splits is None and winner.size > _FEW_BENDS:
         X, y = sample.rows.X, sample.rows.y[:, 0]
         warn_if_noise_was_fitted(sample.schema.names[along], X[:, along], y, result.model.predict(X)[:, 0])
-    if (
-        result.wider is None
-        and smooth not in (None, winner)
-        and judged.errors[chosen] > 1e-9 * np.ptp(sample.rows.y)
-    ):
-        assert smooth is not None and smooth.result is not None
-        result = replace(result, wider=replace(smooth.result.model, survey=sample.survey.without_rows()))  # type: ignore[type-var]
-        remarks.append("Confidence bands allow for the choice: they come from the smooth model.")
+    inexact = judged.errors[chosen] > 1e-9 * np.ptp(sample.rows.y)
+    if result.wider is None and inexact and (wider := _more_flexible(smooth, winner)):
+        result = replace(result, wider=replace(wider, survey=sample.survey.without_rows()))  # type: ignore[type-var]
+        which = "smooth model of every input" if winner is smooth else "smooth model"
+        remarks.append(f"Confidence bands allow for the choice: they come from the {which}.")
     if np.isinf(winner.length) and short:
         at = min(short, key=lambda at: judged.excess[at])
         if (rival := entrants[at].result) is not None:
@@ -61,7 +65,7 @@ def explained(
             "Another model scored a lower error, but not by enough: the choice allows for chance, for each kind's "
             "own search, and for behaviour just outside the data."
         )
-    remarks += [NARROWED] * is_wide(field.data)
+    remarks += narrowing_of(field.data)
     if not sample.whole:
         remarks.append(
             f"The model was chosen on {len(sample.rows):,} of the rows, and then fitted to all of them."

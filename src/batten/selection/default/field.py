@@ -10,11 +10,13 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.training import Data
 from batten.errors import BattenWarning, collect_warnings
+from batten.models.base import Model
 from batten.models.result import Result
 from batten.selection.folds import Split, splits_of
-from batten.selection.smooth.regression import Regression, regressions
+from batten.selection.smooth.regression import Regression, best_regression
 from batten.selection.smooth.stage import Sample
 
+_MUCH_WORK = 1e7
 _WILD = 10
 """A prediction so many widths beyond the target's range could be no more wrong."""
 
@@ -26,6 +28,7 @@ class Entrant:
     `length` is how much there is to read, in coefficients: infinite for a model that is no short equation. `charge`
     is in parameters too, and pays for choices that `held_out` did not make again. `inputs` are those that it picked.
     `alone` is the `model` and the `curve` that search its family by itself.
+    `fuller` fits the model that it was cut from.
     """
 
     family: str
@@ -37,6 +40,7 @@ class Entrant:
     charge: float = 0.0
     inputs: Set[str] = frozenset()
     alone: tuple[str, str | None] | None = None
+    fuller: Callable[[], Model] | None = None
 
     @cached_property
     def outcome(self) -> tuple[Result | None, list[BattenWarning]]:
@@ -67,7 +71,7 @@ class Field:
 
     @cached_property
     def smooth(self) -> Regression:
-        return regressions(self.sample)[0].pruned()
+        return best_regression(self.sample)
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -83,6 +87,16 @@ class Field:
         return np.clip(values, y.min() - _WILD * np.ptp(y), y.max() + _WILD * np.ptp(y))
 
 
+def _orthonormal(A: Array) -> Array:
+    """A basis of A's columns. Many well-conditioned ones get it from their Gram matrix, which is quicker."""
+    if len(A) * A.shape[1] ** 2 > _MUCH_WORK:
+        values, vectors = np.linalg.eigh(A.T @ A)
+        if values[0] > 1e-7 * values[-1]:
+            return np.asarray(A @ (vectors / np.sqrt(values)))
+    U, singular, _ = np.linalg.svd(A, full_matrices=False)
+    return np.asarray(U[:, singular > 1e-11 * singular[0]])
+
+
 def left_out(Z: Array, y: Array, w: Array, splits: list[Split] | None) -> Array:
     """Least squares' prediction for each row without it, or without its split.
 
@@ -94,8 +108,7 @@ def left_out(Z: Array, y: Array, w: Array, splits: list[Split] | None) -> Array:
         for train, test in splits:
             values[test] = y[0] + Z[test] @ np.linalg.lstsq(A[train], b[train], rcond=1e-11)[0]
         return values
-    U, singular, _ = np.linalg.svd(A, full_matrices=False)
-    U = U[:, singular > 1e-11 * singular[0]]
+    U = _orthonormal(A)
     (n, rank), slack, residuals = U.shape, 1 - np.square(U).sum(axis=1), b - U @ (U.T @ b)
     expected = np.sqrt(residuals @ residuals / (n - rank) * (1 + rank / n)) if n > rank else np.inf
     return y - np.where(slack > 1e-6, residuals / np.maximum(slack, 1e-6), expected) / np.sqrt(w)

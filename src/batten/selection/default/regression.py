@@ -24,7 +24,7 @@ from batten.selection.default.judging import TOLERANCE, Judged
 from batten.selection.default.named import curves
 from batten.selection.default.pilots import Outcome, common_kind
 from batten.selection.default.seasons import seasons
-from batten.selection.default.wide import MOST_INPUTS, is_wide, ridges, screened_smooths
+from batten.selection.default.wide import MOST_INPUTS, is_short_of_rows, is_wide, ridges, screened_smooths
 from batten.selection.folds import (
     Folds,
     Split,
@@ -57,7 +57,11 @@ def _needs_curves(field: Field, found: list[Entrant]) -> bool:
 def _entrants(field: Field) -> list[Entrant]:
     found: list[Entrant] = []
     families: list[Callable[[Field], Iterable[Entrant]]] = (
-        [ridges, equations, partial(screened_smooths, found=found)]
+        [
+            ridges if is_short_of_rows(field.data) else polynomials,
+            equations,
+            partial(screened_smooths, found=found),
+        ]
         if is_wide(field.data)
         else [polynomials, smooths, equations, seasons, curves]
     )
@@ -146,7 +150,7 @@ class DefaultSpec(SelfScoring):
         survey.centre(True)  # refuses a target whose squares cannot be held
         groups = data.rows.reduce(distinct_groups) if data.grouped else None
         few = survey.n < _FEWEST_ROWS or obstacle_to_folds(survey.n, groups, data.schema.is_indicator.sum())
-        too_wide = data.rows.width > (MOST_INPUTS if is_wide(data) else MOST_COLUMNS)
+        too_wide = data.rows.width > (MOST_INPUTS if is_short_of_rows(data) else MOST_COLUMNS)
         if few or too_wide or len(data.targets) > 1 or survey.y_constant[0]:
             return None
         if not isinstance(data.rows, Chunk) and survey.n <= SAMPLE_ROWS:

@@ -1,4 +1,4 @@
-"""The narrowed search for few rows and very many inputs."""
+"""The narrowed search for very many inputs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,14 +19,22 @@ _MOST_CHOSEN = 60
 _PENALTIES = 10 ** np.arange(3, -4.1, -0.5)
 """In multiples of the mean eigenvalue."""
 
-NARROWED = (
-    f"The search was narrowed, since there are over {_FEWEST_INPUTS} inputs and under {_ROWS_AN_INPUT} rows for each: "
-    "the line has a ridge penalty, and the smooth model takes only the inputs that stand out."
-)
+
+def is_short_of_rows(data: Data) -> bool:
+    return data.rows.width > _FEWEST_INPUTS and data.survey.n < _ROWS_AN_INPUT * data.rows.width
 
 
 def is_wide(data: Data) -> bool:
-    return data.rows.width > _FEWEST_INPUTS and data.survey.n < _ROWS_AN_INPUT * data.rows.width
+    return len(data.schema.all_columns) > _FEWEST_INPUTS or is_short_of_rows(data)
+
+
+def narrowing_of(data: Data) -> list[str]:
+    remark = (
+        f"The search was narrowed, since there are over {_FEWEST_INPUTS} inputs: the smooth model takes only those "
+        "that stand out."
+    )
+    penalty = f" With under {_ROWS_AN_INPUT} rows for each input, the line has a ridge penalty."
+    return [remark + penalty * is_short_of_rows(data)] * is_wide(data)
 
 
 def _centred(Z: Array, w: Array) -> Array:

@@ -94,8 +94,8 @@ class Classification(SmoothFit):
         return np.asarray(self.classes.weights * (p * (1 - p)).sum(axis=0) / (2 * len(p) - 2))
 
     @property
-    def strengths(self) -> Array:
-        return self.layout.strengths(self.theta[:, 1:], self.information, 1.0)
+    def slopes(self) -> Array:
+        return self.theta[:, 1:]
 
     @cached_property
     def held_out(self) -> Array:

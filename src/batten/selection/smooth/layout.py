@@ -198,7 +198,9 @@ class Layout:
         merits = variances * np.sqrt(strengths)[owners]
         kept = np.flatnonzero(variances > 1e-5)
         room = int(np.clip(np.sqrt(1e8 / n / len(residuals)), 40, 150))
-        kept = np.sort(kept[np.argsort(-merits[kept], kind="stable")[:room]])
+        kept = kept[np.argsort(-merits[kept], kind="stable")]
+        lines = kept[np.isin(kept, self.term.starts)]  # an input with no effect alone may have one in a pair
+        kept = np.union1d(kept[:room], lines[:_MOST_EFFECTS_APART])
         M, own, pair = self.Z[kept], owners[kept], np.triu(owners[kept][:, None] != owners[kept])
         if not pair.any():
             return self
@@ -225,7 +227,12 @@ class Layout:
         Z[len(self.Z) :] -= means[:, None]
         return Layout(term, Z, np.append(self.centre, means))
 
-    def strengths(self, theta: Array, weights: Array, noise: float) -> Array:
-        """1 + each effect's sum of squares, in units of the noise's variance. `theta` is outputs by Z's columns."""
-        places = [place for part, place in self.term.parts.items() if len(part) == 1]
-        return 1 + np.array([(np.square(theta[:, at] @ self.Z[at]) @ weights).sum() for at in places]) / noise
+    def strengths(self, theta: Array, information: Array) -> Array:
+        """1 + the sum of squares of each effect and its pairs, in units of the noise.
+
+        `theta` is outputs by Z's columns.
+        """
+        found = np.ones(len(self.term.effects))
+        for part, at in self.term.parts.items():
+            found[list(part)] += (np.square(theta[:, at] @ self.Z[at]) @ information).sum()
+        return found

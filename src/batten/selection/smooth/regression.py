@@ -105,9 +105,12 @@ class Regression(SmoothFit):
         return np.asarray(self.sample.weights * self.residuals)[None]
 
     @property
-    def strengths(self) -> Array:
-        fit = self.smoothed.fit
-        return self.layout.strengths(fit.theta[None, 1:], self.sample.weights, fit.noise)
+    def slopes(self) -> Array:
+        return self.smoothed.fit.theta[None, 1:]
+
+    @property
+    def information(self) -> Array:
+        return np.asarray(self.sample.weights / self.smoothed.fit.noise)
 
     @cached_property
     def corrected(self) -> Scale:
@@ -229,10 +232,9 @@ def additive_trials(sample: Sample) -> list[Regression]:
     return trials
 
 
-def regressions(sample: Sample) -> list[Regression]:
-    """Whole models, the best first, on those scales that were in the running without pairs."""
+def best_regression(sample: Sample) -> Regression:
+    """The best of the whole models on those scales that were in the running without pairs."""
     additive = additive_trials(sample)
     bar = min(trial.merit for trial in additive) + _CONTENDING + 2 / np.sqrt(len(sample.rows))
-    return sorted(
-        (t.rewarped().grown().paired() for t in additive if t.merit <= bar), key=lambda trial: trial.merit
-    )
+    whole = [trial.rewarped().grown().paired() for trial in additive if trial.merit <= bar]
+    return (whole[0] if len(whole) == 1 else min(whole, key=lambda trial: trial.merit)).pruned()

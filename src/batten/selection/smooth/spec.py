@@ -9,7 +9,7 @@ from batten.models.class_weights import ClassWeight
 from batten.models.result import Result, Spec
 from batten.selection.folds import inner_cv, is_blocked
 from batten.selection.smooth.classes import best_classification, is_large
-from batten.selection.smooth.regression import regressions
+from batten.selection.smooth.regression import best_regression
 from batten.selection.smooth.stage import Sample, SmoothFit
 
 
@@ -41,7 +41,7 @@ class SmoothSpec(Spec):
             raise InputError("class_weight needs a target of classes. Leave it out, or weigh the rows.")
         sample = Sample.of(data, self.cv, self.random_state)
         return (
-            regressions(sample)[0].pruned()
+            best_regression(sample)
             if data.classes is None
             else best_classification(sample, self.class_weight)
         )

@@ -1,8 +1,10 @@
 """What regression and classification share: the rows to learn from, and the steps from splines to pairs."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +12,11 @@ import numpy as np
 from batten.arrays import Array, dense
 from batten.data.schema import Schema
 from batten.data.training import Data
-from batten.errors import InputError
+from batten.errors import InputError, listing
 from batten.linalg.survey import Survey
 from batten.models.base import Model
 from batten.models.penalised import Noise
+from batten.models.result import Result
 from batten.rows import Chunk
 from batten.selection.folds import Split, check_cv, is_blocked, splits_of
 from batten.selection.smooth.layout import Key, Layout, effect_of, varying
@@ -24,6 +27,11 @@ MOST_COLUMNS = 2500
 SAMPLE_ROWS = 20_000
 _GROWING_COLUMNS = 400
 _MOST_PRODUCTS = 250
+_ROWS_TO_DROP, _SLIGHT, _BEYOND_CHANCE = 1000, 0.002, 25
+_MOST_KEPT = 0.75
+"""A second search is worth its time only if it drops a good share of the inputs."""
+_ALLOWANCE = 0.01
+"""Pairs picked among idle inputs flatter the first search's error."""
 
 
 def _drawn(share: float, chunk: Chunk) -> list[Chunk]:
@@ -102,7 +110,8 @@ class Sample:
         d = len(self.names)
         knots = 25 if d == 1 else 15 if d <= 3 else 10 if d < 15 else 6
         knots = max(min(knots, 1 + 600 // max(d * outputs, 1)), 2)
-        if (count := len(self.only or self.schema.inputs) * outputs) > MOST_COLUMNS:
+        width = sum(self.only is None or item.column.name in self.only for item in self.schema.inputs)
+        if (count := width * outputs) > MOST_COLUMNS:
             raise InputError(
                 f"A smooth model of these data needs at least {count:,} coefficients, above the limit of "
                 f"{MOST_COLUMNS:,}. Use fewer inputs, levels or classes, or a linear model."
@@ -134,8 +143,13 @@ class SmoothFit(ABC):
 
     @property
     @abstractmethod
-    def strengths(self) -> Array:
-        """See `Layout.strengths`."""
+    def slopes(self) -> Array:
+        """The coefficients of the layout's columns, outputs by columns."""
+
+    @property
+    @abstractmethod
+    def information(self) -> Array:
+        """Each row's weight over the variance of its noise."""
 
     @property
     @abstractmethod
@@ -167,6 +181,10 @@ class SmoothFit(ABC):
     def known(self) -> dict[Key, float]:
         return dict(zip(self.layout.groups, self.logs.tolist(), strict=True))
 
+    @cached_property
+    def strengths(self) -> Array:
+        return self.layout.strengths(self.slopes, self.information)
+
     def grown(self) -> Self:
         """Double a spline's knots for as long as the data use them."""
         sample, trial, outputs = self.sample, self, len(self.pulls)
@@ -193,8 +211,32 @@ class SmoothFit(ABC):
         return self if layout is self.layout else self.on(layout)
 
     def pruned(self) -> Self:
-        """Drop the least used products. Each degree of freedom so lost adds about 1/n to the squared error."""
-        used = self.used[self.layout.term.starts[-1] :]
-        order, idle = np.argsort(used, kind="stable"), np.zeros(len(used), bool)
-        idle[order] = np.cumsum(used[order]) < max(0.25, len(self.sample.rows) / 1000)
+        """Drop the products that matter least, for a thousandth of the squared error in all.
+
+        In units of the noise, a product is worth its degrees of freedom or its sum of squares, whichever is more.
+        """
+        first = self.layout.term.starts[-1]
+        squares = np.square(self.slopes[:, first:]).mean(axis=0) * (
+            np.square(self.layout.Z[first:]) @ self.information
+        )
+        worth = np.maximum(self.used[first:], squares)
+        order, idle = np.argsort(worth, kind="stable"), np.zeros(len(worth), bool)
+        idle[order] = np.cumsum(worth[order]) < max(0.25, len(self.sample.rows) / 1000)
         return self.on(self.layout.without(idle)) if idle.any() else self
+
+    def without_idle_inputs(self, search: Callable[[Sample], Self]) -> Self:
+        """Search again without the inputs whose effect is both slight and within chance. Few rows cannot tell which."""
+        n, names = len(self.sample.rows), self.sample.names
+        if n < _ROWS_TO_DROP or len(names) < 2:
+            return self
+        active = self.strengths - 1 > min(_SLIGHT * n, _BEYOND_CHANCE)
+        if not 0 < active.mean() <= _MOST_KEPT:
+            return self
+        trial = search(replace(self.sample, only=frozenset(compress(names, active))))
+        return trial if trial.error <= (1 + _ALLOWANCE) * self.error else self
+
+    def result(self) -> Result:
+        sample = self.sample
+        left_out = [name for name in varying(sample.schema, sample.survey) if name not in sample.names]
+        remark = f"Left out, as adding too little to earn a term: {listing(left_out, 20)}."
+        return Result.of(sample.data, self.model, remarks=(remark,) * bool(left_out))
