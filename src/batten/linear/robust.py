@@ -115,11 +115,11 @@ def warn_if_serial(rows: Chunk, predict: Callable[[Array], Array], time: int | N
         return
     residuals = rows.y - predict(rows.X)
     residuals[:, np.abs(residuals).max(axis=0) <= 1e-10 * np.abs(rows.y).max(axis=0)] = 0.0  # mere rounding
-    if rho := _strongest(residuals if rows.weights is None else residuals * np.sqrt(rows.weights)[:, None]):
+    if _strongest(residuals if rows.weights is None else residuals * np.sqrt(rows.weights)[:, None]):
         warn(
             BattenWarning(
-                f"The residuals are autocorrelated in {'row' if time is None else 'time'} order ({rho:.2f} between "
-                "neighbours), so the intervals cannot be trusted. Either the model misses a pattern along that order, "
+                f"The residuals are autocorrelated in {'row' if time is None else 'time'} order, so the "
+                "intervals cannot be trusted. Either the model misses a pattern along that order, "
                 'and needs more terms, or the rows are not independent: then use covariance="HAC" for a series '
                 "(--cv blocked), or groups for repeated subjects (--group)."
             )

@@ -34,23 +34,6 @@ def untestable(fit: GlobalFit) -> Array:
     return fit.survey.y_constant & fit.basis.intercept
 
 
-def term_statistics(fit: GlobalFit, level: float) -> dict[str, Array]:
-    """Arrays of terms by targets."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        errors, df = fit.raw_se.copy(), term_df(fit)
-        errors[1:, untestable(fit)] = np.nan
-        t, reach = fit.raw / errors, t_quantile(df, level) * errors
-        return {
-            "estimate": fit.raw,
-            "std_error": fit.raw_se,
-            "t": t,
-            "p": 2 * special.stdtr(df, -np.abs(t)),
-            "low": fit.raw - reach,
-            "high": fit.raw + reach,
-            "df": df,
-        }
-
-
 def model_statistics(fit: GlobalFit) -> dict[str, Array]:
     """One value for each target. Without an intercept, R² and F are measured against zero.
 
