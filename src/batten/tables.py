@@ -17,8 +17,9 @@ def printable(text: str) -> str:
 
 
 def number(value: float, digits: int = 6) -> str:
-    """Format a number for a table; a missing one is a dash."""
-    return "-" if math.isnan(value) else f"{value:.{digits}g}"
+    """So many significant digits, with no exponent on a whole number below a billion. A missing one is a dash."""
+    text = f"{value:.{digits}g}"
+    return "-" if math.isnan(value) else f"{float(text):.0f}" if "e+0" in text and abs(value) < 1e9 else text
 
 
 def probability(value: float) -> str:

@@ -160,3 +160,8 @@ def test_two_classes_get_a_short_equation_without_idle_inputs():
     X = rng.lognormal(size=(600, 6))
     fit = batten.fit(table(X, 2 * np.log(X[:, 2]) + rng.logistic(size=600) > 0), "y")
     assert fit.coefficients == pytest.approx({"log(c)": 2}, 0.2)
+
+
+def test_an_error_in_the_thousands_is_written_out():
+    fit = batten.fit({"x": np.arange(30), "y": 3e4 * np.random.default_rng(0).normal(np.arange(30))}, "y")
+    assert f"RMSE {round(fit.error.estimate, -1):.0f} (" in str(fit.error) and "e+" not in str(fit.error)

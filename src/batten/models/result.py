@@ -15,6 +15,7 @@ from batten.models.base import Model
 from batten.models.held_classes import HeldClasses
 from batten.models.spread import Spread
 from batten.records import stored
+from batten.tables import number
 
 METRICS = {
     "rmse": "RMSE",
@@ -53,9 +54,12 @@ class Assessment:
         return self.estimate
 
     def __str__(self) -> str:
+        estimate, low, high, baseline = (
+            number(x, 4) for x in (self.estimate, self.low, self.high, self.baseline)
+        )
         return (
-            f"{METRICS[self.metric]} {self.estimate:.4g} ({100 * self.level:g}% interval {self.low:.4g} to "
-            f"{self.high:.4g}), by {self.method}. A constant gives {self.baseline:.4g}."
+            f"{METRICS[self.metric]} {estimate} ({100 * self.level:g}% interval {low} to {high}), by {self.method}. "
+            f"A constant gives {baseline}."
         )
 
 

@@ -43,7 +43,7 @@ from batten.selection.smooth.stage import MOST_COLUMNS, SAMPLE_ROWS, Sample, sam
 PREFERENCES = ("simple", "accurate")
 _FEWEST_ROWS = 8
 _TEST_FOLDS = 20
-_COSTLY_CELLS = 100_000
+_COSTLY_CELLS = 200_000
 
 
 def _needs_curves(field: Field, found: list[Entrant]) -> bool:
