@@ -45,6 +45,9 @@ class _Entrant:
     fit: Callable[[], Result]
 
 
+_Family = Callable[[Sample, Data, ClassifierSpec], Iterator[_Entrant]]
+
+
 def _polynomial(sample: Sample, seen: Data, spec: ClassifierSpec) -> Iterator[_Entrant]:
     """A whole quadratic counts as short, since its boundary has a name."""
     assert seen.classes is not None
@@ -86,9 +89,11 @@ def _equation(sample: Sample, seen: Data, spec: ClassifierSpec) -> Iterator[_Ent
     yield _Entrant("short equation", equation.size, equation.size, loss, fit)
 
 
-def _smooth(sample: Sample, seen: Data, spec: ClassifierSpec) -> Iterator[_Entrant]:
+def _smooth(sample: Sample, seen: Data, spec: ClassifierSpec, simple: bool) -> Iterator[_Entrant]:
     search = partial(best_classification, class_weight=None)
-    trial = search(sample).without_idle_inputs(search)
+    trial = search(sample)
+    if simple and not is_large(sample.data):
+        trial = trial.without_idle_inputs(search)
     size = (1 + trial.used.sum()) * len(trial.pulls)
     yield _Entrant("smooth classifier", size, np.inf, trial.error, trial.result)
 
@@ -120,7 +125,8 @@ class DefaultClassifierSpec(Spec):
             data if sample.whole else replace(data, rows=sample.rows.renumbered()),
             list[_Entrant](),
         )
-        for family in (_equation, _smooth) if is_large(data) else (_polynomial, _equation, _smooth):
+        families: list[_Family] = [_polynomial, _equation, partial(_smooth, simple=simple)]
+        for family in families[is_large(data) :]:
             with suppress(InputError), collect_warnings():  # these data may be beyond the family's limits
                 entrants += family(sample, seen, spec)
         if not entrants:

@@ -143,7 +143,8 @@ def smooths(field: Field) -> Iterator[Entrant]:
 
     Replicates flatter it too: a curve through each level's mean predicts them well, and is never tested between.
     """
-    trial, data = field.smooth.without_idle_inputs(best_regression), field.sample.data
+    trial = field.smooth.without_idle_inputs(best_regression) if field.simple else field.smooth
+    data = field.sample.data
     name = "smooth model" + f" of {trial.scale.label(data.targets[0])}" * trial.scale.bends
     size, pairs = 1 + float(trial.used.sum()), float(trial.used[trial.layout.term.starts[-1] :].sum())
     levels = len(np.unique(row_keys(field.sample.rows.X)))

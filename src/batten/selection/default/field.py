@@ -56,12 +56,13 @@ class Entrant:
 
 @dataclass(frozen=True)
 class Field:
-    """What the families share. `covariance` is resolved."""
+    """What the families share. `covariance` is resolved. `simple` lets a shorter model cost a little accuracy."""
 
     sample: Sample
     cv: Any
     seed: int
     covariance: str
+    simple: bool
 
     @cached_property
     def data(self) -> Data:

@@ -155,13 +155,14 @@ class DefaultSpec(SelfScoring):
             return None
         if not isinstance(data.rows, Chunk) and survey.n <= SAMPLE_ROWS:
             data = replace(data, rows=sample_of(data, survey).renumbered())
-        return Field(Sample.of(data, cv, self.random_state), cv, self.random_state, covariance)
+        sample = Sample.of(data, cv, self.random_state)
+        return Field(sample, cv, self.random_state, covariance, self.prefer == "simple")
 
     def _outcome(self, field: Field) -> Outcome:
         entrants = _entrants(field)
         if self.covariance != "auto":  # the smooth model has a covariance of its own
             entrants = [entrant for entrant in entrants if entrant.family != "smooth"]
-        judged = Judged.of(entrants, field.sample.rows, TOLERANCE * (self.prefer == "simple"))
+        judged = Judged.of(entrants, field.sample.rows, TOLERANCE * field.simple)
         return entrants, judged, _winner(field, entrants, judged)
 
     def for_many_groups(self, pilots: Sequence[Data]) -> tuple[str, str | None] | None:
