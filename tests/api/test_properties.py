@@ -14,6 +14,7 @@ from tests.support import quiet
 
 KINDS = {
     "default": ("y", {}),
+    "average": ("y", {"prefer": "accurate"}),
     "formula": ("y ~ log(a) + poly(b, degree=2) * site", {}),
     "spline": ("y ~ s(a) + b", {}),
     "smooth": ("y", {"model": "smooth"}),

@@ -77,7 +77,8 @@ class Written:
 class Description:
     """A model's own part of a summary: what follows the coefficients, notes, and `Summary.statistics`.
 
-    `captions` stand under the equation. Where that is too long to read, `left` = the sum of `terms` stands for it.
+    `captions` stand under the equation. Where that is too long to read, `left` = the sum of `terms` stands for it,
+    after a `constant` if there is one.
     """
 
     sections: Sequence[Section] = ()
@@ -86,6 +87,7 @@ class Description:
     captions: Sequence[str] = ()
     terms: Sequence[str] = ()
     left: str = "{}"
+    constant: bool = True
 
 
 class Model(ABC):

@@ -168,7 +168,7 @@ def outline(result: Result, description: Description) -> list[str]:
         "{}", result.outputs[0] if len(result.outputs) == 1 else "each class's score"
     )
     return [
-        f"{left} = a constant + {' + '.join(shown)}",
+        f"{left} = {'a constant + ' * description.constant}{' + '.join(shown)}",
         "Each s is a spline. " * any(term.startswith("s(") for term in shown)
         + "`batten show MODEL --equation FORMAT`, or equation(format), writes the terms out in full.",
     ]
@@ -183,7 +183,7 @@ def shortest_lines(result: Result) -> list[str]:
     verdict = (
         f"Its error is {cost}."
         if excess > 0.005
-        else "Its error is no greater, but it was judged less sound."
+        else "Its error is no greater on these rows, but it was judged less sound."
     )
     with collect_warnings():
         return [*(equation_lines(replace(result, model=model)) or [model.title(target) + "."]), verdict]

@@ -20,7 +20,7 @@ from batten.selection.folds import is_blocked
 from batten.selection.ladder import Ladder
 from batten.selection.least_squares import PolynomialSpec
 from batten.selection.polynomial_or_local import PolynomialOrLocalSpec, polynomial_name
-from batten.selection.smooth.regression import best_regression
+from batten.selection.smooth.regression import Regression, best_regression
 
 _MOST_TERMS = 70
 _READABLE_DEGREE, _READABLE_TERMS = 3, 10
@@ -139,11 +139,16 @@ def equations(field: Field) -> Iterator[Entrant]:
 
 
 def smooths(field: Field) -> Iterator[Entrant]:
+    trial = field.smooth.without_idle_inputs(best_regression) if field.simple else field.smooth
+    fuller = None if trial is field.smooth else lambda: field.smooth.model
+    yield replace(smooth_entrant(field, trial), fuller=fuller)
+
+
+def smooth_entrant(field: Field, trial: Regression) -> Entrant:
     """Its pairs were chosen on every row, which flatters it the more, the more noise there is to fit.
 
     Replicates flatter it too: a curve through each level's mean predicts them well, and is never tested between.
     """
-    trial = field.smooth.without_idle_inputs(best_regression) if field.simple else field.smooth
     data = field.sample.data
     name = "smooth model" + f" of {trial.scale.label(data.targets[0])}" * trial.scale.bends
     size, pairs = 1 + float(trial.used.sum()), float(trial.used[trial.layout.term.starts[-1] :].sum())
@@ -157,14 +162,4 @@ def smooths(field: Field) -> Iterator[Entrant]:
     )
     unexplained = min(trial.error**2 * field.sample.survey.weight / field.sample.survey.y_scatter[0], 1.0)
     charge = np.interp(unexplained, (0, 1), _PAIR_CHARGES) * pairs + through_means
-    yield Entrant(
-        "smooth",
-        name,
-        size,
-        np.inf,
-        trial.held_out,
-        trial.result,
-        charge,
-        alone=("smooth", None),
-        fuller=None if trial is field.smooth else lambda: field.smooth.model,
-    )
+    return Entrant("smooth", name, size, np.inf, trial.held_out, trial.result, charge, alone=("smooth", None))

@@ -60,7 +60,7 @@ def explained(
             result = replace(
                 result, shortest=(rival.model, float(judged.errors[at] / judged.errors[chosen] - 1))
             )
-    if judged.errors[chosen] > (1 + TOLERANCE) * judged.errors.min():
+    if judged.errors[chosen] > (1 + TOLERANCE) * judged.errors.min() and winner.family != "average":
         remarks.append(
             "Another model scored a lower error, but not by enough: the choice allows for chance, for each kind's "
             "own search, and for behaviour just outside the data."

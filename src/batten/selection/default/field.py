@@ -13,7 +13,7 @@ from batten.errors import BattenWarning, collect_warnings
 from batten.models.base import Model
 from batten.models.result import Result
 from batten.selection.folds import Split, splits_of
-from batten.selection.smooth.regression import Regression, best_regression
+from batten.selection.smooth.regression import Regression, best_of, contenders
 from batten.selection.smooth.stage import Sample
 
 _MUCH_WORK = 1e7
@@ -71,8 +71,12 @@ class Field:
         return whole if whole.rows is self.sample.rows else replace(whole, rows=self.sample.rows.renumbered())
 
     @cached_property
+    def scales(self) -> list[Regression]:
+        return contenders(self.sample)
+
+    @cached_property
     def smooth(self) -> Regression:
-        return best_regression(self.sample)
+        return best_of(self.scales)
 
     @cached_property
     def splits(self) -> list[Split]:

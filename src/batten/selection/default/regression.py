@@ -17,6 +17,7 @@ from batten.models.base import Model
 from batten.models.result import Result, Spec
 from batten.rows import Chunk
 from batten.selection.default import edges
+from batten.selection.default.averaging import average
 from batten.selection.default.entrants import equations, polynomials, smooths
 from batten.selection.default.explaining import explained
 from batten.selection.default.field import Entrant, Field
@@ -163,7 +164,11 @@ class DefaultSpec(SelfScoring):
         if self.covariance != "auto":  # the smooth model has a covariance of its own
             entrants = [entrant for entrant in entrants if entrant.family != "smooth"]
         judged = Judged.of(entrants, field.sample.rows, TOLERANCE * field.simple)
-        return entrants, judged, _winner(field, entrants, judged)
+        chosen = _winner(field, entrants, judged)
+        may_average = not field.simple and field.sample.whole and self.covariance == "auto"
+        if may_average and (mean := average(field, entrants, judged, entrants[chosen])):
+            return [*entrants, mean], Judged.of([*entrants, mean], field.sample.rows, 0.0), len(entrants)
+        return entrants, judged, chosen
 
     def for_many_groups(self, pilots: Sequence[Data]) -> tuple[str, str | None] | None:
         fields = [field for data in pilots if (field := self._field(data))] if self.prefer == "simple" else []

@@ -232,9 +232,16 @@ def additive_trials(sample: Sample) -> list[Regression]:
     return trials
 
 
-def best_regression(sample: Sample) -> Regression:
-    """The best of the whole models on those scales that were in the running without pairs."""
+def contenders(sample: Sample) -> list[Regression]:
+    """The whole models, not yet pruned, on those scales that were in the running without pairs."""
     additive = additive_trials(sample)
     bar = min(trial.merit for trial in additive) + _CONTENDING + 2 / np.sqrt(len(sample.rows))
-    whole = [trial.rewarped().grown().paired() for trial in additive if trial.merit <= bar]
+    return [trial.rewarped().grown().paired() for trial in additive if trial.merit <= bar]
+
+
+def best_of(whole: list[Regression]) -> Regression:
     return (whole[0] if len(whole) == 1 else min(whole, key=lambda trial: trial.merit)).pruned()
+
+
+def best_regression(sample: Sample) -> Regression:
+    return best_of(contenders(sample))
