@@ -1,5 +1,6 @@
 """The answers that apply to a result, for the summary, the JSON object and the report."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from batten.answers.optimum import GOALS, Optimum, optimum
 from batten.answers.recovery import Recovery, recovery
 from batten.answers.standard_curve import StandardCurve
 from batten.answers.stationary import Quadratic
+from batten.data.files.batch import folded
 from batten.errors import BattenError, collect_warnings
 from batten.models.result import Result
 from batten.tables import Paragraphs, Section
@@ -28,6 +30,10 @@ Question = Callable[[Result, float], Answer | None]
 """Given a result and a level, it gives None, or raises a `BattenError`, where it does not apply."""
 
 _MOST_SHOWN, _MOST_STANDARDS = 40, 16
+_NO_AMOUNT = re.compile(
+    r"\b(t|time|age|temp|temperature|speed|distance|depth|(second|minute|hour|day|week|month|year)s?)\b"
+)
+"""Nobody detects a trace of these."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,6 +78,8 @@ def _standards(result: Result) -> StandardCurve | None:
     if model.scoring is not None and not model.scoring.squares:
         return None
     curve = StandardCurve.of(result, "A calibration")
+    if _NO_AMOUNT.search(folded(curve.name)):
+        return None
     if not curve.near_blank or not 3 <= len(levels := np.unique(rows.X)) <= _MOST_STANDARDS:
         return None
     steps, left = np.diff(curve.values(levels)), rows.full_weights @ (rows.y - model.predict(rows.X)) ** 2

@@ -80,4 +80,5 @@ def detection_limits(
             )[0]
         else:
             quantification = 0.0 if len(enough) else np.nan
+    quantification = np.maximum(quantification, detection)  # a band may be widest at the blank
     return DetectionLimits(float(decision), float(detection), float(quantification), alpha)

@@ -19,6 +19,7 @@ from batten.answers.residual_tests import changing_size, missed_terms, outliers,
 from batten.arrays import Array, dense
 from batten.data.files.numbering import Lines
 from batten.linalg.survey import spread_out
+from batten.linear.series import is_sorted_by_target
 from batten.models.result import Result
 from batten.records import stored
 from batten.rows import Chunk
@@ -178,10 +179,12 @@ def _serial(misses: Misses, time: int | None) -> Finding | None:
     rho, chance = serial_correlation(misses.values[order], Q, misses.size)
     if chance >= _ALPHA or rho < _LEAST_CORRELATION:
         return None
+    if time is None and is_sorted_by_target(dense(misses.rows.X), misses.rows.y[:, 0]):
+        return None
     text = (
         f"The residuals are autocorrelated in {'row' if time is None else 'time'} order ({min(rho, 0.99):.2f} "
-        'between neighbours), so the intervals are too narrow. For a series use cv="blocked" (--cv blocked), and '
-        "for repeated subjects a group (--group)."
+        'between neighbours), so the intervals are too narrow. For a series use cv="blocked" (--cv blocked), which '
+        "brings HAC errors, and for repeated subjects a group (--group)."
     )
     return Finding("autocorrelation", text)
 

@@ -9,6 +9,7 @@ import numpy as np
 from batten.answers.answer import Answer, kept_rows, require_numbers
 from batten.answers.climb import climb
 from batten.answers.experiment import is_block
+from batten.answers.idle import idle_inputs
 from batten.answers.stationary import Quadratic, Stationary
 from batten.arrays import Array, positive
 from batten.data.schema import Schema
@@ -27,7 +28,10 @@ def _listed(at: dict[str, Any]) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Optimum(Answer):
-    """`interval` covers the mean at `at`. `kind` is "maximum", "minimum" or "edge". `idle` inputs change nothing."""
+    """`interval` covers the mean at `at`. `kind` is "maximum", "minimum" or "edge". `idle` inputs change nothing.
+
+    Each `flat` input can go to an end of its range, and the fit stays within the interval.
+    """
 
     target: str
     goal: str
@@ -38,6 +42,7 @@ class Optimum(Answer):
     kind: str
     idle: tuple[str, ...]
     stationary: Stationary | None
+    flat: tuple[str, ...] = ()
 
     def lines(self) -> list[str]:
         low, high = self.interval
@@ -46,9 +51,15 @@ class Optimum(Answer):
         edge = " That is on the edge of the region tried, so runs beyond it may do better." * (
             self.kind == "edge"
         )
-        idle = f" In this model {', '.join(self.idle)} makes no difference." * bool(self.idle)
+        idle = f" The model does not use {', '.join(self.idle)}." * bool(self.idle)
         extreme = "highest" if self.goal == "max" else "lowest"
-        return [f"The {extreme} {self.target} is {number(self.value)}{limits}, at {setting}.{edge}{idle}"]
+        flat = (
+            f" At the end of the range of {' or '.join(self.flat)} the fit is still within that interval, so it "
+            "may only level off."
+        ) * bool(self.flat)
+        return [
+            f"The {extreme} {self.target} is {number(self.value)}{limits}, at {setting}.{edge}{flat}{idle}"
+        ]
 
     def shape(self) -> list[str]:
         if (point := self.stationary) is None:
@@ -61,7 +72,7 @@ class Optimum(Answer):
         if np.isnan(point.value):
             return [f"The surface is a rising ridge, with no stationary point. {values}"]
         if point.nature == self.kind:
-            return [f"The surface has a true {point.nature} there. {values}"]
+            return [f"The surface has a {'' if self.flat else 'true '}{point.nature} there. {values}"]
         place = _listed({name: point.at[name] for name in point.coded}) + ", outside the region" * (
             not point.inside
         )
@@ -148,29 +159,18 @@ class _Surface:
             heights[(np.abs(X - chosen[-1]) / positive(survey.high - survey.low)).max(axis=1) < 0.4] = -np.inf
         return chosen
 
+    def flat_inputs(self, row: Array, bar: float) -> tuple[str, ...]:
+        """The inputs that can move to an end, one at a time, while the height stays above `bar`."""
+        point, each = self.unit(row), np.eye(len(self.free), dtype=bool)
+        ends = [self.heights(self.moved(row, np.where(each, end, point))) for end in (0.0, 1.0)]
+        return tuple(self.result.schema.names[j] for j in self.free[np.maximum(*ends) > bar])
+
     def is_edge(self, row: Array) -> bool:
         """Whether a small step, along an input or up the slope, leaves the region."""
         point, k = self.unit(row), len(self.free)
         return not np.isfinite(
             self.heights(self.moved(row, point + 1e-4 * np.r_[np.eye(k), -np.eye(k)]))
         ).all()
-
-
-def _idle(result: Result, X: Array) -> list[str]:
-    """The inputs whose shuffling changes no prediction."""
-    X, model, found = X[:200], result.model, []
-    known, order = model.predict(X), np.random.default_rng(0).permutation(len(X))
-    for name, (_, place) in result.schema.places.items():
-        for rows in (order, np.roll(order, 1)):
-            mixed = X.copy()
-            mixed[:, place] = X[rows][:, place]
-            if not model.knows(mixed).all() or np.abs(model.predict(mixed) - known).max() > 1e-12 * np.ptp(
-                known
-            ):
-                break
-        else:
-            found.append(name)
-    return found
 
 
 def _stationary(surface: _Surface, row: Array) -> Stationary | None:
@@ -197,7 +197,7 @@ def optimum(result: Result, goal: str, level: float) -> Optimum:
         raise InputError(f"optimum searches at most {_MOST_INPUTS} inputs, not {schema.count:,}. Use fewer.")
     with collect_warnings():
         X = kept_rows(result, "optimum").X
-        if len(idle := _idle(result, X)) == schema.count:
+        if len(idle := idle_inputs(result, X)) == schema.count:
             raise UnavailableError(f"In this model no input changes {target}, so no setting is best.")
         settable = ~schema.is_indicator & [name not in idle and not is_block(name) for name in schema.names]
         two_valued = (np.equal(X, survey.low) | np.equal(X, survey.high)).all(axis=0)
@@ -210,6 +210,7 @@ def optimum(result: Result, goal: str, level: float) -> Optimum:
             low, high = result.interval(row[None], level, "confidence", np.ones(1))[0, :, 0].tolist()
         value, kind = float(result.model.predict(row[None])[0, 0]), "edge" if edge else GOALS[goal]
         at = _setting(schema, row)
+        flat = () if edge or not len(surface.free) else surface.flat_inputs(row, min(sign * low, sign * high))
         return Optimum(
-            target, goal, at, value, (low, high), level, kind, tuple(idle), _stationary(surface, row)
+            target, goal, at, value, (low, high), level, kind, tuple(idle), _stationary(surface, row), flat
         )

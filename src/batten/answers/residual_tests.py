@@ -15,6 +15,13 @@ def ranks(values: Array) -> Array:
     return np.asarray((np.cumsum(counts) - counts / 2)[at] / len(values))
 
 
+def _squares_without(e: Array, Q: Array, slack: Array, rows: Array) -> Array:
+    """The others' squared residuals without each of these rows. For H = QQᵀ with no penalty, H·e = 0 and H² = H."""
+    own, step = Q[rows], e[rows] / slack[rows]
+    twice = np.einsum("ij,ij->i", own @ (Q.T @ Q), own)
+    return np.asarray(e @ e + 2 * step * (own @ (e @ Q)) + step**2 * (twice - 1))
+
+
 def outliers(
     residuals: Array, Q: Array | None, leverages: Array, df: float, alpha: float
 ) -> dict[int, float]:
@@ -30,7 +37,8 @@ def outliers(
         if not len(free) or (left := df - step - 1) < 2:
             break
         own, odds = e[free] ** 2 / slack[free], np.maximum(1 / slack[free] - 1, 0)
-        squares = own * left / np.maximum(e @ e - own, 1e-15 * (e @ e) + 1e-300)
+        rest = e @ e - own if Q is None else _squares_without(e, Q, slack, free)
+        squares = own * left / np.maximum(rest, 1e-15 * (e @ e) + 1e-300)
         rivals = np.argsort(squares)[-50:]
         share = (1 / len(free) + odds[rivals] / (odds.sum() or 1.0)) / 2
         chances = 2 * special.stdtr(left, -np.sqrt(squares[rivals])) / share

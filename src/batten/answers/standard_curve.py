@@ -14,6 +14,8 @@ from batten.models.result import Result
 _GRID, _TAIL = 513, 64
 _NEARBY, _WIDEST = 0.25, 1.0
 """How far beyond the standards an estimate, and a limit, may lie, as shares of their range."""
+_FARTHEST = 1e3
+"""In ranges of the standards' readings. The rounding of far greater values would swamp those readings."""
 
 
 @dataclass(frozen=True)
@@ -102,8 +104,12 @@ class StandardCurve:
         grid = np.unique(np.r_[np.linspace(low, high, _GRID), decades, seen[(low < seen) & (seen < high)]])
         return Calibration(self.values, grid[self.knows(grid)])
 
+    @cached_property
+    def _swing(self) -> float:
+        return float(np.ptp(self.values(self.among.grid)))
+
     def _tail(self, side: int, share: float) -> Array:
-        """Points beyond an end, outwards, for as long as the curve exists and keeps its direction."""
+        """Points beyond an end, outwards, for as long as the curve exists, keeps its direction and stays near."""
         if not self.open[side]:
             return np.empty(0)
         end, reach = self.ends[side], share * (self.ends[1] - self.ends[0]) * (1 if side else -1)
@@ -112,8 +118,9 @@ class StandardCurve:
             x = np.union1d(x, np.r_[0.0, end * np.geomspace(1e-6, 0.9, _TAIL)])[::-1]
         x = x[np.logical_and.accumulate(self.knows(x))]
         last = self.among.grid[-2:] if side else self.among.grid[1::-1]
-        steps = np.sign(np.diff(self.values(np.r_[last, x])))
-        return np.asarray(x[np.logical_and.accumulate((steps[1:] == steps[0]) & (steps[0] != 0))])
+        values = self.values(np.r_[last, x])
+        steps, near = np.sign(np.diff(values)), np.abs(values[2:] - values[1]) <= _FARTHEST * self._swing
+        return np.asarray(x[np.logical_and.accumulate((steps[1:] == steps[0]) & (steps[0] != 0) & near)])
 
     def _stretched(self, share: float) -> Calibration:
         return Calibration(

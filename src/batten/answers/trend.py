@@ -44,10 +44,13 @@ class Season:
     missing_term: str = ""
 
 
-@stored("trend", "target input slope_per_year standard_error df unit seasons halves")
+@stored("trend", "target input slope_per_year standard_error df unit seasons halves held")
 @dataclass(frozen=True, repr=False)
 class Trend(Answer):
-    """`unit` suits the series' length. `halves` holds the slope per year in each half, where they plainly differ."""
+    """`unit` suits the series' length. `halves` holds the slope per year in each half, where they plainly differ.
+
+    `held` names the other inputs, which the slope holds fixed.
+    """
 
     target: str
     input: str
@@ -58,6 +61,7 @@ class Trend(Answer):
     seasons: tuple[Season, ...]
     halves: tuple[float, ...] = ()
     level: float = 0.95
+    held: tuple[str, ...] = ()
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -87,12 +91,15 @@ class Trend(Answer):
             f"{self.target} {verdict}: {per(slope)} per {self.unit} ({limits}). "
             "The interval allows for autocorrelation."
         ]
+        if self.held:
+            names = ", ".join(self.held) if len(self.held) <= 6 else "the other inputs"
+            lines[0] = f"With {names} held fixed, {lines[0]}"
         if self.halves:
             first, second = map(per, self.halves)
             lines.append(f"The slope is not steady: {first} in the first half, and {second} in the second.")
         lines += [
-            f"There is a season: each {s.period} it swings by {number(s.swing, 3)}, with its peak {s.peak} and its "
-            f"trough {s.trough}."
+            f"There is a season: each {s.period} it swings by {number(s.swing, 3)} on average, with its peak "
+            f"{s.peak} and its trough {s.trough}."
             + f" The model leaves it out: add {s.missing_term} to a formula."
             * bool(s.missing_term)
             for s in self.seasons
@@ -215,4 +222,7 @@ def trend_of(result: Result, rows: Chunk) -> Trend:
         _season(name, theta, seconds, zone, missing[name]) for name, theta in zip(waves, thetas, strict=False)
     )
     unit = "year" if years > 0.9 else column.unit or "year"
-    return Trend(result.targets[0], column.name, slope / years, error / years, df, unit, seasons, halves)
+    held = tuple(name for name in result.schema.places if name != column.name)
+    return Trend(
+        result.targets[0], column.name, slope / years, error / years, df, unit, seasons, halves, held=held
+    )

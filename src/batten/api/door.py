@@ -73,7 +73,8 @@ def fit_table(
         from batten.api.curves import curve_columns
 
         recipe, options = curve_columns(source, recipe, target, options)
-    roles, by = find_roles(source, target, *map(options.get, COLUMNS))
+    columns = {name: options.get(name) for name in COLUMNS}
+    roles, by = find_roles(source, target, **columns, searched=recipe.is_search)
     total = source.on_workers if isinstance(source, FrameSource) and is_lazy(data) else None
     return train(
         source, roles, by, recipe, assess=assess, scheduler=options.get("scheduler"), total=total, say=say

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from batten import threads
+from batten.answers.idle import idle_inputs
 from batten.answers.review import reviewed
 from batten.data.files.numbering import Lines
 from batten.data.files.selection import Dropped
 from batten.data.files.source import Source
 from batten.data.training import Data
-from batten.errors import InputError, collect_warnings, warn
+from batten.errors import InputError, collect_warnings, listing, warn
 from batten.models.result import Result, Spec
 from batten.rows import Chunk
 from batten.selection.refit import SelfScoring, with_error
@@ -32,8 +33,34 @@ def run(work: Callable[[], Result]) -> Result:
     return replace(result, warnings=(*result.warnings, *map(str, new))) if new else result
 
 
-def reading_of(source: Source, dropped: Dropped) -> dict[str, Any]:
-    notes = (*(source.options.notices | dropped.notices), *dropped.sentence("dropped"))
+def _cost_of_gaps(result: Result, dropped: Dropped) -> list[str]:
+    """Name the levels that went with the dropped rows, and the inputs with gaps that the model does not even use."""
+    notes, X = [], result.model.survey.rows.X
+    for column in result.schema.columns if dropped.levels else ():
+        lost = sorted(
+            level for name, level in dropped.levels if name == column.name and level not in column.levels
+        )
+        if lost and column.levels:
+            notes.append(
+                f"That left no row whose {column.name} is {listing(lost)}, so the model cannot predict one."
+            )
+    if dropped.columns and result.candidates and result.classes is None and 1 < result.schema.count <= 50:
+        with collect_warnings():
+            idle = [name for name in idle_inputs(result, X) if name in dropped.columns]
+        if idle and result.model.size > 1:
+            notes.append(
+                f"The model does not use {listing(idle)}, whose gaps cost rows. To keep those, name the other "
+                "inputs in --features."
+            )
+    return notes
+
+
+def reading_of(source: Source, dropped: Dropped, result: Result) -> dict[str, Any]:
+    notes = (
+        *(source.options.notices | dropped.notices),
+        *dropped.sentence("dropped"),
+        *_cost_of_gaps(result, dropped),
+    )
     return {"data": Path(source.name).name, "rows_dropped": dropped.rows, "notes": notes}
 
 

@@ -135,6 +135,13 @@ class Recipe:
         return bool(self.settings.keys() & _OF_THE_LOSS) or self.settings.get("covariance") == "quasi"
 
     @property
+    def is_search(self) -> bool:
+        """Whether a search picks the inputs and their forms, and not just a degree."""
+        return self.kind in ("equation", "smooth") or (
+            self.kind == "auto" and not self.settings.keys() & LADDER_SETTINGS
+        )
+
+    @property
     def intercept(self) -> bool:
         return self.settings.get("fit_intercept", True)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from batten.api.recipe import Recipe
 from batten.data.files.batch import Batch, find_column
+from batten.data.files.labels import settle_labels
 from batten.data.files.selection import default_features, first_values, note_lookalikes, note_serial_dates
 from batten.data.files.source import Source
 from batten.data.files.stream import Roles
@@ -36,15 +37,20 @@ def find_roles(
     weight: str | None,
     group: str | None,
     by: str | None,
+    searched: bool = False,
 ) -> tuple[Roles, str | None]:
-    """Match the names that the user typed to the file's, and settle each column's kind."""
+    """Match the names that the user typed to the file's, and settle each column's kind.
+
+    Where the model is `searched` for and no features are named, numbered labels count as text would.
+    """
     typer, batch = source.first, source.first.first
 
     target, levelled = find_column(target, batch), listed(categories, batch)
     weight, group, by = (name and find_column(name, batch) for name in (weight, group, by))
-    inputs = listed(features, batch) or default_features(
-        source, list(filter(None, (target, weight, group, by))), levelled
-    )
+    if not (inputs := listed(features, batch)):
+        inputs = default_features(source, list(filter(None, (target, weight, group, by))), levelled)
+        inputs, coded = settle_labels(source, inputs, levelled, searched)
+        levelled += coded
     if target in (*inputs, weight, by) or by in (*inputs, weight or ""):
         raise InputError(
             f"{target if target in (*inputs, weight, by) else by!r} is given two parts in the fit. "

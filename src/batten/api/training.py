@@ -129,8 +129,10 @@ def _fit(
     with rows_as_in(source):
         result = run(lambda: watched(origin.assessed() if assess else origin.fitted(), data, lines))
     settings = {"model": recipe.kind, **recipe.settings}
-    provenance = origin.provenance(result, settings) | reading_of(source, dropped()) | {"call": recipe.call}
-    result = replace(result, provenance=provenance)
+    provenance = (
+        origin.provenance(result, settings) | reading_of(source, dropped(), result) | {"call": recipe.call}
+    )
+    result = replace(result, provenance=provenance, model=result.model.naming_rows(lines or Lines()))
     origin = replace(origin, lines=lines)
     result = origin.reviewed(result) if assess else result
     return Fit(result, replace(origin, data=None) if assess and source.paths else origin)

@@ -12,7 +12,7 @@ from batten.linalg.gram import block_rows
 from batten.linalg.survey import Survey
 from batten.linear.cluster import Freedom, Lift, cluster_covariance
 from batten.linear.sandwich import Wald, sandwich_meat, wald_test
-from batten.linear.series import Serial, autocorrelation, series_covariance
+from batten.linear.series import Serial, autocorrelation, is_sorted_by_target, series_covariance
 from batten.rows import Chunk, Rows
 
 _CHECKED_ROWS = 4096
@@ -115,7 +115,8 @@ def warn_if_serial(rows: Chunk, predict: Callable[[Array], Array], time: int | N
         return
     residuals = rows.y - predict(rows.X)
     residuals[:, np.abs(residuals).max(axis=0) <= 1e-10 * np.abs(rows.y).max(axis=0)] = 0.0  # mere rounding
-    if _strongest(residuals if rows.weights is None else residuals * np.sqrt(rows.weights)[:, None]):
+    plain = _strongest(residuals if rows.weights is None else residuals * np.sqrt(rows.weights)[:, None])
+    if plain and not (time is None and is_sorted_by_target(dense(rows.X), rows.y[:, 0])):
         warn(
             BattenWarning(
                 f"The residuals are autocorrelated in {'row' if time is None else 'time'} order, so the "

@@ -41,6 +41,17 @@ def autocorrelation(residuals: Array) -> float:
     return rho if rho > 0.3 and products.sum() > 3.5 * np.sqrt(products @ products) else 0.0
 
 
+def is_sorted_by_target(X: Array, y: Array) -> bool:
+    """Whether the target nearly always moves one way down the rows, though no input does.
+
+    Neighbours' residuals then agree because of the sorting, and the order says nothing about dependence.
+    """
+    steps = np.sign(np.diff(np.column_stack([y, X]), axis=0))
+    moves = np.abs(steps).sum(axis=0)
+    one_way = (np.abs(steps.sum(axis=0)) >= 0.8 * moves) & (moves >= 5)
+    return bool(one_way[0] and not one_way[1:].any())
+
+
 def _whiten(values: Array, rho: float) -> Array:
     return np.concatenate([values[:1] * np.sqrt(1 - rho**2), values[1:] - rho * values[:-1]])
 

@@ -72,5 +72,7 @@ class AverageModel(Model):
 
     def describe(self, schema: Schema, outputs: Sequence[str]) -> Description:
         terms = [f"{share:.2f}*({name})" for share, name in zip(self.shares, self.names, strict=True)]
-        remark = 'These models predict about equally well, and their mean tends to do better. For a single one, use prefer="simple".'
+        remark = (
+            "These models predict about equally well, and their mean tends to do better than any one of them."
+        )
         return Description(remarks=[remark], statistics={"n": self.survey.n}, terms=terms, constant=False)

@@ -9,6 +9,7 @@ import numpy as np
 
 from batten.arrays import Array, Matrix, dense
 from batten.classify.fit import log_probabilities, winners
+from batten.data.files.numbering import Lines
 from batten.data.schema import Schema
 from batten.errors import InputError
 from batten.linalg.survey import Survey
@@ -187,6 +188,10 @@ class Model(ABC):
     def reading_interval(self) -> str:
         """The kind of interval that `inverse_predict` turns into limits, unless told otherwise."""
         return "prediction"
+
+    def naming_rows(self, lines: Lines) -> "Model":
+        """The model with any rows that its summary mentions named as their source numbers them."""
+        return self
 
     def tangent(self, rows: Chunk) -> tuple[Array, Array] | None:
         """Well-scaled columns of the linear model that touches this one, and its residuals, for one target."""

@@ -44,6 +44,6 @@ def warn_of_choice(degree: int, could_climb: bool) -> None:
         warn(
             SelectionWarning(
                 f"The chosen degree, {degree}, is the top rung of the ladder, so a higher one might do better. "
-                "Raise max_degree, or try a local fit."
+                'Raise max_degree, or try model="smooth".'
             )
         )

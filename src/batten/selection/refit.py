@@ -17,7 +17,7 @@ from batten.linalg.survey import Survey
 from batten.linear.working import mapped
 from batten.losses.loss import Loss
 from batten.models.base import Model
-from batten.models.result import Result, Spec
+from batten.models.result import Assessment, Result, Spec
 from batten.rows import Chunk, Rows
 from batten.selection.assessment import Yardstick
 from batten.selection.degrees import NoBetterThanConstant
@@ -34,9 +34,11 @@ from batten.selection.folds import (
 )
 from batten.selection.rule import Scores, target_shares
 from batten.selection.witness import Witness
+from batten.tables import number
 
 LEVEL = 0.95
 _SLOW_FOLDS, _COSTLY_FOLDS = 8, 4
+_LONE_FOLD = 3
 Losses = Callable[[Chunk], Array]
 """Gives some rows' losses: one column, or one for each of several measures."""
 
@@ -250,6 +252,24 @@ def _warn_if_no_better(result: Result, error: float, baseline: float) -> None:
     warn(SelectionWarning(f"On held-out rows {message}"))
 
 
+def _lone_fold(scores: Scores, found: Assessment) -> str:
+    """A sentence, if one fold holds nearly all of the squared error."""
+    losses, weights = scores.losses[0], scores.weights
+    if found.metric != "rmse" or len(losses) < _COSTLY_FOLDS:
+        return ""
+    others = np.arange(len(losses)) != losses.argmax()
+    rest = float(np.sqrt(losses[others].sum() / weights[others].sum()))
+    if not (
+        _LONE_FOLD * rest < found.estimate and 1e-9 * found.baseline < rest < _LONE_FOLD * found.baseline
+    ):
+        return ""
+    return (
+        f"One of the {len(losses):,} folds decides the error on new rows: the others give an RMSE of "
+        f"{number(rest, 4)}. That fold holds a wrong reading, or a row beyond the rest, where the model "
+        "cannot be trusted."
+    )
+
+
 def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None = None) -> Result:
     """Fit, unless that is done, and attach the error. With too few rows for one, a warning says so."""
     scores, witness = None, Witness.of(data)
@@ -274,5 +294,10 @@ def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None
             warn(SelectionWarning(f"The error on new rows could not be estimated. {error}"))
             return result
     found = Yardstick.of(data, result.model.survey, spec.scoring).assessment(scores, LEVEL)
-    _warn_if_no_better(result, found.estimate, found.baseline)
+    if remark := _lone_fold(scores, found):
+        result = replace(result, remarks=(remark, *result.remarks))
+    if remark and found.estimate >= found.baseline:
+        warn(SelectionWarning(remark))
+    else:
+        _warn_if_no_better(result, found.estimate, found.baseline)
     return replace(result, error=found, held_classes=witness.account() if witness else None)

@@ -35,11 +35,18 @@ class Dropped:
     causes: Counter[str] = field(default_factory=Counter)
     places: list[str] = field(default_factory=list)
     notices: dict[str, None] = field(default_factory=dict)  # of a piece that another process read
+    columns: set[str] = field(default_factory=set)  # that have gaps
+    levels: set[tuple[str, str]] = field(default_factory=set)  # of the categories in those rows
 
     def __add__(self, other: "Dropped") -> "Dropped":
         places = (self.places + other.places)[:5]
         return Dropped(
-            self.rows + other.rows, self.causes + other.causes, places, self.notices | other.notices
+            self.rows + other.rows,
+            self.causes + other.causes,
+            places,
+            self.notices | other.notices,
+            self.columns | other.columns,
+            self.levels | other.levels,
         )
 
     def count(self, batch: Batch, lacking: Array) -> None:
@@ -81,7 +88,11 @@ def read_columns(
                 }
             )
             complete &= ~(missing | infinite)
+            dropped.columns |= {column.name} if missing.any() else set()
     dropped.count(batch, ~complete)
+    for column in (column for column in columns if column.dtype == pl.String and not complete.all()):
+        levels = column.filter(pl.Series(~complete)).drop_nulls().unique().sort().head(MAX_LEVELS)
+        dropped.levels |= {(column.name, level) for level in levels}
     return pl.DataFrame(columns), complete
 
 

@@ -112,7 +112,8 @@ class Level(Method):
         """The miss is measured on the model as it predicts."""
         rows = task.chunk
         misses = np.abs(model.eta(rows.X) - rows.y[:, 0]) * np.sqrt(rows.full_weights)
-        miss, row = float(misses.max()), int(rows.positions[misses.argmax()])
+        miss = float(misses.max())
+        row = int(rows.positions[(misses >= (1 - 1e-6) * miss).argmax()])  # the first of the rows that tie
         label = "largest miss" + f" in {model.scale.label(model.scale.target)}" * model.scale.is_curved
         facts = [(label + " × √weight" * (rows.weights is not None), f"{number(miss)} (row {row:,})")]
         statistics: dict[str, Any] = {"max_error": miss, "max_error_row": row}

@@ -1,13 +1,15 @@
 """The MM estimate of a list of terms, and the rows that it sets aside."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from batten.arrays import EPS, Array, Matrix
+from batten.data.files.numbering import Lines
 from batten.data.schema import Schema
-from batten.errors import BattenWarning, InputError, listing, warn
+from batten.errors import BattenWarning, InputError, warn
 from batten.losses.robust import Robust
 from batten.models.by_loss import model as loss_model
 from batten.models.by_loss.method import Linearised, Method, Solved, Task
@@ -34,6 +36,10 @@ class RobustModel(LossModel):
         return super().json_fields(schema) | {
             name: self.statistics[name] for name in ("set_aside", "robust_scale")
         }
+
+    def naming_rows(self, lines: Lines) -> "RobustModel":
+        label, text = _aside_fact(self.statistics["set_aside"], self.survey.n, lines)
+        return replace(self, facts=list((dict(self.facts) | {label: text}).items()))
 
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
         return super().interval(X, level, kind, weights * ((self.estimate.sigma / self.noise) ** 2 or 1.0))
@@ -66,14 +72,16 @@ def kept_noise(loss: Robust, misses: Array, w: Array | None, terms: float) -> fl
     return float(np.sqrt(squares[kept].sum() / max(kept.sum() - terms, 1)))
 
 
+def _aside_fact(aside: Sequence[int], n: int, lines: Lines) -> tuple[str, str]:
+    named = f": {lines.named(aside)[0].lower()}{lines.named(aside)[1:]}" if aside else ""
+    return "set aside", f"{len(aside):,} of {n:,}{named}"
+
+
 def set_aside(
     loss: Robust, misses: Array, rows: Chunk, noise: float
 ) -> tuple[dict[str, Any], list[tuple[str, str]]]:
     """The statistics and the summary's lines about the rows that have next to no say."""
     aside = rows.positions[loss.trust(misses, rows.weights) < SET_ASIDE].tolist()
-    named = f"{len(aside):,} of {len(rows):,}" + f": row{'s' * (len(aside) > 1)} {listing(aside, 12)}" * bool(
-        aside
-    )
     if len(aside) > 0.35 * len(rows):
         warn(
             BattenWarning(
@@ -84,7 +92,7 @@ def set_aside(
     facts = [
         ("robust scale", number(loss.scale)),
         ("sigma of the rows kept", number(noise)),
-        ("set aside", named),
+        _aside_fact(aside, len(rows), Lines()),
     ]
     return {"robust_scale": loss.scale, "kept_sigma": noise, "set_aside": aside}, facts
 

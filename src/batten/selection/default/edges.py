@@ -1,4 +1,4 @@
-"""Try a model just outside its data."""
+"""Try a model just outside its data, and in the gaps among them."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from batten.models.base import Model
 from batten.selection.smooth.stage import Sample
 
 _STEP = 0.1
+_GAPS = 3
 _MOST_INPUTS = 30
 
 
@@ -24,6 +25,16 @@ def probes(sample: Sample) -> Array:
             for row, end in zip(X[[X[:, j].argmin(), X[:, j].argmax()]].astype(float), ends, strict=True):
                 row[j] = end
                 found.append(row)
+    return np.reshape(found, (-1, X.shape[1]))
+
+
+def in_gaps(sample: Sample) -> Array:
+    """Points across the widest gaps between each number's values."""
+    X, found = sample.rows.X, []
+    for j in np.flatnonzero(~sample.schema.is_indicator)[:_MOST_INPUTS]:
+        order = np.argsort(X[:, j], kind="stable")
+        for at in np.argsort(np.diff(X[order, j]), kind="stable")[-_GAPS:]:
+            found += list(np.linspace(X[order[at]], X[order[at + 1]], 5)[1:-1])
     return np.reshape(found, (-1, X.shape[1]))
 
 

@@ -7,12 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from batten.arrays import Array, positive
 from batten.basis.levels import row_keys
 from batten.models.result import Result
-from batten.selection.default.field import Entrant, Field, left_out
+from batten.selection.default.field import Entrant, Field, left_out, terms_left_out
 from batten.selection.equations.equation import Equation
-from batten.selection.equations.score import LOGGED, OWN
+from batten.selection.equations.score import OWN
 from batten.selection.equations.search import find_equation
 from batten.selection.equations.spec import fit_equation
 from batten.selection.equations.variables import PLAIN
@@ -74,19 +73,6 @@ def polynomials(field: Field) -> Iterator[Entrant]:
         yield Entrant(family, name, basis.size, length, held_out, fit, alone=("polynomial", None))
 
 
-def _equation_left_out(field: Field, equation: Equation) -> Array:
-    """In the target's units, corrected to its mean."""
-    sample, scale = field.sample, equation.scale
-    w, target = sample.weights, scale.to(sample.rows.y[:, 0])
-    Z = equation.design(sample.schema, sample.survey).columns(sample.rows.X)
-    Z[:, 1:] -= Z[:, 1:].mean(axis=0)
-    eta = left_out(Z / positive(np.abs(Z).max(axis=0)), target, w, None)
-    misses = np.clip(target - eta, -1e100, 30) if scale.bends else 0 * w
-    if equation.kind == LOGGED:
-        return scale.corrected(factor=np.average(np.exp(misses), weights=w)).back(np.minimum(eta, 700))
-    return scale.corrected(shift=np.average(misses**2, weights=w)).back(eta)
-
-
 def _is_polynomial(field: Field, equation: Equation) -> bool:
     """Whether it is a constant, or a line in every input, which the ladder has entered."""
     factors, columns = [factor for term in equation.terms for factor in term], field.sample.schema.all_columns
@@ -109,7 +95,7 @@ def equations(field: Field) -> Iterator[Entrant]:
         return
     if sample.splits is None and not equation.additive:
         singly, folds = (
-            _equation_left_out(field, equation),
+            terms_left_out(sample, equation.design(sample.schema, sample.survey), equation.scale),
             zip(field.splits, found.rivals, parts, strict=True),
         )
         same = equation.kind, set(equation.terms), False

@@ -12,6 +12,7 @@ from batten.models.spread import Spread
 from batten.rows import Chunk
 from batten.selection.default.field import Entrant, Field
 from batten.selection.default.judging import TOLERANCE, Judged
+from batten.selection.default.nesting import warn_of_nesting
 from batten.selection.default.wide import narrowing_of
 from batten.selection.degrees import warn_of_choice
 from batten.selection.serial import warn_if_noise_was_fitted
@@ -45,6 +46,7 @@ def explained(
     if not sample.data.grouped and field.covariance != "HAC":
         rows = sample.data.rows if isinstance(sample.data.rows, Chunk) else sample.survey.rows
         warn_if_serial(rows, result.model.predict, sample.data.time)
+    warn_of_nesting(sample)
     along = sample.data.time if sample.rows.width > 1 else 0
     if winner is smooth and along is not None and sample.splits is None and winner.size > _FEW_BENDS:
         X, y = sample.rows.X, sample.rows.y[:, 0]
@@ -55,7 +57,7 @@ def explained(
         which = "smooth model of every input" if winner is smooth else "smooth model"
         remarks.append(f"Confidence bands allow for the choice: they come from the {which}.")
     if np.isinf(winner.length) and short:
-        at = min(short, key=lambda at: judged.excess[at])
+        at = min(short, key=lambda at: np.log1p(judged.excess[at]) + judged.price * entrants[at].length)
         if (rival := entrants[at].result) is not None:
             result = replace(
                 result, shortest=(rival.model, float(judged.errors[at] / judged.errors[chosen] - 1))

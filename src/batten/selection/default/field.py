@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.arrays import Array, positive
 from batten.data.training import Data
 from batten.errors import BattenWarning, collect_warnings
 from batten.models.base import Model
@@ -15,6 +15,8 @@ from batten.models.result import Result
 from batten.selection.folds import Split, splits_of
 from batten.selection.smooth.regression import Regression, best_of, contenders
 from batten.selection.smooth.stage import Sample
+from batten.terms.design import Design
+from batten.terms.scale import LOG, Scale
 
 _MUCH_WORK = 1e7
 _WILD = 10
@@ -117,3 +119,16 @@ def left_out(Z: Array, y: Array, w: Array, splits: list[Split] | None) -> Array:
     (n, rank), slack, residuals = U.shape, 1 - np.square(U).sum(axis=1), b - U @ (U.T @ b)
     expected = np.sqrt(residuals @ residuals / (n - rank) * (1 + rank / n)) if n > rank else np.inf
     return y - np.where(slack > 1e-6, residuals / np.maximum(slack, 1e-6), expected) / np.sqrt(w)
+
+
+def terms_left_out(sample: Sample, design: Design, scale: Scale) -> Array:
+    """`left_out` for terms on the target's own, root or log scale, in its units and corrected to its mean."""
+    w, target, Z = sample.weights, scale.to(sample.rows.y[:, 0]), design.columns(sample.rows.X)
+    Z[:, 1:] -= Z[:, 1:].mean(axis=0)
+    eta = left_out(Z / positive(np.abs(Z).max(axis=0)), target, w, sample.splits)
+    if not scale.bends:
+        return eta
+    misses, w = np.nan_to_num(np.clip(target - eta, -1e100, 30)), w * ~np.isnan(eta)
+    if scale.forward == LOG.forward:
+        return scale.corrected(factor=np.average(np.exp(misses), weights=w)).back(np.minimum(eta, 700))
+    return scale.corrected(shift=np.average(misses**2, weights=w)).back(eta)

@@ -94,6 +94,15 @@ def _winner(field: Field, entrants: list[Entrant], judged: Judged) -> int:
     return next(at for at in [*tame, *order] if entrants[at].result is not None)
 
 
+def _swings(field: Field, entrant: Entrant) -> bool:
+    """Whether a long polynomial runs wild between the rows. Its good score then rests on a few lone ones."""
+    if entrant.family != "polynomial" or np.isfinite(entrant.length) or entrant.result is None:
+        return False
+    return (
+        edges.wildness(edges.values_at(entrant.result.model, edges.in_gaps(field.sample)), field.sample) > 0
+    )
+
+
 def _fold_sums(model: Model, folds: Folds, chunk: Chunk) -> Array:
     labels, w = folds.labels(chunk), chunk.full_weights
     misses = np.square(model.predict(chunk.X) - chunk.y)[:, 0]
@@ -165,6 +174,10 @@ class DefaultSpec(SelfScoring):
             entrants = [entrant for entrant in entrants if entrant.family != "smooth"]
         judged = Judged.of(entrants, field.sample.rows, TOLERANCE * field.simple)
         chosen = _winner(field, entrants, judged)
+        if _swings(field, entrants[chosen]):
+            del entrants[chosen]
+            judged = Judged.of(entrants, field.sample.rows, TOLERANCE * field.simple)
+            chosen = _winner(field, entrants, judged)
         may_average = not field.simple and field.sample.whole and self.covariance == "auto"
         if may_average and (mean := average(field, entrants, judged, entrants[chosen])):
             return [*entrants, mean], Judged.of([*entrants, mean], field.sample.rows, 0.0), len(entrants)
@@ -174,13 +187,19 @@ class DefaultSpec(SelfScoring):
         fields = [field for data in pilots if (field := self._field(data))] if self.prefer == "simple" else []
         return common_kind(list(map(self._outcome, fields))) if fields else None
 
+    def _without_search(self, data: Data) -> Result:
+        spec = PolynomialOrLocalSpec(cv=self.cv, random_state=self.random_state, covariance=self.covariance)
+        result, few = spec.fit(data), data.survey.n < _FEWEST_ROWS and data.rows.width == 1
+        remark = (
+            f"With under {_FEWEST_ROWS} rows only polynomials are tried. If you expect a shape, such as a "
+            "saturation, name it with --curve."
+        )
+        return replace(result, remarks=(*result.remarks, *[remark] * few))
+
     def fit(self, data: Data) -> Result:
         require_choice("prefer", self.prefer, PREFERENCES)
         if (field := self._field(data)) is None:
-            plain = PolynomialOrLocalSpec(
-                cv=self.cv, random_state=self.random_state, covariance=self.covariance
-            )
-            return plain.fit(data)
+            return self._without_search(data)
         entrants, judged, chosen = self._outcome(field)
         result, raised = entrants[chosen].outcome
         assert result is not None

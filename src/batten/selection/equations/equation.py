@@ -78,6 +78,11 @@ class Equation:
     def heading(self) -> str:
         return "Power law" if self.is_power_law else "Short equation" if self.terms else "Constant"
 
+    def plainest(self) -> "Equation":
+        """A lone category gives each level its mean, which no other scale improves on."""
+        lone = len(self.terms) == 1 and all(factor.column.levels for factor in self.terms[0])
+        return Equation(OWN, self.terms) if lone else self
+
     def shortened(self) -> list["Equation"]:
         """The equation without each term in turn that divides no other."""
         powers = [Counter({factor.column.name: factor.power for factor in term}) for term in self.terms]

@@ -97,6 +97,7 @@ def _search(schema: Schema, chunk: Chunk, survey: Survey, splits: Sequence[Split
         found, predicted = [batch.equation(at) for at in range(len(used[part]))], batch.predict(tests[part])
         for at, law in additive_laws(batch, rows, found).items():
             found[at], predicted[at] = law, predict_law(law, batch, tests[part][at])
+        found = [equation.plainest() for equation in found]
         equations, predictions = equations + found, predictions + predicted
     return Found(equations[0], equations[1:], predictions[1:])
 

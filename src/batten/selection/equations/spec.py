@@ -17,7 +17,7 @@ from batten.models.term_model import TermModel
 from batten.rows import Chunk
 from batten.selection.equations.equation import Equation
 from batten.selection.equations.pool import MOST_LEVELS
-from batten.selection.equations.score import LOGGED, OWN
+from batten.selection.equations.score import OWN
 from batten.selection.equations.search import (
     MOST_ROWS,
     Found,
@@ -38,6 +38,8 @@ from batten.selection.folds import (
     splits_of,
 )
 from batten.selection.least_squares import PolynomialSpec
+from batten.terms.design import Design
+from batten.terms.scale import LOG, Scale
 
 _LEAST_AGREEMENT = 0.3
 
@@ -51,7 +53,7 @@ def remarks_on(data: Data, equation: Equation) -> list[str]:
     idle = [column for column in data.schema.all_columns if column.name not in equation.inputs]
     crowded = [column.name for column in idle if len(column.levels) > MOST_LEVELS]
     dropped = [column.name for column in idle if len(column.levels) <= MOST_LEVELS]
-    label, remarks = equation.scale.label(data.targets[0]), []
+    remarks = []
     if dropped:
         remarks.append(f"Left out, as adding too little to earn a term: {listing(dropped, 20)}.")
     if dropped and len(equation.terms) >= MOST_TERMS:
@@ -66,10 +68,7 @@ def remarks_on(data: Data, equation: Equation) -> list[str]:
             "intercept is the logarithm of the law's factor."
         )
     elif equation.kind != OWN:
-        remarks.append(
-            f"The coefficients and the statistics of the fit are for {label}. Predictions and the equation are "
-            f"in the units of {data.targets[0]}, corrected to its mean."
-        )
+        remarks.append(scale_remark(equation.scale, data.targets[0]))
     return remarks
 
 
@@ -90,6 +89,23 @@ def _pattern_remarks(model: TermModel, additive: bool, chunk: Chunk) -> tuple[st
     )
 
 
+def fit_to_mean(data: Data, design: Design, scale: Scale, covariance: str) -> TermModel:
+    """Fit terms on the target's own, root or log scale, and correct the predictions to its mean."""
+    model = fit_terms(data, design, scale, covariance, "equation")
+    if not scale.bends:
+        return model
+    logged, correct = scale.forward == LOG.forward, model.scale.corrected
+    mean = data.rows.reduce(partial(_bias_sums, model, logged)) / data.survey.weight
+    return replace(model, scale=correct(factor=mean) if logged else correct(shift=mean))
+
+
+def scale_remark(scale: Scale, target: str) -> str:
+    return (
+        f"The coefficients and the statistics of the fit are for {scale.label(target)}. Predictions and the "
+        f"equation are in the units of {target}, corrected to its mean."
+    )
+
+
 def fit_equation(data: Data, equation: Equation, covariance: str = "classical") -> TermModel:
     """Fit an equation's coefficients to all rows, which may be streamed. `covariance` is resolved."""
     design = equation.design(data.schema, data.survey)
@@ -97,11 +113,7 @@ def fit_equation(data: Data, equation: Equation, covariance: str = "classical") 
     if equation.additive:
         model = fit_log_link(data, design, np.array(equation.start), covariance, "equation")
     else:
-        model = fit_terms(data, design, equation.scale, covariance, "equation")
-        if equation.kind != OWN:
-            logged, correct = equation.kind == LOGGED, model.scale.corrected
-            mean = data.rows.reduce(partial(_bias_sums, model, logged)) / data.survey.weight
-            model = replace(model, scale=correct(factor=mean) if logged else correct(shift=mean))
+        model = fit_to_mean(data, design, equation.scale, covariance)
     return replace(model, heading=equation.heading, remarks=tuple(remarks_on(data, equation)))
 
 
