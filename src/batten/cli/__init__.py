@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
 import gc
 import os
 import sys
@@ -44,6 +45,7 @@ def _root(
 
 def main() -> None:
     gc.set_threshold(200_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)  # or Python would collect them all on its way out
     prepare_streams()
     tidy_on_termination()
     arguments = sys.argv[1:]

@@ -15,7 +15,6 @@ from batten.rows import Chunk
 from batten.selection.folds import LEAVE_ONE_OUT_ROWS, Folds, Split
 from batten.selection.ladder import Ladder
 from batten.selection.least_squares import LeastSquaresSpec, LinearSpec, PolynomialSpec, swing_remarks
-from batten.selection.local import LocalSpec
 from batten.selection.refit import refit_scores
 from batten.selection.rule import Scores, simplest_adequate
 from batten.solvers.problem import Problem
@@ -74,6 +73,8 @@ class PolynomialOrLocalSpec(PolynomialSpec):
             problem, ladder = spec.search(data)
         if ladder is None:
             return super().fit(data)
+        from batten.selection.local import LocalSpec
+
         local = LocalSpec(cv=spec.cv, random_state=self.random_state, weight_kind=self.weight_kind)
         with collect_warnings() as of_local:
             result = local.fit(data)

@@ -2,8 +2,8 @@
 
 import math
 import pkgutil
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -16,24 +16,28 @@ from batten.store.archive import Arrays
 from batten.terms import stored as expressions
 from batten.terms.expression import Expression
 
-_HOMES = ("models", "terms", "losses", "curves", "solvers", "linear", "answers", "models.by_loss")
+_COMMONEST = ("models.polynomial", "models.term_model", "terms.plain", "models.smooth", "answers.review")
+_HOMES = ("terms", "models", "losses", "curves", "solvers", "linear", "answers", "models.by_loss")
 
 
-@cache
-def import_stored_classes(*packages: str) -> None:
-    for package in packages or _HOMES:
-        try:
-            path = import_module(f"batten.{package}").__path__
-        except ModuleNotFoundError:
-            continue
-        for module in pkgutil.iter_modules(path):
-            import_module(f"batten.{package}.{module.name}")
+def _modules() -> Iterator[str]:
+    """Those that may hold stored classes. Importing them all would slow a command down."""
+    yield from _COMMONEST
+    for package in _HOMES:
+        for module in pkgutil.iter_modules(import_module(f"batten.{package}").__path__):
+            yield f"{package}.{module.name}"
+
+
+def import_stored_classes(until: str | None = None) -> None:
+    """All of them, or as many as it takes to find a tag."""
+    for name in _modules():
+        if until in BY_TAG:
+            return
+        import_module(f"batten.{name}")
 
 
 def _layout(tag: str) -> Layout:
-    for package in _HOMES:
-        if tag not in BY_TAG:
-            import_stored_classes(package)
+    import_stored_classes(tag)
     if tag not in BY_TAG:
         raise ModelFileError(f"The model holds a part, {tag!r}, from a newer release. Upgrade batten.")
     return BY_TAG[tag]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -11,12 +11,27 @@ from batten.arrays import Array
 from batten.errors import InputError, OutsideDomain
 from batten.records import stored
 from batten.rows import Chunk
-from batten.terms.calculus import derivative, evaluate
+from batten.terms.calculus import Evaluator, derivative, evaluate, evaluator
 from batten.terms.domain import undefined
 from batten.terms.expression import Expression, Number, Operation, Variable, apply, inputs_of, substitute
 
 VALUE = Variable("value")
 """Stands for the argument in a scale's two expressions."""
+
+
+@lru_cache(64)
+def _slope(expression: Expression) -> Expression:
+    return derivative(expression, VALUE)
+
+
+@lru_cache(64)
+def _planned(expression: Expression) -> Evaluator:
+    return evaluator([expression])
+
+
+def _values(expression: Expression, x: Array) -> Array:
+    """A search applies the same few scales thousands of times, so each is planned once."""
+    return np.full(np.shape(x), _planned(expression)({VALUE.name: x}, {})[0], np.float64)
 
 
 @stored("scale", "forward inverse pattern target factor shift")
@@ -68,14 +83,14 @@ class Scale:
         return self.factor * substitute(self.inverse, {VALUE: eta}) + self.shift
 
     def to(self, y: Array) -> Array:
-        return evaluate(self.forward, {VALUE.name: y}) if self.bends else y
+        return _values(self.forward, y) if self.bends else y
 
     def back(self, eta: Array) -> Array:
-        return self.factor * (evaluate(self.inverse, {VALUE.name: eta}) if self.bends else eta) + self.shift
+        return self.factor * (_values(self.inverse, eta) if self.bends else eta) + self.shift
 
     def slope(self, eta: Array) -> Array:
         """The derivative of `back`."""
-        return self.factor * evaluate(derivative(self.inverse, VALUE), {VALUE.name: eta})
+        return self.factor * _values(_slope(self.inverse), eta)
 
     def limits(self, eta: Array, reach: Array) -> Array:
         """The image of η ± reach, rows by (lower, upper). An end that passes a pole is infinite."""
@@ -90,7 +105,7 @@ class Scale:
         """The training targets on this scale. Each must come back from it."""
         eta = self.to(chunk.y)
         if self.bends:
-            returned = evaluate(self.inverse, {VALUE.name: eta})
+            returned = _values(self.inverse, eta)
             with np.errstate(invalid="ignore"):
                 lost = np.abs(returned - chunk.y) > 1e-6 * (1 + np.abs(chunk.y))
             if (bad := (lost | ~np.isfinite(eta))[:, 0]).any():
