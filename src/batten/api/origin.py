@@ -16,7 +16,8 @@ from batten.data.files.numbering import Lines
 from batten.data.files.selection import Dropped
 from batten.data.files.source import Source
 from batten.data.training import Data
-from batten.errors import InputError, collect_warnings, listing, warn
+from batten.errors import BattenWarning, InputError, collect_warnings, listing, warn
+from batten.linalg.survey import Survey
 from batten.models.result import Result, Spec
 from batten.rows import Chunk
 from batten.selection.refit import SelfScoring, with_error
@@ -102,7 +103,19 @@ class Origin:
             return self.spec.fit_as_scored(self._rows(), self.cv, self.seed)
         return self.spec.fit(self._rows())
 
+    def _has_changed(self) -> bool:
+        """A long frame is not copied, so its owner may have written to it."""
+        data = self._rows()
+        return not isinstance(data.rows, Chunk) and not data.survey.matches(data.rows.reduce(Survey.of))
+
     def assessed(self, result: Result | None = None) -> Result:
+        if result is not None and self._has_changed():
+            warn(
+                BattenWarning(
+                    "The data have changed since the fit, so its error cannot be found. Fit them again."
+                )
+            )
+            return result
         return with_error(self.spec, self._rows(), self.cv, self.seed, result)
 
     def reviewed(self, result: Result) -> Result:

@@ -20,7 +20,7 @@ from batten.data.files.numbering import Lines
 from batten.data.files.selection import Dropped
 from batten.data.files.source import Source
 from batten.data.files.stream import PLACE, Roles, Stream, Total, gathered
-from batten.data.frames import level_orders
+from batten.data.frames import FrameSource, level_orders
 from batten.data.memory import available_bytes, require_memory
 from batten.data.schema import Schema
 from batten.data.training import Data
@@ -163,12 +163,14 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
     return Grouped(by, dict(_each_group(parts, by, fit, skipped)), skipped)
 
 
-def _streamed(source: Source, roles: Roles, recipe: Recipe, total: Total | None = None) -> Fit:
-    """The error is found at once, while the rows are known to be the same."""
+def _streamed(
+    source: Source, roles: Roles, recipe: Recipe, total: Total | None = None, assess: bool = True
+) -> Fit:
+    """The error of a file or a Dask frame is found at once, while the rows are known to be the same."""
     rows = Stream.of(source, roles, recipe.intercept, total, _orders(source, roles, recipe))
     schema = source.with_conventions(replace(rows.schema, weight=roles.weight or ""))
     data = Data(schema, rows, (roles.target,), True, roles.group is not None)
-    return _fit(source, data, recipe, True, lambda: rows.dropped)
+    return _fit(source, data, recipe, assess, lambda: rows.dropped)
 
 
 def _on_cluster(source: Source, roles: Roles, recipe: Recipe, address: str) -> Fit:
@@ -208,6 +210,8 @@ def train(
         return _on_cluster(source, roles, recipe, scheduler)
     if streams and total is not None:
         return _streamed(source, roles, recipe, total)
+    if streams and isinstance(source, FrameSource) and source.is_long:
+        return _streamed(source, roles, recipe, assess=assess)
     if (
         streams
         and not source.is_piece

@@ -18,6 +18,9 @@ from batten.data.files.source import Source
 from batten.data.files.typed import Typer
 from batten.errors import InputError
 
+LONG_ROWS, _SLICE_ROWS = 4_000_000, 1 << 19
+"""A frame of more rows is read in slices, as a large file is."""
+
 
 def _from_objects(name: str, items: list[Any]) -> pl.Series:
     """Values of mixed types are read as text, like the cells of a file."""
@@ -44,14 +47,15 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
 
 
 def _from_values(name: str, values: Any) -> pl.Series:
-    """Arrays are copied, since the error may be worked out after the caller has changed them."""
+    """Arrays are copied, since the error may be worked out after the caller has changed them. Long ones are not."""
     if isinstance(values, pl.Series):
         return values.alias(name)
     if nw.dependencies.is_pandas_like_series(values):
         return _from_pandas(name, values)
     if isinstance(values, list | tuple | np.ma.MaskedArray) and np.ndim(np.asarray(values, object)) == 1:
         return _from_objects(name, values.tolist() if isinstance(values, np.ndarray) else list(values))
-    array = np.array(values)
+    array = np.asarray(values)
+    array = array if array.size > LONG_ROWS else array.copy()
     if array.ndim != 1 or array.dtype.kind in "cV":
         raise InputError(f"Column {name!r} must hold one number, date or text for each row. Convert it.")
     if array.dtype.kind in "Mm":
@@ -104,13 +108,17 @@ class FrameSource(Source):
     def is_piece(self) -> bool:
         return True
 
+    @property
+    def is_long(self) -> bool:
+        return not is_lazy(self._data) and self._data.height > LONG_ROWS
+
     def as_read_for(self, schema: Any) -> Source:
         starts = {column.name: column.day_start for column in schema.columns}
         return FrameSource(self._data, replace(self.options, day_starts=starts))
 
     def _frames(self) -> Iterator[pl.DataFrame]:
         if not is_lazy(self._data):
-            return iter([self._data])
+            return self._data.iter_slices(_SLICE_ROWS) if self.is_long else iter([self._data])
         return (as_polars(part.compute()) for part in self._data.to_delayed())
 
     @cached_property
@@ -131,7 +139,8 @@ class FrameSource(Source):
 
     @cached_property
     def rows_estimate(self) -> int:
-        return self.first.first.frame.height * getattr(self._data, "npartitions", 1)
+        lazy = is_lazy(self._data)
+        return int(self.first.first.frame.height * self._data.npartitions if lazy else self._data.height)
 
     def on_workers(self, function: Callable[[Source], Any]) -> Any:
         """Add up a function of each partition of a Dask frame, where the partition is."""

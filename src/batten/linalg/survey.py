@@ -1,6 +1,6 @@
 """The first pass over the rows: counts, extents and a sample."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -47,6 +47,11 @@ class Survey:
     y_mean: Array
     y_scatter: Array
     sample: Array
+
+    def matches(self, other: "Survey") -> bool:
+        return all(
+            np.array_equal(getattr(self, item.name), getattr(other, item.name)) for item in fields(self)
+        )
 
     @staticmethod
     def of(chunk: Chunk, bounds: tuple[Array, Array] | None = None) -> "Survey":

@@ -23,11 +23,11 @@ from batten.models.result import Result
 from batten.models.term_model import TermModel
 from batten.rows import Chunk, Rows
 from batten.selection.folds import Folds, Split
-from batten.selection.refit import SelfScoring, outer_folds
+from batten.selection.refit import SelfScoring, corrected_misses, outer_folds
 from batten.selection.rule import Scores
 
 _LEAST_KEPT = 1e-6
-_MANY_ROWS = 100_000
+_MANY_ROWS, _ROWS_A_COLUMN = 100_000, 10_000
 _MOST_CELLS = 1 << 26
 
 
@@ -101,5 +101,13 @@ class ScoredFormulaSpec(FormulaSpec, SelfScoring):
     def score_fit(self, result: Result, data: Data, cv: Any, seed: int) -> Scores | None:
         with suppress(BattenError):  # the refit loop explains it
             if self._is_least_squares(data):
+                if (
+                    self.slow
+                    and cv is None
+                    and not data.grouped
+                    and data.survey.n >= _ROWS_A_COLUMN * result.model.size
+                ):
+                    method = "all rows' misses, corrected for the fit's degrees of freedom"
+                    return corrected_misses(result.model, data, result.model.size, seed, method)
                 return left_out_scores(result.model, data.rows, outer_folds(data, cv, seed)[0])
         return None

@@ -28,6 +28,7 @@ from batten.selection.folds import (
     Split,
     as_splits,
     check_cv,
+    hashed_rows,
     look_for_folds,
     make_folds,
     obstacle_to_folds,
@@ -38,6 +39,7 @@ from batten.tables import number
 
 LEVEL = 0.95
 _SLOW_FOLDS, _COSTLY_FOLDS = 8, 4
+_TEST_FOLDS = 20
 _LONE_FOLD = 3
 Losses = Callable[[Chunk], Array]
 """Gives some rows' losses: one column, or one for each of several measures."""
@@ -179,6 +181,20 @@ def refit_scores(
         return partial(_model_losses, spec.fit(own).model, judge, witness)
 
     return score_folds(learn, data.rows, folds, isinstance(data.rows, Chunk) and spec.is_costly(data))
+
+
+def _fold_sums(model: Model, folds: Folds, chunk: Chunk) -> Array:
+    labels, w = folds.labels(chunk), chunk.full_weights
+    misses = np.square(model.predict(chunk.X) - chunk.y)[:, 0]
+    return np.stack([np.bincount(labels, w * misses, folds.count), np.bincount(labels, w, folds.count)])
+
+
+def corrected_misses(model: Model, data: Data, size: float, seed: int, method: str) -> Scores:
+    """The fit's own misses with Akaike's correction, for rows that far outnumber its `size` coefficients."""
+    losses, weights = data.rows.reduce(
+        partial(_fold_sums, model, hashed_rows(data.survey, _TEST_FOLDS, seed))
+    )
+    return Scores(losses[None] * (1 + 2 * size / data.survey.n), weights, method)
 
 
 def outer_folds(data: Data, cv: Any, seed: int, slow: bool = False) -> tuple[Folds | list[Split], Survey]:

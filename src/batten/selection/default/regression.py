@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from batten import threads
-from batten.arrays import Array
 from batten.data.training import Data
 from batten.errors import InputError, collect_warnings, require_choice, warn
 from batten.linear.sandwich import resolve_covariance
-from batten.models.base import Model
 from batten.models.result import Result, Spec
 from batten.rows import Chunk
 from batten.selection.default import edges
@@ -31,19 +29,17 @@ from batten.selection.folds import (
     Split,
     check_cv,
     distinct_groups,
-    hashed_rows,
     inner_cv,
     is_blocked,
     obstacle_to_folds,
 )
 from batten.selection.polynomial_or_local import PolynomialOrLocalSpec
-from batten.selection.refit import SelfScoring
+from batten.selection.refit import SelfScoring, corrected_misses
 from batten.selection.rule import Scores
 from batten.selection.smooth.stage import MOST_COLUMNS, SAMPLE_ROWS, Sample, sample_of
 
 PREFERENCES = ("simple", "accurate")
 _FEWEST_ROWS = 8
-_TEST_FOLDS = 20
 _COSTLY_CELLS = 200_000
 
 
@@ -103,12 +99,6 @@ def _swings(field: Field, entrant: Entrant) -> bool:
     )
 
 
-def _fold_sums(model: Model, folds: Folds, chunk: Chunk) -> Array:
-    labels, w = folds.labels(chunk), chunk.full_weights
-    misses = np.square(model.predict(chunk.X) - chunk.y)[:, 0]
-    return np.stack([np.bincount(labels, w * misses, folds.count), np.bincount(labels, w, folds.count)])
-
-
 @dataclass(frozen=True)
 class DefaultSpec(SelfScoring):
     """A `bare` search gives the model alone, which is all that a fold needs."""
@@ -147,11 +137,9 @@ class DefaultSpec(SelfScoring):
         survey = data.survey
         if survey.n < 2.5 * SAMPLE_ROWS or data.grouped or cv is not None or len(data.targets) > 1:
             return None
-        folds = hashed_rows(survey, _TEST_FOLDS, seed)
-        losses, weights = data.rows.reduce(partial(_fold_sums, result.model, folds))
         size = max([result.model.size, *(item.size for item in result.candidates)])
         method = f"all rows' misses, corrected for the search, which saw {SAMPLE_ROWS:,} of them"
-        return Scores(losses[None] * (1 + 2 * size / survey.n), weights, method)
+        return corrected_misses(result.model, data, size, seed, method)
 
     def _field(self, data: Data) -> Field | None:
         """None where the data allow no search."""
