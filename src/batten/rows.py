@@ -86,6 +86,12 @@ class Chunk:
         weights, groups = (None if part is None else part[index] for part in (self.weights, self.groups))
         return Chunk(self.X[index], self.y[index], weights, groups, position)
 
+    def copy(self) -> "Chunk":
+        """Return the same rows in arrays of their own."""
+        weights, groups = (None if part is None else part.copy() for part in (self.weights, self.groups))
+        X = self.X.copy(order="K") if isinstance(self.X, np.ndarray) else self.X.copy()
+        return Chunk(X, self.y.copy(order="K"), weights, groups, self.position)
+
     def weighed(self) -> "Chunk":
         """Return the rows of positive weight."""
         return self if self.weights is None or self.weights.all() else self.take(self.weights > 0)

@@ -113,12 +113,13 @@ _ENTRIES = [
 CATALOGUE = {entry.name: entry for entry in _ENTRIES}
 
 
+def _plain(text: str) -> str:
+    return text.casefold().translate(dict.fromkeys(map(ord, "-–_ ")))
+
+
 def find_entry(name: object) -> Entry | None:
     """The entry of this name or alias, whatever its case and its hyphens, underscores or spaces."""
-
-    def plain(text: str) -> str:
-        return text.casefold().translate(dict.fromkeys(map(ord, "-–_ ")))
-
     if not isinstance(name, str):
         return None
-    return next((e for e in CATALOGUE.values() if plain(name) in map(plain, (e.name, *e.aliases))), None)
+    spelt = (e for e in CATALOGUE.values() if _plain(name) in map(_plain, (e.name, *e.aliases)))
+    return CATALOGUE.get(name) or next(spelt, None)

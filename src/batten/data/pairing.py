@@ -34,6 +34,7 @@ def warn_if_indexes_differ(X: Any, **columns: Any) -> None:
     indexes = [
         (name, values.index)
         for name, values in {"X": X, **columns}.items()
+        if hasattr(values, "index")
         if nw.dependencies.is_pandas_like_dataframe(values) or nw.dependencies.is_pandas_like_series(values)
     ]
     for name, index in indexes[1:]:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
@@ -55,7 +54,7 @@ class Estimator(Fitted, BaseEstimator, ABC):
         seed = getattr(self, "random_state", 0)
         origin = Origin.of(
             spec,
-            replace(data, rows=deepcopy(rows)) if small else None,
+            replace(data, rows=rows.copy()) if small else None,
             getattr(self, "cv", None),
             check_seed(seed) if isinstance(seed, int) else 0,
         )

@@ -160,10 +160,10 @@ def add_scaled(factors: Vec, Ah: Mat, Al: Mat, Ch: OutMat, Cl: OutMat) -> None:
 def _plain_lift(X: Array, ops: Array, maps: Array, terms: int) -> Pair:
     """The basis, terms by rows."""
     H, L = np.ones((len(ops), len(X))), np.zeros((len(ops), len(X)))
+    inputs = np.flatnonzero(ops[:, 0] == INPUT)
+    H[inputs], L[inputs] = multiply(*two_sum(X.T[ops[inputs, 1]], -maps[inputs, :1]), maps[inputs, 1:2], 0.0)
     for i, (operation, a, b, c) in enumerate(ops.tolist()):
-        if operation == INPUT:
-            H[i], L[i] = multiply(*two_sum(X[:, a], -maps[i, 0]), maps[i, 1], 0.0)
-        elif operation != CONSTANT:
+        if operation not in (INPUT, CONSTANT):
             hi, lo = multiply(H[a], L[a], H[b], L[b])
             H[i], L[i] = (hi, lo) if operation == PRODUCT else add(2.0 * hi, 2.0 * lo, -H[c], -L[c])
     return H[len(ops) - terms :], L[len(ops) - terms :]

@@ -92,6 +92,12 @@ class GlobalFit:
     def sigma(self) -> Array:
         return _sigma(self.rss, self.residual_df)
 
+    def predict_roughly(self, X: Matrix) -> Array:
+        """In plain arithmetic, for the few thousand rows of a check."""
+        return np.concatenate(
+            [self.basis.combine(X[part], self.theta, False).T for part in self.basis.blocks(X)]
+        )
+
     def predict(self, X: Matrix) -> Array:
         """Evaluate in double-double, unless there are many terms and they do not cancel."""
         reach = np.maximum(np.abs(self.survey.y_low), np.abs(self.survey.y_high))

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,9 @@ from batten.terms.inputs import Inputs
 from batten.terms.scale import IDENTITY, Scale
 from batten.terms.term import Term
 
+_form = lru_cache(32)(Form)
+"""Folds and groups fit the same curve many times, and its derivatives cost more than a small fit."""
+
 
 @stored("curve_slopes", "curve values lower upper positive lost factor")
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class Slopes(Term):
     @cached_property
     def form(self) -> Form:
         fixed = (self.lower == self.upper).tolist()
-        return Form(self.curve, [name for name, held in zip(self.parameters, fixed, strict=True) if held])
+        return _form(self.curve, tuple(compress(self.parameters, fixed)))
 
     @property
     def label(self) -> str:

@@ -106,9 +106,8 @@ class LeastSquaresSpec(SelfScoring):
     ) -> PolynomialModel:
         """Rows that are not in memory are judged by the survey's sample, which keeps their order."""
         if converged and not data.grouped and settings.covariance != "HAC":
-            warn_if_serial(
-                data.rows if isinstance(data.rows, Chunk) else fit.survey.rows, fit.predict, settings.time
-            )
+            rows = data.rows if isinstance(data.rows, Chunk) else fit.survey.rows
+            warn_if_serial(rows, fit.predict_roughly, settings.time)
         return PolynomialModel(self.kind, fit)
 
     def finish(self, data: Data, problem: Problem, ladder: Ladder | None) -> Result:

@@ -129,7 +129,8 @@ class Stream:
 def _agreed(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Put every batch's zoned times in UTC, so that the batches can be joined."""
     for frame in frames:
-        yield frame.with_columns(pl.selectors.datetime(time_zone="*").dt.convert_time_zone("UTC"))
+        zoned = [column for column in frame if getattr(column.dtype, "time_zone", None)]
+        yield frame.with_columns(column.dt.convert_time_zone("UTC") for column in zoned) if zoned else frame
 
 
 PLACE = "\0row"
