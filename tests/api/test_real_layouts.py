@@ -165,3 +165,68 @@ def test_rows_set_aside_are_named_by_their_lines(tmp_path):
     pd.DataFrame({"x": x, "y": y}).to_csv(tmp_path / "rows.csv", index=False)
     fit = batten.fit(tmp_path / "rows.csv", "y ~ x", loss="robust")
     assert "1 of 20: line 9" in said(fit) and fit.to_dict()["set_aside"] == [7]
+
+
+@pytest.mark.parametrize("size", [8, 400])
+@pytest.mark.parametrize("arms", [["1st", "2nd", "3rd", "4th", "Crew"], ["Crew", "1st", "2nd", "3rd", "4th"]])
+def test_a_word_among_labels_that_start_with_digits_is_data(arms, size, tmp_path):
+    rng, n = np.random.default_rng(0), 5 * size
+    frame = pd.DataFrame(
+        {"arm": np.repeat(arms, size), "sex": rng.choice(["F", "M"], n), "y": rng.choice(["no", "yes"], n)}
+    )
+    (tmp_path / "rows.csv").write_text(frame.to_csv(index=False) + "Source: the ship's lists\n")
+    with quiet():
+        fit = batten.fit(tmp_path / "rows.csv", "y ~ arm + sex")
+    assert fit.provenance["rows"] == n and "arm[Crew]" in fit.coefficients and f"line {n + 2}" in notes(fit)
+
+
+def test_column_numbers_and_closing_statistics_are_no_data(tmp_path):
+    x = np.arange(1, 21)
+    y = np.round(3 + 2 * x + 0.2 * np.sin(7 * x), 2)
+    rows = "".join(f"S{a},{a},{b}\n" for a, b in zip(x, y, strict=True))
+    closing = f"Mean,10.5,{y.mean():.2f}\nSD,5.92,{y.std(ddof=1):.2f}\nCV%,56.3,49.0\nn,20,20\n"
+    (tmp_path / "rows.csv").write_text("sample,x,y\n(1),(2),(3)\n" + rows + closing)
+    fit = batten.fit(tmp_path / "rows.csv", "y ~ x")
+    assert fit.provenance["rows"] == 20 and fit.coefficients["x"] == pytest.approx(np.polyfit(x, y, 1)[0])
+
+
+def test_a_level_named_like_a_statistic_stays(tmp_path):
+    rows = "".join(
+        f"{state},{j},{2 * j + j % 3}\n" for j, state in enumerate(["WA", "OR", "ND", "MN", "TX", "SD"])
+    )
+    (tmp_path / "rows.csv").write_text("state,x,y\n" + rows.replace("SD", "SE") + "N,9,20\n")
+    assert batten.fit(tmp_path / "rows.csv", "y ~ x").provenance["rows"] == 7
+
+
+def test_a_tally_gives_the_error_of_its_cases():
+    tally = pd.DataFrame({"site": list("aabbcc"), "y": ["no", "yes"] * 3, "n": [90, 10, 30, 70, 55, 45]})
+    with quiet():
+        counted = batten.fit(tally, "y ~ site", weight="n")
+        single = batten.fit(tally.loc[tally.index.repeat(tally.n)], "y ~ site")
+        assert (
+            counted.error.estimate == pytest.approx(single.error.estimate) and counted.error.estimate < 0.35
+        )
+
+
+def test_classes_as_numbers_get_a_hint():
+    x = np.random.default_rng(0).normal(size=60)
+    with quiet():
+        fit = batten.fit({"x": x, "y": np.digitize(x, [-0.5, 0.5])}, "y")
+    assert "--model classifier" in notes(fit)
+
+
+def test_a_robust_search_finds_a_power_law():
+    rng = np.random.default_rng(0)
+    x = 10 ** rng.uniform(-2, 3, 80)
+    y = 8 * x**0.75 * np.exp(0.3 * rng.normal(size=80)) * np.where(np.arange(80) < 4, 100, 1)
+    fit = batten.fit({"x": x, "y": y}, "y", loss="robust")
+    assert fit.coefficients["log(x)"] == pytest.approx(0.75, abs=0.03)
+    assert fit.predict({"x": [1.0]}) == pytest.approx(8, rel=0.1)
+
+
+def test_monthly_counts_keep_their_season():
+    t, months = np.arange(96) / 12, pd.Series(pd.period_range("2010-01", periods=96, freq="M"))
+    mean = 40 * np.exp(0.1 * t + 0.4 * np.sin(2 * np.pi * t))
+    frame = pd.DataFrame({"month": months, "y": np.random.default_rng(0).poisson(mean)})
+    misses = np.log(batten.fit(frame, "y", loss="poisson").predict(frame) / mean)
+    assert misses.std() < 0.08  # a bare trend gives 0.28

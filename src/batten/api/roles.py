@@ -12,6 +12,7 @@ from batten.data.files.stream import Roles
 from batten.errors import InputError, listing
 
 Names = str | Iterable[str] | None
+_MOST_CODES = 10
 
 
 def names_in(names: Names) -> list[str]:
@@ -72,6 +73,12 @@ def find_roles(
     return Roles(tuple(inputs), target, kinds, weight, group), by
 
 
+def _could_be_codes(values: list[float], rows: int) -> bool:
+    """Whether a few recurring values count up from 0 or 1."""
+    few = 2 < len(values) <= _MOST_CODES < rows / 3
+    return few and values[0] in (0, 1) and values == [values[0] + step for step in range(len(values))]
+
+
 def settle(source: Source, roles: Roles, recipe: Recipe) -> Recipe:
     """A text, boolean or two-valued target makes a classifier."""
     target, worded = roles.target, roles.kinds[roles.target] == "category"
@@ -82,7 +89,14 @@ def settle(source: Source, roles: Roles, recipe: Recipe) -> Recipe:
         raise InputError(
             f"The target {target!r} holds text ({values}), which a regression cannot fit. Use --model classifier."
         )
-    classify = worded or (recipe.may_classify and len(first_values(source, target, "number", 3)) == 2)
+    coded = recipe.may_classify and not worded
+    numbers = first_values(source, target, "number", _MOST_CODES + 1).sort().to_list() if coded else []
+    classify = worded or len(numbers) == 2
+    if recipe.kind == "auto" and _could_be_codes(numbers, source.rows_estimate):
+        source.options.notice(
+            f"{target} holds only the whole numbers {numbers[0]:g} to {numbers[-1]:g}, and is fitted as a number. "
+            "If they stand for classes, add --model classifier."
+        )
     if classify:
         instead = "linear" if recipe.kind == "formula" else "polynomial"
         reason = "holds classes" if worded else f"has two values (--model {instead} would fit it as a number)"

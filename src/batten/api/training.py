@@ -15,6 +15,7 @@ from batten.api.grouped import Grouped
 from batten.api.origin import Origin, reading_of, run
 from batten.api.recipe import Recipe
 from batten.api.roles import settle
+from batten.api.tallies import spelt_out
 from batten.data.checks import classification_data, regression_data
 from batten.data.files.numbering import Lines
 from batten.data.files.selection import Dropped
@@ -142,7 +143,7 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
     dropped, lines, skipped = Dropped(), Lines(), dict[str, str]()
     frame = gathered(source, roles, dropped, lines)
     if recipe.classify:
-        frame = frame.with_columns(as_labels(frame[roles.target]))
+        frame = spelt_out(source, frame.with_columns(as_labels(frame[roles.target])), roles, by)
     if by is None:
         if frame.height < 2:
             raise InputError(f"{source.name} has one complete row, and a fit needs at least two. Add rows.")

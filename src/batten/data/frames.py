@@ -39,6 +39,8 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         levels = level_names(list(dtype.categories)).tolist()
         text = pl.Series(name, [*levels, None], pl.String)[column.cat.codes.to_numpy().astype(np.int64)]
         return text.cast(pl.Enum(levels) if dtype.ordered else pl.Categorical)
+    if hasattr(dtype, "freq"):  # a period counts as its first moment
+        return _from_pandas(name, column.dt.to_timestamp())
     if getattr(dtype, "tz", None) is not None:
         return pl.Series(name, column.dt.tz_convert(None).to_numpy("M8[us]")).dt.replace_time_zone("UTC")
     if isinstance(dtype, np.dtype) and dtype.kind != "O":

@@ -50,11 +50,11 @@ class Estimator(Fitted, BaseEstimator, ABC):
         warn_if_indexes_differ(X, y=y, sample_weight=sample_weight, groups=groups)
         data, spec = self._data(X, y, sample_weight, groups), self._spec()
         rows = data.rows
-        small = isinstance(rows, Chunk) and rows.X.size <= self._kept_cells
+        kept = rows.copy() if isinstance(rows, Chunk) and rows.X.size <= self._kept_cells else None
         seed = getattr(self, "random_state", 0)
         origin = Origin.of(
             spec,
-            replace(data, rows=rows.copy()) if small else None,
+            None if kept is None else replace(data, rows=kept),
             getattr(self, "cv", None),
             check_seed(seed) if isinstance(seed, int) else 0,
         )

@@ -65,6 +65,11 @@ class AverageModel(Model):
         unknown = np.full((len(self.shares), 1), np.nan)
         return Coefficients(self.names, self.shares[:, None], unknown, unknown, False, covariance="none")
 
+    def estimates(self, schema: Schema) -> dict[str, Array]:
+        """No input has a coefficient of its own."""
+        none = np.zeros((0, 1))
+        return Coefficients((), none, none, none, False).as_attributes()
+
     def written(self, schema: Schema, format: str) -> Written:
         each = [written for member in self.members if (written := member.written(schema, format))]
         parts = [share * own.expressions[0] for share, own in zip(self.shares.tolist(), each, strict=True)]

@@ -180,11 +180,7 @@ def shortest_lines(result: Result) -> list[str]:
         return []
     (model, excess), target = result.shortest, result.targets[0]
     cost = f"{excess:.0%} greater" if excess < 1 else f"{1 + excess:,.1f} times as great"
-    verdict = (
-        f"Its error is {cost}."
-        if excess > 0.005
-        else "Its error is no greater on these rows, but it was judged less sound."
-    )
+    verdict = f"Its error is {cost}." if excess > 0.005 else "Its error on these rows is no greater."
     with collect_warnings():
         return [*(equation_lines(replace(result, model=model)) or [model.title(target) + "."]), verdict]
 

@@ -117,9 +117,10 @@ def _warn_if_no_better(scores: Scores, chosen: int, shares: Array, logistic: boo
         return False
     warn(
         NoBetterThanConstant(
-            f"The classifier is no better than a constant on held-out rows: its {metric} "
-            f"is {scores.mean[chosen]:.3g}, and a constant's {constant:.3g}. The inputs may say nothing about the "
-            "classes, or there may be too few rows to tell."
+            f"The classifier is no better than a constant on held-out rows, allowing for chance: in the ladder its "
+            f"{metric} is {scores.mean[chosen]:.3g} (standard error {scores.standard_error[chosen]:.2g}), and a "
+            f"constant's {constant:.3g}. The inputs may say nothing about the classes, or there "
+            "may be too few rows to tell."
         )
     )
     return True

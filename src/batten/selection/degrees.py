@@ -14,6 +14,10 @@ class NoBetterThanConstant(SelectionWarning):
     """A ladder found nothing that beats a constant, so the assessment need not say it again."""
 
 
+class AtTheTop(SelectionWarning):
+    """A ladder ended on its top rung. A search that has tried the smooth model too need not say so."""
+
+
 def default_top_degree(caps: Array, distinct_rows: int, n: int) -> int:
     """Allow as many terms as half the rows, and a quadratic wherever a training set can support it."""
     limits = caps.tolist()
@@ -36,13 +40,13 @@ def warn_of_choice(degree: int, could_climb: bool) -> None:
     if degree == 0:
         warn(
             NoBetterThanConstant(
-                "No degree predicts held-out rows better than a constant does. "
+                "No degree predicts held-out rows clearly better than a constant does. "
                 "The inputs may say nothing about the target, or there may be too few rows to tell."
             )
         )
     elif could_climb:
         warn(
-            SelectionWarning(
+            AtTheTop(
                 f"The chosen degree, {degree}, is the top rung of the ladder, so a higher one might do better. "
                 'Raise max_degree, or try model="smooth".'
             )

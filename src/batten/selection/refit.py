@@ -260,9 +260,9 @@ def _warn_if_no_better(result: Result, error: float, baseline: float) -> None:
     message = (
         f"the fit is no better than a constant: its error is {error:.4g}, and a constant's {baseline:.4g}."
     )
-    if getattr(result.model, "has_probabilities", False) and (result.ladder is not None or result.candidates):
+    if (held := result.held_classes) is not None and held.log_loss < held.baseline_log_loss:
         message = (
-            f"the predicted classes are wrong as often ({error:.4g}) as always naming the commonest one "
+            f"the predicted classes are wrong at least as often ({error:.4g}) as always naming the commonest one "
             f"({baseline:.4g}). The log loss did improve, so use the probabilities and not the classes."
         )
     warn(SelectionWarning(f"On held-out rows {message}"))
@@ -310,10 +310,11 @@ def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None
             warn(SelectionWarning(f"The error on new rows could not be estimated. {error}"))
             return result
     found = Yardstick.of(data, result.model.survey, spec.scoring).assessment(scores, LEVEL)
+    result = replace(result, error=found, held_classes=witness.account() if witness else None)
     if remark := _lone_fold(scores, found):
         result = replace(result, remarks=(remark, *result.remarks))
     if remark and found.estimate >= found.baseline:
         warn(SelectionWarning(remark))
     else:
         _warn_if_no_better(result, found.estimate, found.baseline)
-    return replace(result, error=found, held_classes=witness.account() if witness else None)
+    return result

@@ -23,7 +23,7 @@ from batten.data.files.lines import (
     look,
     rows_of,
 )
-from batten.data.files.runs import Shape, steady_runs, table_end, tables
+from batten.data.files.runs import Shape, numbers_columns, relabelled, steady_runs, table_end, tables
 from batten.errors import InputError
 
 _SEPARATORS = (",", "\t", ";", "|", SPACES, ALIGNED)
@@ -92,7 +92,9 @@ def _layout(
     start = found.start
     if header.rows:  # what lies between the names and the fitting rows is units, until it resembles data
         below = (at for at, row in enumerate(rows) if row.line > header.rows[-1].last)
-        start = next((at for at in below if shape.holds_data(rows[at])), len(rows))
+        start = next(
+            (at for at in below if shape.holds_data(rows[at]) and not numbers_columns(rows[at])), len(rows)
+        )
     else:
         while start and not rows[start].spaced and rows[start - 1].looks[:1] != TEXT:
             if not (shape.spans(rows[start - 1]) and shape.resembles(rows[start - 1])):
@@ -122,9 +124,11 @@ def _layouts(lines: Sequence[str], separator: str, options: Options) -> Iterator
     for seed, run in [*runs[:_RUNS_TRIED], *named[:_RUNS_TRIED]]:
         if any(count == seed.count and run.start in table and run[-1] in table for count, table in seen):
             continue
-        if settled := _settled(rows, seed, run.start):
+        changed = relabelled(rows, seed)
+        own, around = ([changed.get(row.line, row) for row in some] for some in (rows, every))
+        if settled := _settled(own, seed, run.start):
             seen += [(seed.count, settled[1])] * bool(settled[0].valued)
-            layout = _layout(every, rows, *settled, separator, options)
+            layout = _layout(around, own, *settled, separator, options)
             passed = [row for row in layout.body if row.line < rows[settled[1].start].line]
             if not (
                 options.header and any(map(settled[0].names, passed)) and any(row.spaced for row in passed)
@@ -241,6 +245,8 @@ def last_line(layout: Layout, lines: pl.Series, first: int) -> int:
             for row in rows_of(lines.slice(start).to_list(), layout.separator, first + start)
             if not row.comment
         ]
+        changed = relabelled([*layout.body, *rows], layout.shape)
+        rows = [changed.get(row.line, row) for row in rows]
         found = tables(rows, layout.shape, heading)
         if found and (not start or (found[0].start < 3 and len(found[0]) > len(rows) // 2)):
             break

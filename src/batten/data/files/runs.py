@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, zip_longest
 
@@ -89,11 +89,37 @@ class Shape:
         return worded and len(set(filled)) == len(filled) and len(self.looks) <= row.count <= self.count + 2
 
 
+def relabelled(rows: Sequence[Row], shape: Shape) -> dict[int, Row]:
+    """The rows that fail to fit only for a word among labels such as 10mg or 1st, by line, with the table's looks.
+
+    Most of such a row's other labels occur in the fitting rows, as those of names, units and notes do not.
+    """
+    odd = [
+        row for row in rows if len(row.looks) == len(shape.looks) and shape.spans(row) and not shape.fits(row)
+    ]
+    labels = [j for j, look in enumerate(shape.looks) if look in (TEXT, MARKED)]
+    if not odd or not labels:
+        return {}
+    seen = {(j, row.cells[j]) for row in rows if row.looks == shape.looks for j in labels}
+
+    def belongs(row: Row) -> bool:
+        own = [(j, row.cells[j]) in seen for j in labels if row.looks[j] == shape.looks[j]]
+        words = [j for j in shape.valued if row.looks[j] == TEXT]
+        return len(words) == 1 and shape.looks[words[0]] != TIME and 2 * sum(own) > len(own)
+
+    return {row.line: replace(row, looks=shape.looks) for row in odd if belongs(row)}
+
+
 def _merged(looks: str, other: str) -> str | None:
     pairs = list(zip_longest(looks, other, fillvalue=GAP))
     if any(a != b and GAP not in (a, b) for a, b in pairs):
         return None
     return "".join(b if a == GAP else a for a, b in pairs)
+
+
+def numbers_columns(row: Row) -> bool:
+    """Whether a row reads (1), (2), (3), as under an agency's names."""
+    return len(row.cells) > 1 and all(cell in (f"({j})", f"[{j}]") for j, cell in enumerate(row.cells, 1))
 
 
 def steady_runs(rows: Sequence[Row]) -> Iterator[tuple[Shape, range]]:

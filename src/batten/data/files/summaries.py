@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,11 @@ _PLAIN = (
 _VAGUE = r"min(imum)?|max(imum)?|count|all|overall|whole|world|std|range"
 _WHOLE = re.compile(rf"(?i)({_PLAIN})( ?\(.*\))?[:*.]?")
 _WORDS = rf"(?i)(^|[ _(-])({_PLAIN}|{_VAGUE})([ _(),:*.-]|$)"
+_STATISTIC = re.compile(
+    rf"(?i)%? ?({_PLAIN}|{_VAGUE}|n|cv|rsd|s\.?[de]\.?|var(iance)?|iqr|q[13]|skew(ness)?|kurtosis|(95 ?% )?ci)"
+    r" ?(%|\(.*\))?[:*.]?"
+)
+"""Any of these may follow a row that is plainly a summary."""
 _STATISTICS: dict[str, Callable[[Array], Any]] = {
     "min": np.min,
     "max": np.max,
@@ -185,12 +191,31 @@ def _unlabelled(table: _Table, known: set[int], first: bool, last: bool) -> set[
     return found
 
 
+def _closing_statistics(table: _Table, found: set[int]) -> set[int]:
+    """The last rows, if each is named for a different statistic, and one of them is a known summary or a plain one."""
+    n, best = table.frame.height, set[int]()
+    for name in (
+        name for name, kind in table.looks.items() if kind != NUMBER or name == table.frame.columns[0]
+    ):
+        names = [
+            str(cell).strip() for cell in table.frame[name].tail(min(2 * _CLOSING_ROWS, n - 1)).reverse()
+        ]
+        block = list(takewhile(_STATISTIC.fullmatch, names))
+        rows = set(range(n - len(block), n))
+        if len(set(block)) == len(block) and (
+            rows & found or (len(block) > 1 and any(map(_WHOLE.fullmatch, block)))
+        ):
+            best |= rows
+    return best
+
+
 def _summaries(batch: Batch, options: Options, first: bool, last: bool) -> set[int]:
     """Without `as_shown`, only a label counts, so that an older model predicts the rows that it always has."""
     table = _Table(batch, options)
     labels = table.labels()
     found = _labelled(table, labels, last, options.as_shown) if labels else set()
     if table.numeric and batch.frame.height > 3 and options.as_shown:
+        found |= _closing_statistics(table, found) if last and labels else set()
         found = _unlabelled(table, found, first, last)
     for row, (label, name) in labels.items() if first else ():
         if row not in found and re.fullmatch(r"(?i)((grand|sub)[- ]?)?total( .*)?|average|all .*", label):

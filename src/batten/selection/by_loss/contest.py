@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import special
 
 from batten.arrays import Array, dense
 from batten.basis.terms import count_terms
@@ -23,6 +24,7 @@ from batten.selection.swings import Gaps
 MOST_TERMS = 150
 _PATIENCE = 2
 _MOST_LOGGED = 12
+_PLAIN = 0.01
 
 
 @dataclass
@@ -52,8 +54,13 @@ class Contest:
             self.attempts.append(attempt)
 
     @property
+    def logged(self) -> bool:
+        """Beside a power law all are judged in logarithms, or only the rows of one size would have a say."""
+        return any(found.option.scale.bends for found in self.attempts)
+
+    @property
     def scores(self) -> Scores:
-        return scores_of(self.objective, self.attempts[0].task, self.splits, self.predictions)
+        return scores_of(self.objective, self.attempts[0].task, self.splits, self.predictions, self.logged)
 
     def steady(self, option: Option, gaps: Gaps) -> Attempt | None:
         """The attempt, unless it swings between the rows, or has coefficients that are infinite."""
@@ -88,6 +95,21 @@ class Contest:
                     best, logged = found, [*logged, name]
         self.enter(best if logged else None)
 
+    def _refutes_a_constant(self, evidence: Array) -> bool:
+        """Whether the line beats it on held-out rows, and by a likelihood ratio that chance hardly gives.
+
+        Many slight inputs pay BIC's charge poorly, yet to say that none matters would be false.
+        """
+        if (
+            len(self.attempts) < 2
+            or self.attempts[0].option.degree != 0
+            or self.data.grouped
+            or self.objective.blocked
+        ):
+            return False
+        gain, terms = evidence[0] - evidence[1], self.attempts[1].size - 1
+        return bool(gain > 0 and special.chdtrc(terms, gain + 2 * terms) < _PLAIN)
+
     def winner(self, prefer: str) -> int:
         """The shortest adequate design. A logarithm counts for half a term, and a spline for two more than it uses.
 
@@ -101,9 +123,12 @@ class Contest:
         extra = {"equation": 0.5, "smooth": 2.0}
         sizes = np.array([found.size + extra.get(found.option.kind, 0.0) for found in self.attempts])
         rows = self.attempts[0].task.chunk
-        rounding = loss.baseline(rows.y[:, 0], rows.full_weights) * (1e-22 if loss.squares else 1e-11)
-        chosen = simplest_adequate(scores, sizes, rounding)
+        y = np.log(rows.y[:, 0]) if self.logged else rows.y[:, 0]
+        rounding = loss.baseline(y, rows.full_weights) * (1e-22 if loss.squares else 1e-11)
         evidence, count = loss.evidence(scores.mean, scores.mean[best], self.survey.n, self.survey.weight)
+        if self._refutes_a_constant(evidence):
+            sizes[0] = 1e9
+        chosen = simplest_adequate(scores, sizes, rounding)
         paired, saved = (
             scores.minus(best),
             self.attempts[best].size - np.array([a.size for a in self.attempts]),

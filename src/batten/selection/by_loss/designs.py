@@ -1,33 +1,37 @@
-"""The designs that a search under a loss tries: polynomials, lines in logarithms, and sums of splines."""
+"""The designs that a search under a loss tries: polynomials, lines in logarithms, seasons and sums of splines."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.arrays import Array, positive
 from batten.basis.polynomial import Basis
 from batten.data.schema import Schema
 from batten.linalg.survey import Survey
 from batten.models.by_loss.coordinates import plain_terms
+from batten.selection.seasonal import Seasonal, seasonal_designs
 from batten.terms.design import Design
 from batten.terms.expression import Variable, apply
 from batten.terms.lift import Lift
 from batten.terms.plain import Numeric
+from batten.terms.scale import IDENTITY, LOG, Scale
 from batten.terms.spline import Spline
 from batten.terms.term import Term
 
 _FEWEST_SPLINE_LEVELS = 5
+_DECADES = 30
 
 
 @dataclass(frozen=True)
 class Option:
-    """A design, with the `kind` and `degree` of its model and the noun of its heading."""
+    """A design, with the `kind` and `degree` of its model and the noun of its heading. `scale` is the target's."""
 
     design: Design
     kind: str
     noun: str
     degree: int | None = None
+    scale: Scale = IDENTITY
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,32 @@ class Designs:
         if logged:
             return Option(design, "equation", "model in " + ", ".join(f"log({name})" for name in logged))
         return Option(design, kind, "line" if design.size == 1 + self.intercept else "linear model", 1)
+
+    def power_law(self, target: str) -> Option | None:
+        """A line in logarithms, if the target and some input span decades."""
+        if not (self.intercept and self.wide and 0 < _DECADES * self.survey.y_low[0] < self.survey.y_high[0]):
+            return None
+        return Option(self.line(self.wide).design, "equation", "power law", scale=LOG.named(target))
+
+    def season(self, time: int | None) -> Option | None:
+        """The season that BIC prefers, if any, by least squares with far values drawn in."""
+        rows = self.survey.rows
+        if time is None or not self.intercept:
+            return None
+        n, y = len(rows), rows.y[:, 0]
+        y = np.log(y) if 0 < 1.5 * y.min() < y.max() else y
+        low, high = np.quantile(y, [0.1, 0.9])
+        y = np.clip((y - low) / ((high - low) or 1.0), -1, 2)
+
+        def cost(own: Seasonal) -> float:
+            Z = own.design.columns(rows.X)
+            Z /= positive(np.abs(Z).max(axis=0))
+            squares = np.square(y - Z @ np.linalg.lstsq(Z, y)[0]).sum()
+            return float(n * np.log(squares + 1e-9) + np.log(n) * own.design.size)
+
+        designs = seasonal_designs(self.schema, time, rows.X)
+        best = min((own for own in designs if 3 * own.design.size <= n), key=cost, default=None)
+        return Option(best.design, "equation", best.noun) if best and best.order else None
 
     def polynomial(self, degree: int, caps: Array) -> Option:
         if degree < 2:

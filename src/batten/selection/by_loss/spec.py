@@ -17,7 +17,7 @@ from batten.models.result import Result, Spec
 from batten.rows import Chunk
 from batten.selection.by_loss import tolerance
 from batten.selection.by_loss.contest import MOST_TERMS, Contest
-from batten.selection.by_loss.designs import Designs
+from batten.selection.by_loss.designs import Designs, Option
 from batten.selection.by_loss.trials import Attempt, finished
 from batten.selection.degrees import warn_of_choice
 from batten.selection.folds import check_cv, inner_cv, splits_of
@@ -114,6 +114,14 @@ class LossSpec(Spec):
         )
         return Contest(self.objective, replace(data, rows=rows), own, splits)
 
+    def _laws(self, data: Data, designs: Designs) -> list[Option]:
+        """A logarithm keeps a quantile and the bulk of the rows, so those two losses may take the target's."""
+        if self.objective.shape:
+            return []
+        logged = self.objective.loss.name in ("robust", "quantile")
+        options = [designs.season(data.time), designs.power_law(data.targets[0]) if logged else None]
+        return [option for option in options if option]
+
     def _search(self, data: Data, designs: Designs, caps: Array, top: int) -> Result:
         contest, survey, shape = self._contest(data, designs.survey), designs.survey, self.objective.shape
         if self.objective.loss.has_scale:
@@ -127,6 +135,8 @@ class LossSpec(Spec):
         contest.climb(designs, caps, top, 2 if shape else int(not self.intercept))
         if self.model != "polynomial":
             contest.try_logarithms(designs)
+            for option in self._laws(data, designs):
+                contest.enter(contest.attempt(option))
         if self.model == "auto" and (splines := designs.splines()) and splines.design.size <= 2 * MOST_TERMS:
             found = contest.attempt(splines)
             contest.enter(found if found and found.solved.escape is None else None)
@@ -155,8 +165,14 @@ class LossSpec(Spec):
             with collect_warnings():
                 band = finished(self.objective, data, survey, wider.option, wider if whole else None)
             remarks.append(f"Confidence bands allow for the choice: they come from the {wider.option.noun}.")
+        metric = f"{model.ladder_metric(data.targets)} of log({data.targets[0]})" * contest.logged
         return Result.of(
-            data, model, candidates=contest.candidates(winner), wider=band, remarks=tuple(remarks)
+            data,
+            model,
+            candidates=contest.candidates(winner),
+            wider=band,
+            remarks=tuple(remarks),
+            judged_by=metric,
         )
 
     def _wider(
@@ -170,4 +186,5 @@ class LossSpec(Spec):
                 if found := tried[0] if tried else contest.steady(designs.polynomial(higher, caps), gaps):
                     return found
         smooth = [found for found in contest.attempts if found.option.kind == "smooth" and found is not best]
-        return smooth[0] if smooth and (degree or 0) < 2 else None
+        beyond_splines = best.option.scale.bends or any(term.cycle for term in best.option.design.terms)
+        return smooth[0] if smooth and (degree or 0) < 2 and not beyond_splines else None

@@ -33,7 +33,7 @@ class Attempt:
     @staticmethod
     def of(objective: Objective, data: Data, survey: Survey, option: Option) -> "Attempt":
         with collect_warnings():
-            task, solved = objective.solved(data, option.design, survey)
+            task, solved = objective.solved(data, option.design, survey, option.scale)
         return Attempt(objective, option, task if task.held else task.holding(True), solved)
 
     @cached_property
@@ -77,15 +77,22 @@ class Attempt:
         Q, offset = self.task.arrays[0], self.eta - self.task.arrays[0] @ self.solved.beta
         eta = np.concatenate([Q[test] @ self._without(train) + offset[test] for train, test in splits])
         reach = np.ptp(self.eta) / 2 or np.inf
-        return self.objective.loss.mean(np.clip(eta, self.eta.min() - reach, self.eta.max() + reach))
+        eta = np.clip(eta, self.eta.min() - reach, self.eta.max() + reach)
+        return self.option.scale.back(self.objective.loss.mean(eta))
 
 
 def scores_of(
-    objective: Objective, task: Task, splits: Sequence[Split], predictions: Sequence[Array]
+    objective: Objective,
+    task: Task,
+    splits: Sequence[Split],
+    predictions: Sequence[Array],
+    logged: bool = False,
 ) -> Scores:
     """Every attempt's held-out loss by fold, on one scale."""
     tested = task.chunk.take(np.concatenate([test for _, test in splits]))
     y, w = tested.y[:, 0], tested.full_weights
+    if logged:
+        y, predictions = np.log(y), [np.log(np.maximum(own, y.min() / 10)) for own in predictions]
     loss = objective.loss.scaled_to(y - np.array(predictions), w)
     folds = np.split(np.arange(len(y)), np.cumsum([len(test) for _, test in splits])[:-1])
     losses = [[loss.pooled(own[fold], y[fold], w[fold]) for fold in folds] for own in predictions]
@@ -99,6 +106,6 @@ def finished(
     if known is not None and known.task.size == known.task.coordinates.design.size:
         task, solved = known.task, known.solved
     else:  # also where the rank is deficient, so that its warning is raised
-        task, solved = objective.solved(data, option.design, survey)
-    model = objective.model(data, task, solved, option.kind)
+        task, solved = objective.solved(data, option.design, survey, option.scale)
+    model = objective.model(data, task, solved, option.kind, option.scale)
     return replace(model, heading=objective.heading(option.noun), order=option.degree)

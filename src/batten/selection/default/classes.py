@@ -15,7 +15,9 @@ from batten.models.result import Candidate, Result, Spec
 from batten.selection.assessment import class_weights
 from batten.selection.classifier import ClassifierSpec
 from batten.selection.default.judging import TOLERANCE
+from batten.selection.default.nesting import warn_of_nesting
 from batten.selection.default.regression import PREFERENCES
+from batten.selection.degrees import AtTheTop
 from batten.selection.equations.classes import find_class_equation, fit_class_equation
 from batten.selection.equations.spec import remarks_on
 from batten.selection.folds import check_cv, inner_cv
@@ -25,7 +27,7 @@ from batten.selection.smooth.stage import Sample
 
 _FEWEST_ROWS = 20
 _MOST_COEFFICIENTS = 45
-_READABLE_DEGREE = 2
+_READABLE_DEGREE, _HIGH_DEGREE = 2, 1.1
 _SLIGHT = 0.005
 """A difference in log loss that matters to nobody, however small the losses are."""
 _NARROWED = (
@@ -43,6 +45,7 @@ class _Entrant:
     length: float
     loss: float
     fit: Callable[[], Result]
+    handicap: float = 1.0
 
 
 _Family = Callable[[Sample, Data, ClassifierSpec], Iterator[_Entrant]]
@@ -63,11 +66,13 @@ def _polynomial(sample: Sample, seen: Data, spec: ClassifierSpec) -> Iterator[_E
             whole = replace(spec, degree=degree, alpha=float(rung["alpha"]), cv=None).fit(sample.data)
             return replace(whole, ladder=found.ladder)
         for warning in raised:
-            warn(warning)
+            if not isinstance(warning, AtTheTop):
+                warn(warning)
         return found
 
     name = "straight boundary" if degree == 1 else f"boundary of degree {degree}"
-    yield _Entrant(name, size, size - 3.5 if degree <= _READABLE_DEGREE else np.inf, rung["cv_log_loss"], fit)
+    length, handicap = (size - 3.5, 1.0) if degree <= _READABLE_DEGREE else (np.inf, _HIGH_DEGREE)
+    yield _Entrant(name, size, length, rung["cv_log_loss"], fit, handicap)
 
 
 def _equation(sample: Sample, seen: Data, spec: ClassifierSpec) -> Iterator[_Entrant]:
@@ -96,6 +101,14 @@ def _smooth(sample: Sample, seen: Data, spec: ClassifierSpec, simple: bool) -> I
         trial = trial.without_idle_inputs(search)
     size = (1 + trial.used.sum()) * len(trial.pulls)
     yield _Entrant("smooth classifier", size, np.inf, trial.error, trial.result)
+
+
+def _winner(entrants: list[_Entrant], simple: bool) -> _Entrant:
+    """The shortest adequate one. A high degree was picked from many, so it must win by a margin."""
+    losses = [entrant.loss * entrant.handicap for entrant in entrants]
+    bar = min(losses) * (1 + TOLERANCE * simple) + _SLIGHT * simple
+    adequate = [at for at, loss in enumerate(losses) if not loss > bar]
+    return entrants[min(adequate, key=lambda at: (entrants[at].length, losses[at]))]
 
 
 @dataclass(frozen=True)
@@ -131,15 +144,13 @@ class DefaultClassifierSpec(Spec):
                 entrants += family(sample, seen, spec)
         if not entrants:
             return spec.fit(data)
-        bar = min(entrant.loss for entrant in entrants) * (1 + TOLERANCE * simple) + _SLIGHT * simple
-        winner = min(
-            (e for e in entrants if not e.loss > bar), key=lambda entrant: (entrant.length, entrant.loss)
-        )
+        winner = _winner(entrants, simple)
         shares = class_weights(count, sample.rows)
         tried = [Candidate("constant", count - 1, float(special.entr(shares / shares.sum()).sum()), np.nan)]
         tried += [
             Candidate(e.description, float(e.size), float(e.loss), np.nan, e is winner) for e in entrants
         ]
         result = winner.fit()
+        warn_of_nesting(sample)
         remarks = result.remarks + (_NARROWED,) * is_large(data)
         return replace(result, candidates=tuple(tried), judged_by="log loss", remarks=remarks)

@@ -1,0 +1,38 @@
+"""A table of counts by class stands for one row for each case."""
+
+import numpy as np
+import polars as pl
+
+from batten.data.files.source import Source
+from batten.data.files.stream import Roles
+from batten.errors import BattenWarning, warn
+
+_MOST_CASES = 1_000_000
+
+
+def _is_tally(frame: pl.DataFrame, roles: Roles, counts: pl.Series, keys: list[str]) -> bool:
+    """Whether each cell has one row with a whole count, and most settings of the inputs have several classes."""
+    if not ((counts == counts.round()) & (counts >= 0)).all() or (counts <= 1).all():
+        return False
+    return frame.n_unique([*keys, roles.target]) == frame.height >= 1.5 * frame.n_unique(keys)
+
+
+def spelt_out(source: Source, frame: pl.DataFrame, roles: Roles, by: str | None) -> pl.DataFrame:
+    """A fold that held out a whole cell would learn its setting from the other classes alone, and always be wrong."""
+    keys = list(dict.fromkeys(filter(None, (*roles.features, roles.group, by))))
+    if roles.weight is None or not _is_tally(frame, roles, counts := frame[roles.weight], keys):
+        return frame
+    if counts.sum() > _MOST_CASES:
+        warn(
+            BattenWarning(
+                f"{roles.weight} counts over {_MOST_CASES:,} cases, so whole cells are held out, and the held-out "
+                "errors are far too high. Name the model in a formula and rely on its coefficients, or divide the "
+                "counts by a common factor and round them."
+            )
+        )
+        return frame
+    source.options.notice(
+        f"{roles.weight} counts cases, so the table was read as {int(counts.sum()):,} single rows."
+    )
+    cases = frame[np.repeat(np.arange(frame.height), counts.to_numpy().astype(np.intp))]
+    return cases.with_columns(pl.lit(1.0).alias(roles.weight))
