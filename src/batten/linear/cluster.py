@@ -12,6 +12,7 @@ from functools import partial, reduce
 import numpy as np
 
 from batten.arrays import Array, positive, spans
+from batten.linalg.eigen import symmetric_eigen
 from batten.records import stored
 from batten.rows import Chunk, Rows, merge
 
@@ -62,7 +63,7 @@ class Freedom:
     def joint(self, contrasts: Array) -> float:
         """The degrees of freedom of the Wishart matrix that best mimics the covariance of several contrasts."""
         q, mean = len(contrasts), contrasts @ (self.expected + self.pooled) @ contrasts.T
-        values, vectors = np.linalg.eigh(mean)
+        values, vectors = symmetric_eigen(mean)
         unit = (vectors / np.sqrt(np.maximum(values, 1e-300))).T @ contrasts
         if q == 1 or (len(self.starts) * q) ** 2 * len(self.coupling) > _JOINT_FLOPS:
             return float(1 / np.mean(1 / self.of(unit)))

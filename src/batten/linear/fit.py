@@ -11,6 +11,7 @@ from batten.basis.terms import term_name
 from batten.basis.units import raw_reach, to_raw
 from batten.errors import PrecisionWarning, RankWarning, listing, warn
 from batten.linalg.double import Double
+from batten.linalg.eigen import symmetric_eigen
 from batten.linalg.survey import Survey
 from batten.linear.cluster import Freedom
 from batten.linear.problems import Settings
@@ -163,7 +164,7 @@ def _warn_of_rank(problem: Problem, geometry: Geometry, loose: Array, settings: 
 
 def matrix_root(matrix: Array) -> Array:
     sizes = np.sqrt(positive(matrix.diagonal()))[:, None]
-    values, vectors = np.linalg.eigh(matrix / sizes / sizes.T)
+    values, vectors = symmetric_eigen(matrix / sizes / sizes.T)
     return sizes * vectors * np.sqrt(np.maximum(values, 0.0))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from batten.arrays import Array, positive, spans
 from batten.errors import InputError, require_choice
+from batten.linalg.eigen import symmetric_eigen
 from batten.linalg.gram import block_rows
 from batten.linear.cluster import Lift
 from batten.records import stored
@@ -58,7 +59,7 @@ def wald_test(estimates: Array, covariances: Array, df: Array | float, hotelling
     """
     q, f = len(estimates), np.full(len(covariances), np.nan)
     for j, covariance in enumerate(covariances if q else []):
-        values, vectors = np.linalg.eigh(covariance)
+        values, vectors = symmetric_eigen(covariance)
         if values[0] > 1e-13 * values[-1] > 0:
             f[j] = np.square(estimates[:, j] @ vectors / np.sqrt(values)).mean()
     left = np.full(len(f), df - (q - 1) * hotelling, float)

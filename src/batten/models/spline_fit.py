@@ -8,6 +8,7 @@ import numpy as np
 from batten.arrays import Array, spans
 from batten.data.training import Data
 from batten.errors import InputError
+from batten.linalg.eigen import symmetric_eigen
 from batten.linalg.gram import block_rows
 from batten.models.estimate import Estimate
 from batten.models.penalised import Noise, Smoothed, refined, smooth_rows
@@ -48,7 +49,7 @@ def _robust(data: Data, design: Design, scale: Scale, smoothed: Smoothed, kind: 
         data.rows.reduce(partial(_meat, design, scale, estimate, _LEVERAGE_POWERS[kind])) / estimate.sigma**2
     )
     meat *= smoothed.n / (smoothed.df or 1.0) if kind == "HC1" else 1.0
-    values, vectors = np.linalg.eigh(meat + (fit.root.T * fit.precision) @ fit.root)
+    values, vectors = symmetric_eigen(meat + (fit.root.T * fit.precision) @ fit.root)
     factors = (vectors * np.sqrt(np.maximum(values, 0)))[None]
     return replace(estimate, covariance=replace(estimate.covariance, kind=kind, factors=factors))
 

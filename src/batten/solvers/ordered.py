@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 
 from batten.arrays import Array, positive
 from batten.errors import InputError
+from batten.linalg.eigen import symmetric_eigen
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def rising(columns: Callable[[Array], Array], breaks: Array, degree: int, slope:
 def inverse_root(gram: Array) -> Array:
     """A matrix R with R·Rᵀ = gram⁻¹. Directions that are lost to rounding get a very large variance."""
     sizes = np.sqrt(positive(np.diag(gram)))
-    values, vectors = np.linalg.eigh(gram / sizes / sizes[:, None])
+    values, vectors = symmetric_eigen(gram / sizes / sizes[:, None])
     return vectors / np.sqrt(np.maximum(values, 1e-15)) / sizes[:, None]
 
 

@@ -17,6 +17,7 @@ from scipy.linalg import lapack
 
 from batten.arrays import Array
 from batten.errors import InputError
+from batten.linalg.eigen import symmetric_eigen
 
 _ROUNDING = 1e-14
 """The share of a Gram matrix's diagonal that cannot be told from nothing."""
@@ -185,7 +186,7 @@ class Criterion:
         moving = ~(((fit.logs <= low) & (gradient > 0)) | ((fit.logs >= high) & (gradient < 0)))
         step = np.zeros(len(gradient))
         if moving.any():
-            values, vectors = np.linalg.eigh((hessian + np.diag(change))[moving][:, moving])
+            values, vectors = symmetric_eigen((hessian + np.diag(change))[moving][:, moving])
             along = gradient[moving] @ vectors
             step[moving] = -vectors @ (
                 along / np.maximum(np.abs(values), np.abs(along) / _LONGEST_STEP + 1e-9)

@@ -10,6 +10,7 @@ import numpy as np
 from batten.arrays import Array, positive
 from batten.data.training import Data
 from batten.errors import BattenWarning, collect_warnings
+from batten.linalg.eigen import symmetric_eigen
 from batten.models.base import Model
 from batten.models.result import Result
 from batten.selection.folds import Split, splits_of
@@ -97,7 +98,7 @@ class Field:
 def _orthonormal(A: Array) -> Array:
     """A basis of A's columns. Many well-conditioned ones get it from their Gram matrix, which is quicker."""
     if len(A) * A.shape[1] ** 2 > _MUCH_WORK:
-        values, vectors = np.linalg.eigh(A.T @ A)
+        values, vectors = symmetric_eigen(A.T @ A)
         if values[0] > 1e-7 * values[-1]:
             return np.asarray(A @ (vectors / np.sqrt(values)))
     U, singular, _ = np.linalg.svd(A, full_matrices=False)

@@ -8,6 +8,7 @@ import numpy as np
 from batten.arrays import Array, positive
 from batten.basis.polynomial import Basis
 from batten.data.training import Data
+from batten.linalg.eigen import symmetric_eigen
 from batten.models.result import Result
 from batten.selection.default.entrants import smooths
 from batten.selection.default.field import Entrant, Field, left_out
@@ -47,7 +48,7 @@ def ridge_left_out(Z: Array, y: Array, w: Array, tests: list[Array] | None) -> t
     With G = I − H, the misses of a set S are G[S, S]⁻¹·(G·y)[S]. One eigendecomposition gives G for every penalty.
     """
     A, b, roots = _centred(Z, w), _centred(y, w), np.sqrt(w)
-    values, U = np.linalg.eigh(A @ A.T)
+    values, U = symmetric_eigen(A @ A.T)
     alphas, level = values.mean() * _PENALTIES, roots / np.linalg.norm(roots)
     kept = alphas[:, None] / (alphas[:, None] + np.maximum(values, 0))
     residuals = (kept * (b @ U)) @ U.T
