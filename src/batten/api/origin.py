@@ -34,9 +34,9 @@ def run(work: Callable[[], Result]) -> Result:
     return replace(result, warnings=(*result.warnings, *map(str, new))) if new else result
 
 
-def _cost_of_gaps(result: Result, dropped: Dropped) -> list[str]:
-    """Name the levels that went with the dropped rows, and the inputs with gaps that the model does not even use."""
-    notes, X = [], result.model.survey.rows.X
+def _lost_levels(result: Result, dropped: Dropped) -> list[str]:
+    """Name the levels that went with the dropped rows."""
+    notes = []
     for column in result.schema.columns if dropped.levels else ():
         lost = sorted(
             level for name, level in dropped.levels if name == column.name and level not in column.levels
@@ -45,22 +45,29 @@ def _cost_of_gaps(result: Result, dropped: Dropped) -> list[str]:
             notes.append(
                 f"That left no row whose {column.name} is {listing(lost)}, so the model cannot predict one."
             )
-    if dropped.columns and result.candidates and result.classes is None and 1 < result.schema.count <= 50:
-        with collect_warnings():
-            idle = [name for name in idle_inputs(result, X) if name in dropped.columns]
-        if idle and result.model.size > 1:
-            notes.append(
-                f"The model does not use {listing(idle)}, whose gaps cost rows. To keep those, name the other "
-                "inputs in --features."
-            )
     return notes
+
+
+def _needless_gaps(result: Result, dropped: Dropped) -> list[str]:
+    """Name the inputs with gaps that a search then left out."""
+    searched = result.candidates and result.classes is None and 1 < result.schema.count <= 50
+    if not (dropped.columns and searched and result.model.size > 1):
+        return []
+    with collect_warnings():
+        idle = [name for name in idle_inputs(result, result.model.survey.rows.X) if name in dropped.columns]
+    note = (
+        f"The model does not use {listing(idle)}, whose gaps cost rows. To keep those, name the other "
+        "inputs in --features."
+    )
+    return [note] if idle else []
 
 
 def reading_of(source: Source, dropped: Dropped, result: Result) -> dict[str, Any]:
     notes = (
         *(source.options.notices | dropped.notices),
         *dropped.sentence("dropped"),
-        *_cost_of_gaps(result, dropped),
+        *_lost_levels(result, dropped),
+        *_needless_gaps(result, dropped),
     )
     return {"data": Path(source.name).name, "rows_dropped": dropped.rows, "notes": notes}
 

@@ -137,9 +137,11 @@ class Recipe:
     @property
     def is_search(self) -> bool:
         """Whether a search picks the inputs and their forms, and not just a degree."""
-        return self.kind in ("equation", "smooth") or (
-            self.kind == "auto" and not self.settings.keys() & LADDER_SETTINGS
-        )
+        return self.kind in ("auto", "equation", "smooth") and not self._keeps_to_ladder
+
+    @property
+    def _keeps_to_ladder(self) -> bool:
+        return self.kind == "auto" and bool(self.settings.keys() & LADDER_SETTINGS)
 
     @property
     def intercept(self) -> bool:
@@ -165,7 +167,7 @@ class Recipe:
             rest = {k: v for k, v in self.settings.items() if k not in _OF_THE_LOSS and k != "covariance"}
             plain = replace(self, settings=rest, classify=False)
             return loss_spec(self.kind, self.settings, self.seed, self.classify, plain.spec)
-        specs = LADDER if self.kind == "auto" and self.settings.keys() & LADDER_SETTINGS else KINDS[self.kind]
+        specs = LADDER if self._keeps_to_ladder else KINDS[self.kind]
         module, _, name = str(specs[self.classify]).rpartition(".")
         kind, settings = (
             getattr(import_module(f"batten.{module}"), name),

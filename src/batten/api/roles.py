@@ -89,8 +89,8 @@ def settle(source: Source, roles: Roles, recipe: Recipe) -> Recipe:
         raise InputError(
             f"The target {target!r} holds text ({values}), which a regression cannot fit. Use --model classifier."
         )
-    coded = recipe.may_classify and not worded
-    numbers = first_values(source, target, "number", _MOST_CODES + 1).sort().to_list() if coded else []
+    undecided, most = recipe.may_classify and not worded, _MOST_CODES + 1 if recipe.kind == "auto" else 3
+    numbers = first_values(source, target, "number", most).sort().to_list() if undecided else []
     classify = worded or len(numbers) == 2
     if recipe.kind == "auto" and _could_be_codes(numbers, source.rows_estimate):
         source.options.notice(

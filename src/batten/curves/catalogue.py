@@ -117,9 +117,9 @@ def _plain(text: str) -> str:
     return text.casefold().translate(dict.fromkeys(map(ord, "-–_ ")))
 
 
+_SPELLINGS = {_plain(name): entry for entry in _ENTRIES for name in (entry.name, *entry.aliases)}
+
+
 def find_entry(name: object) -> Entry | None:
     """The entry of this name or alias, whatever its case and its hyphens, underscores or spaces."""
-    if not isinstance(name, str):
-        return None
-    spelt = (e for e in CATALOGUE.values() if _plain(name) in map(_plain, (e.name, *e.aliases)))
-    return CATALOGUE.get(name) or next(spelt, None)
+    return _SPELLINGS.get(_plain(name)) if isinstance(name, str) else None

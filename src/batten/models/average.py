@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
-from operator import add
 
 import numpy as np
 
@@ -12,6 +10,7 @@ from batten.data.schema import Schema
 from batten.linalg.survey import Survey
 from batten.models.base import Coefficients, Description, Model, Written
 from batten.records import stored
+from batten.terms.expression import total
 
 
 @stored("average", "members names shares survey")
@@ -73,7 +72,7 @@ class AverageModel(Model):
     def written(self, schema: Schema, format: str) -> Written:
         each = [written for member in self.members if (written := member.written(schema, format))]
         parts = [share * own.expressions[0] for share, own in zip(self.shares.tolist(), each, strict=True)]
-        return Written([reduce(add, parts)], precision=max((own.precision for own in each), key=len))
+        return Written([total(parts)], precision=max((own.precision for own in each), key=len))
 
     def describe(self, schema: Schema, outputs: Sequence[str]) -> Description:
         terms = [f"{share:.2f}*({name})" for share, name in zip(self.shares, self.names, strict=True)]

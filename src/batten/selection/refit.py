@@ -40,7 +40,7 @@ from batten.tables import number
 LEVEL = 0.95
 _SLOW_FOLDS, _COSTLY_FOLDS = 8, 4
 _TEST_FOLDS = 20
-_LONE_FOLD = 3
+_LONE_FOLD, _FEWEST_COMPARED = 3, 4
 Losses = Callable[[Chunk], Array]
 """Gives some rows' losses: one column, or one for each of several measures."""
 
@@ -271,7 +271,7 @@ def _warn_if_no_better(result: Result, error: float, baseline: float) -> None:
 def _lone_fold(scores: Scores, found: Assessment) -> str:
     """A sentence, if one fold holds nearly all of the squared error."""
     losses, weights = scores.losses[0], scores.weights
-    if found.metric != "rmse" or len(losses) < _COSTLY_FOLDS:
+    if found.metric != "rmse" or len(losses) < _FEWEST_COMPARED:
         return ""
     others = np.arange(len(losses)) != losses.argmax()
     rest = float(np.sqrt(losses[others].sum() / weights[others].sum()))

@@ -32,9 +32,9 @@ class Seasonal:
         return f"trend with a {self.cycle} season"
 
 
-def seasonal_designs(schema: Schema, at: int | None, X: Array) -> Iterator[Seasonal]:
+def seasonal_designs(schema: Schema, at: int, X: Array) -> Iterator[Seasonal]:
     """Those that the times in column `at` can support, and with order 0 the same trends without a season."""
-    if at is None or len(schema.names) > _MOST_COLUMNS:
+    if len(schema.names) > _MOST_COLUMNS:
         return
     column, times = schema.inputs[at].column, np.unique(X[:, at])
     powers = [Numeric(Variable(column.name) ** k, column.name + f"^{k}" * (k > 1)) for k in (1, 2, 3)]

@@ -62,6 +62,13 @@ class Scale:
         """To the mean: a logarithm takes the mean of exp(residual) as `factor`, a root their variance as `shift`."""
         return replace(self, factor=float(factor), shift=float(shift))
 
+    def biases(self, residuals: Array) -> Array:
+        """For a logarithm or a root, the values whose mean `to_mean` takes."""
+        return np.exp(residuals) if self.forward == LOG.forward else residuals**2
+
+    def to_mean(self, bias: float) -> "Scale":
+        return self.corrected(factor=bias) if self.forward == LOG.forward else self.corrected(shift=bias)
+
     @property
     def bends(self) -> bool:
         return self.forward != VALUE

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from batten.data.column_sample import MAX_LEVELS
-from batten.data.files.batch import folded
+from batten.data.files.selection import name_in_words
 from batten.data.files.source import Source
 
 _PEOPLE = "subject|subj|patient|participant"
@@ -35,7 +35,7 @@ def settle_labels(
     """
     typer, kept, coded = source.first, list(features), []
     for name in features:
-        plain = folded(re.sub("(?<=[a-z])(?=I[Dd]$)", " ", name))
+        plain = name_in_words(name)
         if name in categories or not (_SURE.fullmatch(plain) or _LIKELY.fullmatch(plain)):
             continue
         column = typer.read(typer.first, name, typer.kind(name)).drop_nulls()

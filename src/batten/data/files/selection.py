@@ -90,9 +90,12 @@ def read_columns(
             complete &= ~(missing | infinite)
             dropped.columns |= {column.name} if missing.any() else set()
     dropped.count(batch, ~complete)
-    for column in (column for column in columns if column.dtype == pl.String and not complete.all()):
-        levels = column.filter(pl.Series(~complete)).drop_nulls().unique().sort().head(MAX_LEVELS)
-        dropped.levels |= {(column.name, level) for level in levels}
+    if not complete.all():
+        lacking = pl.Series(~complete)
+        for column in columns:
+            if column.dtype == pl.String:
+                levels = column.filter(lacking).drop_nulls().unique().sort().head(MAX_LEVELS)
+                dropped.levels |= {(column.name, level) for level in levels}
     return pl.DataFrame(columns), complete
 
 
@@ -126,8 +129,13 @@ def first_values(source: Source, name: str, kind: str, most: int) -> pl.Series:
     return found
 
 
+def name_in_words(name: str) -> str:
+    """Folded, and with a closing ID set apart: patientID is "patient id"."""
+    return folded(re.sub("(?<=[a-z])(?=I[Dd]$)", " ", name))
+
+
 def _named_as_identifier(name: str) -> bool:
-    return _IDENTIFIER.fullmatch(folded(re.sub("(?<=[a-z])(?=I[Dd]$)", " ", name))) is not None
+    return _IDENTIFIER.fullmatch(name_in_words(name)) is not None
 
 
 def _useless(name: str, column: pl.Series, headed: bool) -> str | None:

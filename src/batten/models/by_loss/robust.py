@@ -73,8 +73,11 @@ def kept_noise(loss: Robust, misses: Array, w: Array | None, terms: float) -> fl
 
 
 def _aside_fact(aside: Sequence[int], n: int, lines: Lines) -> tuple[str, str]:
-    named = f": {lines.named(aside)[0].lower()}{lines.named(aside)[1:]}" if aside else ""
-    return "set aside", f"{len(aside):,} of {n:,}{named}"
+    text = f"{len(aside):,} of {n:,}"
+    if aside:
+        named = lines.named(aside)
+        text += f": {named[0].lower()}{named[1:]}"
+    return "set aside", text
 
 
 def set_aside(

@@ -48,9 +48,9 @@ def average(field: Field, entrants: Sequence[Entrant], judged: Judged, winner: E
 
     def wildness(entrant: Entrant) -> float:
         result = entrant.result
-        return edges.wildness(edges.values_at(result.model, X), sample) if result else np.inf
+        return edges.wildness(result.model, X, sample) if result else np.inf
 
-    most = 2 * wildness(winner) + 0.1
+    most = edges.tolerated(wildness(winner))
     members = [
         (share, entrant, entrant.result.model)
         for share, entrant in _members(field, entrants, judged)

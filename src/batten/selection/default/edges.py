@@ -38,18 +38,19 @@ def in_gaps(sample: Sample) -> Array:
     return np.reshape(found, (-1, X.shape[1]))
 
 
-def values_at(model: Model, X: Array) -> Array:
-    known, values = model.knows(X), np.full(len(X), np.inf)
-    values[known] = model.predict(X[known])[:, 0]
-    return values
-
-
-def wildness(values: Array, sample: Sample) -> float:
-    """How far the values pass what is plausible, in widths of the target's range.
+def wildness(model: Model, X: Array, sample: Sample) -> float:
+    """How far the predictions at X pass what is plausible, in widths of the target's range.
 
     That is half a width beyond the range, and for a target that is never negative, a twentieth below zero.
     """
+    known, values = model.knows(X), np.full(len(X), np.inf)
+    values[known] = model.predict(X[known])[:, 0]
     low, high = sample.survey.y_low[0], sample.survey.y_high[0]
     width = (high - low) or 1.0
     floor = max(low - width / 2, -width / 20 if low >= 0 else -np.inf)
     return float(np.max(np.maximum(values - high - width / 2, floor - values), initial=0) / width)
+
+
+def tolerated(least: float) -> float:
+    """The wildness that is hardly worse than `least`."""
+    return 2 * least + 0.1

@@ -130,6 +130,5 @@ def terms_left_out(sample: Sample, design: Design, scale: Scale) -> Array:
     if not scale.bends:
         return eta
     misses, w = np.nan_to_num(np.clip(target - eta, -1e100, 30)), w * ~np.isnan(eta)
-    if scale.forward == LOG.forward:
-        return scale.corrected(factor=np.average(np.exp(misses), weights=w)).back(np.minimum(eta, 700))
-    return scale.corrected(shift=np.average(misses**2, weights=w)).back(eta)
+    corrected = scale.to_mean(np.average(scale.biases(misses), weights=w))
+    return corrected.back(np.minimum(eta, 700) if scale.forward == LOG.forward else eta)

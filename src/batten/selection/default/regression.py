@@ -82,11 +82,11 @@ def _winner(field: Field, entrants: list[Entrant], judged: Judged) -> int:
     X, wildness = edges.probes(field.sample), {}
     for at in rivals:
         if (result := entrants[at].result) is not None:
-            wildness[at] = edges.wildness(edges.values_at(result.model, X), field.sample)
+            wildness[at] = edges.wildness(result.model, X, field.sample)
             if not wildness[at]:
                 break
     least = min(wildness.values(), default=0.0)
-    tame = [at for at, own in wildness.items() if own <= 2 * least + 0.1]
+    tame = [at for at, own in wildness.items() if own <= edges.tolerated(least)]
     return next(at for at in [*tame, *order] if entrants[at].result is not None)
 
 
@@ -94,9 +94,7 @@ def _swings(field: Field, entrant: Entrant) -> bool:
     """Whether a long polynomial runs wild between the rows. Its good score then rests on a few lone ones."""
     if entrant.family != "polynomial" or np.isfinite(entrant.length) or entrant.result is None:
         return False
-    return (
-        edges.wildness(edges.values_at(entrant.result.model, edges.in_gaps(field.sample)), field.sample) > 0
-    )
+    return edges.wildness(entrant.result.model, edges.in_gaps(field.sample), field.sample) > 0
 
 
 @dataclass(frozen=True)

@@ -26,11 +26,13 @@ def _error(field: Field, design: Design, scale: Scale) -> tuple[float, np.ndarra
 def seasons(field: Field) -> Iterator[Entrant]:
     """The best of the seasonal designs. On the log scale the season swings in proportion to the level."""
     sample, at = field.sample, field.sample.data.time
+    if at is None:
+        return
+    price = 1 + _GAIN + 1 / len(np.unique(sample.rows.X[:, at]))
     low, high, tried = sample.survey.y_low[0], sample.survey.y_high[0], []
     scales = [IDENTITY, LOG] if 0 < 1.5 * low < high else [IDENTITY]
     for own, scale in product(seasonal_designs(sample.schema, at, sample.rows.X), scales):
         error, held_out = _error(field, own.design, scale)
-        price = 1 + _GAIN + 1 / len(np.unique(sample.rows.X[:, at]))
         tried.append((error * price ** (own.order + own.degree + scale.bends), own, scale, held_out))
     best = min(tried, key=lambda item: item[0], default=None)
     if best is None or not best[1].order:

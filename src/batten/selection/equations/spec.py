@@ -39,14 +39,14 @@ from batten.selection.folds import (
 )
 from batten.selection.least_squares import PolynomialSpec
 from batten.terms.design import Design
-from batten.terms.scale import LOG, Scale
+from batten.terms.scale import Scale
 
 _LEAST_AGREEMENT = 0.3
 
 
-def _bias_sums(model: TermModel, logged: bool, chunk: Chunk) -> float:
+def _bias_sums(model: TermModel, chunk: Chunk) -> float:
     residuals = model.scale.to(chunk.y[:, 0]) - model.eta(chunk.X)
-    return float(chunk.full_weights @ (np.exp(residuals) if logged else residuals**2))
+    return float(chunk.full_weights @ model.scale.biases(residuals))
 
 
 def remarks_on(data: Data, equation: Equation) -> list[str]:
@@ -94,9 +94,8 @@ def fit_to_mean(data: Data, design: Design, scale: Scale, covariance: str) -> Te
     model = fit_terms(data, design, scale, covariance, "equation")
     if not scale.bends:
         return model
-    logged, correct = scale.forward == LOG.forward, model.scale.corrected
-    mean = data.rows.reduce(partial(_bias_sums, model, logged)) / data.survey.weight
-    return replace(model, scale=correct(factor=mean) if logged else correct(shift=mean))
+    bias = data.rows.reduce(partial(_bias_sums, model)) / data.survey.weight
+    return replace(model, scale=model.scale.to_mean(bias))
 
 
 def scale_remark(scale: Scale, target: str) -> str:
