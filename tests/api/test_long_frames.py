@@ -33,9 +33,12 @@ def test_slices_give_the_fit_of_the_whole(options, monkeypatch):
     assert "row 1500" in sliced.provenance["notes"][0]
 
 
-def test_a_change_before_the_error_is_noticed(monkeypatch):
+@pytest.mark.parametrize(
+    ("target", "options"), [("y ~ s(x) + site", {}), ("y", {"model": "linear"}), ("y", {"degree": 3})]
+)
+def test_a_change_before_the_error_is_noticed(target, options, monkeypatch):
     slice_up(monkeypatch)
-    fit = batten.fit(data := table(), "y ~ s(x) + site")
+    fit = batten.fit(data := table(), target, **options)
     data["y"][2500] += 1
     with pytest.warns(batten.BattenWarning, match="changed since the fit"):
         assert fit.error is None

@@ -171,6 +171,8 @@ def _streamed(
     rows = Stream.of(source, roles, recipe.intercept, total, _orders(source, roles, recipe))
     schema = source.with_conventions(replace(rows.schema, weight=roles.weight or ""))
     data = Data(schema, rows, (roles.target,), True, roles.group is not None)
+    if not assess:
+        _ = data.survey  # not every fit takes it, and a later error needs it to tell whether the rows changed
     return _fit(source, data, recipe, assess, lambda: rows.dropped)
 
 
