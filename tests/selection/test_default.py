@@ -91,6 +91,17 @@ def test_units_and_row_order_change_nothing():
     assert_allclose(fits[1].candidates["error"], 1e4 * fits[0].candidates["error"], rtol=1e-3)
 
 
+def test_a_law_on_the_root_scale_is_judged_alike_in_any_units():
+    rng = np.random.default_rng(5)
+    X = rng.uniform(1, 10, (2, 60)).T
+    y = (1 + X @ [1, 0.6] + rng.normal(0, 0.7, 60)) ** 2
+    with quiet():
+        plain, large = (batten.fit(table(X, y * unit), "y") for unit in (1, 1e8))
+    assert plain.kind == large.kind == "equation"
+    assert_allclose(large.candidates["error"], 1e8 * plain.candidates["error"], rtol=1e-6)
+    assert_allclose(large.predict(table(X, y)), 1e8 * plain.predict(table(X, y)), rtol=1e-9)
+
+
 def test_a_positive_target_stays_sane_just_outside():
     rng = np.random.default_rng(2)
     x = rng.lognormal(0, 0.8, 150)

@@ -63,8 +63,11 @@ class Scale:
         return replace(self, factor=float(factor), shift=float(shift))
 
     def biases(self, residuals: Array) -> Array:
-        """For a logarithm or a root, the values whose mean `to_mean` takes."""
-        return np.exp(residuals) if self.forward == LOG.forward else residuals**2
+        """For a logarithm or a root, the values whose mean `to_mean` takes: Duan's smearing estimate.
+
+        A logarithm's residuals have no units, so they can be capped against overflow.
+        """
+        return np.exp(np.minimum(residuals, 30)) if self.forward == LOG.forward else residuals**2
 
     def to_mean(self, bias: float) -> "Scale":
         return self.corrected(factor=bias) if self.forward == LOG.forward else self.corrected(shift=bias)

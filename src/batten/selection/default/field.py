@@ -129,6 +129,6 @@ def terms_left_out(sample: Sample, design: Design, scale: Scale) -> Array:
     eta = left_out(Z / positive(np.abs(Z).max(axis=0)), target, w, sample.splits)
     if not scale.bends:
         return eta
-    misses, w = np.nan_to_num(np.clip(target - eta, -1e100, 30)), w * ~np.isnan(eta)
+    misses, w = np.nan_to_num(np.clip(target - eta, -1e100, 1e100)), w * ~np.isnan(eta)
     corrected = scale.to_mean(np.average(scale.biases(misses), weights=w))
     return corrected.back(np.minimum(eta, 700) if scale.forward == LOG.forward else eta)

@@ -1,7 +1,6 @@
 """The model `equation`: a few terms chosen by a search, and fitted to all rows."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from batten.errors import listing
 from batten.linear.sandwich import resolve_covariance
 from batten.models.log_link import fit_log_link
 from batten.models.result import Candidate, Result, Spec
-from batten.models.term_fit import fit_terms, require_one_target
+from batten.models.term_fit import fit_terms, require_one_target, scale_to_mean
 from batten.models.term_model import TermModel
 from batten.rows import Chunk
 from batten.selection.equations.equation import Equation
@@ -42,11 +41,6 @@ from batten.terms.design import Design
 from batten.terms.scale import Scale
 
 _LEAST_AGREEMENT = 0.3
-
-
-def _bias_sums(model: TermModel, chunk: Chunk) -> float:
-    residuals = model.scale.to(chunk.y[:, 0]) - model.eta(chunk.X)
-    return float(chunk.full_weights @ model.scale.biases(residuals))
 
 
 def remarks_on(data: Data, equation: Equation) -> list[str]:
@@ -92,10 +86,7 @@ def _pattern_remarks(model: TermModel, additive: bool, chunk: Chunk) -> tuple[st
 def fit_to_mean(data: Data, design: Design, scale: Scale, covariance: str) -> TermModel:
     """Fit terms on the target's own, root or log scale, and correct the predictions to its mean."""
     model = fit_terms(data, design, scale, covariance, "equation")
-    if not scale.bends:
-        return model
-    bias = data.rows.reduce(partial(_bias_sums, model)) / data.survey.weight
-    return replace(model, scale=model.scale.to_mean(bias))
+    return replace(model, scale=scale_to_mean(model, data))
 
 
 def scale_remark(scale: Scale, target: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -12,13 +12,12 @@ from batten.data.training import Data
 from batten.linalg.survey import Survey
 from batten.models.penalised import Smoothed, smooth_rows
 from batten.models.smooth import SmoothModel, scales_for
-from batten.models.term_fit import require_one_target
-from batten.rows import Chunk
+from batten.models.term_fit import require_one_target, scale_to_mean
 from batten.selection.smooth.layout import FOR_NUMBERS, Key, Layout, warps
 from batten.selection.smooth.stage import Sample, SmoothFit
 from batten.solvers.correlated import Independent
 from batten.solvers.reml import factorise
-from batten.terms.scale import LOG, Scale
+from batten.terms.scale import Scale
 from batten.terms.spline import Spline
 
 _LIGHT = -10.0
@@ -28,24 +27,6 @@ _CONTENDING = 0.05
 _FEW_INPUTS = 3
 _CLEARLY = 2.0
 _ALL_BUT_EXACT = 100
-
-
-def _misses(scale: Scale, eta: Array, rows: Chunk) -> Array:
-    """The weighted sums of 1, exp(residual) and residual²."""
-    residuals = scale.to(rows.y[:, 0]) - eta
-    return np.stack([np.ones(len(eta)), np.exp(np.minimum(residuals, 30)), residuals**2]) @ rows.full_weights
-
-
-def _model_misses(model: SmoothModel, chunk: Chunk) -> Array:
-    return _misses(model.scale, model.eta(chunk.X), chunk)
-
-
-def _to_mean(scale: Scale, misses: Array) -> Scale:
-    """Duan's smearing estimate, which for a root is the residuals' variance."""
-    if not scale.bends:
-        return scale
-    factor, shift = misses[1:] / misses[0]
-    return scale.corrected(factor=factor) if scale.forward == LOG.forward else scale.corrected(shift=shift)
 
 
 @dataclass(frozen=True)
@@ -114,7 +95,9 @@ class Regression(SmoothFit):
 
     @cached_property
     def corrected(self) -> Scale:
-        return _to_mean(self.scale, _misses(self.scale, self.eta, self.sample.rows))
+        if not self.scale.bends:
+            return self.scale
+        return self.scale.to_mean(np.average(self.scale.biases(self.residuals), weights=self.sample.weights))
 
     @cached_property
     def held_out_eta(self) -> Array:
@@ -206,9 +189,7 @@ class Regression(SmoothFit):
         design, smoothing = layout.design(data.schema), layout.smoothing(self.known, FOR_NUMBERS)
         smoothed = smooth_rows(data.rows, survey, design, scale, self.sample.noise, smoothing)
         model = self._model(smoothed, survey, scale)
-        if not scale.bends:
-            return model
-        return replace(model, scale=_to_mean(scale, data.rows.reduce(partial(_model_misses, model))))
+        return replace(model, scale=scale_to_mean(model, data))
 
 
 def _summed(sample: Sample, U: Array, index: Array | None = None) -> Independent:
