@@ -1,5 +1,6 @@
 """Whatever a release offered still works. The snapshot was taken by that release's own code."""
 
+import platform
 import re
 
 import pytest
@@ -64,4 +65,7 @@ def test_format_1_gives_the_same_attributes_intervals_and_statistics():
         own["class"] = re.sub(r"covariance='classical',\s*|(,\s*)?covariance='classical'", "", own["class"])
     for name, old in THEN["files"].items():
         assert found[name].pop("class").split() == old["class"].split()
-        assert_holds(found[name], {key: value for key, value in old.items() if key != "class"}, place=name)
+        omitted = {"class"}
+        if name == "local" and platform.machine() not in ("x86_64", "AMD64"):
+            omitted.add("simultaneous")  # its draws follow `np.argpartition`, whose order is the processor's
+        assert_holds(found[name], {key: old[key] for key in old if key not in omitted}, place=name)
