@@ -59,7 +59,8 @@ def cross_validated(entry, frame, classes, **options):
     for fold in range(5):
         train, test = frame.filter(folds != fold), frame.filter(folds == fold)
         fit = fitted(train, entry["target"], **options)
-        models.append(str(fit.candidates["description"][fit.candidates["chosen"]][0]))
+        if not options:
+            models.append(str(fit.candidates["description"][fit.candidates["chosen"]][0]))
         if classes:
             chances = np.nan_to_num(fit.predict_proba(test), nan=0.5).clip(0.001, 0.999)
             own = (chances * (y[folds == fold, None] == fit.classes)).sum(axis=1).clip(0.001)
@@ -117,12 +118,13 @@ def rows(folder=SUITE, each_set=False, timed=True):
                 f"{own.error / best[own.name]:.3f} {own.covered:.3f} {own.top_covered:.2f} {own.models}",
             ]
     numbers, labelled = ([own for own in outcomes if own.classes == side] for side in (False, True))
-    accurate = [cross_validated(*table, prefer="accurate") for table in tables(folder) if not table[2]]
     for task, group in (("Regressions", numbers), ("Classifications, by log loss", labelled)):
         if group:
             yield [f"**{task}: batten**", score({own.name: own.error for own in group}, best)]
         if group is numbers:
-            yield ['batten, `prefer="accurate"`', score({own.name: own.error for own in accurate}, best)]
+            for key, value in (("prefer", "accurate"), ("model", "smooth")):
+                others = [cross_validated(*table, **{key: value}) for table in tables(folder) if not table[2]]
+                yield [f'batten, `{key}="{value}"`', score({own.name: own.error for own in others}, best)]
         for peer, name in PEERS.items():
             own = peers.filter(pl.col("peer") == peer, pl.col("name").is_in([item.name for item in group]))
             if own.height:
