@@ -14,7 +14,7 @@ from batten.errors import RankWarning, SelectionWarning
 from batten.selection.curves import rank_curves
 from batten.terms.expression import Indicator
 from tests.curves.problems import planted
-from tests.support import example, training_data
+from tests.support import example, quiet, training_data
 
 
 def data_of(x, y, **options):
@@ -158,3 +158,18 @@ def test_many_rows_are_searched_on_a_sample_and_fitted_whole():
     terms = fit.summary().terms
     assert np.all(np.abs(np.linalg.lstsq(slopes, y - fit.predict({"x": x}))[0]) < 1e-5 * terms["std_error"])
     assert_allclose(terms["high"] - terms["low"], 2 * 1.96 * terms["std_error"], rtol=1e-3)
+
+
+def test_a_decay_that_underflows_in_one_level_does_not_stop_the_ranking():
+    """16 rows of the spinach assay in R's drc package."""
+    data = {
+        "dose": [0.01, 1.85, 5.56, 0.01, 0.03, 1, 0, 9.38, 0.1, 2.34, 0.3, 1.85, 0, 0.03, 0, 0.3],
+        "herbicide": list("dbbdddbbdbdbddbd"),
+        "y": np.r_[
+            [2.06676, 0.42093, 0.27342, 1.98471, 2.10748, 0.20673, 1.02654, 0.34033],
+            [1.50709, 0.5372, 0.62185, 0.44823, 2.14703, 1.53094, 1.81295, 0.70295],
+        ],
+    }
+    with quiet():
+        fit = batten.fit(data, "y")
+    assert fit.kind == "curve" and np.std(fit.predict(data) - data["y"]) < np.std(data["y"]) / 2

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from batten.arrays import Array, positive
+from batten.arrays import Array
 from batten.curves.catalogue import Entry
 from batten.curves.marquardt import GLANCE, polish
 from batten.curves.problem import lengths
@@ -19,6 +19,8 @@ PICK = 3.0
 """The charge for picking a parameter to differ by level, about 2 log(choices), beyond BIC's for its values."""
 MOST_SPREAD = 50
 """The most parameters of a curve whose every parameter differs by level."""
+_NO_EFFECT = 1e-290
+"""A slope that has all but underflowed, as of a decay that ends before the first row. Its inverse would overflow."""
 
 
 def _fit(scatter: Scatter, pooled: Solution, varying: Collection[str], table: Array) -> Solution | None:
@@ -56,7 +58,8 @@ def _worth_varying(free: Solution, places: Array) -> tuple[tuple[int, ...], Arra
         tie = np.zeros((len(free.values), len(units)))
         for j, unit in enumerate(units):
             tie[unit, j] = 1.0
-        tie /= positive(lengths(slopes @ tie))
+        norms = lengths(slopes @ tie)
+        tie /= np.where(norms > _NO_EFFECT, norms, 1.0)
         values = tie @ np.linalg.lstsq(slopes @ tie, target, rcond=1e-10)[0]
         rss = free.rss + float(np.sum((slopes @ values - target) ** 2)) + 1e-24 * free.problem.energy
         if (score := n * math.log(rss + 1e-300) + math.log(n) * len(units) + PICK * len(varying)) < best[0]:
