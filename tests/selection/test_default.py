@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import batten
+from batten.api.using import result_of
 from batten.models.spread import Spread
 from tests.support import EXAMPLES, cli, example, quiet
 
@@ -176,3 +177,16 @@ def test_two_classes_get_a_short_equation_without_idle_inputs():
 def test_an_error_in_the_thousands_is_written_out():
     fit = batten.fit({"x": np.arange(30), "y": 3e4 * np.random.default_rng(0).normal(np.arange(30))}, "y")
     assert f"RMSE {round(fit.error.estimate, -1):.0f} (" in str(fit.error) and "e+" not in str(fit.error)
+
+
+@pytest.mark.parametrize(("interaction", "shares"), [(0, (0, 0.2)), (2, (0.8, 1))])
+def test_few_rows_get_pairs_only_where_they_pay(interaction, shares):
+    rng, paired = np.random.default_rng(8), []
+    for _ in range(10):
+        a, b, c = (X := rng.uniform(size=(45, 3))).T
+        y = np.sin(7 * a) * (1 + interaction * (b - 0.5)) + np.cos(6 * c) + 0.1 * rng.normal(size=45)
+        with quiet():
+            fit = batten.fit(table(X, y), "y")
+        assert fit.kind == "smooth"
+        paired.append(len(result_of(fit).model.parts) > 3)
+    assert shares[0] <= np.mean(paired) <= shares[1]

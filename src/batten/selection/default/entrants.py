@@ -125,9 +125,20 @@ def equations(field: Field) -> Iterator[Entrant]:
 
 
 def smooths(field: Field) -> Iterator[Entrant]:
-    trial = field.smooth.without_idle_inputs(best_regression) if field.simple else field.smooth
-    fuller = None if trial is field.smooth else lambda: field.smooth.model
-    yield replace(smooth_entrant(field, trial), fuller=fuller)
+    def entrant(trial: Regression) -> Entrant:
+        fuller = None if trial is field.smooth else lambda: field.smooth.model
+        return replace(smooth_entrant(field, trial), fuller=fuller)
+
+    if not field.simple:
+        yield entrant(field.smooth)
+        return
+    trial = field.smooth.without_idle_inputs(best_regression)
+
+    def shorter() -> Entrant | None:
+        additive = trial.without_idle_pairs()
+        return None if additive is trial else entrant(additive)
+
+    yield replace(entrant(trial), shorter=shorter)
 
 
 def smooth_entrant(field: Field, trial: Regression) -> Entrant:
@@ -137,7 +148,7 @@ def smooth_entrant(field: Field, trial: Regression) -> Entrant:
     """
     data = field.sample.data
     name = "smooth model" + f" of {trial.scale.label(data.targets[0])}" * trial.scale.bends
-    size, pairs = 1 + float(trial.used.sum()), float(trial.used[trial.layout.term.starts[-1] :].sum())
+    size = 1 + float(trial.used.sum())
     levels = len(np.unique(row_keys(field.sample.rows.X)))
     through_means = (
         2
@@ -147,5 +158,5 @@ def smooth_entrant(field: Field, trial: Regression) -> Entrant:
         * (not data.schema.is_indicator.all())
     )
     unexplained = min(trial.error**2 * field.sample.survey.weight / field.sample.survey.y_scatter[0], 1.0)
-    charge = np.interp(unexplained, (0, 1), _PAIR_CHARGES) * pairs + through_means
+    charge = np.interp(unexplained, (0, 1), _PAIR_CHARGES) * trial.used_by_pairs + through_means
     return Entrant("smooth", name, size, np.inf, trial.held_out, trial.result, charge, alone=("smooth", None))

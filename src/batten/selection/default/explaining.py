@@ -54,7 +54,7 @@ def explained(
     inexact = judged.errors[chosen] > 1e-9 * np.ptp(sample.rows.y)
     if result.wider is None and inexact and (wider := _more_flexible(smooth, winner)):
         result = replace(result, wider=replace(wider, survey=sample.survey.without_rows()))  # type: ignore[type-var]
-        which = "smooth model of every input" if winner is smooth else "smooth model"
+        which = "smooth model of every input and pair" if winner is smooth else "smooth model"
         remarks.append(f"Confidence bands allow for the choice: they come from the {which}.")
     if np.isinf(winner.length) and short:
         at = min(short, key=lambda at: np.log1p(judged.excess[at]) + judged.price * entrants[at].length)

@@ -31,7 +31,7 @@ class Entrant:
     `length` is how much there is to read, in coefficients: infinite for a model that is no short equation. `charge`
     is in parameters too, and pays for choices that `held_out` did not make again. `inputs` are those that it picked.
     `alone` is the `model` and the `curve` that search its family by itself.
-    `fuller` fits the model that it was cut from.
+    `fuller` fits the model that it was cut from. `shorter` may give one that takes its place once it has won.
     """
 
     family: str
@@ -44,6 +44,7 @@ class Entrant:
     inputs: Set[str] = frozenset()
     alone: tuple[str, str | None] | None = None
     fuller: Callable[[], Model] | None = None
+    shorter: Callable[[], "Entrant | None"] | None = None
 
     @cached_property
     def outcome(self) -> tuple[Result | None, list[BattenWarning]]:

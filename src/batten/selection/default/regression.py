@@ -97,6 +97,16 @@ def _swings(field: Field, entrant: Entrant) -> bool:
     return edges.wildness(entrant.result.model, edges.in_gaps(field.sample), field.sample) > 0
 
 
+def _shortened(field: Field, winner: Entrant) -> Entrant | None:
+    """The winner's shorter form, if it has one that behaves as well just outside the data."""
+    shorter = winner.shorter() if winner.shorter else None
+    if shorter is None or shorter.result is None or winner.result is None:
+        return None
+    X = edges.probes(field.sample)
+    new, old = (edges.wildness(result.model, X, field.sample) for result in (shorter.result, winner.result))
+    return shorter if new <= edges.tolerated(old) else None
+
+
 @dataclass(frozen=True)
 class DefaultSpec(SelfScoring):
     """A `bare` search gives the model alone, which is all that a fold needs."""
@@ -164,6 +174,9 @@ class DefaultSpec(SelfScoring):
             del entrants[chosen]
             judged = Judged.of(entrants, field.sample.rows, TOLERANCE * field.simple)
             chosen = _winner(field, entrants, judged)
+        if shorter := _shortened(field, entrants[chosen]):
+            entrants[chosen] = shorter
+            judged = Judged.of(entrants, field.sample.rows, TOLERANCE * field.simple)
         may_average = not field.simple and field.sample.whole and self.covariance == "auto"
         if may_average and (mean := average(field, entrants, judged, entrants[chosen])):
             return [*entrants, mean], Judged.of([*entrants, mean], field.sample.rows, 0.0), len(entrants)

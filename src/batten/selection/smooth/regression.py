@@ -27,6 +27,8 @@ _CONTENDING = 0.05
 _FEW_INPUTS = 3
 _CLEARLY = 2.0
 _ALL_BUT_EXACT = 100
+_ROWS_FOR_ALL_PAIRS = 50
+"""With more rows, even the pairs that seem idle lower the error on real data."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,18 @@ class Regression(SmoothFit):
                         ):
                             best, bar = trial, trial.smoothed.fit.score
         return best
+
+    @property
+    def used_by_pairs(self) -> float:
+        return float(self.used[self.layout.term.starts[-1] :].sum())
+
+    def without_idle_pairs(self) -> "Regression":
+        """On few rows, the additive model, unless the pairs save 1/n of the error for each degree of freedom."""
+        n, products = len(self.sample.rows), len(self.layout.term.left)
+        if not products or n >= _ROWS_FOR_ALL_PAIRS:
+            return self
+        additive = self.on(self.layout.without(np.ones(products, bool)))
+        return additive if additive.error <= self.error * np.exp(self.used_by_pairs / n) else self
 
     def _model(self, smoothed: Smoothed, survey: Survey, scale: Scale) -> SmoothModel:
         design, used, target = self.layout.design(self.sample.schema), smoothed.fit.used[1:], scale.target
