@@ -190,3 +190,17 @@ def test_few_rows_get_pairs_only_where_they_pay(interaction, shares):
         assert fit.kind == "smooth"
         paired.append(len(result_of(fit).model.parts) > 3)
     assert shares[0] <= np.mean(paired) <= shares[1]
+
+
+@pytest.mark.parametrize("rows", [40, 200])
+@pytest.mark.parametrize("step", [0, 1], ids=["noise", "two groups"])
+def test_prediction_intervals_cover_where_the_model_explains_little(rows, step):
+    rng, inside = np.random.default_rng(5), []
+    for _ in range(10):
+        data = pl.DataFrame({"x": rng.choice(["a", "b"], rows + 500), "y": rng.normal(size=rows + 500)})
+        data = data.with_columns(y=pl.col("y") + step * (pl.col("x") == "b"))
+        with quiet():
+            limits = batten.fit(data[:rows], "y").predict_interval(data[rows:], kind="prediction")
+        y = data["y"].to_numpy()[rows:]
+        inside.append(np.mean((limits[:, 0] <= y) & (y <= limits[:, 1])))
+    assert 0.93 <= np.mean(inside) <= 0.97

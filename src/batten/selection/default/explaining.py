@@ -21,11 +21,13 @@ _ROWS_FOR_SPREAD = 30
 _FEW_BENDS = 5
 
 
-def _spread(field: Field, winner: Entrant) -> Spread | None:
+def _spread(field: Field, winner: Entrant, model: Model) -> Spread | None:
+    """The noise is sized against the model's own predictions. A held-out prediction moves against its row's value,
+    so where the model explains little it would seem to foretell the miss."""
     scored = np.isfinite(winner.held_out)
-    rows, predicted = field.sample.rows.take(scored), winner.held_out[scored]
-    misses = (rows.y[:, 0] - predicted) * np.sqrt(rows.full_weights)
-    return Spread.of(rows.X, predicted, misses) if len(rows) >= _ROWS_FOR_SPREAD else None
+    rows = field.sample.rows.take(scored)
+    misses = (rows.y[:, 0] - winner.held_out[scored]) * np.sqrt(rows.full_weights)
+    return Spread.of(rows.X, model.predict(rows.X)[:, 0], misses) if len(rows) >= _ROWS_FOR_SPREAD else None
 
 
 def _more_flexible(smooth: Entrant | None, winner: Entrant) -> Model | None:
@@ -77,4 +79,5 @@ def explained(
         for entrant, error, spread in zip(entrants, judged.errors, judged.standard_errors, strict=True)
     ]
     tried.sort(key=lambda item: item.size)
-    return replace(result, candidates=tuple(tried), remarks=tuple(remarks), spread=_spread(field, winner))
+    scatter = _spread(field, winner, result.model)
+    return replace(result, candidates=tuple(tried), remarks=tuple(remarks), spread=scatter)
