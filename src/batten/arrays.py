@@ -36,6 +36,6 @@ def spans(n: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
 
-def positive(values: Array) -> Array:
-    """Replace zeros by ones, so that the values can serve as divisors."""
-    return np.where(values > 0, values, 1.0)
+def positive(values: Array, negligible: float = 0.0) -> Array:
+    """Replace zeros, and values up to `negligible`, by ones, so that the values can serve as divisors."""
+    return np.where(values > negligible, values, 1.0)

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.arrays import Array, positive
 from batten.curves.catalogue import Entry
 from batten.curves.marquardt import GLANCE, polish
 from batten.curves.problem import lengths
@@ -58,8 +58,7 @@ def _worth_varying(free: Solution, places: Array) -> tuple[tuple[int, ...], Arra
         tie = np.zeros((len(free.values), len(units)))
         for j, unit in enumerate(units):
             tie[unit, j] = 1.0
-        norms = lengths(slopes @ tie)
-        tie /= np.where(norms > _NO_EFFECT, norms, 1.0)
+        tie /= positive(lengths(slopes @ tie), _NO_EFFECT)
         values = tie @ np.linalg.lstsq(slopes @ tie, target, rcond=1e-10)[0]
         rss = free.rss + float(np.sum((slopes @ values - target) ** 2)) + 1e-24 * free.problem.energy
         if (score := n * math.log(rss + 1e-300) + math.log(n) * len(units) + PICK * len(varying)) < best[0]:

@@ -125,20 +125,19 @@ def equations(field: Field) -> Iterator[Entrant]:
 
 
 def smooths(field: Field) -> Iterator[Entrant]:
-    def entrant(trial: Regression) -> Entrant:
-        fuller = None if trial is field.smooth else lambda: field.smooth.model
-        return replace(smooth_entrant(field, trial), fuller=fuller)
+    trial = field.smooth.without_idle_inputs(best_regression) if field.simple else field.smooth
+    shorter = partial(_without_pairs, field, trial) if field.simple else None
+    yield replace(_with_fuller(field, trial), shorter=shorter)
 
-    if not field.simple:
-        yield entrant(field.smooth)
-        return
-    trial = field.smooth.without_idle_inputs(best_regression)
 
-    def shorter() -> Entrant | None:
-        additive = trial.without_idle_pairs()
-        return None if additive is trial else entrant(additive)
+def _with_fuller(field: Field, trial: Regression) -> Entrant:
+    fuller = None if trial is field.smooth else lambda: field.smooth.model
+    return replace(smooth_entrant(field, trial), fuller=fuller)
 
-    yield replace(entrant(trial), shorter=shorter)
+
+def _without_pairs(field: Field, trial: Regression) -> Entrant | None:
+    additive = trial.without_idle_pairs()
+    return None if additive is trial else _with_fuller(field, additive)
 
 
 def smooth_entrant(field: Field, trial: Regression) -> Entrant:

@@ -25,9 +25,11 @@ def _spread(field: Field, winner: Entrant, model: Model) -> Spread | None:
     """The noise is sized against the model's own predictions. A held-out prediction moves against its row's value,
     so where the model explains little it would seem to foretell the miss."""
     scored = np.isfinite(winner.held_out)
+    if scored.sum() < _ROWS_FOR_SPREAD:
+        return None
     rows = field.sample.rows.take(scored)
     misses = (rows.y[:, 0] - winner.held_out[scored]) * np.sqrt(rows.full_weights)
-    return Spread.of(rows.X, model.predict(rows.X)[:, 0], misses) if len(rows) >= _ROWS_FOR_SPREAD else None
+    return Spread.of(rows.X, model.predict(rows.X)[:, 0], misses)
 
 
 def _more_flexible(smooth: Entrant | None, winner: Entrant) -> Model | None:

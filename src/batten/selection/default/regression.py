@@ -168,18 +168,19 @@ class DefaultSpec(SelfScoring):
         entrants = _entrants(field)
         if self.covariance != "auto":  # the smooth model has a covariance of its own
             entrants = [entrant for entrant in entrants if entrant.family != "smooth"]
-        judged = Judged.of(entrants, field.sample.rows, TOLERANCE * field.simple)
+        judge = partial(Judged.of, rows=field.sample.rows, tolerance=TOLERANCE * field.simple)
+        judged = judge(entrants)
         chosen = _winner(field, entrants, judged)
         if _swings(field, entrants[chosen]):
             del entrants[chosen]
-            judged = Judged.of(entrants, field.sample.rows, TOLERANCE * field.simple)
+            judged = judge(entrants)
             chosen = _winner(field, entrants, judged)
         if shorter := _shortened(field, entrants[chosen]):
             entrants[chosen] = shorter
-            judged = Judged.of(entrants, field.sample.rows, TOLERANCE * field.simple)
+            judged = judge(entrants)
         may_average = not field.simple and field.sample.whole and self.covariance == "auto"
         if may_average and (mean := average(field, entrants, judged, entrants[chosen])):
-            return [*entrants, mean], Judged.of([*entrants, mean], field.sample.rows, 0.0), len(entrants)
+            return [*entrants, mean], judge([*entrants, mean]), len(entrants)
         return entrants, judged, chosen
 
     def for_many_groups(self, pilots: Sequence[Data]) -> tuple[str, str | None] | None:
