@@ -130,8 +130,9 @@ def gather(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
 
 def ahead(items: Iterator[Item]) -> Iterator[Item]:
     """Yield the items, none of them None, while another thread makes the next one."""
+    context = copy_context()
     with ThreadPoolExecutor(1) as pool:
-        coming: Future[Any] = pool.submit(next, items, None)
+        coming: Future[Any] = pool.submit(context.run, next, items, None)
         while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
+            coming = pool.submit(context.run, next, items, None)
             yield item

@@ -212,7 +212,7 @@ def test_classes_as_numbers_get_a_hint():
     x = np.random.default_rng(0).normal(size=60)
     with quiet():
         fit = batten.fit({"x": x, "y": np.digitize(x, [-0.5, 0.5])}, "y")
-    assert "--model classifier" in notes(fit)
+    assert 'model="classifier"' in notes(fit)
 
 
 def test_a_robust_search_finds_a_power_law():

@@ -15,6 +15,7 @@ from batten.linalg.survey import spread_out
 from batten.models.base import Model
 from batten.models.result import Result
 from batten.rows import Chunk
+from batten.wording import option
 
 _CORE = 0.7
 _SEARCHED_ROWS = 400
@@ -132,6 +133,6 @@ def _warn_if_dominated(model: Model, data: Data, lines: Lines) -> None:
             BattenWarning(
                 f"{lines.named(wild)} dominate{'s' * (not many)} the fit, which lies "
                 f"{f'{shift:.2g}' if shift < 99 else 'over 100'} noise SDs from that of the other rows. Check "
-                f'{"them" if many else "it"}, or use loss="robust".'
+                f"{'them' if many else 'it'}, or use {option('loss', 'robust')}."
             )
         )

@@ -13,6 +13,7 @@ import numpy as np
 from batten.arrays import Array, Matrix, dense, positive
 from batten.errors import BattenWarning, InputError, collect_warnings, warn
 from batten.linalg.survey import Survey
+from batten.wording import option
 
 OfRows = Callable[[Matrix], Array]
 
@@ -93,7 +94,7 @@ def _assume(what: str) -> None:
     warn(
         AssumedWeight(
             f"The fit is weighted, and a new row's weight was not given, so it is {what}. "
-            "To set it, give sample_weight (--weight)."
+            f"To set it, give {option('weight', python='sample_weight')}."
         )
     )
 

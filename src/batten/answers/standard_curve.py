@@ -10,6 +10,7 @@ from batten.answers.new_weights import OfRows, infer_weights
 from batten.arrays import Array
 from batten.errors import UnavailableError, collect_warnings
 from batten.models.result import Result
+from batten.wording import option
 
 _GRID, _TAIL = 513, 64
 _NEARBY, _WIDEST = 0.25, 1.0
@@ -36,15 +37,17 @@ class StandardCurve:
         result = result.on_numbers
         numbers, survey = np.flatnonzero(~result.schema.is_indicator), result.model.survey
         if len(numbers) != 1 or len(result.targets) != 1 or result.classes is not None:
-            remedy = "Refit it with one input in --features."
-            remedy = remedy if result.classes is None else 'Fit two classes with loss="binomial".'
+            remedy = f"Refit it with one input in {option('features')}."
+            remedy = (
+                remedy if result.classes is None else f"Fit two classes with {option('loss', 'binomial')}."
+            )
             raise UnavailableError(
                 f"{question} needs a curve of one numeric target on one numeric input. {remedy}"
             )
         if row is None and result.schema.is_indicator.any():
             raise UnavailableError(
                 f"This model has a curve for each level of a category, and {question} needs a single one. "
-                "Fit each level on its own with --by."
+                f"Fit each level on its own with {option('by')}."
             )
         along, row = int(numbers[0]), survey.low if row is None else row
         low, high = survey.low[along], survey.high[along]

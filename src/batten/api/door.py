@@ -17,7 +17,6 @@ from batten.data.files.output import require_not_input
 from batten.data.files.source import Source
 from batten.data.frames import FrameSource, open_table
 from batten.errors import InputError, suggestion
-from batten.wording import with_keywords
 
 COLUMNS = ("features", "categories", "weight", "group", "by")
 READING = tuple(
@@ -109,11 +108,7 @@ def fit(
     each level in `models`.
     """
     keywords = {name: value for name, value in locals().items() if name not in ("data", "target", "options")}
-    try:
-        fitted = fit_table(data, target, keywords | options, assess=False)
-    except InputError as error:
-        error.args = (with_keywords(str(error)),)
-        raise
+    fitted = fit_table(data, target, keywords | options, assess=False)
     if options.get("save"):
         fitted.save(options["save"])
     if options.get("report"):

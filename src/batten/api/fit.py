@@ -20,7 +20,6 @@ from batten.present.json_object import json_object, named_coefficients
 from batten.present.summary import Summary, summary
 from batten.selection.rule import table
 from batten.store.model_file import Saved
-from batten.wording import with_keywords
 
 
 class Fit(Answering, Written, Regressing, Classifying):
@@ -105,10 +104,10 @@ class Fit(Answering, Written, Regressing, Classifying):
         return self._summary(self._with_error(), level)
 
     def _summary(self, result: Result, level: float = 0.95) -> Summary:
-        return summary(result, level, [with_keywords(note) for note in result.provenance.get("notes", ())])
+        return summary(result, level, result.provenance.get("notes", ()))
 
     def to_dict(self) -> dict[str, Any]:
-        """The object that `batten fit --json` prints."""
+        """The object that `batten fit --json` prints, with keywords for flags in its notes and warnings."""
         result = self._with_error()
         reading = {
             "rows_dropped": result.provenance.get("rows_dropped", 0),

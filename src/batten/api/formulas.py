@@ -17,6 +17,7 @@ from batten.data.files.selection import default_features
 from batten.data.files.source import Source
 from batten.data.frames import is_path, open_table
 from batten.errors import InputError, OutsideDomain
+from batten.wording import option
 
 if TYPE_CHECKING:
     from batten.terms.formula import Formula
@@ -32,7 +33,7 @@ def named_formula(data: Any, target: str, options: Mapping[str, Any]) -> tuple[s
         if target in (data if isinstance(data, Mapping) else getattr(data, "columns", ())):
             return target, options
     if options.get("formula") is not None:
-        raise InputError("The target and --formula both hold a formula. Give one.")
+        raise InputError(f"The target and {option('formula')} both hold a formula. Give one.")
     return "", {**options, "formula": target}
 
 
@@ -61,7 +62,9 @@ def formula_columns(
         raise InputError(f"The formula predicts {formula.target!r}, not {target!r}. Give the formula alone.")
     features = listed(options.get("features"), batch)
     if features and not formula.has_dot:
-        raise InputError("With a formula, --features only says what a dot stands for. Leave it out.")
+        raise InputError(
+            f"With a formula, {option('features')} only says what a dot stands for. Leave it out."
+        )
     categories = [*listed(options.get("categories"), batch), *formula.categories]
     others = (options.get(part) for part in ("weight", "group", "by"))
     taken = [formula.target, *(find_column(name, batch) for name in others if name)]

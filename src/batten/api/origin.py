@@ -22,6 +22,7 @@ from batten.models.result import Result, Spec
 from batten.rows import Chunk
 from batten.selection.refit import SelfScoring, with_error
 from batten.version import VERSION
+from batten.wording import option
 
 
 def run(work: Callable[[], Result]) -> Result:
@@ -57,7 +58,7 @@ def _needless_gaps(result: Result, dropped: Dropped) -> list[str]:
         idle = [name for name in idle_inputs(result, result.model.survey.rows.X) if name in dropped.columns]
     note = (
         f"The model does not use {listing(idle)}, whose gaps cost rows. To keep those, name the other "
-        "inputs in --features."
+        f"inputs in {option('features')}."
     )
     return [note] if idle else []
 

@@ -10,6 +10,7 @@ from batten.linear.sandwich import COVARIANCES
 from batten.local.window import WEIGHT_KINDS
 from batten.models.result import Spec
 from batten.models.solvers import CLASSIFICATION, REGRESSION, Solver
+from batten.wording import option
 
 KINDS: dict[str, tuple[str | None, str | None]] = {
     "auto": ("selection.default.regression.DefaultSpec", "selection.default.classes.DefaultClassifierSpec"),
@@ -50,8 +51,8 @@ _OF_THE_LOSS = {"loss", "quantile", "shape", "tolerance"}
 _FOR_THE_ERROR = ("cv", "random_state")
 
 
-def flag(setting: str) -> str:
-    return "--no-intercept" if setting == "fit_intercept" else f"--{setting.replace('_', '-')}"
+def _as_option(setting: str) -> str:
+    return option("intercept", False) if setting == "fit_intercept" else option(setting)
 
 
 def _is_given(name: str, value: Any) -> bool:
@@ -78,19 +79,21 @@ class Recipe:
         for name in settings.keys() - DEFAULTS.keys():
             raise InputError(f"There is no setting {name!r}.{suggestion(name, DEFAULTS)}")
         given = {name: value for name, value in settings.items() if _is_given(name, value)}
-        require_choice("--model", kind, KINDS)
-        require_choice("--covariance", given.get("covariance", "auto"), (*COVARIANCES, "quasi"))
-        require_choice("--weight-kind", given.get("weight_kind", "auto"), WEIGHT_KINDS)
+        require_choice(option("model"), kind, KINDS)
+        require_choice(option("covariance"), given.get("covariance", "auto"), (*COVARIANCES, "quasi"))
+        require_choice(option("weight_kind"), given.get("weight_kind", "auto"), WEIGHT_KINDS)
         solver = given.get("solver", "direct")
         solver = (
             solver.name
             if isinstance(solver, Solver)
-            else require_choice("--solver", solver, REGRESSION | CLASSIFICATION)
+            else require_choice(option("solver"), solver, REGRESSION | CLASSIFICATION)
         )
         if isinstance(given.get("cv"), int):
-            require_count("--cv", given["cv"], 2, " or blocked")
+            require_count(option("cv"), given["cv"], 2, " or blocked")
         if {"span", "bandwidth"} <= given.keys():
-            raise InputError("--span and --bandwidth each set the window. Give one of them.")
+            raise InputError(
+                f"{option('span')} and {option('bandwidth')} each set the window. Give one of them."
+            )
         if "formula" in given or kind == "formula":
             return Recipe._of_formula(kind, given, check_seed(random_state))
         if kind == "auto":
@@ -106,13 +109,15 @@ class Recipe:
         from batten.terms.formula import Formula
 
         if "formula" not in given:
-            raise InputError('--formula is missing. Give one, such as "y ~ a + log(b)".')
+            raise InputError(f'{option("formula")} is missing. Give one, such as "y ~ a + log(b)".')
         if kind not in ("auto", "formula", "linear", "classifier"):
             raise InputError(
-                f"A formula spells out the model, so it cannot go with --model {kind}. Leave one out."
+                f"A formula spells out the model, so it cannot go with {option('model', kind)}. Leave one out."
             )
         if "fit_intercept" in given:
-            raise InputError("--no-intercept does not apply to a formula. Begin its right side with 0 +.")
+            raise InputError(
+                f"{option('intercept', False)} does not apply to a formula. Begin its right side with 0 +."
+            )
         formula = Formula.read(given["formula"])
         numbers = kind == "linear" or formula.scale.bends or "covariance" in given
         return Recipe("formula", given | {"formula": formula}, seed, kind == "classifier", numbers)
@@ -155,7 +160,9 @@ class Recipe:
         )
         if KINDS[kind][classify] is None and not self._has_loss:
             held = "classes" if classify else "numbers"
-            raise InputError(f"A {kind} model cannot fit a target of {held}. Choose another --model.")
+            raise InputError(
+                f"A {kind} model cannot fit a target of {held}. Choose another {option('model')}."
+            )
         recipe = replace(self, kind=kind, classify=classify)
         recipe.spec()
         return recipe
@@ -179,9 +186,10 @@ class Recipe:
         named = "classifier" if self.classify and self.kind == "auto" else self.kind
         for setting in settings.keys() - taken - set(_FOR_THE_ERROR):
             raise InputError(
-                f"{flag(setting)} does not apply to a {named} model. Leave it out, or choose another --model."
+                f"{_as_option(setting)} does not apply to a {named} model. Leave it out, or choose "
+                f"another {option('model')}."
             )
         if isinstance(settings.get("solver"), str):
             choices = CLASSIFICATION if self.classify else REGRESSION
-            require_choice(f"--solver for a {named} model", settings["solver"], choices)
+            require_choice(f"{option('solver')} for a {named} model", settings["solver"], choices)
         return kind(**{name: value for name, value in settings.items() if name in taken})

@@ -10,6 +10,7 @@ from batten.data.files.selection import default_features, first_values, note_loo
 from batten.data.files.source import Source
 from batten.data.files.stream import Roles
 from batten.errors import InputError, listing
+from batten.wording import option
 
 Names = str | Iterable[str] | None
 _MOST_CODES = 10
@@ -87,7 +88,8 @@ def settle(source: Source, roles: Roles, recipe: Recipe) -> Recipe:
     if worded and not recipe.may_classify:
         values = listing(first_values(source, target, "category", 4).sort().head(4))
         raise InputError(
-            f"The target {target!r} holds text ({values}), which a regression cannot fit. Use --model classifier."
+            f"The target {target!r} holds text ({values}), which a regression cannot fit. Use "
+            f"{option('model', 'classifier')}."
         )
     undecided, most = recipe.may_classify and not worded, _MOST_CODES + 1 if recipe.kind == "auto" else 3
     numbers = first_values(source, target, "number", most).sort().to_list() if undecided else []
@@ -95,10 +97,14 @@ def settle(source: Source, roles: Roles, recipe: Recipe) -> Recipe:
     if recipe.kind == "auto" and _could_be_codes(numbers, source.rows_estimate):
         source.options.notice(
             f"{target} holds only the whole numbers {numbers[0]:g} to {numbers[-1]:g}, and is fitted as a number. "
-            "If they stand for classes, add --model classifier."
+            f"If they stand for classes, add {option('model', 'classifier')}."
         )
     if classify:
         instead = "linear" if recipe.kind == "formula" else "polynomial"
-        reason = "holds classes" if worded else f"has two values (--model {instead} would fit it as a number)"
+        reason = (
+            "holds classes"
+            if worded
+            else f"has two values ({option('model', instead)} would fit it as a number)"
+        )
         source.options.notice(f"{target} {reason}, so the model is a classifier.")
     return recipe.settled(classify)

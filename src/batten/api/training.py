@@ -27,6 +27,7 @@ from batten.data.schema import Schema
 from batten.data.training import Data
 from batten.errors import BattenError, InputError, collect_warnings, warnings_about
 from batten.linalg.survey import spread_out
+from batten.wording import option
 
 _STREAM_BYTES = 64e6
 _COPIES = 4  # the batches, the inputs, and a fold's share of them
@@ -54,7 +55,7 @@ def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> 
     if recipe.classify and y.n_unique() > max(len(y) / 2, 10):
         raise InputError(
             f"The target {y.name!r} has {y.n_unique():,} different values in {len(y):,} rows, so they are "
-            "not classes. Check --target and --model."
+            f"not classes. Check {option('target', python='the target')} and {option('model')}."
         )
     data = (classification_data if recipe.classify else regression_data)(
         *inputs, y, roles.weights(frame), roles.groups(frame)
@@ -65,7 +66,7 @@ def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> 
 def _groups(frame: pl.DataFrame, by: str) -> dict[str, pl.DataFrame]:
     if (count := frame[by].n_unique()) > _MOST_GROUPS:
         raise InputError(
-            f"{by} has {count:,} levels, above the limit of {_MOST_GROUPS:,} groups. Check --by."
+            f"{by} has {count:,} levels, above the limit of {_MOST_GROUPS:,} groups. Check {option('by')}."
         )
     return {str(key[0]): part for key, part in frame.partition_by(by, as_dict=True).items()}
 
@@ -87,7 +88,8 @@ def _narrowed(source: Source, parts: dict[str, pl.DataFrame], roles: Roles, reci
     kind, curve = found
     source.options.notice(
         f"With over {_FEW_GROUPS} groups, the whole search ran on {len(pilots)} of them, and its finding was used "
-        f"for all: {f'--curve {curve}' if curve else f'--model {kind}'}. --prefer accurate searches every group."
+        f"for all: {option('curve', curve) if curve else option('model', kind)}. "
+        f"{option('prefer', 'accurate')} searches every group."
     )
     return replace(recipe, kind=kind, settings=recipe.settings | ({"curve": curve} if curve else {}))
 
@@ -181,7 +183,7 @@ def _on_cluster(source: Source, roles: Roles, recipe: Recipe, address: str) -> F
         from batten.data.distributed import Partitions, connected
     except ImportError as error:
         raise InputError(
-            '--scheduler needs Dask. Install batten with its extra: pip install ".[dask]".'
+            f'{option("scheduler")} needs Dask. Install batten with its extra: pip install ".[dask]".'
         ) from error
     pieces: Any = source.pieces()
     with connected(address):
@@ -202,13 +204,17 @@ def train(
     """`assess` finds the error now. `total` reads the source on Dask, and `say` warns of a long wait."""
     recipe, rows = settle(source, roles, recipe), source.rows_estimate
     if roles.weight is None and "weight_kind" in recipe.settings:
-        raise InputError("--weight-kind describes the weights. Name their column with --weight.")
+        raise InputError(
+            f"{option('weight_kind')} describes the weights. Name their column with {option('weight')}."
+        )
     streams, local = recipe.spec().streams and by is None and not recipe.classify, recipe.kind == "local"
     if scheduler is not None:
         if not streams:
             raise InputError(
-                "--scheduler serves regressions that need only sums over the rows: not a local fit, --by, "
-                "--cv blocked, --covariance HAC or the stochastic solver. Leave it out."
+                f"{option('scheduler')} serves regressions that need only sums over the rows: not a local "
+                f"fit, {option('by')}, "
+                f"{option('cv', 'blocked')}, {option('covariance', 'HAC')} or the stochastic "
+                "solver. Leave it out."
             )
         return _on_cluster(source, roles, recipe, scheduler)
     if streams and total is not None:
@@ -226,6 +232,6 @@ def train(
     if local and len(roles.features) > 1 and rows > _SLOW_LOCAL_ROWS and "tol" not in recipe.settings:
         say(
             "An exact local fit in several inputs takes time in step with the square of the rows. "
-            "--tol 0.001 is far quicker."
+            f"{option('tol', 0.001)} is far quicker."
         )
     return _in_memory(source, roles, by, recipe, assess)

@@ -36,6 +36,7 @@ from batten.present.equations import equation
 from batten.present.summary import Summary, summary
 from batten.rows import Chunk
 from batten.store.model_file import Saved, write_models
+from batten.wording import option
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -277,7 +278,9 @@ class Classifying(Fitted):
         if not isinstance(model, Classifier):
             raise UnavailableError("This model predicts numbers, not classes. Use predict.")
         if probabilities and not model.has_probabilities:
-            raise UnavailableError('This classifier gives no probabilities. Refit it with solver="logistic".')
+            raise UnavailableError(
+                f"This classifier gives no probabilities. Refit it with {option('solver', 'logistic')}."
+            )
         return model
 
     @_lazily

@@ -21,6 +21,7 @@ from batten.solvers.direct import factorise, solve_direct
 from batten.solvers.history import Descent, Recorder
 from batten.solvers.logistic import ALL_ROWS, MOST_STEPS, Logistic, minimise
 from batten.solvers.problem import Problem, with_gram
+from batten.wording import option
 
 
 @stored("separator", "basis theta standard_errors=raw_se log_likelihood")
@@ -111,7 +112,8 @@ def fit_logistic(problem: Problem, classes: int, start: Array | None = None) -> 
         warn(
             ConvergenceWarning(
                 "The classes are separable, wholly or in part, so the likelihood has no maximum. The boundary is "
-                'usable, but the size of the coefficients and the probabilities are not. Use alpha="auto".'
+                "usable, but the size of the coefficients and the probabilities are not. Use "
+                f"{option('alpha', 'auto')}."
             )
         )
     elif not end.converged:
@@ -125,7 +127,7 @@ def fit_logistic(problem: Problem, classes: int, start: Array | None = None) -> 
         warn(
             RankWarning(
                 f"The {problem.basis.size:,} terms have rank {model.size:,}, so those that depend on earlier ones were "
-                'left out. Drop a redundant column, lower the degree, or use alpha="auto".'
+                f"left out. Drop a redundant column, lower the degree, or use {option('alpha', 'auto')}."
             )
         )
     elif model.mix is not None and classes == 2 and not separable:

@@ -12,7 +12,7 @@ from typing import Any
 
 from batten.cli.process import STANDARD_OUTPUT, abandon_output
 from batten.errors import BattenError, collect_warnings
-from batten.wording import with_flags
+from batten.wording import as_flags
 
 _QUIET_SECONDS = 1.0
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -21,7 +21,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def say(kind: str, text: str) -> None:
     from batten.tables import printable
 
-    print(f"{kind}: {printable(with_flags(text))}", file=sys.stderr)
+    print(f"{kind}: {printable(text)}", file=sys.stderr)
 
 
 def print_json(value: dict[str, Any]) -> None:
@@ -94,7 +94,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**arguments: Any) -> None:
-        with failures_reported(), collect_warnings() as raised:
+        with as_flags(), failures_reported(), collect_warnings() as raised:
             command(**arguments)
         for warning in raised:
             say("Warning", str(warning))

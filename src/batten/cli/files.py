@@ -7,11 +7,9 @@ from typing import Any
 from batten.api.fit import Fit
 from batten.api.grouped import Grouped, assembled
 from batten.api.using import result_of, saved_form
-from batten.models.result import Result
 from batten.present.groups import groups_summary
 from batten.present.summary import summary
 from batten.store.model_file import Saved, read_models, write_models
-from batten.wording import with_flags
 
 
 def open_model(path: Path | str) -> Fit | Grouped:
@@ -33,12 +31,10 @@ def save_model(fitted: Fit | Grouped, path: Path, settings: dict[str, Any], rows
 
 
 def as_text(fitted: Fit | Grouped, warnings: bool) -> str:
-    def worded(result: Result) -> Result:
-        kept = tuple(map(with_flags, result.warnings)) * warnings
-        return replace(result, warnings=kept, remarks=tuple(map(with_flags, result.remarks)))
-
     by, models = _by_level(fitted)
-    results = {level: worded(result_of(model)) for level, model in models.items()}
+    results = {level: result_of(model) for level, model in models.items()}
+    if not warnings:
+        results = {level: replace(result, warnings=()) for level, result in results.items()}
     return repr(
         summary(results[""]) if by is None else groups_summary(by, results, getattr(fitted, "skipped", {}))
     )

@@ -12,6 +12,7 @@ from batten.terms.expression import Expression, Parameter, Variable, inputs_of, 
 from batten.terms.formula_parts import read_target
 from batten.terms.parser import Tokens, parse
 from batten.terms.scale import IDENTITY, Scale
+from batten.wording import option
 
 
 def written_for(text: str, column: str) -> str:
@@ -38,7 +39,9 @@ class TypedCurve:
         if isinstance(text, TypedCurve):
             return text
         if not isinstance(text, str):
-            raise InputError("--curve must be text: a curve's name, or an expression such as 'a*exp(-b*x)'.")
+            raise InputError(
+                f"{option('curve')} must be text: a curve's name, or an expression such as 'a*exp(-b*x)'."
+            )
         if re.fullmatch(r"[\w\s–-]*", text) and " - " not in text:
             known = [name for entry in CATALOGUE.values() for name in (entry.name, *entry.aliases)]
             raise InputError(

@@ -14,6 +14,7 @@ from dask.utils import key_split
 from batten.arrays import Array
 from batten.errors import BattenWarning, InputError, collect_warnings, warn
 from batten.rows import merge
+from batten.wording import as_flags, uses_flags
 
 _FAN_IN = 8
 _SHUFFLING_TASKS = (
@@ -27,9 +28,9 @@ _SHUFFLING_TASKS = (
 )
 
 
-def _apply(function: Callable[..., Any], number: int, *part: Any) -> Any:
+def _apply(function: Callable[..., Any], flags: bool, number: int, *part: Any) -> Any:
     try:
-        with collect_warnings():
+        with collect_warnings(), as_flags(flags):
             return function(*part)
     except InputError as error:
         if len(part) == 1:
@@ -58,8 +59,8 @@ class Partitions:
 
     def total(self, function: Callable[..., Any]) -> Any:
         """The sum of `function` over the partitions. The tree is fixed, so a lost worker changes nothing."""
-        shared = _whole([function])[0]
-        level = [dask.delayed(_apply)(shared, number, *part) for number, part in enumerate(self.parts)]
+        shared, flags = _whole([function])[0], uses_flags()
+        level = [dask.delayed(_apply)(shared, flags, number, *part) for number, part in enumerate(self.parts)]
         while len(level) > 1:
             level = [dask.delayed(_merge)(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
         return level[0].compute()

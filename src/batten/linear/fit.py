@@ -21,6 +21,7 @@ from batten.linear.support import greatest_leverage
 from batten.records import stored
 from batten.rows import Chunk
 from batten.solvers.problem import Geometry, Problem, Solution
+from batten.wording import option
 
 _FLOAT_GROWTH = 1e4
 
@@ -147,7 +148,10 @@ def _warn_of_rank(problem: Problem, geometry: Geometry, loose: Array, settings: 
             RankWarning(
                 f"The {basis.size:,} terms have rank {rank:,}: {cause}. Of the equally good fits this is the one "
                 "with the smallest coefficients, and those that the data leave open have no standard error. "
-                f"{settings.remedy or 'Drop a redundant column, lower the degree, or set alpha.'}"
+                + (
+                    settings.remedy
+                    or f"Drop a redundant column, lower the degree, or set {option('alpha', python='alpha')}."
+                )
             )
         )
     elif basis.degree == 1 and geometry.growth > 1e11:
@@ -157,7 +161,7 @@ def _warn_of_rank(problem: Problem, geometry: Geometry, loose: Array, settings: 
             RankWarning(
                 f"{listing(term_name(term, names) for term in involved)} are collinear to within their last few "
                 "digits, so their coefficients mostly reflect rounding in the data. "
-                f"{settings.remedy or 'Drop one of them, or set alpha.'}"
+                + (settings.remedy or f"Drop one of them, or set {option('alpha', python='alpha')}.")
             )
         )
 

@@ -24,6 +24,7 @@ from batten.solvers.history import Descent
 from batten.solvers.online import Online, Steps, descend, term_moments
 from batten.solvers.problem import Problem, with_gram
 from batten.solvers.running import Running, solve_running
+from batten.wording import option
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def add_directly(
     if is_sparse(rows) and rows.width > SPARSE_GRAM_TERMS:
         raise InputError(
             f"The direct solver takes chunks of up to {SPARSE_GRAM_TERMS:,} sparse columns, not {rows.width:,}. "
-            'Use solver="stochastic".'
+            f"Use {option('solver', 'stochastic')}."
         )
     survey = rows.reduce(Survey.of)
     survey = survey if fit is None else fit.survey + survey

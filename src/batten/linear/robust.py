@@ -14,6 +14,7 @@ from batten.linear.cluster import Freedom, Lift, cluster_covariance
 from batten.linear.sandwich import Wald, sandwich_meat, wald_test
 from batten.linear.series import Serial, autocorrelation, is_sorted_by_target, series_covariance
 from batten.rows import Chunk, Rows
+from batten.wording import option
 
 _CHECKED_ROWS = 4096
 
@@ -45,7 +46,8 @@ def _strongest(residuals: Array) -> float:
 def _series(rows: Rows, lift: Lift, time: int | None) -> Serial:
     if not isinstance(rows, Chunk):
         raise InputError(
-            'covariance="HAC" needs the rows in memory. Load them first, or give long stretches of the series '
+            f"{option('covariance', 'HAC')} needs the rows in memory. Load them first, or give long "
+            "stretches of the series "
             "as groups."
         )
     rows = rows.weighed()
@@ -121,7 +123,8 @@ def warn_if_serial(rows: Chunk, predict: Callable[[Array], Array], time: int | N
             BattenWarning(
                 f"The residuals are autocorrelated in {'row' if time is None else 'time'} order, so the "
                 "intervals cannot be trusted. Either the model misses a pattern along that order, "
-                'and needs more terms, or the rows are not independent: then use covariance="HAC" for a series '
-                "(--cv blocked), or groups for repeated subjects (--group)."
+                "and needs more terms, or the rows are not independent: then use "
+                f"{option('covariance', 'HAC')} for a series "
+                f"({option('cv', 'blocked')}), or {option('group', python='groups')} for repeated subjects."
             )
         )

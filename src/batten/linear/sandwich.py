@@ -11,6 +11,7 @@ from batten.linalg.gram import block_rows
 from batten.linear.cluster import Lift
 from batten.records import stored
 from batten.rows import Chunk
+from batten.wording import option
 
 COVARIANCES = ("auto", "classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 
@@ -21,7 +22,8 @@ def resolve_covariance(covariance: str, grouped: bool, blocked: bool) -> str:
         return "cluster" if grouped else "HAC" if blocked else "classical"
     if covariance == "cluster" and not grouped:
         raise InputError(
-            'covariance="cluster" needs to know which rows belong together. Pass groups to fit (--group).'
+            f"{option('covariance', 'cluster')} needs to know which rows belong together. Pass "
+            f"{option('group', python='groups')} to fit."
         )
     return covariance
 

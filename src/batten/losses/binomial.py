@@ -10,6 +10,7 @@ from batten.losses.family import Family, least_count
 from batten.losses.loss import Working, refuse_rows, weighted
 from batten.records import stored
 from batten.rows import Chunk
+from batten.wording import option
 
 
 @stored("binomial_loss", "")
@@ -67,6 +68,7 @@ class Binomial(Family):
             chunk,
             target,
             (y < 0) | (y > 1),
-            'loss="binomial" needs two classes, or proportions from 0 to 1. Divide successes by trials, and give '
+            f"{option('loss', 'binomial')} needs two classes, or proportions from 0 to 1. Divide successes "
+            "by trials, and give "
             "the trials as the weight.",
         )

@@ -10,6 +10,7 @@ from batten.losses.family import Family, least_count
 from batten.losses.loss import Working, refuse_rows, weighted
 from batten.records import stored
 from batten.rows import Chunk
+from batten.wording import option
 
 _LARGEST_ETA = 300.0
 
@@ -57,5 +58,5 @@ class Poisson(Family):
             chunk,
             target,
             chunk.y[:, 0] < 0,
-            'loss="poisson" needs counts of 0 or more. Correct or drop the row.',
+            f"{option('loss', 'poisson')} needs counts of 0 or more. Correct or drop the row.",
         )

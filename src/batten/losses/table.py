@@ -8,6 +8,7 @@ from batten.losses.poisson import Poisson
 from batten.losses.quantile import Quantile
 from batten.losses.robust import Robust
 from batten.losses.squared import Squared
+from batten.wording import option
 
 LOSSES: dict[str, type[Loss]] = {kind.name: kind for kind in (Squared, Robust, Minimax, Poisson, Binomial)}
 
@@ -16,10 +17,12 @@ def choose_loss(loss: str = "squared", quantile: float | None = None, tolerance:
     """The loss that the keywords ask for. A quantile is a loss of its own, and a tolerance implies minimax."""
     require_choice("loss", loss, LOSSES)
     if quantile is not None and (tolerance is not None or loss != "squared"):
-        other = "tolerance" if tolerance is not None else f'loss="{loss}"'
+        other = "tolerance" if tolerance is not None else option("loss", loss)
         raise InputError(f"quantile has a loss of its own, so it cannot be combined with {other}. Drop one.")
     if tolerance is not None and loss not in ("squared", "minimax"):
-        raise InputError(f'tolerance bounds the largest miss, which loss="{loss}" does not. Drop one.')
+        raise InputError(
+            f"tolerance bounds the largest miss, which {option('loss', loss)} does not. Drop one."
+        )
     if quantile is not None:
         return Quantile(quantile)
     return LOSSES[loss]() if tolerance is None else Minimax(tolerance)

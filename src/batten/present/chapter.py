@@ -21,7 +21,6 @@ from batten.present.plots.view import View
 from batten.present.report import Chapter, page
 from batten.present.summary import details, equation_lines, outline, shortest_lines
 from batten.tables import Section
-from batten.wording import with_flags
 
 _TITLES = {
     "text": "Text",
@@ -122,7 +121,7 @@ def chapter(result: Result, prefix: str = "") -> Chapter:
         small_print=small_print,
         shortest=(short[:-1][:count], short[-1]) if short else None,
         calculator=calculator(result, view),
-        warnings=list(map(with_flags, result.warnings)),
+        warnings=list(result.warnings),
         equations=_equations(result),
         plots=_plots(result, view),
         tables={

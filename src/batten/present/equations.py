@@ -5,6 +5,7 @@ from batten.models.result import Result
 from batten.present.export import FORMATS, digits_needed, export
 from batten.present.single import single_precision_remark
 from batten.terms.inputs import Inputs
+from batten.wording import option
 
 
 def class_rule(result: Result) -> list[str]:
@@ -23,7 +24,8 @@ def equation(result: Result, format: str = "text") -> str:
     written = result.model.written(schema, require_choice("format", format, FORMATS))
     if written is None:
         raise UnavailableError(
-            f"A {result.model.kind} fit has no single equation. Use `batten predict`, or refit with --model smooth."
+            f"A {result.model.kind} fit has no single equation. Use it to predict, "
+            f"or refit with {option('model', 'smooth')}."
         )
     outputs, digits = dict(zip(result.outputs, written.expressions, strict=True)), written.digits
     if digits is None and format in ("text", "latex"):

@@ -12,7 +12,6 @@ from batten.arrays import Array
 from batten.errors import InputError, collect_warnings
 from batten.models.result import Assessment, Result
 from batten.present.equations import equation
-from batten.wording import with_flags
 
 
 def plain(value: Any) -> Any:
@@ -78,6 +77,6 @@ def json_object(result: Result) -> dict[str, Any]:
         "units": result.schema.units(),
         "ladder": rungs,
         "candidates": [asdict(item) for item in result.tried],
-        "warnings": list(map(with_flags, result.warnings)),
+        "warnings": list(result.warnings),
     }
     return plain(found | model.json_fields(result.schema) | answers_of(result).fields | closing)

@@ -71,7 +71,7 @@ def test_the_rows_of_a_packed_file_are_estimated(path, monkeypatch):
 
 
 def test_archives_of_several_tables(path):
-    with pytest.raises(InputError, match=r"'a.csv', 'b.csv'.*--sheet"):
+    with pytest.raises(InputError, match=r"'a.csv', 'b.csv'.*sheet="):
         read(path, zipped({"a.csv": "p,q\n1,2\n", "b.csv": CSV}))
     assert read(path, sheet="b") == ROWS
     with tarfile.open(path.with_suffix(".tgz"), "w:gz") as archive:
@@ -189,7 +189,7 @@ def test_encodings(path, encoding):
             content = table(["k" + label] * count, range(count), header=f"x,{name}").encode(encoding)
             found, notices = read_noting(path, content, ("x", name))
             assert found[-1] == ("k" + label, count - 1)
-            assert ("--encoding" in notices) == (not encoding.startswith("utf-8"))
+            assert ("encoding=" in notices) == (not encoding.startswith("utf-8"))
 
 
 def test_stray_bytes_spoil_no_number(path):

@@ -91,10 +91,10 @@ def test_dates(path, spelling):
 
 
 def test_ambiguity_names_the_option_that_settles_it(path):
-    with pytest.raises(InputError, match="--dates"):
+    with pytest.raises(InputError, match="dates="):
         read(path, "x,é\n03/04/2025,1\n05/04/2025,2\n")
     assert read(path, dates="dmy")[0][0] == datetime(2025, 4, 3)
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="decimal="):
         read(path, 'x,é\n1,"1,234"\n2,"5,678"\n')
     assert (read(path, decimal=".")[0][1], read(path, decimal=",")[0][1]) == (1234, 1.234)
 
@@ -108,8 +108,8 @@ def test_ambiguity_names_the_option_that_settles_it(path):
         (CLEAN.replace("4,", "4²,"), "not a number"),
         (CLEAN.replace("1.5,1200.25", "1O,"), "line 2: '1O'"),
         ("x,é\n<0.5,1\n<0.5,2\n3,6\n", "not a number"),
-        ("x\té\n1.125\t2\n2.125\t4\n3,1\t6\n4.125\t8\n", "--decimal"),
-        ("x,é\n24-03-11,2\n24-03-12,4\n", "--dates"),
+        ("x\té\n1.125\t2\n2.125\t4\n3,1\t6\n4.125\t8\n", "decimal="),
+        ("x,é\n24-03-11,2\n24-03-12,4\n", "dates="),
         ("", "empty"),
         ("x,é\n", "no rows"),
         ("x,x,é\n1,2,3\n", "more than one column"),

@@ -222,7 +222,7 @@ def test_marks_and_gaps(path):
         (["<LOQ", "<LOQ", "<LOQ", "2.5"], "detection"),
         (["BDL", "BDL", "BDL", "2.5"], "detection"),
         (["1.5", "2.5", ">100"], "detection"),
-        (["withheld"] * 9 + ["1", "2", "3", "4", "5"], "--missing"),
+        (["withheld"] * 9 + ["1", "2", "3", "4", "5"], "missing="),
     ],
 )
 def test_columns_of_numbers_that_cannot_be_read(path, cells, message):

@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from batten.data.files.batch import Options, folded
 from batten.errors import InputError, listing
+from batten.wording import option
 
 LEAST_LIMIT = 256 << 20
 MOST_RATIO = 100
@@ -109,14 +110,16 @@ def _member(archive: zipfile.ZipFile, source: str, options: Options) -> zipfile.
         ] or names
     if len(names) != 1 or names[0] not in files:
         raise InputError(
-            f"{source} holds {listing(names) or 'no file'}. Choose one with --sheet, or unpack it."
+            f"{source} holds {listing(names) or 'no file'}. Choose one with {option('sheet')}, or unpack it."
         )
     if files[names[0]].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise InputError(
             f"{source} is packed by a method other than zip's usual one, deflate. Unpack it first."
         )
     if len(files) > 1:
-        options.notice(f"{source} holds several files; {names[0]!r} was read. Choose another with --sheet.")
+        options.notice(
+            f"{source} holds several files; {names[0]!r} was read. Choose another with {option('sheet')}."
+        )
     return files[names[0]]
 
 

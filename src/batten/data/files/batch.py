@@ -14,6 +14,7 @@ import polars as pl
 
 from batten.arrays import Array
 from batten.errors import InputError, listing, require_choice, require_count, suggestion
+from batten.wording import option
 
 MAX_COLUMNS = 20_000
 MAX_LINE = 1 << 20
@@ -53,19 +54,22 @@ class Options:
     def __post_init__(self) -> None:
         separator = self.separator and _NAMED_SEPARATORS.get(self.separator, self.separator)
         if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-            raise InputError(f"--separator must be one character, or tab or space, not {separator!r}.")
+            raise InputError(
+                f"{option('separator')} must be one character, or tab or space, not {separator!r}."
+            )
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except (LookupError, ValueError):
             raise InputError(
-                f"--encoding must name a text encoding, such as utf-8, cp1252 or shift_jis, not {self.encoding!r}."
+                f"{option('encoding')} must name a text encoding, such as utf-8, cp1252 or shift_jis, "
+                f"not {self.encoding!r}."
             ) from None
         checked = {
             "sheet": None if self.sheet is None else str(self.sheet),
             "separator": separator,
-            "decimal": self.decimal and require_choice("--decimal", self.decimal, (".", ",")),
-            "dates": self.dates and require_choice("--dates", self.dates.lower(), ORDERS),
-            "header": self.header and require_count("--header", self.header, 0),
+            "decimal": self.decimal and require_choice(option("decimal"), self.decimal, (".", ",")),
+            "dates": self.dates and require_choice(option("dates"), self.dates.lower(), ORDERS),
+            "header": self.header and require_count(option("header"), self.header, 0),
             "missing": None if self.missing is None else _codes(self.missing),
         }
         for name, value in checked.items():
@@ -118,7 +122,7 @@ def column_names(cells: Sequence[str], source: str) -> list[str]:
     if repeated:
         raise InputError(
             f"{source} has more than one column named {listing(repeated)}. Give each its own name, or point to the "
-            "header with --header LINE (0 if there is none)."
+            f"header's line with {option('header')} (0 if there is none)."
         )
     return names
 
@@ -135,11 +139,11 @@ def find_column(name: str, batch: Batch) -> str:
         raise InputError(f"{name!r} could be {listing(alike)} in {batch.source}. Type it exactly.")
     if f"column_{name}" in columns:
         return f"column_{name}"
-    hint = batch.hint or " If the separator was misread, set --separator." * (len(columns) == 1)
+    hint = batch.hint or f" If the separator was misread, set {option('separator')}." * (len(columns) == 1)
     if "column_2" in columns and not batch.hint:
-        hint += " If the file names them, give that line with --header."
+        hint += f" If the file names them, give that line with {option('header')}."
     if not "".join([name, *columns]).isascii() and batch.unit == "line":
-        hint += " If the names came out wrong, set --encoding."
+        hint += f" If the names came out wrong, set {option('encoding')}."
     raise InputError(
         f"{batch.source} has no column {name!r}.{suggestion(name, columns)} Its columns are "
         f"{listing(columns, 20)}.{hint}"

@@ -7,6 +7,7 @@ import polars as pl
 
 from batten.arrays import Array
 from batten.data.files.batch import Options
+from batten.wording import option
 
 _CODE = re.compile(
     r"-9(\.9+)?|-?99+(\.9+)?|-?99+\.?9*e\+\d+|-?99+000*|9\.99+"  # nines
@@ -122,11 +123,11 @@ def without_codes(numbers: pl.Series, name: str, usual: Array, options: Options)
         for code in found:
             options.notice(
                 f"{name} holds {code:g}, far from its other values, which was taken for a missing-value code. "
-                "Name the codes with --missing, or keep it with --missing none."
+                f"Name the codes with {option('missing')}, or keep it with {option('missing', 'none')}."
             )
         for code in doubtful:
             options.notice(
                 f"{name} holds {code:g}, which was used as a number but may be a missing-value code. "
-                f"If it is one, add --missing={code:g}."
+                f"If it is one, add {option('missing', format(code, 'g'))}."
             )
     return numbers.set(numbers.is_in(found).fill_null(False), None) if found else numbers

@@ -27,6 +27,7 @@ from batten.data.files.lines import (
     trimmed,
 )
 from batten.errors import InputError
+from batten.wording import option
 
 _REPEATED_LINES = 60
 
@@ -63,7 +64,7 @@ class Cutter:
         raise InputError(
             f"{self.source}, {self.unit} {line} has {len(cells)} cells, but the table has {len(self.names)} columns: "
             f"{shown(self.separator.join(cells), self.separator)[:80]!r}. Complete the row or start it with #, "
-            "quote a cell that holds the separator, or set --separator."
+            f"quote a cell that holds the separator, or set {option('separator')}."
         )
 
     @cached_property
@@ -211,6 +212,6 @@ class Cutter:
         if rows := [row for at in ends for row in rows_of([below[at]], self.separator, end + 1 + at)]:
             self.options.notice(
                 f"{self.source}: {described(rows, self.unit, self.separator)} skipped as a footer."
-                + " For another table, give its names' place with --header." * (len(filled) > 5)
+                + f" For another table, give its names' place with {option('header')}." * (len(filled) > 5)
             )
         return self.cut(lines.head(count), first)

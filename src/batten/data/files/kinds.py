@@ -6,6 +6,7 @@ from batten.data.files import cells, dates
 from batten.data.files.batch import Options
 from batten.data.files.codes import without_named
 from batten.errors import InputError
+from batten.wording import option
 
 SAMPLE = 2000
 
@@ -55,5 +56,5 @@ def native_kind(column: pl.Series, source: str) -> str:
         return "category"
     raise InputError(
         f"Column {column.name!r} of {source} has type {dtype}, which is not a number, a date or text. "
-        "Name the other columns with --features."
+        f"Name the other columns with {option('features')}."
     )

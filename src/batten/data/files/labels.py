@@ -8,6 +8,7 @@ import polars as pl
 from batten.data.column_sample import MAX_LEVELS
 from batten.data.files.selection import name_in_words
 from batten.data.files.source import Source
+from batten.wording import option
 
 _PEOPLE = "subject|subj|patient|participant"
 _THINGS = (
@@ -44,15 +45,19 @@ def settle_labels(
         if not _is_coded(column) or (many and not _SURE.fullmatch(plain)):
             continue
         if not change or (many and len(kept) == 1):
-            notice = "looks like a label, but is used as a number. If it is one, name it in --categories or --group."
+            notice = (
+                f"looks like a label, but is used as a number. If it is one, name it in {option('categories')} "
+                f"or {option('group')}."
+            )
         elif many:
             kept.remove(name)
-            notice = "was left out: it looks like an identifier. Name it in --features to use it."
+            notice = f"was left out: it looks like an identifier. Name it in {option('features')} to use it."
         else:
             coded.append(name)
             notice = (
                 f"looks like a label, so it is used as a category, and the model is for these {levels:,} only. To "
-                "predict for new ones, name it in --group. To use it as a number, name it in --features."
+                f"predict for new ones, name it in {option('group')}. To use it as a number, name it in "
+                f"{option('features')}."
             )
         source.options.notice(f"{name} {notice}")
     return kept, coded

@@ -25,6 +25,7 @@ from batten.data.files.lines import (
 )
 from batten.data.files.runs import Shape, numbers_columns, relabelled, steady_runs, table_end, tables
 from batten.errors import InputError
+from batten.wording import option
 
 _SEPARATORS = (",", "\t", ";", "|", SPACES, ALIGNED)
 _WINDOWS = (60, 600, 6000)
@@ -198,7 +199,9 @@ def find_layout(
         if len(head) == len(lines) or (layout and sure and len(layout.body) > len(head) // 2):
             break
     if layout is None and options.header and "".join(head[options.header - 1 : options.header]).strip():
-        raise InputError(f"{source} has a header but no rows. Check --header, and the export that made it.")
+        raise InputError(
+            f"{source} has a header but no rows. Check {option('header')}, and the export that made it."
+        )
     if layout is None and options.header:
         raise InputError(
             f"{source} has no header at {unit} {options.header}. Count from 1, or give 0 for none."
@@ -209,7 +212,7 @@ def find_layout(
         raise InputError(
             f"{source}: the header on {unit} {layout.header.rows[0].line} has {len(layout.header.cells)} names, but "
             f"most rows have {len(layout.shape.looks)} cells. Name every column, quote a name that holds the "
-            "separator, or set --separator or --header."
+            f"separator, or set {option('separator')} or {option('header')}."
         )
     _report(
         layout, head[: layout.first_line - 1][bool(declared) :], 1 + bool(declared), options, source, unit
@@ -227,7 +230,8 @@ def _report(layout: Layout, above: list[str], first: int, options: Options, sour
         options.notice(f"{source} has no header, so its columns are called column_1, column_2 and so on.")
     if len(names) > 1:
         options.notice(
-            f"{source}: the names on {unit}s {start} to {names[-1].line} were joined. Choose one {unit} with --header."
+            f"{source}: the names on {unit}s {start} to {names[-1].line} were joined. Choose one {unit} "
+            f"with {option('header')}."
         )
     if any(row.line < start for row in others):
         options.notice(f"{source}: the text above {unit} {start} was skipped.")

@@ -16,6 +16,7 @@ from batten.data.files.numbering import Lines
 from batten.data.files.source import Source
 from batten.data.files.typed import Typer
 from batten.errors import InputError, listing
+from batten.wording import option
 
 _IDENTIFIER = re.compile(
     r"(.* )?(id|uuid|key)|index|idx|row( ?(no|number|names?))?|#|no\.?|unnamed: \d+|index level \d+"
@@ -56,7 +57,7 @@ class Dropped:
     def require_others(self, found: bool) -> None:
         if not found:
             raise InputError(
-                f"No row is complete: {self.describe()}. Leave such columns out with --features."
+                f"No row is complete: {self.describe()}. Leave such columns out with {option('features')}."
             )
 
     def sentence(self, fate: str) -> list[str]:
@@ -181,7 +182,9 @@ def default_features(source: Source, taken: Sequence[str], categories: Sequence[
             if reason in ("it is constant", "it is empty") and len(first_values(source, name, kind, 2)) > 1:
                 reason = None
             if reason:
-                source.options.notice(f"{name} was left out: {reason}. Name it in --features to use it.")
+                source.options.notice(
+                    f"{name} was left out: {reason}. Name it in {option('features')} to use it."
+                )
             else:
                 features.append(name)
     counters = [
@@ -192,7 +195,9 @@ def default_features(source: Source, taken: Sequence[str], categories: Sequence[
         and _counts_rows(typer.read(batch, name, typer.kind(name)))
     ]
     for name in counters if len(counters) < len(features) else ():
-        source.options.notice(f"{name} was left out: it numbers the rows. Name it in --features to use it.")
+        source.options.notice(
+            f"{name} was left out: it numbers the rows. Name it in {option('features')} to use it."
+        )
         features.remove(name)
     if not features:
         raise InputError(
@@ -221,7 +226,7 @@ def note_lookalikes(source: Source, column: pl.Series) -> None:
     elif lacks_years(sample):
         source.options.notice(
             f"{column.name} holds dates such as {sample[0]!r}, and is used as a category because the number could "
-            "be a day. If it is the year, add --dates ymd; if not, write the years out."
+            f"be a day. If it is the year, add {option('dates', 'ymd')}; if not, write the years out."
         )
     elif 2 * sample.str.contains(r"^[-+~]?[.,]?\d.*[^\d.]|^[<>≤≥] ?[\d.]").sum() > len(sample):
         source.options.notice(

@@ -17,6 +17,7 @@ from batten.data.files.json_records import is_json, read_json
 from batten.data.files.layout import find_layout
 from batten.data.files.lines import QUOTED_LINES
 from batten.errors import InputError
+from batten.wording import option
 
 _BLOCK = 8 << 20
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
@@ -47,12 +48,14 @@ def _decoded(stream: IO[bytes], source: str, options: Options) -> Iterator[str]:
             if not options.encoding and encoding not in ("ascii", "utf_8"):
                 options.notice(
                     f"{source} is not UTF-8, and was read as {encoding.replace('_', '-')}. "
-                    "If its text comes out wrong, name its encoding with --encoding."
+                    f"If its text comes out wrong, name its encoding with {option('encoding')}."
                 )
         try:
             yield decoder.decode(data).removeprefix("\ufeff")
         except UnicodeError as error:
-            raise InputError(f"{source} cannot be read as {encoding} ({error}). Check --encoding.") from error
+            raise InputError(
+                f"{source} cannot be read as {encoding} ({error}). Check {option('encoding')}."
+            ) from error
 
 
 def _blocks(pieces: Iterator[str]) -> Iterator[tuple[str, bool]]:
@@ -82,7 +85,8 @@ def read_text(stream: IO[bytes], source: str, options: Options) -> Iterator[Batc
         raise InputError(f"{source} is empty. Check the export that made it.")
     if len(re.findall("[\x00-\x08\x0e-\x19]", opening[0][:2000])) > 20:
         raise InputError(
-            f"{source} is not a table that batten reads. Save it as CSV, Parquet or xlsx, or set --encoding."
+            f"{source} is not a table that batten reads. Save it as CSV, Parquet or xlsx, or set "
+            f"{option('encoding')}."
         )
     blocks, cutter, first = chain([opening], blocks), None, 1
     if is_json(opening[0]):

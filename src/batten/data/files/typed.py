@@ -13,6 +13,7 @@ from batten.data.files.batch import Batch, Options
 from batten.data.files.clocks import Clock
 from batten.data.files.kinds import SAMPLE, native_kind, text_kind
 from batten.errors import InputError
+from batten.wording import option
 
 _PLAIN_POINT = re.compile(r"\.(\d\d?|\d{4,})$|^-?0\.")  # a point that cannot mark thousands
 
@@ -128,7 +129,8 @@ class Typer:
         elif points and batch.separator != ";" and not self._file_votes[","]:
             return self.decimals.setdefault(name, ".")
         problem = (
-            "could have a decimal mark or a thousands separator. Say which with --decimal . or --decimal ,"
+            f"could have a decimal mark or a thousands separator. Say which with {option('decimal', '.')} "
+            f"or {option('decimal', ',')}"
         )
         return self._refuse(batch, name, column.is_in(sample.filter(doubtful).implode()), problem)
 
@@ -152,12 +154,14 @@ class Typer:
         if censored.any():
             problem = (
                 "is not a number, but a reading beyond a limit of detection. Leaving such rows out biases the fit, "
-                "so put a value in their place, such as half the limit, or leave them out by naming them in --missing."
+                "so put a value in their place, such as half the limit, or leave them out by naming them "
+                f"in {option('missing')}."
             )
             self._refuse(batch, name, censored, problem)
         if wrong.any():
             remedy = (
-                "Correct it, or name it in --missing. If the column is not numeric, name it in --categories."
+                f"Correct it, or name it in {option('missing')}. If the column is not numeric, name it in "
+                f"{option('categories')}."
             )
             self._refuse(batch, name, wrong, f"is not a number. {remedy}")
         if written.null_count() and column.str.contains(r"(?i)^\s*n\.?d\.?\s*$").any():
@@ -195,7 +199,7 @@ class Typer:
         needed = usual == "%" or not re.fullmatch(cells.SIGN, usual)
         other = (units != usual).fill_null(needed) & (numbers != 0).fill_null(False)
         if other.any():
-            remedy = "Put the column in one unit, or name it in --categories."
+            remedy = f"Put the column in one unit, or name it in {option('categories')}."
             if other.sum() > (units == usual).sum():
                 self._refuse(
                     batch, name, units == usual, f"is not a number in the other cells' unit. {remedy}"
@@ -217,12 +221,14 @@ class Typer:
             order = self.options.dates or self._orders.get(name) or dates.date_order(text)
             if order is None:
                 problem = (
-                    "could have its day, month and year in another order. Say which: --dates dmy, mdy or ymd."
+                    "could have its day, month and year in another order. Say which: "
+                    f"{option('dates', 'dmy')}, mdy or ymd."
                 )
                 self._refuse(batch, name, text.is_not_null(), problem)
             if not (self.options.dates or name in self._orders) and 0 < dates.order_votes(text)[order] < 3:
                 self.options.notice(
-                    f"{name} was read as {order}, on the evidence of very few dates. If that is wrong, set --dates."
+                    f"{name} was read as {order}, on the evidence of very few dates. If that is wrong, "
+                    f"set {option('dates')}."
                 )
             spans = self.options.as_shown and dates.spans_years(text.head(SAMPLE))
             times = dates.to_times(text, self._orders.setdefault(name, order), spans)

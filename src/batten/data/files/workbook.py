@@ -18,6 +18,7 @@ from batten.data.files.formats import hidden_sheets, shown_cells
 from batten.data.files.layout import find_layout
 from batten.data.files.lines import CELLS
 from batten.errors import InputError, listing, suggestion
+from batten.wording import option
 
 MAX_UNPACKED = 1 << 30
 _ERROR_CELL = re.compile(rb"(<(?:\w+:)?v>)#[A-Z_]+[!?]?(?=</)")
@@ -41,7 +42,7 @@ def _choose_sheet(book: Any, archive: zipfile.ZipFile, options: Options, source:
         if len(names) > 1:
             which = "the first" if sheet == names[0] else f"the first visible one, {sheet!r},"
             options.notice(
-                f"{source} has the sheets {listing(names)}; {which} was read. Choose with --sheet."
+                f"{source} has the sheets {listing(names)}; {which} was read. Choose with {option('sheet')}."
             )
         return sheet
     numbered = {str(number): name for number, name in enumerate(names, 1)}
@@ -107,7 +108,7 @@ def _cells(data: bytes, source: str, options: Options) -> pl.DataFrame:
     filled = [column for column in columns.values() if (column != "").any()]
     if not filled:
         raise InputError(
-            f"That sheet of {source} is empty. Choose among {listing(book.sheet_names)} with --sheet."
+            f"That sheet of {source} is empty. Choose among {listing(book.sheet_names)} with {option('sheet')}."
         )
     return pl.DataFrame(filled)
 
@@ -124,4 +125,6 @@ def read_workbook(stream: IO[bytes], source: str, options: Options) -> Batch:
         ) from error
     lines = cells.select(pl.concat_str(pl.all(), separator=CELLS)).to_series()
     batch = Cutter(source, find_layout(lines, True, options, source, CELLS), options).table_in(lines, 1, True)
-    return replace(batch, hint=" If it is on another sheet or row, set --sheet or --header.")
+    return replace(
+        batch, hint=f" If it is on another sheet or row, set {option('sheet')} or {option('header')}."
+    )

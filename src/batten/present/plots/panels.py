@@ -22,6 +22,7 @@ from batten.present.plots import classes, diagnostics, lessons, regression, term
 from batten.present.plots.canvas import Panel
 from batten.present.plots.view import View
 from batten.rows import Chunk
+from batten.wording import option
 
 _OF_THE_ROWS = ("fit", "effects", "terms", "surface", "predicted", "residuals")
 KINDS = (*_OF_THE_ROWS, "calibration", "candidates", "ladder", "descent", "loss", "weights", "lift")
@@ -95,7 +96,9 @@ def _choice(result: Result, kind: str) -> list[Panel]:
 def _descent(result: Result, view: View, kind: str) -> list[Panel]:
     descent, model = result.descent, result.model
     if descent is None or not isinstance(model, PolynomialModel | PolynomialClassifierModel):
-        raise InputError('This fit took no steps. Use an iterative solver, such as solver="batch".')
+        raise InputError(
+            f"This fit took no steps. Use an iterative solver, such as {option('solver', 'batch')}."
+        )
     basis = (model.fit if isinstance(model, PolynomialModel) else model.separator).basis
     if kind == "loss" or basis.size < 2 or not len(view.X):
         return [partial(lessons.loss, descent)]
@@ -175,7 +178,9 @@ def panels(result: Result, kind: str, rows: Chunk | None = None, at: Array | Non
         return _choice(result, kind)
     if kind == "calibration":
         if (scores := class_scores(result)).calibration is None:
-            raise InputError('This classifier gives no probabilities. Refit it with solver="logistic".')
+            raise InputError(
+                f"This classifier gives no probabilities. Refit it with {option('solver', 'logistic')}."
+            )
         return [partial(classes.calibration, scores.calibration, scores.classes)]
     if kind in _OF_THE_ROWS:
         return _of_the_rows(result, kind, views(result, rows))
