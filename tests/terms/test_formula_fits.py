@@ -14,23 +14,25 @@ from scipy import special
 import batten
 from batten.api.using import result_of
 from batten.arrays import spans
+from batten.data.checks import learn_inputs, regression_data
 from batten.errors import BattenWarning, InputError, RankWarning
 from batten.models.formula import FormulaSpec
 from batten.rows import merge
 from batten.terms.calculus import evaluate
 from batten.terms.formula import Formula
 from batten.terms.inputs import Inputs
-from tests.support import FIXTURES, exact_fit, example, r_answers, training_data
+from tests.support import FIXTURES, exact_fit, example, r_answers
 
 R = r_answers("formulas")
 ROWS, NEW = pl.DataFrame(R["rows"], strict=False), pl.DataFrame(R["new"], strict=False)
 every_fit = pytest.mark.parametrize("case", R["fits"], ids=lambda case: case["formula"])
 
 
-def prepared(text, frame, **options):
+def prepared(text, frame, weights=None, groups=None):
     formula = Formula.read(text).over(frame.columns)
     frame = frame.with_columns(pl.col(formula.categories).cast(pl.String))
-    return formula, training_data(frame, formula.target, **options)
+    inputs = learn_inputs(frame.drop(formula.target), ordered=True)
+    return formula, regression_data(*inputs, frame[formula.target], weights, groups)
 
 
 def fitted(text, frame=ROWS, covariance="classical", **options):

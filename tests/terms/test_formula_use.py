@@ -193,12 +193,16 @@ def test_levels_that_are_numbers_go_by_value():
     assert_allclose(BattenRegressor("y ~ C(x1)").fit(X, TABLE["y"]).predict(X), fit.predict(TABLE))
 
 
-def test_an_ordered_categorical_keeps_its_baseline():
-    frame = TABLE.cast({"site": pl.Enum(["south", "north", "east"])}).to_pandas()
-    frame["site"] = frame["site"].cat.as_ordered()
-    for rows in (frame, pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=2)):
-        for fit in (batten.fit(rows, "y ~ site"), BattenRegressor("y ~ site").fit(rows, rows["y"]).result_):
-            assert list(fit.coefficients) == ["site[north]", "site[east]"]
+@pytest.mark.parametrize("ordered", [True, False])
+def test_a_categorical_keeps_its_declared_order(ordered):
+    orders = {"site": ["west", "south", "north", "east"], "dose": ["10", "2", "5"]}
+    enums = TABLE.cast({"dose": int}).cast({"dose": str}).cast({k: pl.Enum(v) for k, v in orders.items()})
+    frame, formula = enums.to_pandas(), "y ~ site + dose"
+    for name, levels in orders.items():
+        frame[name] = frame[name].cat.set_categories(levels, ordered=ordered)
+    for rows in (enums, frame, pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=2)):
+        for fit in (batten.fit(rows, formula), BattenRegressor(formula).fit(rows, rows["y"]).result_):
+            assert list(fit.coefficients) == ["site[north]", "site[east]", "dose[2]", "dose[5]"]
 
 
 def test_classes_give_a_classifier(tmp_path):

@@ -160,12 +160,12 @@ def declared_levels(series: Any) -> Array:
 
 
 def declared_orders(table: Any) -> dict[str, list[str]]:
-    """The levels of each Enum or ordered Categorical of a narwhals frame, in their order."""
+    """The declared levels of each column of text in a narwhals frame, in their order. There may be none."""
     kinds = getattr(table, "schema", {})
     return {
         str(name): declared_levels(table.get_column(name)).tolist()
         for name in kinds
-        if kinds[name] == nw.Enum
+        if kinds[name] in (nw.Enum, nw.Categorical, nw.String)
     }
 
 

@@ -38,7 +38,7 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
     if hasattr(dtype, "categories"):
         levels = level_names(list(dtype.categories)).tolist()
         text = pl.Series(name, [*levels, None], pl.String)[column.cat.codes.to_numpy().astype(np.int64)]
-        return text.cast(pl.Enum(levels) if dtype.ordered else pl.Categorical)
+        return text.cast(pl.Enum(list(dict.fromkeys(levels))))
     if hasattr(dtype, "freq"):  # a period counts as its first moment
         return _from_pandas(name, column.dt.to_timestamp())
     if getattr(dtype, "tz", None) is not None:

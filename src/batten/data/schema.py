@@ -170,11 +170,13 @@ class Schema:
 
     @staticmethod
     def learnt(column_sample: ColumnSample, intercept: bool, orders: Orders | None = None) -> "Schema":
-        """Levels are sorted, unless `orders` lists them. An empty list sorts numbers by value."""
+        """Levels are sorted, unless `orders` lists them. A list that lacks one sorts numbers by value."""
         columns, named = [Column.of(item) for item in column_sample.values], column_sample.named
         for j, column in enumerate(columns):
-            order = (orders[column.name] or column.by_value) if orders and column.name in orders else ()
-            if set(column.levels) <= set(order):
+            if orders and column.name in orders:
+                order = (
+                    orders[column.name] if set(column.levels) <= set(orders[column.name]) else column.by_value
+                )
                 columns[j] = replace(column, levels=tuple(name for name in order if name in column.levels))
         first = next((j for j, column in enumerate(columns) if column.levels), None)
         if first is not None and not intercept:  # its levels then take the intercept's place

@@ -22,12 +22,7 @@ from batten.terms.term import Term
 def _built(call: Call, data: Data) -> Sequence[Term]:
     if call.function in BUILDERS:
         made = BUILDERS[call.function](call, data)
-        return [
-            Category(term.name, data.schema.places[term.name][0].by_value)
-            if isinstance(term, Category)
-            else term
-            for term in ([made] if isinstance(made, Term) else made)
-        ]
+        return [made] if isinstance(made, Term) else made
     value = call.arguments[0].value
     column = data.schema.places[value.name][0] if isinstance(value, Variable) else Column("")
     if len(column.levels) == 1:
@@ -35,7 +30,7 @@ def _built(call: Call, data: Data) -> Sequence[Term]:
             f"{column.name!r} holds only {column.levels[0]!r}, so it can explain nothing. Leave it out."
         )
     if column.levels:
-        return [Category(column.name, column.by_value)]
+        return [Category(column.name, column.levels)]
     if call.function == "C":
         raise call.error(f"{column.name!r} was not read as a category. Convert it to text.")
     return call.numbers(data.schema)
