@@ -22,7 +22,7 @@ COLUMNS = ("features", "categories", "weight", "group", "by")
 READING = tuple(
     field.name
     for field in fields(Options)
-    if field.name not in ("expect", "as_shown", "day_starts", "notices")
+    if field.name not in ("expect", "as_shown", "day_starts", "fitted", "notices")
 )
 _OTHERS = ("model", "intercept", "random_state", "scheduler", "save", "report")
 

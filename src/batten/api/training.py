@@ -51,7 +51,10 @@ def _orders(source: Source, roles: Roles, recipe: Recipe) -> dict[str, list[str]
 
 def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> Data:
     schema, X = Schema.of(roles.inputs(frame), recipe.intercept, orders=_orders(source, roles, recipe))
-    inputs, y = (source.with_conventions(replace(schema, weight=roles.weight or "")), X), frame[roles.target]
+    inputs, y = (
+        (source.with_conventions(replace(schema, weight=roles.weight or ""), roles.kinds), X),
+        frame[roles.target],
+    )
     if recipe.classify and y.n_unique() > max(len(y) / 2, 10):
         raise InputError(
             f"The target {y.name!r} has {y.n_unique():,} different values in {len(y):,} rows, so they are "
@@ -127,10 +130,15 @@ def _fit(
     assess: bool,
     dropped: Callable[[], Dropped],
     lines: Lines | None = None,
+    streamed: Roles | None = None,
 ) -> Fit:
     origin = Origin.of(recipe.spec(), data, recipe.settings.get("cv"), recipe.seed, source.paths)
     with rows_as_in(source):
         result = run(lambda: watched(origin.assessed() if assess else origin.fitted(), data, lines))
+    if streamed:  # a later batch may have shown a code or a decimal mark
+        result = replace(
+            result, schema=replace(result.schema, spellings=source.first.spellings(streamed.kinds))
+        )
     settings = {"model": recipe.kind, **recipe.settings}
     provenance = (
         origin.provenance(result, settings) | reading_of(source, dropped(), result) | {"call": recipe.call}
@@ -171,11 +179,11 @@ def _streamed(
 ) -> Fit:
     """The error of a file or a Dask frame is found at once, while the rows are known to be the same."""
     rows = Stream.of(source, roles, recipe.intercept, total, _orders(source, roles, recipe))
-    schema = source.with_conventions(replace(rows.schema, weight=roles.weight or ""))
+    schema = source.with_conventions(replace(rows.schema, weight=roles.weight or ""), roles.kinds)
     data = Data(schema, rows, (roles.target,), True, roles.group is not None)
     if not assess:
         _ = data.survey  # not every fit takes it, and a later error needs it to tell whether the rows changed
-    return _fit(source, data, recipe, assess, lambda: rows.dropped)
+    return _fit(source, data, recipe, assess, lambda: rows.dropped, streamed=roles)
 
 
 def _on_cluster(source: Source, roles: Roles, recipe: Recipe, address: str) -> Fit:

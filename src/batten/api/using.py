@@ -128,7 +128,8 @@ class Fitted:
         if not self._lenient:
             return self._inputs(X), None
         with suppress(InputError, TypeError):
-            if self._fitted.model.knows(inputs := self._inputs(X)).all():
+            plain = not self._fitted.schema.has_codes
+            if plain and self._fitted.model.knows(inputs := self._inputs(X)).all():
                 return inputs, None
         if isinstance(X, checks.Encoded):
             inputs, usable, causes = X.X, np.ones(len(X.X), bool), {}

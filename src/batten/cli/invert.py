@@ -80,9 +80,10 @@ def invert(
     )
     inverter, result = Inverter(saved, reading, sample, weight, *settings), first_result(saved)
     expected = [reading or result.targets[0], sample, *inverter.labels]
-    codes = missing or "none"  # an odd reading such as 99 is flagged, and never taken for a gap
+    # An odd reading such as 99 is flagged. It is a gap only if the model learnt that code.
+    codes = missing or (None if result.schema.spellings else "none")
     source = options.open_source(file, expected, sheet, separator, decimal, dates, header, codes, encoding)
-    source = source.as_read_for(result.schema)
+    source = source.as_read_for(result.schema, {inverter.readings_in(source.first.first): result.targets[0]})
     require_not_input(out, [model, *source.paths])
 
     def frames() -> Iterator[tuple[Any, str]]:

@@ -50,7 +50,7 @@ class Inverter:
         """The columns that pick a row's curve."""
         return [name for name, kind in needed(self.saved).items() if kind == "category"]
 
-    def _readings(self, batch: Batch) -> str:
+    def readings_in(self, batch: Batch) -> str:
         if self.reading is not None:
             return find_column(self.reading, batch)
         try:
@@ -64,7 +64,7 @@ class Inverter:
         def text(name: str) -> pl.Series:
             return typer.read(batch, find_column(name, batch), "category")
 
-        values, worded = _numbers(batch, typer, self._readings(batch))
+        values, worded = _numbers(batch, typer, self.readings_in(batch))
         weights = weights_in(self.saved, batch, typer, self.weight)
         if (bad := (weights <= 0) | np.isinf(weights)).any():
             raise InputError(

@@ -94,8 +94,8 @@ def score(
     require_memory(32 * source.rows_estimate * len(names) * len(models), "Scoring", source.rows_estimate)
     with progress_bar("Scoring"):
         found = [
-            _rows(saved, source.as_read_for(first_result(saved).schema), target, weight)
-            for saved in models.values()
+            _rows(saved, source.as_read_for(own.schema, {target: own.targets[0]}), target, weight)
+            for saved, own in zip(models.values(), records, strict=True)
         ]
         shared = reduce(np.intersect1d, [frame[_PLACE].to_numpy() for frame, _ in found])
         frames = [frame.filter(pl.Series(np.isin(frame[_PLACE].to_numpy(), shared))) for frame, _ in found]

@@ -16,6 +16,7 @@ from batten.data.files import cells
 from batten.data.files.batch import Batch, Options
 from batten.data.files.source import Source
 from batten.data.files.typed import Typer
+from batten.data.schema import Schema
 from batten.errors import InputError
 
 LONG_ROWS, _SLICE_ROWS = 4_000_000, 1 << 19
@@ -105,6 +106,7 @@ class FrameSource(Source):
     def __init__(self, data: Any, options: Options) -> None:
         self.name, self.paths, self.options = "the data", [], options
         self._data: Any = data if is_lazy(data) else as_polars(data)
+        self._typer: Typer | None = None
 
     @property
     def is_piece(self) -> bool:
@@ -114,9 +116,11 @@ class FrameSource(Source):
     def is_long(self) -> bool:
         return not is_lazy(self._data) and self._data.height > LONG_ROWS
 
-    def as_read_for(self, schema: Any) -> Source:
-        starts = {column.name: column.day_start for column in schema.columns}
-        return FrameSource(self._data, replace(self.options, day_starts=starts))
+    def as_read_for(self, schema: Schema, aliases: Mapping[str, str] | None = None) -> Source:
+        """A frame's only codes are those that the model learnt."""
+        options = self._options_for(schema, aliases or {})
+        missing = options.missing or (None if schema.spellings else ())
+        return FrameSource(self._data, replace(options, as_shown=True, missing=missing))
 
     def _frames(self) -> Iterator[pl.DataFrame]:
         if not is_lazy(self._data):
@@ -137,7 +141,8 @@ class FrameSource(Source):
                 start + frame.height,
             )
             if frame.height:
-                yield batch, _FrameTyper(batch, self.options)
+                self._typer = self._typer or _FrameTyper(batch, self.options)
+                yield batch, self._typer
 
     @cached_property
     def rows_estimate(self) -> int:

@@ -137,13 +137,35 @@ class Input:
         return self.column.name if self.level is None else f"{self.column.name}[{self.level}]"
 
 
-@stored("inputs", "count columns named weight as_shown")
+@stored("spelling", "name codes decimal separator suffix dash_is_zero order style century")
+@dataclass(frozen=True)
+class Spelling:
+    """How a column was written when a model was fitted on it. What its cells did not show is left empty.
+
+    `codes` stood for a gap. Numbers had the mark `decimal` in a file parted by `separator`, and the unit or sign
+    `suffix`. Dates had their day, month and year in `order`, and the `style` "dotted" (31.12.2024), "months"
+    (202412) or "spans" (2011/12). Two-digit years count in the hundred years from `century` on.
+    """
+
+    name: str
+    codes: tuple[str, ...] = ()
+    decimal: str = ""
+    separator: str = ""
+    suffix: str = ""
+    dash_is_zero: bool = False
+    order: str = ""
+    style: str = ""
+    century: int = 0
+
+
+@stored("inputs", "count columns named weight as_shown spellings")
 @dataclass(frozen=True)
 class Schema:
     """`columns` is empty for a plain numeric array, whose columns are called x0, x1, …
 
     `weight` names the column that the training weights came from, if they came from one. `as_shown` says
     that the rows came from a file, with a workbook's 12% read as 12 and clock times counted on past midnight.
+    `spellings` says how the inputs, the target and the weights were written, so that new rows are read alike.
     """
 
     count: int
@@ -151,6 +173,7 @@ class Schema:
     named: bool = False
     weight: str = ""
     as_shown: bool = False
+    spellings: tuple[Spelling, ...] = ()
 
     @staticmethod
     def of(
@@ -222,6 +245,11 @@ class Schema:
     @property
     def numeric(self) -> bool:
         return all(column.kind == "number" for column in self.columns)
+
+    @property
+    def has_codes(self) -> bool:
+        """Whether some number in an input stands for a gap."""
+        return any(spelling.codes and spelling.name in self.places for spelling in self.spellings)
 
     def units(self) -> dict[str, str]:
         return {column.name: column.measure for column in self.columns if column.unit}

@@ -182,7 +182,7 @@ def test_a_panic_is_not_shown(path, capfd):
     assert not capfd.readouterr().err
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_encodings(path, encoding):
     for name in ("é", "T °C µg/m³", "prix (€) – net"):
         for label, count in [("Zürich", 3), ("é", 40), ("£5", 41)]:
@@ -192,14 +192,23 @@ def test_encodings(path, encoding):
             assert ("encoding=" in notices) == (not encoding.startswith("utf-8"))
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_its_mark_is_named(path, encoding):
+    with pytest.raises(InputError, match="encoding="):
+        read(path, CSV.decode().encode(encoding))
+    assert read(path, encoding=encoding) == ROWS
+
+
 def test_stray_bytes_spoil_no_number(path):
     content = table(range(19), range(19), "é" * 19, header="x,y,k").encode()
-    assert len(read(path, content + b"1,2,\xe9\n")) == len(read(path, content + b"1,2,\x81\x81\n")) == 20
+    assert len(read(path, content + b"1,2,\xe9\n")) == 20
+    with pytest.raises(InputError, match="encoding="):
+        read(path, content + b"1,2,\x81\x81\n")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
-def test_an_accent_far_into_a_file(path, monkeypatch, encoding):
+@pytest.mark.parametrize(("encoding", "named"), [("utf-8", None), ("cp1252", "cp1252"), ("utf-16", None)])
+def test_an_accent_far_into_a_file(path, monkeypatch, encoding, named):
     monkeypatch.setattr(text, "_BLOCK", 1000)
     labels = ["plain"] * 300 + ["ééé€"] * 300
     content = table(labels, range(600)).replace("\n", "\r\n").encode(encoding)
-    assert pl.Series(row[0] for row in read(path, content)).to_list() == labels
+    assert pl.Series(row[0] for row in read(path, content, encoding=named)).to_list() == labels

@@ -33,7 +33,7 @@ read = partial(reading.read, names=("x", "é"))
         CLEAN.replace("\n", "\n\n,\n"),
         CLEAN.replace("\n", ",,\n"),
         CLEAN.upper(),
-        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
+        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")),
         "Run 12, bench 3\n\n" + CLEAN,
         "# gain: 2, offset: 3\n" + CLEAN + "# end\n",
         CLEAN + "Total,1001196.75\n",

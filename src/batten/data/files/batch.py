@@ -4,17 +4,20 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import polars as pl
 
 from batten.arrays import Array
+from batten.data.schema import Spelling
 from batten.errors import InputError, listing, require_choice, require_count, suggestion
 from batten.wording import option
+
+Item = TypeVar("Item")
 
 MAX_COLUMNS = 20_000
 MAX_LINE = 1 << 20
@@ -36,7 +39,8 @@ class Options:
 
     `missing` is None to look for missing-value codes, and else holds all that there are. `expect` holds column
     names that help to find the header. `as_shown` is explained at `Schema`. `day_starts` holds each
-    clock's `Column.day_start`, or is None to tell them from the rows.
+    clock's `Column.day_start`, or is None to tell them from the rows. `fitted` is None unless the rows are
+    for a model, and then holds what it learnt of each column.
     """
 
     sheet: str | None = None
@@ -49,6 +53,7 @@ class Options:
     expect: tuple[str, ...] = ()
     as_shown: bool = True
     day_starts: dict[str, int] | None = None
+    fitted: dict[str, Spelling] | None = None
     notices: dict[str, None] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
@@ -75,6 +80,10 @@ class Options:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
+    def learnt(self, name: str) -> Spelling | None:
+        """What the model that the rows are for knows of a column."""
+        return by_name(self.fitted or {}, name)
+
     def notice(self, text: str) -> None:
         """Note something that the reader did on the user's behalf, once however often it reads."""
         self.notices[text] = None
@@ -91,6 +100,8 @@ class Batch:
     separator: str = ""
     last: bool = True  # its file has no more rows
     hint: str = ""  # where else a column that is not here may be
+    pointed: bool = False  # its format allows only a decimal point
+    dash_is_zero: bool = False  # a note beside the table says so
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -99,6 +110,14 @@ class Batch:
     def place(self, row: int) -> str:
         return f"{self.source}, {self.unit} {self.lines[row]}"
 
+    def refuse(self, name: str, wrong: pl.Series, problem: str) -> NoReturn:
+        """Quote the first of a column's `wrong` cells."""
+        row = int(wrong.arg_true()[0])
+        others = f" ({int(wrong.sum()) - 1:,} more cells are like it)" if wrong.sum() > 1 else ""
+        raise InputError(
+            f"{self.place(row)}: {self.frame[name][row][:60]!r} in column {name!r}{others} {problem}"
+        )
+
     def take(self, kept: Array) -> "Batch":
         return replace(self, frame=self.frame.filter(pl.Series(kept)), lines=self.lines[np.asarray(kept)])
 
@@ -106,6 +125,12 @@ class Batch:
 def folded(name: str) -> str:
     """A name less its case, spacing and underscores."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+def by_name(items: Mapping[str, Item], name: str) -> Item | None:
+    """What is held for a column, whose name may be in another case."""
+    alike = (item for key, item in items.items() if folded(key) == folded(name))
+    return items[name] if name in items else next(alike, None)
 
 
 def column_names(cells: Sequence[str], source: str) -> list[str]:

@@ -2,7 +2,10 @@
 
 import re
 
+import numpy as np
 import polars as pl
+
+from batten.arrays import Array
 
 MISSING_TEXT = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
 """What stands for a gap in any column. Words such as "none" may be a category's level."""
@@ -56,6 +59,16 @@ def _pattern(group: str, point: str) -> str:
 STYLES = {".": _pattern("[, ']", r"\."), ",": _pattern("[. ']", ",")}
 """The numbers that can be written with each decimal mark."""
 
+DASH = r"^[-–—−]$"
+ZERO_AMOUNT = rf"^(({_SIGNS})\s*[-–—]|[-–—]\s*({_SIGNS}))$"
+"""Accounts write a zero as a dash beside the currency's sign."""
+ZERO_LEGEND = (
+    r"""(?i)((^|[\s,;:\x1f(\["'“‘])[-–—]|\bdash(es)?)[)\]"'”’]*[\s,;\x1f]*(=|:|\w+s( for)? |indicate |denote )?\s*"""
+    r"(a |true |magnitude |quantity |value )*(nil|zero|0$|nichts vorhanden|néant)"
+    r"([\s,;.\x1f)\"]*$|[,;.]| or (round|less|negl))"
+)
+"""A note such as "- = nil"."""
+
 INFINITE = r"(?i)^[+-]?(inf|infinity|∞)$"
 
 
@@ -82,6 +95,9 @@ def parted_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
 def are_measures(numbers: pl.Series, units: pl.Series) -> bool:
     """Whether what follows some numbers are units, and not parts of labels such as 1A, 1B or 4WD."""
     names = units.drop_nulls().unique().to_list()
+    hours = numbers.filter(units.str.contains(r"(?i)^[ap]\.?m\.?$").fill_null(False))
+    if 2 * len(hours) > units.count() and hours.str.contains(r"^(0?\d|1[0-2])(\.[0-5]\d)?$").all():
+        return False  # 2am and 6pm are no attometres and picometres
     if len(names) == 1:
         return bool(_UNIT.fullmatch(names[0])) or numbers.n_unique() > 3
     lettered = all(len(name) == 1 for name in names) and not numbers.str.contains("[.,]").any()
@@ -111,6 +127,20 @@ def to_floats(bare: pl.Series, decimal: str) -> pl.Series:
     valid = bare.str.contains(STYLES[decimal]).fill_null(False)
     numbers = plain.set(~valid, None).cast(pl.Float64, strict=False)
     return numbers.set(bare.str.contains(INFINITE).fill_null(False), float("inf"))
+
+
+def rough_numbers(frame: pl.DataFrame, decimal: str | None) -> Array:
+    """The values of some columns, with NaN for every other cell."""
+    text = pl.concat([column.alias("") for column in frame.cast(pl.String)])
+    values = text.cast(pl.Float64, strict=False)
+    if decimal == "," or (
+        values.null_count() and text.filter(values.is_null()).str.contains(r"^\P{L}*\d").any()
+    ):
+        text = bare_numbers(parted_units(text.str.strip_chars())[0])
+        votes = decimal_votes(text)
+        values = to_floats(text, decimal or max(votes, key=votes.__getitem__))
+    found = values.to_numpy().reshape(frame.width, -1).T
+    return np.where(np.abs(found) < 1e150, found, np.nan)
 
 
 def decimal_votes(bare: pl.Series) -> dict[str, int]:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from batten.arrays import Array
-from batten.data.files.batch import Batch, Options
+from batten.data.files.batch import Batch, Options, by_name
 
 DAY = 86_400
 
@@ -40,7 +40,8 @@ class Clock:
     def __init__(self, name: str, options: Options, earlier: "Clock | None") -> None:
         self.name, self.options = name, options
         inherited = (earlier and earlier.start) or None
-        self.start: int | None = inherited if options.day_starts is None else options.day_starts.get(name, 0)
+        starts = options.day_starts
+        self.start: int | None = inherited if starts is None else by_name(starts, name) or 0
         self._ends: dict[
             int, tuple[float, float]
         ] = {}  # the last time and day of each batch, by its last line

@@ -13,23 +13,22 @@ import polars as pl
 
 from batten.arrays import Array
 from batten.data.files.batch import Batch, Options, column_names, folded
+from batten.data.files.cells import ZERO_LEGEND
 from batten.data.files.layout import Layout, last_line
 from batten.data.files.lines import (
     ALIGNED,
     CELLS,
     SPACES,
     TEXT,
-    Row,
     described,
     is_comment,
     rows_of,
     shown,
     trimmed,
 )
+from batten.data.files.repeats import Repeat, repeats_in, wording
 from batten.errors import InputError
 from batten.wording import option
-
-_REPEATED_LINES = 60
 
 
 def _names_of(layout: Layout, source: str, options: Options) -> list[str]:
@@ -56,9 +55,18 @@ class Cutter:
         self._least = min(len(self.names), layout.shape.count)
         self._blank = self.separator + " \t\x1a\xa0\ufeff\x0c"
         self._comments: list[int] = []
+        self._titles = set[str]()  # the wording of the lines above the table
+        self._dash_is_zero = False
 
     def _batch(self, frame: pl.DataFrame, numbers: Array) -> Batch:
-        return Batch(frame, numbers, self.source, self.unit, self.separator.replace(CELLS, ""))
+        return Batch(
+            frame,
+            numbers,
+            self.source,
+            self.unit,
+            self.separator.replace(CELLS, ""),
+            dash_is_zero=self._dash_is_zero,
+        )
 
     def _ragged(self, line: int, cells: list[str]) -> NoReturn:
         raise InputError(
@@ -155,38 +163,23 @@ class Cutter:
             len(row) == len(self.names) > 1 and any(re.fullmatch(r"[-+.\d]+", c) for c in row) for row in rows
         )
 
-    def _repeats(self, lines: pl.Series, bare: pl.Series, first: int) -> list[int]:
-        """The lines on which the header comes again, with the titles and units that go with it."""
-        found = set[int]()
-        for names in self.layout.header.rows:
-            for at in (bare == names.text.strip(self._blank)).arg_true():
-                found.add(at)
-                for step in (-1, 1) if self.layout.shape.valued else ():
-                    for near in range(at + step, at + step * _REPEATED_LINES, step):
-                        row = Row.of(lines[near], self.separator, 0, 0) if 0 <= near < len(lines) else None
-                        if row is None or (
-                            row.cells and not row.comment and self.layout.shape.resembles(row)
-                        ):
-                            break
-                        found.add(near)
-        if found:
-            self.options.notice(
-                f"{self.source}: the header comes again at {self.unit} {first + min(found)}. It was skipped, "
-                "and the rows on both sides were read as one table."
-            )
-        return sorted(found)
-
-    def cut(self, lines: pl.Series, first: int) -> Batch:
+    def _cut(self, lines: pl.Series, first: int, repeats: list[Repeat]) -> Batch:
         """Cut consecutive lines of the table, of which the first has the number `first`."""
-        bare = lines.str.strip_chars(self._blank)
-        kept, repeats = (bare != "").to_numpy(writable=True), self._repeats(lines, bare, first)
+        kept = (lines.str.strip_chars(self._blank) != "").to_numpy(writable=True)
+        headings = [at for repeat in repeats for at in repeat.lines]
+        if repeats:
+            under = f", under {repeats[0].title[:60]!r}" if repeats[0].title else ""
+            self.options.notice(
+                f"{self.source}: the header comes again at {self.unit} {first + repeats[0].names}{under}. "
+                "It was skipped, and the rows on both sides were read as one table."
+            )
         if self.separator != CELLS and lines.str.contains('"', literal=True).any():
-            batch = self._quoted(lines.clone().scatter(repeats, "").to_list(), first)
+            batch = self._quoted(lines.clone().scatter(headings, "").to_list(), first)
         else:
             marked = [] if self.separator == CELLS else lines.str.contains(r"^\s*[#/`%]").arg_true().to_list()
             comments = [row for row in marked if is_comment(lines[row])]
             self._comments += [first + row for row in comments]
-            kept[comments + repeats] = False
+            kept[comments + headings] = False
             batch = self._plain(
                 lines if kept.all() else lines.filter(pl.Series(kept)), first + np.flatnonzero(kept)
             )
@@ -197,21 +190,33 @@ class Cutter:
             del self._comments[1:]
         return batch
 
-    def table_in(self, lines: pl.Series, first: int, last: bool) -> Batch:
-        """Cut the part of some lines that belongs to the table. `last` says that the file ends with them."""
-        start, end = max(self.layout.first_line - first, 0), self.layout.last_line
-        lines, first = lines.slice(start), first + start
-        if end is None and last:
-            end = last_line(self.layout, lines, first)
-        if end is None:
-            return replace(self.cut(lines, first), last=False)
-        count = max(end + 1 - first, 0)
-        below = lines.slice(count)
+    def _note_footer(self, below: pl.Series, first: int) -> None:
         filled = (below.str.strip_chars(self._blank) != "").arg_true()
         ends = sorted({*filled[:3], *filled[-3:]})
-        if rows := [row for at in ends for row in rows_of([below[at]], self.separator, end + 1 + at)]:
+        if rows := [row for at in ends for row in rows_of([below[at]], self.separator, first + at)]:
             self.options.notice(
                 f"{self.source}: {described(rows, self.unit, self.separator)} skipped as a footer."
                 + f" For another table, give its names' place with {option('header')}." * (len(filled) > 5)
             )
-        return self.cut(lines.head(count), first)
+
+    def table_in(self, lines: pl.Series, first: int, last: bool) -> Batch:
+        """Cut the part of some lines that belongs to the table. `last` says that the file ends with them."""
+        start, end = max(self.layout.first_line - first, 0), self.layout.last_line
+        above, lines, first = lines.head(start), lines.slice(start), first + start
+        self._titles.update(map(wording, above))
+        if end is None and last:
+            end = last_line(self.layout, lines, first)
+        count = len(lines) if end is None else max(end + 1 - first, 0)
+        around = pl.concat([above, lines.slice(count)])
+        self._dash_is_zero |= around.str.strip_chars().str.contains(ZERO_LEGEND).any()
+        repeats = repeats_in(lines.head(count), self._blank, self.layout, self._titles)
+        other = next((repeat for repeat in repeats if repeat.starts_table), None)
+        if other:
+            self.options.notice(
+                f"{self.source}: another table with the same names, {other.title[:60]!r}, starts at {self.unit} "
+                f"{first + other.lines[0]}. Only the one above it was read. For this one, add "
+                f"{option('header', first + other.names)}. To use both, remove the title."
+            )
+            return self._cut(lines.head(other.lines[0]), first, repeats[: repeats.index(other)])
+        self._note_footer(lines.slice(count), first + count)
+        return replace(self._cut(lines.head(count), first, repeats), last=end is not None)

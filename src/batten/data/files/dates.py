@@ -46,7 +46,6 @@ _ISO = {
     ]
 }
 """The commonest spellings, which a whole column is read in at once."""
-CENTURY_TURN = 50
 _DURATION = (
     r"(?i)^(?<sign>-)?(?:(?<D>\d+) ?d(?:ays?)?,? )?(?<H>\d+):(?<M>[0-5]\d)(?::(?<S>[0-5]\d))?(?:[.,](?<F>\d+))?"
     r"(?: ?(?<P>[ap])m)?$"
@@ -63,10 +62,12 @@ _DATED = "|".join(f"{_unnamed(form)}($|[ ,t])" for form in (*_FORMS, _ORDERED["d
 
 @cache
 def _any_time() -> re.Pattern[str]:
-    days = "|".join(map(_unnamed, (*_FORMS, _ORDERED["dmy"])))
+    days, stamp = "|".join(map(_unnamed, (*_FORMS, _ORDERED["dmy"]))), r"\d{8}[t_: -]\d\d:?\d\d[\d:.]*z?$"
     others = map(_unnamed, (*_PERIODS, _MONTH_AND_NUMBER, _YEAR_SPAN, _DURATION.replace("[.,]", r"\.")))
     return re.compile(
-        "|".join([rf"({days})([t, ]+\d+:\d\d[\d:.]*( ?[ap]m)? ?([a-z]{{1,4}}|[-+][\d:]+)?)?$", *others])
+        "|".join(
+            [rf"({days})([t, ]+\d+:\d\d[\d:.]*( ?[ap]m)? ?([a-z]{{1,4}}|[-+][\d:]+)?)?$", stamp, *others]
+        )
     )
 
 
@@ -114,6 +115,14 @@ def has_short_years(cells: pl.Series) -> bool:
     return not cells.str.contains(r"\d{4}").all()
 
 
+def needs_order(cells: pl.Series) -> bool:
+    return cells.str.contains(_EITHER_ORDER).any()
+
+
+def are_dotted(cells: pl.Series) -> bool:
+    return cells.head(100).str.contains(r"^\d\d?\.\d\d?\.").any()
+
+
 def _fields(cells: pl.Series) -> list[pl.Series]:
     return [cells.str.extract(_EITHER_ORDER, group).cast(pl.Int32).drop_nulls() for group in (1, 2, 3)]
 
@@ -134,16 +143,18 @@ def date_order(cells: pl.Series) -> str | None:
     return None if (first != second).any() else "dmy"
 
 
-def _assemble(parts: pl.DataFrame) -> pl.Series:
+def _full_year(century: int) -> pl.Expr:
+    year = pl.col("y").cast(pl.Int64, strict=False)
+    return pl.when(pl.col("y").str.len_chars() > 2).then(year).otherwise(century + (year - century) % 100)
+
+
+def _assemble(parts: pl.DataFrame, century: int) -> pl.Series:
     def field(name: str, default: int) -> pl.Expr:
         return pl.col(name).cast(pl.Int64, strict=False).fill_null(default)
 
     months = {name: number for number, name in enumerate(_MONTHS, 1)}
     month = pl.col("m").str.head(3).replace_strict(months, default=field("m", 0), return_dtype=pl.Int64)
-    year = field("y", 0)
-    year += (
-        pl.when(pl.col("y").str.len_chars() > 2).then(0).when(year < CENTURY_TURN).then(2000).otherwise(1900)
-    )
+    year = _full_year(century)
     day = pl.format("{}-{}-{}", year, month, field("d", 1)).str.to_date("%Y-%m-%d", strict=False)
     hour = (
         pl.when(pl.col("P").is_null())
@@ -158,11 +169,10 @@ def _assemble(parts: pl.DataFrame) -> pl.Series:
     return parts.select(pl.when(valid).then(day.cast(pl.Datetime("us")) + elapsed)).to_series()
 
 
-def _periods_as_days(lower: pl.Series) -> pl.Series:
+def _periods_as_days(lower: pl.Series, century: int) -> pl.Series:
     """Spell periods and months with short years as ISO dates, and leave the other cells."""
     lower = lower.str.replace(_MONTH_AND_NUMBER, "1-${m}${M}-${y}${Y}")
-    year, number = pl.col("y").cast(pl.Int32), pl.col("n").cast(pl.Int32)
-    year += pl.when(year >= 100).then(0).when(year < CENTURY_TURN).then(2000).otherwise(1900)
+    year, number = _full_year(century), pl.col("n").cast(pl.Int32)
     month = (number - 1) * pl.col("p").replace_strict(_MONTHS_IN, default=None, return_dtype=pl.Int32) + 1
     week = pl.format("{}-{}-1", year, number).str.to_date("%G-%V-%u", strict=False).cast(pl.String)
     day = pl.when(pl.col("p") == "w").then(week).otherwise(pl.format("{}-{}-1", year, month))
@@ -171,7 +181,7 @@ def _periods_as_days(lower: pl.Series) -> pl.Series:
     return lower
 
 
-def to_times(cells: pl.Series, order: str, spans: bool = False) -> pl.Series:
+def to_times(cells: pl.Series, order: str, century: int, spans: bool = False) -> pl.Series:
     """Read times, in UTC if they carry an offset; any other cell becomes null. With `spans`, 2019/20 is 2019."""
     for spelling, form in _ISO.items():
         if cells.head(1).str.contains(form).all() and cells.str.contains(form).all():
@@ -180,11 +190,13 @@ def to_times(cells: pl.Series, order: str, spans: bool = False) -> pl.Series:
     if spans:
         lower = lower.str.replace(_YEAR_SPAN, "${1}-1-1")
     elif ((lower.str.len_bytes() < 15) & lower.str.contains("[a-z]")).any():
-        lower = _periods_as_days(lower)
+        lower = _periods_as_days(lower, century)
     times = pl.Series(cells.name, [None], pl.Datetime("us")).new_from_index(0, len(cells))
     for form in (*_FORMS, _ORDERED[order]):
         if times.null_count() > cells.null_count() and lower.str.contains(form).any():
-            times = times.fill_null(_assemble(lower.str.extract_groups(form + _CLOCK).struct.unnest()))
+            times = times.fill_null(
+                _assemble(lower.str.extract_groups(form + _CLOCK).struct.unnest(), century)
+            )
     zoned = lower.str.contains(r":\d\d.*(z|utc|gmt|[+-]\d\d(:?\d\d)?)$").any()
     return times.dt.replace_time_zone("UTC") if zoned else times
 
@@ -203,4 +215,5 @@ def to_durations(cells: pl.Series) -> pl.Series:
     seconds += ("0." + pl.col("F")).cast(pl.Float64).fill_null(0)
     signed = pl.when(pl.col("sign").is_null()).then(seconds).otherwise(-seconds)
     found = (signed * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Duration("us"))
+    cells = cells.str.replace(r"(?i)^(\d\d?) ?([ap]m)$", "${1}:00${2}")
     return cells.str.extract_groups(_DURATION).struct.unnest().select(found.alias(cells.name)).to_series()

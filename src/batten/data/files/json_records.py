@@ -104,7 +104,7 @@ def _batch(records: list[Record], keys: dict[str, None], numbers: Any, source: s
         ]
     except UnicodeError as error:
         raise InputError(f"{source} holds an escape that is no character. Export it again.") from error
-    return Batch(pl.DataFrame(columns), np.asarray(numbers), source, unit, ",")
+    return Batch(pl.DataFrame(columns), np.asarray(numbers), source, unit, ",", pointed=True)
 
 
 def _lines(blocks: Iterator[tuple[str, bool]], source: str) -> Iterator[Batch]:

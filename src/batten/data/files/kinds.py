@@ -1,22 +1,37 @@
 """Tell whether a column holds a "number", a "time", a "duration" or a "category"."""
 
+import re
+
 import polars as pl
 
-from batten.data.files import cells, dates
+from batten.data.files import cells, dates, digit_dates
 from batten.data.files.batch import Options
 from batten.data.files.codes import without_named
 from batten.errors import InputError
 from batten.wording import option
 
 SAMPLE = 2000
+_LONG_DIGITS = re.compile(r"\s*\d{5}")
 
 
-def text_kind(column: pl.Series, options: Options) -> str:
+def as_digits(column: pl.Series) -> pl.Series:
+    """Numbers as text, in which a whole one has no decimals. Text stays as it is."""
+    return column.cast(pl.String).str.replace(r"^(\d+)\.0$", "${1}")
+
+
+def _holds_digit_dates(column: pl.Series, options: Options) -> bool:
+    if not any(_LONG_DIGITS.match(str(cell)) for cell in column.head(50).to_list()):
+        return False
+    sample = cells.present(as_digits(column.gather_every(len(column) // SAMPLE + 1))).drop_nulls()
+    return digit_dates.are_digit_dates(sample, column.name, options.dates)
+
+
+def _text_kind(column: pl.Series, options: Options) -> str:
     """Go by the majority of the cells, so that a typo does not change the kind."""
     if not column.head(SAMPLE).cast(pl.Float64, strict=False).null_count():
         return "number"
-    column = without_named(column, options)
     sample = cells.present(column.head(SAMPLE)).drop_nulls()
+    sample = sample.set(sample.str.contains(cells.ZERO_AMOUNT), "0")
     sample = sample if len(sample) else cells.present(column).drop_nulls().head(SAMPLE)
     if not len(sample) and column.filter(column.str.contains(r"^\s*\*")).n_unique() > 1:
         return "category"  # a rating in stars
@@ -44,6 +59,14 @@ def text_kind(column: pl.Series, options: Options) -> str:
         return "number"
     words = sample.filter(~found).n_unique()  # many different numbers outweigh one word, however common
     return "number" if sample.filter(found).n_unique() >= 5 * words else "category"
+
+
+def kind_of(column: pl.Series, source: str, options: Options) -> str:
+    kind = None if column.dtype == pl.String else native_kind(column, source)
+    if kind not in (None, "number"):
+        return kind
+    column = without_named(column, options.missing)
+    return "time" if _holds_digit_dates(column, options) else kind or _text_kind(column, options)
 
 
 def native_kind(column: pl.Series, source: str) -> str:

@@ -11,7 +11,7 @@ from batten.data.files.lines import GAP, MARKED, NUMBER, TEXT, TIME, Row
 
 _FEW = 3
 _SCALE = re.compile(
-    r"(1?[, ]?0{3,}|10\^?-?\d+)s? ?\D.*|\d+[a-z]"
+    r"(1?[, ]?0{3,}|10\^?-?\d+)s? ?\D.*|\d+[a-z]|\d+(\.\d)?[DNS]"
 )  # a unit such as 1000 t, or a format such as 14n
 _CODED_LABEL = re.compile(r"(?!(r|chi)2$)[a-z_-]+\d[\w-]*", re.I)
 _NOTE = re.compile(r"[*†‡(\[]|.*:|(\S+\s+){4}|(source|note|footnote)s?\b", re.I)
@@ -187,4 +187,6 @@ def table_end(rows: Sequence[Row], shape: Shape, stop: int) -> int:
     whole = end
     while whole > stop and rows[whole - 1].count < len(shape.looks):
         whole -= 1
+    if all(row.looks == TIME for row in rows[whole:end]):  # the times that a stopped run never reached
+        return whole
     return whole if end - whole <= (_FEW if shape.looks[:1] == TEXT else 1) else end  # a last line cut short

@@ -12,6 +12,8 @@ from batten.arrays import Array
 from batten.data.column_sample import MAX_LEVELS
 from batten.data.files.batch import Batch, find_column, folded
 from batten.data.files.dates import lacks_years
+from batten.data.files.digit_dates import could_be_six_digit_dates
+from batten.data.files.kinds import as_digits
 from batten.data.files.numbering import Lines
 from batten.data.files.source import Source
 from batten.data.files.typed import Typer
@@ -209,8 +211,13 @@ def default_features(source: Source, taken: Sequence[str], categories: Sequence[
 
 
 def note_serial_dates(source: Source, column: pl.Series) -> None:
-    """Point out a column that is named like a date, but holds day numbers or digits such as 20250131."""
-    if re.search(r"\bdat(e|um)", folded(column.name)) and len(column) and (column >= 10_000).all():
+    """Point out a column that is named like a date, but holds day numbers or digits such as 250131."""
+    if column.n_unique() > 5 and (column >= 100_000).all() and could_be_six_digit_dates(as_digits(column)):
+        source.options.notice(
+            f"{column.name} holds plain numbers, and is used as such. To read them as dates, name the column "
+            f"for their order, such as YYMMDD, or call it date and add {option('dates', 'ymd')}, dmy or mdy."
+        )
+    elif re.search(r"\bdat(e|um)", folded(column.name)) and len(column) and (column >= 10_000).all():
         source.options.notice(
             f"{column.name} holds plain numbers, and is used as such. "
             "To count it in days or years, save it as dates such as 2025-01-31."

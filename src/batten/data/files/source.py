@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
@@ -42,22 +42,26 @@ class Source:
     def is_piece(self) -> bool:
         return self._stretch is not None
 
-    def as_read_for(self, schema: Schema) -> "Source":
-        """The same rows, read by the conventions that a saved model's rows were read by."""
-        other = copy(self)
+    def _options_for(self, schema: Schema, aliases: Mapping[str, str]) -> Options:
+        fitted = {spelling.name: spelling for spelling in schema.spellings}
+        fitted |= {alias: fitted[name] for alias, name in aliases.items() if name in fitted}
         starts = {column.name: column.day_start for column in schema.columns}
-        other.options, other._typers = replace(self.options, as_shown=schema.as_shown, day_starts=starts), {}
+        return replace(self.options, as_shown=schema.as_shown, day_starts=starts, fitted=fitted)
+
+    def as_read_for(self, schema: Schema, aliases: Mapping[str, str] | None = None) -> "Source":
+        """The same rows, read as a model's own were. `aliases` maps names here to those in the model."""
+        other = copy(self)
+        other.options, other._typers = self._options_for(schema, aliases or {}), {}
         for cached in ("_head", "first"):
             vars(other).pop(cached, None)
-        clocked = any(column.kind == "duration" for column in schema.columns)
-        return other if clocked or schema.as_shown != self.options.as_shown else self
+        return other
 
-    def with_conventions(self, schema: Schema) -> Schema:
-        """Record in a schema how its rows were read from here, so that new rows can be read alike."""
-        clocks = self.first.clocks
-        starts = {name: clock.start or 0 for name, clock in clocks.items()}
+    def with_conventions(self, schema: Schema, kinds: Mapping[str, str]) -> Schema:
+        """Record in a schema how the columns of these `kinds` were read, so that new rows can be read alike."""
+        spellings = self.first.spellings(kinds)
+        starts = {name: clock.start or 0 for name, clock in self.first.clocks.items()}
         columns = tuple(replace(column, day_start=starts.get(column.name, 0)) for column in schema.columns)
-        return replace(schema, columns=columns, as_shown=True)
+        return replace(schema, columns=columns, as_shown=True, spellings=spellings)
 
     def pieces(self) -> list["Source"]:
         """Parts that other processes can read on their own: each file, and stretches of a Parquet file."""

@@ -16,6 +16,7 @@ from batten.arrays import Array
 from batten.data.files import cells
 from batten.data.files.batch import Batch, Options
 from batten.data.files.lines import GAP, MARKED, NUMBER, TEXT, TIME, look
+from batten.data.files.padding import without_padding
 
 _PLAIN = (
     r"(grand |sub[- ]?)?totals?|totale?s?|totaal|sum(me|ma)?|somme|(ins)?gesamt|итого|всего|合計|合计|总计|平均"
@@ -42,20 +43,6 @@ _COLUMNS = 40
 _MOST_CHECKED = 300
 _CLOSING_ROWS = 8
 _CHANCE = 1e-3
-
-
-def _numbers(frame: pl.DataFrame, decimal: str | None) -> Array:
-    """The values of some columns, with NaN for every other cell."""
-    text = pl.concat([column.alias("") for column in frame.cast(pl.String)])
-    values = text.cast(pl.Float64, strict=False)
-    if decimal == "," or (
-        values.null_count() and text.filter(values.is_null()).str.contains(r"^\P{L}*\d").any()
-    ):
-        text = cells.bare_numbers(cells.parted_units(text.str.strip_chars())[0])
-        votes = cells.decimal_votes(text)
-        values = cells.to_floats(text, decimal or max(votes, key=votes.__getitem__))
-    found = values.to_numpy().reshape(frame.width, -1).T
-    return np.where(np.abs(found) < 1e150, found, np.nan)
 
 
 def _half_unit(value: float) -> float:
@@ -100,7 +87,7 @@ class _Table:
 
     @cached_property
     def values(self) -> Array:
-        return _numbers(self.frame[self.numeric], self.decimal)
+        return cells.rough_numbers(self.frame[self.numeric], self.decimal)
 
     def labels(self) -> dict[int, tuple[str, str]]:
         """The rows that a word such as Total marks, with that cell and its column."""
@@ -138,7 +125,7 @@ class _Table:
     def standing_out(self, rows: list[int]) -> list[int]:
         """A quick look at a large table, for the rows that could be the sum or the mean of the others."""
         picked = [*rows, *range(1, self.frame.height - 3, self.frame.height // 400 + 1)]
-        values = _numbers(self.frame[self.numeric][picked], self.decimal)
+        values = cells.rough_numbers(self.frame[self.numeric][picked], self.decimal)
         own, rest = values[: len(rows)], np.nan_to_num(values[len(rows) :])
         large = np.abs(own) > 10 * np.abs(rest).mean(axis=0)
         apart = np.abs(own - rest.mean(axis=0)) > 0.2 * rest.std(axis=0)
@@ -228,6 +215,7 @@ def _summaries(batch: Batch, options: Options, first: bool, last: bool) -> set[i
 
 
 def _without(batch: Batch, options: Options, first: bool) -> Batch:
+    batch = without_padding(batch, options) if batch.last and options.as_shown else batch
     found = sorted(_summaries(batch, options, first, batch.last)) if batch.frame.height > 1 else []
     if not found:
         return batch

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import IO
 
 import polars as pl
-from charset_normalizer import CharsetMatch, from_bytes
+from charset_normalizer import from_bytes
 
 from batten.data.files.batch import MAX_LINE, Batch, Options
 from batten.data.files.cutting import Cutter
@@ -20,42 +20,50 @@ from batten.errors import InputError
 from batten.wording import option
 
 _BLOCK = 8 << 20
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """The encodings that are assumed. A table has too few words to tell any others from these."""
 
 
-def _plainness(reading: CharsetMatch) -> float:
-    """The share of ASCII. The detector's own order is made for prose, and takes some tables for Chinese."""
-    text = str(reading)
-    return len(text.encode("ascii", "ignore").replace(b"\0", b"")) / max(len(text), 1)
-
-
 def _encoding(data: bytes) -> str:
-    """Latin-1 decodes any bytes, and is read as Windows-1252, as browsers read it."""
-    readings = from_bytes(data, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
-    return max(readings, key=_plainness).encoding.replace("latin_1", "cp1252")
+    """The detector judges prose, which a table is not. So it is shown one character, and goes by what decodes."""
+    found = from_bytes(
+        data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    return found.encoding if found else "utf_8"
 
 
-def _decoded(stream: IO[bytes], source: str, options: Options) -> Iterator[str]:
-    """Text in large pieces. ASCII settles nothing, so the first piece with other bytes decides."""
-    encoding, decoder = options.encoding or "ascii", None
+def _pieces(stream: IO[bytes]) -> Iterator[bytes]:
     while data := stream.read(_BLOCK):
         while data[-1] > 127 and len(data) < _BLOCK + 1000 and (more := stream.read(2)):
             data += more  # to the end of a character
-        if decoder is None or (encoding == "ascii" and not options.encoding and not data.isascii()):
-            encoding = options.encoding or _encoding(data)
-            decoder = codecs.getincrementaldecoder(encoding)("replace")
-            if not options.encoding and encoding not in ("ascii", "utf_8"):
-                options.notice(
-                    f"{source} is not UTF-8, and was read as {encoding.replace('_', '-')}. "
-                    f"If its text comes out wrong, name its encoding with {option('encoding')}."
-                )
-        try:
-            yield decoder.decode(data).removeprefix("\ufeff")
-        except UnicodeError as error:
-            raise InputError(
-                f"{source} cannot be read as {encoding} ({error}). Check {option('encoding')}."
-            ) from error
+        yield data
+
+
+def _decoded(stream: IO[bytes], source: str, options: Options) -> Iterator[str]:
+    """Text in large pieces. A byte that is no character is an error, since a stand-in could merge two levels."""
+    pieces = _pieces(stream)
+    opening = next(pieces, b"")
+    encoding = options.encoding or _encoding(opening).replace("_", "-")
+    if not options.encoding and encoding != "utf-8":
+        options.notice(
+            f"{source} is not UTF-8, and was read as {encoding}. "
+            f"If its text comes out wrong, name its encoding with {option('encoding')}."
+        )
+    try:
+        for text in codecs.iterdecode(chain([opening], pieces), encoding):
+            yield text.removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise InputError(
+            f"{source} cannot be read as {encoding} ({error}). If it is a table of text, name its encoding "
+            f"with {option('encoding')}, such as cp1252, cp1251 or shift_jis. "
+            "If not, save it as CSV, Parquet or xlsx."
+        ) from error
+
+
+def _lines(block: str) -> pl.Series:
+    """NULs pad the lines of a logger that lost power. Within a line they stand for lost text, and are shown."""
+    lines = pl.Series([block.removesuffix("\n")]).str.split("\n").explode()
+    return lines.str.strip_chars("\0").str.replace_all("\0+", "␀") if "\0" in block else lines
 
 
 def _blocks(pieces: Iterator[str]) -> Iterator[tuple[str, bool]]:
@@ -83,10 +91,10 @@ def read_text(stream: IO[bytes], source: str, options: Options) -> Iterator[Batc
     opening = next(blocks, ("", True))
     if not opening[0].strip():
         raise InputError(f"{source} is empty. Check the export that made it.")
-    if len(re.findall("[\x00-\x08\x0e-\x19]", opening[0][:2000])) > 20:
+    if len(re.findall("[\x01-\x08\x0e-\x19]|\0+", opening[0][:2000])) > min(20, len(opening[0]) // 4):
         raise InputError(
-            f"{source} is not a table that batten reads. Save it as CSV, Parquet or xlsx, or set "
-            f"{option('encoding')}."
+            f"{source} is not a table that batten reads. Save it as CSV, Parquet or xlsx, "
+            f"or set {option('encoding')}, such as utf-16-le."
         )
     blocks, cutter, first = chain([opening], blocks), None, 1
     if is_json(opening[0]):
@@ -94,7 +102,7 @@ def read_text(stream: IO[bytes], source: str, options: Options) -> Iterator[Batc
         return
     del opening
     for block, last in blocks:
-        lines = pl.Series([block.replace("\0", "").removesuffix("\n")]).str.split("\n").explode()
+        lines = _lines(block)
         long = lines.str.len_bytes() > MAX_LINE
         if long.any():
             raise InputError(
