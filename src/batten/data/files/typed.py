@@ -27,8 +27,8 @@ class Typer:
     def __init__(self, first: Batch, options: Options, earlier: "Typer | None" = None) -> None:
         """Files that are laid out alike share the conventions of an `earlier` one."""
         self.first, self.options = first, options
-        self._numerals: Numerals = Numerals(first, options, self.kind, earlier and earlier._numerals)
-        self._times: Times = Times(first, options, earlier and earlier._times)
+        self._numerals: Numerals = Numerals(first, options, self.kind, earlier._numerals if earlier else None)
+        self._times: Times = Times(first, options, earlier._times if earlier else None)
         self._usual: dict[str, Array] = earlier._usual if earlier else {}
         self._first_codes: dict[str, list[float]] = earlier._first_codes if earlier else {}
         self._codes: dict[str, set[float]] = earlier._codes if earlier else defaultdict(set)
