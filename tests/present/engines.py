@@ -1,4 +1,7 @@
-"""Run exported code on a table in the real thing. Each engine returns one value a row, with NaN for a gap."""
+"""Run exported code on a table in the real thing. Each engine returns one value a row, with NaN for a gap.
+
+For several outputs, a database returns a dict of such columns under the names that the query gave them.
+"""
 
 import csv
 import json
@@ -14,6 +17,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+
+from tests import postgresql as cluster
 
 
 def _needs(program):
@@ -46,43 +51,46 @@ def python(code, table):
     return np.array(singly, float)
 
 
+def _results(names, rows):
+    values = np.array(rows, float).T
+    return values[0] if len(names) == 1 else dict(zip(names, values, strict=True))
+
+
+def _fetched(cursor):
+    return _results([column[0] for column in cursor.description], cursor.fetchall())
+
+
 def sqlite(code, table):
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute(f"CREATE TABLE t ({', '.join(map(_quoted, table.columns))})")
         rows = table.cast({pl.Date: pl.String, pl.Datetime: pl.String}).rows()
         database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * table.width)})", rows)
-        return np.array([value for (value,) in database.execute(f"SELECT {code} FROM t")], float)
+        return _fetched(database.execute(f"SELECT {code} FROM t"))
 
 
 def duckdb(code, table):
     with pytest.importorskip("duckdb").connect(config={"autoinstall_known_extensions": False}) as database:
         database.register("t", table.with_row_index("row number").to_arrow())
-        rows = database.execute(f'SELECT {code} FROM t ORDER BY "row number"').fetchall()
-    return np.array([value for (value,) in rows], float)
+        return _fetched(database.execute(f'SELECT {code} FROM t ORDER BY "row number"'))
 
 
 @contextmanager
 def postgresql():
-    """A throwaway cluster in single-user mode, which opens no socket. PostgreSQL refuses to run as root."""
-    initdb, postgres = _needs("initdb"), _needs("postgres")
-    user = "nobody" if os.geteuid() == 0 else None
+    if not cluster.programs():
+        pytest.skip("PostgreSQL is not installed")
     types = {pl.Float64: "float8", pl.Int64: "int", pl.Boolean: "bool", pl.String: "text", pl.Date: "date"}
-    types |= {pl.Datetime: "timestamp", pl.Duration: "interval", pl.Decimal: "numeric"}
+    types |= {pl.Datetime: "timestamp", pl.Duration: "interval", pl.Decimal: "numeric", pl.Float32: "real"}
 
     def run(code, table):
         columns = ", ".join(f"{_quoted(c.name)} {types[c.dtype.base_type()]}" for c in table)
         cells = [["NULL" if v is None else _quoted(str(v), "'") for v in row] for row in table.rows()]
         rows = ", ".join(f"({', '.join(row)})" for row in cells)
         script = f"CREATE TEMP TABLE t ({columns}); INSERT INTO t VALUES {rows}; "
-        script += f"SELECT COALESCE({code}, 'NaN') AS found FROM t"
-        single = [postgres, "--single", "-j", "-F", "-D", folder, "-c", "exit_on_error=on", "postgres"]
-        printed = _output(*single, input=script, user=user, cwd=folder)
-        return np.array(re.findall(r'found = "(.*?)"', printed), float)
+        printed = cluster.query(folder, f"\\pset null NaN\n{script}SELECT {code} FROM t")
+        names, *results = csv.reader(printed.splitlines(keepends=True))
+        return _results(names, results)
 
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-        _output(initdb, "--no-sync", "--no-locale", "-E", "UTF8", folder, user=user, cwd=folder)
+    with cluster.server() as folder:
         yield run
 
 

@@ -15,8 +15,10 @@ FORMULAS = [
     "y ~ s(a, month) + s(a, by=site)",
     "sqrt(y) ~ harmonic(month, period=12, order=2) + poly(a, degree=3) + C(on)",
     "y ~ (year + I(year^2) + I(year^3) + I(year^4))*site + t*a",
-    "1/y ~ max(a - 4, 0) + log1p(a) + abs(month - 5) + offset(a/900)",
+    "1/y ~ pmax(a - 4, 0) + log1p(a) + abs(month - 5) + offset(a/900)",
     "sqrt(y) ~ s(log(a), by=site) + s(month, by=a, k=6) + s(t)",
+    'y ~ I(a > 5)*month + I(site == "O\'Hare" | year <= 1985) + I(year == 1990 & !on) + I(-year %% 7) + I(year %/% 9)',
+    'y ~ poly(year, 3):C(site, ref="Łódź") + poly(a, month, degree=2):on + I(a*(site %in% c("north", "Łódź")))',
 ]
 
 

@@ -199,7 +199,7 @@ def test_inputs_far_from_zero_keep_their_digits(right):
 
 
 def test_a_shift_that_would_change_the_model_is_not_made():
-    found = table(fitted("y ~ 0 + poly(year, 3)"))
+    found = table(fitted("y ~ 0 + poly(year, 3, raw=TRUE)"))
     expected = exact_fit(ROWS.select("year").to_numpy(), ROWS["y"].to_numpy(), 3, intercept=False)[0]
     np.testing.assert_allclose([row[0] for row in found.values()], expected, rtol=1e-10)
 
@@ -216,6 +216,7 @@ def test_names():
     assert list(table(fitted("y ~ site*a + I( a**2 ):b + C(dose) + I(a-b):t - site")))[1:] == [
         "a", "dose[5]", "dose[10]", "a*site[north]", "a*site[south]", "a^2*b", "(a - b)*t",
     ]  # fmt: skip
+    assert list(table(fitted("y ~ poly(a, 2) + poly(a, b, degree=1)"))) == ["intercept", "a", "a^2", "b"]
     assert list(table(fitted("y ~ a + poly(a, 2)"))) == ["intercept", "a", "a^2"]
 
 
@@ -255,7 +256,7 @@ def test_a_season_of_dates():
         ("y ~ same", "holds only 'k'"),
         ("y ~ poly(a, degre=2)", "Did you mean 'degree'"),
         ("y ~ poly(a, 2.5)", "whole number from 1 to 20"),
-        ("y ~ poly(a, 2) + poly(a, b, degree=1)", "gives 'a' twice"),
+        ("y ~ poly(a)", "degree=1.*degree=2"),
         ("y ~ harmonic(a)", "needs a period"),
         ('y ~ harmonic(a, period="year")', "for dates"),
         ("y ~ a + sight", "no column 'sight'. Did you mean 'site'"),

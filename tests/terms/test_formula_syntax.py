@@ -40,7 +40,11 @@ def labels(text):
         ("a - a + a", "1 a"),
         (". - c + log(c)", "1 a b d log(c)"),
         (".^2 - a:. - d", "1 b c b:c b:d c:d"),
-        ("`a` + a + I(a)\n + I( a^2 ) + I(a**2)", "1 a I(a^2)"),
+        ("`a` + a + I(a)\n + I( a^2 ) + I(a**2)", "1 a I(a) I(a^2)"),
+        ("(a + b) %in% (c + d)", "1 a:c:d b:c:d"),
+        ("a*b %in% c", "1 a b:c a:b:c"),
+        ("a + -1", "a"),
+        ("a + b + -a", "1 a b"),
     ],
 )
 def test_terms_expand_as_in_r(right, expected):
@@ -71,7 +75,18 @@ def test_odd_names():
         ("y ~ bs(a)", "bs", r"write s\(a\)"),
         ("y ~ dose (mg)", "dose", "no function"),
         ("y ~ a + (1|g)", "|", "group"),
-        ("y ~ I(a > 1)", ">", "add a column"),
+        ("y ~ a > 1", ">", r"as in I\(a > 5\)"),
+        ("y ~ I(1 < a < 5)", "<", "Join them with &"),
+        ("I(y > 1) ~ a", "y", "Add a column"),
+        ("y ~ I(a + 1 == 'p')", "==", "a column's name"),
+        ("y ~ log('a')", "'a'", "backticks, not quotes"),
+        ("y ~ g %in% c('p')", "%in%", r"write I\(...\)"),
+        ("y ~ max(a, 2)", "max", r"max\(a, b\) is one number.*pmax\(a, b\)"),
+        ("y ~ I(a/min(a))", "min", "Write pmin"),
+        ("y ~ C(g, ref=p)", "C", "in quotes"),
+        ("y ~ relevel(g, 'p')", "relevel", "ref="),
+        ("cbind(a) ~ b", "cbind", "two columns"),
+        ("cbind(a, b) ~ a", "a", "is the target"),
         ("y ~ a^2", "^", r"write I\(a\^2\)"),
         ("y ~ 2*a", "2", r"write I\(...\)"),
         ("y ~ (a + b)^0.5", "0.5", "whole number"),
@@ -143,7 +158,8 @@ TABLE = pl.DataFrame(
     }
 )
 _VOCABULARY = (
-    "y a b f g `big year` . ~ + - * / : ^ ** ( ( ) ) , = 0 1 2 0.5 1e308 1e-320 pi I( C( log( exp( sqrt( min( "
+    "y a b f g `big year` . ~ + - * / : ^ ** ( ( ) ) , = 0 1 2 0.5 1e308 1e-320 pi I( C( log( exp( sqrt( pmin( "
+    "> == != & | ! %in% %% c( 'p' ref= raw= base= "
     "offset( poly( harmonic( logit( degree= period= order= 'year' TRUE ` \" [ ] \\ \x00 é ² ٣ \ud800"
 )
 _WORDS = _VOCABULARY.split(" ")
@@ -151,9 +167,10 @@ _WORDS = _VOCABULARY.split(" ")
 
 def _arithmetic(pick, depth):
     if not depth:
-        return pick(["a", "b", "a", "`big year`", "2", "0", "1e200", "pi"])
+        return pick(["a", "b", "a", "`big year`", "2", "0", "1e200", "pi", "(f == 'q')"])
     left, right = _arithmetic(pick, depth - 1), _arithmetic(pick, pick(range(depth)))
-    return pick([f"({left} {pick('+-*/^')} {right})", f"{pick(['log', 'exp', 'abs', 'sin', '-'])}({left})"])
+    sign = pick([*"+-*/^+-*/>&|", "==", "%%"])
+    return pick([f"({left} {sign} {right})", f"{pick(['log', 'exp', 'abs', 'sin', '-'])}({left})"])
 
 
 def _terms(pick, depth):

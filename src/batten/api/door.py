@@ -10,6 +10,7 @@ from batten.api.formulas import formula_columns, named_formula
 from batten.api.grouped import Grouped
 from batten.api.recipe import DEFAULTS, Recipe
 from batten.api.roles import Names, find_roles, names_in
+from batten.api.tallies import with_counts
 from batten.api.training import train
 from batten.data.checks import is_lazy
 from batten.data.files.batch import Options
@@ -62,18 +63,20 @@ def fit_table(
     target, options = named_formula(data, str(target), options)
     recipe = replace(recipe_of(options), call=call_of(data, target, options))
     formula = recipe.settings.get("formula")
-    source = open_source(data, target, options, [formula.target, *formula.columns] if formula else [])
+    source = open_source(data, target, options, [*formula.left, *formula.columns] if formula else [])
     for path in map(options.get, ("save", "report")):
         require_not_input(path, source.paths)
     if formula:
         formula, options = formula_columns(source, formula, target, options)
-        target, recipe = formula.target, replace(recipe, settings=recipe.settings | {"formula": formula})
+        target, recipe = formula.left[0], replace(recipe, settings=recipe.settings | {"formula": formula})
     elif "curve" in recipe.settings:
         from batten.api.curves import curve_columns
 
         recipe, options = curve_columns(source, recipe, target, options)
     columns = {name: options.get(name) for name in COLUMNS}
     roles, by = find_roles(source, target, **columns, searched=recipe.is_search)
+    if formula and formula.counts:
+        roles = with_counts(roles, formula.counts)
     total = source.on_workers if isinstance(source, FrameSource) and is_lazy(data) else None
     return train(
         source, roles, by, recipe, assess=assess, scheduler=options.get("scheduler"), total=total, say=say

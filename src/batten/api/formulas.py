@@ -57,7 +57,6 @@ def formula_columns(
     """The formula with its dot filled in, and the options with its inputs and categories."""
     batch = source.first.first
     formula.require_columns(batch.frame.columns)
-    formula.require_one_reading([name for name in formula.categories if source.first.kind(name) == "number"])
     if target and find_column(target, batch) != formula.target:
         raise InputError(f"The formula predicts {formula.target!r}, not {target!r}. Give the formula alone.")
     features = listed(options.get("features"), batch)
@@ -65,11 +64,15 @@ def formula_columns(
         raise InputError(
             f"With a formula, {option('features')} only says what a dot stands for. Leave it out."
         )
-    categories = [*listed(options.get("categories"), batch), *formula.categories]
+    declared = listed(options.get("categories"), batch)
+    categories = [*declared, *formula.categories]
     others = (options.get(part) for part in ("weight", "group", "by"))
-    taken = [formula.target, *(find_column(name, batch) for name in others if name)]
+    taken = [*formula.left, *(find_column(name, batch) for name in others if name)]
     if formula.has_dot:
         formula = formula.over(features or default_features(source, taken, categories))
+    formula.require_one_reading(
+        [name for name in formula.categories if name not in declared and source.first.kind(name) == "number"]
+    )
     return formula, {
         **options,
         "features": formula.columns or _any_input(source, taken),
@@ -98,6 +101,11 @@ def rows_as_in(source: Source) -> Iterator[None]:
 
 def formula_inputs(X: Any, formula: "Formula") -> Any:
     """An estimator's X, less the named columns that the formula leaves alone, and with `C(a)` as a category."""
+    if formula.counts:
+        raise InputError(
+            "An estimator takes its target from y, so it cannot read cbind. Pass the shares as y and the trials as "
+            'sample_weight, with loss="binomial", or use batten.fit.'
+        )
     frame = as_frame(X._meta if hasattr(X, "columns") else ()) if is_lazy(X) else as_frame(X)
     if frame is None or not has_names(frame):
         if not formula.categories or is_lazy(X) or np.ndim(X) != 2:
@@ -112,7 +120,7 @@ def formula_inputs(X: Any, formula: "Formula") -> Any:
         names = [name for name in frame.columns if name in used]
     formula.require_columns([*frame.columns, formula.target])
     numbers = [name for name in names if name in formula.categories and frame.schema[name].is_numeric()]
-    formula.require_one_reading(numbers)
+    formula.over(names).require_one_reading(numbers)
     if is_lazy(X):
         return X[names].astype(dict.fromkeys(numbers, str))
     return frame.select(names).with_columns(*(_as_category(frame[name]) for name in numbers)).to_native()

@@ -119,6 +119,13 @@ class Recipe:
                 f"{option('intercept', False)} does not apply to a formula. Begin its right side with 0 +."
             )
         formula = Formula.read(given["formula"])
+        if formula.counts:
+            given = {"loss": "binomial"} | given
+            if given["loss"] != "binomial" or kind == "classifier":
+                other = option("model", kind) if kind == "classifier" else option("loss", given["loss"])
+                raise InputError(
+                    f"cbind(successes, failures) is a binomial fit of shares. Leave out {other}."
+                )
         numbers = kind == "linear" or formula.scale.bends or "covariance" in given
         return Recipe("formula", given | {"formula": formula}, seed, kind == "classifier", numbers)
 

@@ -1,11 +1,18 @@
-"""A table of counts by class stands for one row for each case."""
+"""Tables of counts: by class, where a row stands for that many cases, or of successes beside failures."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from batten.data.files.source import Source
 from batten.data.files.stream import Roles
-from batten.errors import BattenWarning, warn
+from batten.errors import BattenWarning, InputError, warn
+
+if TYPE_CHECKING:
+    from batten.terms.counts import Counts
 
 _MOST_CASES = 1_000_000
 
@@ -36,3 +43,28 @@ def spelt_out(source: Source, frame: pl.DataFrame, roles: Roles, by: str | None)
     )
     cases = frame[np.repeat(np.arange(frame.height), counts.to_numpy().astype(np.intp))]
     return cases.with_columns(pl.lit(1.0).alias(roles.weight))
+
+
+def as_shares(
+    counts: "Counts", target: str, weight: str, times: str | None, frame: pl.DataFrame
+) -> pl.DataFrame:
+    """With the successes' share as `target`, and the trials as `weight`. `times` names a further weight."""
+    share, trials = counts.of({name: frame[name].to_numpy() for name in counts.columns})
+    weights = trials * frame[times].to_numpy() if times else trials
+    return frame.with_columns(pl.Series(target, share), pl.Series(weight, weights))
+
+
+def with_counts(roles: Roles, counts: "Counts") -> Roles:
+    """The roles for `cbind(successes, failures)`, whose first column stands in as the target."""
+    for name in counts.columns:
+        if name != roles.target and roles.kinds.get(name, "number") != "number":
+            raise InputError(
+                f"{name!r} is a count in cbind, and a category too. To use it both ways, copy it."
+            )
+    weight = f"{roles.weight}*{counts.trials}" if roles.weight else counts.trials
+    return replace(
+        roles,
+        kinds=roles.kinds | dict.fromkeys(counts.columns, "number"),
+        weight=weight,
+        derive=partial(as_shares, counts, roles.target, weight, roles.weight),
+    )

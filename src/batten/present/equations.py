@@ -32,5 +32,6 @@ def equation(result: Result, format: str = "text") -> str:
         rows = survey.rows.X[:: len(survey.sample) // 200 + 1] if len(survey.sample) else survey.any_row
         digits = digits_needed(outputs, Inputs(schema, rows))
     remark = single_precision_remark(result, written.expressions) if format == "c32" else written.precision
-    text = export(outputs, schema.all_columns, format, digits=digits or 17, remark=remark)
+    classes = [] if result.classes is None else result.classes.tolist()
+    text = export(outputs, schema.all_columns, format, digits=digits or 17, remark=remark, classes=classes)
     return "\n".join([text, *class_rule(result)]) if format == "text" else text

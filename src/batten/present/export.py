@@ -14,7 +14,7 @@ from batten.models.base import OVERFLOW, TEXT_ERROR
 from batten.present.dialects import DIALECTS
 from batten.present.dialects.readable import is_shift
 from batten.terms.calculus import evaluate
-from batten.terms.expression import Expression, Number, Operation, fold, inputs_of, walk
+from batten.terms.expression import COMPARISONS, Expression, Number, Operation, fold, inputs_of, walk
 
 FORMATS = tuple(DIALECTS)
 
@@ -26,18 +26,19 @@ def export(
     *,
     digits: int = 6,
     remark: str = "",
+    classes: Sequence[Any] = (),
 ) -> str:
     """Write one formula for each output, from the inputs in the order of `columns`.
 
     The outputs' names and `digits` apply to text and LaTeX; code keeps every digit. `remark` is a sentence
-    for the C function's comment on precision.
+    for the C function's comment on precision. `classes` are those that a classifier's scores choose among.
     """
     require_choice("format", format, FORMATS)
     if any(isinstance(node, Number) and not math.isfinite(node.value) for node in walk(*outputs.values())):
         raise InputError(OVERFLOW)
     known = {column.name for column in columns}
     columns = [*columns, *(Column(name) for name in inputs_of(*outputs.values()) if name not in known)]
-    return DIALECTS[format](outputs, columns, digits, remark).write()
+    return DIALECTS[format](outputs, columns, digits, remark, classes).write()
 
 
 def digits_needed(outputs: Mapping[str, Expression], sample: Mapping[Any, Any]) -> int:
@@ -48,7 +49,8 @@ def digits_needed(outputs: Mapping[str, Expression], sample: Mapping[Any, Any]) 
             if isinstance(node, Number):
                 return Number(float(f"{node.value:.{digits}g}"))
             if isinstance(node, Operation):
-                return node if is_shift(node) else replace(node, arguments=tuple(children))
+                exact = is_shift(node) or node.name in COMPARISONS
+                return node if exact else replace(node, arguments=tuple(children))
             return node.with_children(children)
 
         return fold([expression], visit)[0]

@@ -11,6 +11,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.errors import InputError
 from batten.terms.expression import (
+    COMPARISONS,
     ONE,
     OPERATIONS,
     ZERO,
@@ -178,6 +179,8 @@ def _chain(y: Operation, changes: list[Expression]) -> Expression:
             return _steep(0.5 / y, da)
         case "mod", [a, b], [da, db]:
             return da - apply("floor", a / b) * db
+        case sign, _, _ if sign in COMPARISONS:
+            return ZERO
         case "min" | "max", arguments, _:
             result = changes[0]
             for argument, change in zip(arguments[1:], changes[1:], strict=True):

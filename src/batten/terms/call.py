@@ -11,8 +11,9 @@ from batten.data.training import Data
 from batten.errors import BattenWarning, InputError, listing, suggestion, warn
 from batten.linalg.survey import Survey
 from batten.rows import Chunk
+from batten.terms.conditions import resolved
 from batten.terms.design import Design
-from batten.terms.expression import Variable, inputs_of
+from batten.terms.expression import Variable, inputs_of, walk
 from batten.terms.parser import Token, Tokens
 from batten.terms.plain import Numeric
 
@@ -30,13 +31,14 @@ class Call:
     """`function(arguments, options)`. The function is "" for a column or an expression on its own.
 
     `constants` are the arguments that hold no column, such as the 2 of poly(a, 2). `label` is the tidied text.
+    As in R, two spellings such as a and I(a) are two variables.
     """
 
     function: str
     arguments: tuple[Numeric, ...]
     constants: tuple[float, ...]
     options: tuple[tuple[str, Option], ...]
-    label: str = field(compare=False)
+    label: str
     tokens: Tokens = field(compare=False, repr=False)
     token: Token = field(compare=False, repr=False)
 
@@ -44,6 +46,16 @@ class Call:
     def columns(self) -> list[str]:
         named = [value for _, value in self.options if isinstance(value, Variable)]
         return inputs_of(*(item.value for item in self.arguments), *named)
+
+    @property
+    def column(self) -> str | None:
+        """The column that the call stands for as it is, as a, I(a) and C(a) do."""
+        value = self.arguments[0].value if self.arguments else None
+        if isinstance(value, Variable) and (
+            self.function == "C" or self.label in (value.name, f"I({value.name})")
+        ):
+            return value.name
+        return None
 
     def error(self, problem: str) -> InputError:
         """An error that points at the call."""
@@ -69,13 +81,21 @@ class Call:
             raise self.error(f"{name} must be a whole number from {least} to {most}.")
         return int(value)
 
+    def resolved(self, schema: Schema) -> "Call":
+        """With its comparisons and truth values as numbers."""
+        try:
+            arguments = tuple(replace(item, value=resolved(item.value, schema)) for item in self.arguments)
+        except InputError as error:
+            raise self.error(str(error)) from None
+        return replace(self, arguments=arguments)
+
     def numbers(self, schema: Schema) -> tuple[Numeric, ...]:
         """The arguments, none of which may hold a category."""
-        for name in inputs_of(*(item.value for item in self.arguments)):
-            if schema.places[name][0].levels:
+        for node in walk(*(item.value for item in self.arguments)):
+            if isinstance(node, Variable) and schema.places[node.name][0].levels:
                 raise self.error(
-                    f"{self.label} needs numbers, but {name!r} is a category. "
-                    "A category can stand alone, or in a product with * or a colon."
+                    f"{self.label} needs numbers, but {node.name!r} is a category. A category can stand alone, "
+                    "in a product with * or a colon, or in a comparison with one of its levels."
                 )
         return self.arguments
 

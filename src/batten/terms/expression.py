@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import eq, ge, gt, le, lt, ne
 from typing import Any, TypeVar
 
 import numpy as np
@@ -174,6 +175,12 @@ def _chained(step: Callable[[Any, Any], Any]) -> Rule:
     return Rule(None, lambda *values: functools.reduce(step, values))
 
 
+def _compared(test: Callable[[Any, Any], Any]) -> Rule:
+    """1 or 0, and NaN where either side is."""
+    return Rule(2, lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, test(a, b)))
+
+
+COMPARISONS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
 _CIRCULAR = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _PLAIN = ("exp", "expm1", "log", "log1p", "log10", "log2", "sqrt", "abs", "floor", *_CIRCULAR)
 OPERATIONS: dict[str, Rule] = {
@@ -186,6 +193,7 @@ OPERATIONS: dict[str, Rule] = {
     "max": _chained(np.maximum),
     "mod": Rule(2, np.mod),  # with the sign of the divisor
     "pi": Rule(0, lambda: np.pi),
+    **{sign: _compared(test) for sign, test in COMPARISONS.items()},
     **{name: Rule(1, getattr(np, name)) for name in _PLAIN},
     **{f"a{name}": Rule(1, getattr(np, f"arc{name}")) for name in _CIRCULAR},
 }

@@ -7,11 +7,12 @@ from operator import or_
 
 from batten.errors import InputError, listing
 from batten.terms.call import Call, require_column
+from batten.terms.counts import Counts
 from batten.terms.expression import PI, walk
-from batten.terms.formula_parts import read_call, read_target
+from batten.terms.formula_parts import at_comparison, read_call, read_counts, read_target
 from batten.terms.parser import Token, Tokens
 from batten.terms.plain import Numeric
-from batten.terms.scale import Scale
+from batten.terms.scale import IDENTITY, Scale
 
 MAX_PRODUCTS = 2000
 _MOST_STEPS = 200_000
@@ -25,7 +26,8 @@ class Formula:
     """`scale(target) ~ products + offsets`. The products are in R's order: by their number of variables.
 
     With `has_dot`, call `over` to say what the dot stands for. `mentioned` has every call, removed ones too.
-    `idle` is the text of each part after a minus sign that removes nothing.
+    `idle` is the text of each part after a minus sign that removes nothing. `counts` are the successes and the
+    failures of `cbind`, whose target is the successes' share.
     """
 
     text: str
@@ -37,6 +39,7 @@ class Formula:
     has_dot: bool
     mentioned: tuple[Call, ...] = field(repr=False)
     idle: tuple[str, ...] = ()
+    counts: Counts | None = None
 
     @staticmethod
     def read(text: str, dot: Sequence[str] | None = None) -> "Formula":
@@ -47,9 +50,14 @@ class Formula:
     def __str__(self) -> str:
         return self.text
 
+    @property
+    def left(self) -> list[str]:
+        """The columns on the left side."""
+        return self.counts.columns if self.counts else [self.target]
+
     def over(self, columns: Iterable[str]) -> "Formula":
         """The formula with these columns, less the target, in place of its dot."""
-        return Formula.read(self.text, [c for c in columns if c != self.target]) if self.has_dot else self
+        return Formula.read(self.text, [c for c in columns if c not in self.left]) if self.has_dot else self
 
     @property
     def calls(self) -> list[Call]:
@@ -63,20 +71,33 @@ class Formula:
     @property
     def categories(self) -> list[str]:
         """The inputs to read as categories, whatever they hold."""
-        return [call.columns[0] for call in self.calls if call.function == "C"]
+        return [call.column for call in self.calls if call.function == "C" and call.column]
 
     def require_one_reading(self, numbers: Collection[str]) -> None:
-        """Refuse a column of numbers that is written both inside and outside C(). Call it before `over`."""
-        for call in (call for call in self.calls if call.function != "C"):
-            for name in set(call.columns) & set(self.categories) & set(numbers):
-                raise call.error(
-                    f"{name!r} is a number here, and a category in C(). To use it both ways, copy the column."
-                )
+        """Refuse a column of numbers that is both inside and outside C(), unless its levels span the number's terms."""
+
+        def variables(product: Sequence[Call]) -> frozenset[object]:
+            return frozenset(call.column or call for call in product)
+
+        both = set(self.categories) & set(numbers)
+        as_levels = {
+            variables(product)
+            for product in self.products
+            if all(call.function == "C" or both.isdisjoint(call.columns) for call in product)
+        }
+        for product in (*self.products, self.offsets):
+            for call in product if variables(product) not in as_levels else ():
+                for name in both.intersection(call.columns):
+                    if call.function != "C" or not call.column:
+                        raise call.error(
+                            f"{name!r} is a number here, and a category in C(). To use it both ways, copy the column."
+                        )
 
     def require_columns(self, known: Collection[str]) -> None:
         """Point at any name that the table lacks."""
         tokens = Tokens(self.text, "formula")
-        require_column(self.target, known, tokens, tokens.peek())
+        for name in self.left:
+            require_column(name, known, tokens, tokens.peek())
         for call in self.mentioned:
             call.require_columns(known)
         constants = (node for call in self.calls for item in call.arguments for node in walk(item.value))
@@ -88,7 +109,7 @@ class Formula:
 
 
 class _Reader:
-    """From the loosest operator to the tightest: + and -, then * and /, then the colon, then ^."""
+    """From the loosest operator to the tightest: + and -, then * and /, then %in%, then the colon, then ^."""
 
     def __init__(self, tokens: Tokens, dot: Sequence[str] | None) -> None:
         self.tokens, self.dot = tokens, dot
@@ -99,7 +120,8 @@ class _Reader:
 
     def formula(self) -> Formula:
         tokens = self.tokens
-        target, scale = read_target(tokens)
+        counts = read_counts(tokens)
+        target, scale = (counts.share, IDENTITY) if counts else read_target(tokens)
         found = sorted(self.sum(), key=int.bit_count)
         if tokens.peek().kind in ("name", "number") and tokens.tokens[tokens.position - 1].kind == "name":
             raise tokens.error("Expected an operator. Put a name that holds spaces in backticks.")
@@ -109,11 +131,21 @@ class _Reader:
         offsets, mentioned = tuple(self.offsets), (*calls, *self.offsets)
         idle = () if self.has_dot or self.dot is not None else tuple(self.idle)
         formula = Formula(
-            tokens.text, target, scale, products, self.intercept, offsets, self.has_dot, mentioned, idle
+            tokens.text,
+            target,
+            scale,
+            products,
+            self.intercept,
+            offsets,
+            self.has_dot,
+            mentioned,
+            idle,
+            counts,
         )
+        predicted = formula.left[0]
         for call in formula.calls:
-            if target in call.columns:
-                raise call.error(f"{listing([target])} is the target, so it cannot be an input too.")
+            if predicted in call.columns:
+                raise call.error(f"{listing([predicted])} is the target, so it cannot be an input too.")
         if not products and not self.intercept:
             raise tokens.error("Nothing is left to fit. Add a term, or keep the intercept.")
         return formula
@@ -136,29 +168,44 @@ class _Reader:
 
     def sum(self) -> Products:
         tokens, adding, found = self.tokens, self.adding, dict[int, None]()
-        sign = tokens.accept("+", "-")
         while True:
-            removing, token = sign is not None and sign.text == "-", tokens.peek()
-            self.adding = adding != removing
+            signs = [sign.text for sign in iter(lambda: tokens.accept("+", "-"), None)]
+            token = tokens.peek()
+            self.adding = adding != bool(signs.count("-") % 2)
             products = self.product()
-            if removing and products and found.keys().isdisjoint(products):
-                self.idle.append(tokens.since(token))
-            for bits in products:
-                found.pop(bits, None) if removing else found.setdefault(bits)
+            if "-" in signs[1:]:  # in a + -b, the minus sign has nothing on its left to remove b from
+                self.idle += [tokens.since(token)] if products else []
+            elif signs[:1] == ["-"]:
+                self.idle += [tokens.since(token)] if products and found.keys().isdisjoint(products) else []
+                for bits in products:
+                    found.pop(bits, None)
+            else:
+                found |= dict.fromkeys(products)
             self.within_limits(found if len(found) > MAX_PRODUCTS else (), len(products), token)
-            if (sign := tokens.accept("+", "-")) is None:
+            if not tokens.at("+", "-"):
                 self.adding = adding
                 return list(found)
 
     def product(self) -> Products:
-        left = self.interaction()
+        left = self.nesting()
         while token := self.tokens.accept("*", "/"):
-            right = self.interaction()
+            right = self.nesting()
             if token.text == "*":
                 more = [*right, *self.crossed(left, right, token)]
             else:
                 more = self.crossed([reduce(or_, left)] if left else [], right, token)
             left = self.within_limits([*left, *more], len(left), token)
+        return left
+
+    def nesting(self) -> Products:
+        left = self.interaction()
+        while token := self.tokens.accept("%in%"):
+            if self.tokens.peek().text == "c" and self.tokens.at("(", ahead=1):
+                raise self.tokens.error(
+                    "Here %in% nests terms. To test for some values, write I(...).", token
+                )
+            right = self.interaction()
+            left = self.crossed(left, [reduce(or_, right)] if right else [], token)
         return left
 
     def interaction(self) -> Products:
@@ -184,7 +231,8 @@ class _Reader:
 
     def atom(self) -> Products:
         tokens, token = self.tokens, self.tokens.peek()
-        if tokens.accept("("):
+        if tokens.at("(") and not at_comparison(tokens):
+            tokens.take()
             with tokens.nested():
                 inner = self.sum()
             tokens.expect(")")

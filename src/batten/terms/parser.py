@@ -1,4 +1,4 @@
-"""Read an expression from text, without `eval`. `Tokens` and `read_expression` serve other grammars too."""
+"""Read an expression from text, without `eval`. `Tokens` and `Reader` serve other grammars too."""
 
 import math
 import re
@@ -8,7 +8,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 from batten.errors import InputError, suggestion
-from batten.terms.expression import OPERATIONS, PI, Expression, Number, Parameter, Variable, apply, total
+from batten.terms.expression import (
+    COMPARISONS,
+    OPERATIONS,
+    PI,
+    Expression,
+    Number,
+    Parameter,
+    Variable,
+    apply,
+    total,
+)
 
 MAX_LENGTH = 10_000
 MAX_NESTING = 50
@@ -21,12 +31,14 @@ _TOKEN = re.compile(
       | (?P<name>[^\W\d][\w.]*)
       | (?P<quoted>`(?:[^`]|``)+`)
       | (?P<string>"[^"]*"|'[^']*')
-      | (?P<symbol>\*\*|[-+*/^()\[\]~:=,.])""",
+      | (?P<symbol>\*\*|[<>=!]=|%in%|%/?%|[-+*/^()\[\]~:=,.<>!&|])""",
     re.VERBOSE,
 )
 _SPACE = re.compile(r"\s*")
 _INSTEAD = {
-    **dict.fromkeys("<>!&", " For a comparison, add a column that holds its result."),
+    **dict.fromkeys(
+        [*COMPARISONS, "!", "&"], " A comparison goes on a formula's right side, as in I(a > 5)."
+    ),
     "|": " For repeated subjects, name their column as the group.",
 }
 
@@ -56,7 +68,6 @@ class Tokens:
             found = _TOKEN.match(text, at)
             if found is None:
                 stray = f"{text[at]!r} has no meaning here. Put a name that holds it in backticks."
-                stray += _INSTEAD.get(text[at], "")
                 problem = "This quote is empty or never closed." if text[at] in "`'\"" else stray
                 raise self.error(problem, Token("symbol", text[at], at, at + 1))
             kind, word = found.lastgroup, "^" if found[0] == "**" else found[0]
@@ -96,7 +107,8 @@ class Tokens:
     def unexpected(self, wanted: str) -> InputError:
         token = self.peek()
         found = "the end" if token.kind == "end" else repr(self.text[token.start : token.end][:30])
-        return self.error(f"Expected {wanted}, but found {found}.")
+        hint = _INSTEAD.get(token.text, "") if token.kind == "symbol" else ""
+        return self.error(f"Expected {wanted}, but found {found}.{hint}")
 
     def error(self, problem: str, token: Token | None = None) -> InputError:
         """An error that shows the text with a mark under the token, by default the next one."""
@@ -119,64 +131,78 @@ class Tokens:
             self.depth -= 1
 
 
-Resolver = Callable[[Token], Expression]
-"""Gives the meaning of a name."""
+class Reader:
+    """Reads arithmetic, and stops at the first token that cannot continue it. `resolve` gives a name its meaning."""
 
+    functions: Collection[str] = FUNCTIONS
 
-def read_expression(tokens: Tokens, resolve: Resolver) -> Expression:
-    """Read a sum, and stop at the first token that cannot continue it."""
-    terms = [_product(tokens, resolve)]
-    while sign := tokens.accept("+", "-"):
-        term = _product(tokens, resolve)
-        terms.append(-term if sign.text == "-" else term)
-    return total(terms)
+    def __init__(self, tokens: Tokens, resolve: Callable[[Token], Expression]) -> None:
+        self.tokens, self.resolve = tokens, resolve
 
+    def whole(self) -> Expression:
+        """What may stand in brackets, or as an argument."""
+        return self.sum()
 
-def _product(tokens: Tokens, resolve: Resolver) -> Expression:
-    result = _power(tokens, resolve)
-    while operator := tokens.accept("*", "/"):
-        result = apply(operator.text, result, _power(tokens, resolve))
-    return result
+    def sum(self) -> Expression:
+        terms = [self._product()]
+        while sign := self.tokens.accept("+", "-"):
+            term = self._product()
+            terms.append(-term if sign.text == "-" else term)
+        return total(terms)
 
+    def _product(self) -> Expression:
+        result = self.factor()
+        while operator := self.tokens.accept("*", "/"):
+            result = apply(operator.text, result, self.factor())
+        return result
 
-def _power(tokens: Tokens, resolve: Resolver) -> Expression:
-    """-a^b is -(a^b), and a^b^c is a^(b^c)."""
-    with tokens.nested():
-        if sign := tokens.accept("+", "-"):
-            value = _power(tokens, resolve)
-            return -value if sign.text == "-" else value
-        base = read_atom(tokens, resolve)
-        return base ** _power(tokens, resolve) if tokens.accept("^") else base
+    def factor(self) -> Expression:
+        return self.power()
 
+    def power(self) -> Expression:
+        """-a^b is -(a^b), and a^b^c is a^(b^c)."""
+        with self.tokens.nested():
+            if sign := self.tokens.accept("+", "-"):
+                value = self.power()
+                return -value if sign.text == "-" else value
+            base = self.atom()
+            return base ** self.power() if self.tokens.accept("^") else base
 
-def read_atom(tokens: Tokens, resolve: Resolver) -> Expression:
-    """Read a number, a name, a function's call, or an expression in brackets."""
-    if tokens.accept("("):
-        inner = read_expression(tokens, resolve)
+    def atom(self) -> Expression:
+        """Read a number, a name, a function's call, or an expression in brackets."""
+        tokens = self.tokens
+        if tokens.accept("("):
+            inner = self.whole()
+            tokens.expect(")")
+            return inner
+        if tokens.peek().kind not in ("number", "name", "quoted"):
+            raise tokens.unexpected("a number, a name or '('")
+        token = tokens.take()
+        if token.kind == "number":
+            if math.isinf(float(token.text)):
+                raise tokens.error("This number is too large for float64.", token)
+            return Number(float(token.text))
+        if token.kind == "quoted" or not tokens.accept("("):
+            return self.resolve(token)
+        if token.text not in self.functions:
+            hint = suggestion(token.text, self.functions) or " To multiply, write * before the bracket."
+            raise tokens.error(f"There is no function {token.text!r}.{hint}", token)
+        arguments = [self.whole()]
+        while tokens.accept(","):
+            if (token.text, tokens.peek().text) == ("log", "base") and tokens.at("=", ahead=1):
+                tokens.take()
+                tokens.take()
+            arguments.append(self.whole())
         tokens.expect(")")
-        return inner
-    if tokens.peek().kind not in ("number", "name", "quoted"):
-        raise tokens.unexpected("a number, a name or '('")
-    token = tokens.take()
-    if token.kind == "number":
-        if math.isinf(float(token.text)):
-            raise tokens.error("This number is too large for float64.", token)
-        return Number(float(token.text))
-    if token.kind == "quoted" or not tokens.accept("("):
-        return resolve(token)
-    if token.text not in FUNCTIONS:
-        hint = suggestion(token.text, FUNCTIONS) or " To multiply, write * before the bracket."
-        raise tokens.error(f"There is no function {token.text!r}.{hint}", token)
-    arguments = [read_expression(tokens, resolve)]
-    while tokens.accept(","):
-        arguments.append(read_expression(tokens, resolve))
-    tokens.expect(")")
-    if token.text == "log" and len(arguments) == 2:  # the second is the base, as in R and Python
-        return apply("log", arguments[0]) / apply("log", arguments[1])
-    try:
-        return apply(FUNCTIONS[token.text], *arguments)
-    except InputError as error:
-        raise tokens.error(str(error), token) from None
+        return self.call(token, arguments)
+
+    def call(self, token: Token, arguments: list[Expression]) -> Expression:
+        if token.text == "log" and len(arguments) == 2:  # the second is the base, as in R and Python
+            return apply("log", arguments[0]) / apply("log", arguments[1])
+        try:
+            return apply(FUNCTIONS[token.text], *arguments)
+        except InputError as error:
+            raise self.tokens.error(str(error), token) from None
 
 
 def parse(text: str, columns: Collection[str] | None = None, subject: str = "expression") -> Expression:
@@ -188,6 +214,6 @@ def parse(text: str, columns: Collection[str] | None = None, subject: str = "exp
         return Variable(token.text) if columns is None or token.text in columns else Parameter(token.text)
 
     tokens = Tokens(text, subject)
-    expression = read_expression(tokens, resolve)
+    expression = Reader(tokens, resolve).whole()
     tokens.finish()
     return expression

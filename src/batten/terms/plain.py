@@ -44,17 +44,19 @@ def _factors(value: Expression) -> list[Expression]:
     return [value] if len(found) > _MOST_FACTORS or any(isinstance(f, Number) for f in found) else found
 
 
-@stored("numeric_term", "value name origins")
+@stored("numeric_term", "value name origins logical")
 @dataclass(frozen=True)
 class Numeric(Term):
     """One column that holds an expression. `name` is its coefficient's, such as "a", "log(a)" or "a^2".
 
-    `origins`, if any, has a number to take off each of the expression's factors.
+    `origins`, if any, has a number to take off each of the expression's factors. A `logical` value is a
+    comparison's, 1 or 0.
     """
 
     value: Expression
     name: str
     origins: tuple[float, ...] = ()
+    logical: bool = False
 
     def __post_init__(self) -> None:
         if self.value.children and fold([self.value], lambda _, sizes: 1 + sum(sizes))[0] > MAX_OPERATIONS:
@@ -68,7 +70,7 @@ class Numeric(Term):
 
     @property
     def is_arithmetic(self) -> bool:
-        return is_operation(self.value, "+", "-", "*", "/", "^")
+        return self.logical or is_operation(self.value, "+", "-", "*", "/", "^")
 
     @property
     def label(self) -> str:
@@ -80,7 +82,8 @@ class Numeric(Term):
 
     @property
     def factor_names(self) -> tuple[str, ...]:
-        return (f"({self.name})" if is_operation(self.value, "+", "-", "/") else self.name,)
+        loose = self.logical or is_operation(self.value, "+", "-", "/")
+        return (f"({self.name})" if loose else self.name,)
 
     @property
     def monomials(self) -> list[Monomial]:

@@ -28,7 +28,7 @@ def _key(factors: Iterable[Hashable]) -> Key:
     return frozenset(Counter(factors).items())
 
 
-class _Columns:
+class Columns:
     """A design's columns, looked up by their factors."""
 
     def __init__(self, design: Design) -> None:
@@ -68,7 +68,7 @@ class _Columns:
         return True
 
 
-def _origin(values: Array, degree: int) -> float:
+def short_origin(values: Array, degree: int) -> float:
     """A short number near the middle of a range, or 0 where raw powers lose little."""
     values = values[np.isfinite(values)]
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
@@ -81,14 +81,14 @@ def _origin(values: Array, degree: int) -> float:
 
 def shifted(design: Design, sample: Matrix) -> Design:
     """The same model, in columns that keep their digits over these rows."""
-    columns, degrees = _Columns(design), defaultdict[Expression, int](int)
+    columns, degrees = Columns(design), defaultdict[Expression, int](int)
     for each in columns.monomials:
         values = [f for f, _ in each if isinstance(f, Expression) and not isinstance(f, Indicator)]
         for value in values:
             degrees[value] = max(degrees[value], len(values))
     inputs = Inputs(design.schema, sample)
     found = (
-        (value, _origin(np.ravel(evaluator([value])(inputs, {})[0]), degree))
+        (value, short_origin(np.ravel(evaluator([value])(inputs, {})[0]), degree))
         for value, degree in degrees.items()
     )
     origins = {value: origin for value, origin in found if origin and columns.absorb_a_shift(value)}
@@ -97,7 +97,7 @@ def shifted(design: Design, sample: Matrix) -> Design:
 
 def unshifting(design: Design) -> Array | None:
     """The matrix that turns a design's coefficients into those of its names, or None where they are the same."""
-    columns = _Columns(design)
+    columns = Columns(design)
     if not any(origin for each in columns.monomials for _, origin in each):
         return None
     matrix = np.eye(design.size)
@@ -108,7 +108,6 @@ def unshifting(design: Design) -> Array | None:
             expansion = [(own + [factor] * k, a * b) for own, a in expansion for k, b in shares if b]
         for factors, share in expansion[:-1]:
             lower = columns.combination(factors)
-            assert lower is not None, "a term was dropped from a shifted design without its products"
-            for i, sign in lower:
+            for i, sign in lower or ():  # a centred polynomial has no constant
                 matrix[i, j] += sign * share
     return matrix

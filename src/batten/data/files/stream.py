@@ -28,13 +28,20 @@ def with_categories(frame: pl.DataFrame) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class Roles:
-    """Which columns play which part, and the kind that each is read as."""
+    """Which columns play which part, and the kind that each is read as.
+
+    `derive` computes the target and the weight from the columns read, where the table does not hold them as such.
+    """
 
     features: tuple[str, ...]
     target: str
     kinds: dict[str, str]
     weight: str | None = None
     group: str | None = None
+    derive: Callable[[pl.DataFrame], pl.DataFrame] | None = None
+
+    def derived(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return self.derive(frame) if self.derive else frame
 
     def inputs(self, frame: pl.DataFrame) -> Any:
         return nw.from_native(with_categories(frame[list(self.features)]))
@@ -72,7 +79,7 @@ Total = Callable[[Callable[[Source], Any]], Any]
 def _read(roles: Roles, function: Callable[[pl.DataFrame], Any], source: Source) -> tuple[Any, Dropped]:
     dropped, total, seen = Dropped(), None, 0
     with threads.progress() as report:
-        for frame in threads.ahead(complete_rows(source, roles.kinds, dropped)):
+        for frame in threads.ahead(map(roles.derived, complete_rows(source, roles.kinds, dropped))):
             total, seen = merge(total, function(frame) if frame.height else None), seen + frame.height
             if not source.is_piece:
                 report(min((seen + dropped.rows) / source.rows_estimate, 1.0))
@@ -147,4 +154,4 @@ def gathered(source: Source, roles: Roles, dropped: Dropped, lines: Lines | None
             "Save them alike."
         ) from error
     dropped.require_others(frame.height > 0)
-    return frame
+    return roles.derived(frame)

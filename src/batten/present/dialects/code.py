@@ -12,7 +12,8 @@ import numpy as np
 
 from batten.data.schema import SECONDS, Column
 from batten.errors import InputError
-from batten.present.dialects.printer import ATOM, CIRCULAR, POWER, PRODUCT, SUM, Code, Printer, is_boolean
+from batten.present.dialects.printer import ATOM, CIRCULAR, POWER, PRODUCT, SUM, Code, Printer, in_comment
+from batten.terms.conditions import is_boolean
 from batten.terms.expression import Number, Operation
 
 _COMMON = ["exp", "expm1", "log", "log1p", "log10", "log2", "sqrt", "floor", *CIRCULAR]
@@ -133,7 +134,7 @@ class Python(_Language):
             value = self.print(expression).text
             steps = "".join(f"{name} := {text}, " for name, text in self.take_shared())
             values.append(f"({steps}{value})[-1]" if steps else value)
-        notes = self.legend(repr) + ["np is numpy"] * (not self.is_arithmetic())
+        notes = self.meaning(repr) + self.legend(repr) + ["np is numpy"] * (not self.is_arithmetic())
         return ", ".join(values) + (f"  # {'; '.join(notes)}" if notes else "")
 
 
@@ -152,12 +153,17 @@ class _Braces(_Language):
         return Code(f"!({known}) ? {self.gap}\n        : {value.text}", SUM)
 
     def comment(self) -> list[str]:
-        legend = "; ".join(self.legend(lambda name: json.dumps(name).replace("*", "\\u002a")))
-        return [f"/* {legend} */"] * bool(legend)
+        return [
+            f"/* {'; '.join(notes)} */"
+            for notes in (self.meaning(in_comment), self.legend(in_comment))
+            if notes
+        ]
 
     def definitions(self, head: str, parameters: list[str], opening: list[str]) -> list[str]:
         lines = []
-        for j, expression in enumerate(self.outputs.values()):
+        for j, (output, expression) in enumerate(self.outputs.items()):
+            if len(self.outputs) > 1:
+                lines.append(f"/* {in_comment(output)} */")
             value = self.print(expression).text
             steps = [f"{self.declaration} {name} = {text}" for name, text in self.take_shared()]
             lines.append(f"{head} predict{f'_{j}' * (len(self.outputs) > 1)}({', '.join(parameters)}) {{")

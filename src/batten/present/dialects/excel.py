@@ -7,7 +7,8 @@ from typing import ClassVar
 
 from batten.data.schema import SECONDS, Column
 from batten.errors import BattenWarning, warn
-from batten.present.dialects.printer import CIRCULAR, Code, Printer, is_boolean, quoted
+from batten.present.dialects.printer import CIRCULAR, Code, Printer, quoted
+from batten.terms.conditions import is_boolean
 from batten.terms.expression import Expression, Operation
 
 LONGEST_FORMULA = 8192
@@ -113,6 +114,10 @@ class Excel(Printer):
 
     def _row(self) -> list[str]:
         formulas = [self.print(expression).text for expression in self.outputs.values()]
+        if len(formulas) > 1:  # N of a text is 0, which makes it a spreadsheet's comment
+            formulas = [
+                f"{text} + N({_string(name)})" for text, name in zip(formulas, self.outputs, strict=True)
+            ]
         return ["=" + text for text in formulas + [text for _, text in self.take_shared()]]
 
     def write(self) -> str:

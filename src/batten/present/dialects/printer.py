@@ -1,16 +1,19 @@
 """What every format shares: brackets, long sums, shared subexpressions, and the rules for levels."""
 
+import json
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from batten.data.schema import Column
 from batten.errors import InputError
 from batten.terms.expression import (
+    ONE,
+    ZERO,
     Expression,
     Indicator,
     Named,
@@ -48,20 +51,39 @@ def _near_zero(x: Expression, series: list[float], elsewhere: Expression) -> Exp
     return Piecewise(apply("abs", x), (1e-4,), (horner(x, series), elsewhere))
 
 
+def _below_zero(x: Expression) -> Expression:
+    return Piecewise(x, (0.0,), (ONE, ZERO))
+
+
+def _modulo(a: Expression, b: Expression) -> Expression:
+    """a − b·floor(a/b) would give 0 for mod(1, 0.1), where the remainder is just under 0.1.
+
+    So b is split into halves whose products with the quotient are exact (Dekker), and a quotient that was rounded
+    up to a whole number is put right.
+    """
+    spread = (2.0**27 + 1) * b
+    high, quotient = spread - (spread - b), apply("floor", a / b)
+    rest = a - high * quotient - (b - high) * quotient
+    along = math.copysign(1.0, b.value) * rest if isinstance(b, Number) else rest / b
+    return Piecewise(along, (0.0,), (rest + b, rest))
+
+
 # Each operation that some language lacks, in terms of the others. A gap in an argument stays a gap.
 _REWRITES: dict[str, Callable[..., Expression]] = {
     "pi": lambda: Number(math.pi),
     "log2": lambda x: apply("log", x) / math.log(2),
     "log1p": lambda x: _near_zero(x, [0, 1, -1 / 2, 1 / 3], apply("log", 1 + x)),
     "expm1": lambda x: _near_zero(x, [0, 1, 1 / 2, 1 / 6], apply("exp", x) - 1),
-    "mod": lambda a, b: a - b * apply("floor", a / b),
+    "mod": _modulo,
+    "<": lambda a, b: _below_zero(a - b),
+    ">": lambda a, b: _below_zero(b - a),
+    "!=": lambda a, b: _below_zero(-apply("abs", a - b)),
+    ">=": lambda a, b: 1 - _below_zero(a - b),
+    "<=": lambda a, b: 1 - _below_zero(b - a),
+    "==": lambda a, b: 1 - _below_zero(-apply("abs", a - b)),
     "min": lambda *values: reduce(lambda a, b: Piecewise(a - b, (0.0,), (a, b)), values),
     "max": lambda *values: reduce(lambda a, b: Piecewise(a - b, (0.0,), (b, a)), values),
 }
-
-
-def is_boolean(column: Column) -> bool:
-    return bool(column.levels) and set(column.levels) <= {"false", "true"}
 
 
 def is_trimmed(column: Column) -> bool:
@@ -80,6 +102,11 @@ def numeric_levels(column: Column) -> dict[str, str]:
     return {level: text for level, text in short.items() if counts[text] == 1}
 
 
+def in_comment(value: Any) -> str:
+    """As JSON, with nothing that would open or close a /* comment */."""
+    return json.dumps(value, default=str).replace("*", "\\u002a")
+
+
 def quoted(text: str, mark: str) -> str:
     return mark + text.replace(mark, 2 * mark) + mark
 
@@ -94,15 +121,32 @@ class Printer:
     """A part with this many operations inside one another is set aside, since parsers limit the nesting."""
 
     def __init__(
-        self, outputs: Mapping[str, Expression], columns: Sequence[Column], digits: int = 6, remark: str = ""
+        self,
+        outputs: Mapping[str, Expression],
+        columns: Sequence[Column],
+        digits: int = 6,
+        remark: str = "",
+        classes: Sequence[Any] = (),
     ) -> None:
-        self.outputs, self.digits, self.remark = outputs, digits, remark
+        self.outputs, self.digits, self.remark, self.classes = outputs, digits, remark, classes
         self.columns = {column.name: column for column in columns}
         self.numeric = {column.name: numeric_levels(column) for column in columns}
         self.trimmed = {column.name for column in columns if is_trimmed(column)}
         self.taken = {name.casefold() for name in (*self.columns, *outputs)}
         self.shared: dict[str, str] = {}
         """The name of each shared subexpression, by its text, in the order of computing."""
+
+    def meaning(self, quote: Callable[[Any], str]) -> list[str]:
+        """What the outputs stand for, in a phrase for a comment. A lone target needs none."""
+        if len(self.outputs) > 1:
+            names = ", ".join(map(quote, self.classes or self.outputs))
+            return [
+                f"scores of {names}, in that order; the greatest wins" if self.classes else f"gives {names}"
+            ]
+        return [
+            f"a score above 0 means {quote(last)}, and any other means {quote(self.classes[0])}"
+            for last in self.classes[-1:]
+        ]
 
     def write(self) -> str:
         raise NotImplementedError
@@ -193,7 +237,7 @@ class Printer:
             return _REWRITES[node.name](*node.arguments)
         return node.pieces[0] if isinstance(node, Piecewise) and not node.breaks else node
 
-    def _spell(self, node: Expression, children: list[Code]) -> Code:
+    def spell(self, node: Expression, children: list[Code]) -> Code:
         match node:
             case Number(value):
                 return self.number(value)
@@ -213,13 +257,17 @@ class Printer:
         """A break or an origin, which is never rounded to `digits`."""
         return self.literal(value)
 
-    def print(self, expression: Expression) -> Code:
+    def prepared(self, expression: Expression) -> Expression:
+        """The whole tree in the operations that the language has."""
+
         def rebuilt(node: Expression, children: list[Expression]) -> Expression:
             same = all(new is old for new, old in zip(children, node.children, strict=True))
             return self.rewritten(node if same else node.with_children(children))
 
-        (root,) = fold([expression], rebuilt)
-        nodes = walk(root)
+        return fold([expression], rebuilt)[0]
+
+    def print(self, expression: Expression) -> Code:
+        nodes = walk(root := self.prepared(expression))
         hints = {id(node.value): node.name for node in nodes if isinstance(node, Named)}
         uses = Counter(id(child) for node in nodes for child in node.children)
         uses.update(id(node.argument) for node in nodes if isinstance(node, Piecewise))
@@ -227,7 +275,7 @@ class Printer:
         depths: dict[int, int] = {}
 
         def visit(node: Expression, children: list[Code]) -> Code:
-            code, key = self._spell(node, children), id(node)
+            code, key = self.spell(node, children), id(node)
             depth = max((1 + depths.get(id(child), 0) for child in node.children), default=0)
             if children and (key in hints or depth > self.deepest or self.wants_name(node, code, uses[key])):
                 return self.share(code, hints.get(key, "u"))

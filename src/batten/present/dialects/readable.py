@@ -5,7 +5,16 @@ from typing import ClassVar
 
 from batten.data.schema import Column
 from batten.present.dialects.printer import ATOM, POWER, PRODUCT, SUM, Code, Printer
-from batten.terms.expression import OPERATIONS, ZERO, Expression, Number, Operation, Piecewise, Variable
+from batten.terms.expression import (
+    COMPARISONS,
+    OPERATIONS,
+    ZERO,
+    Expression,
+    Number,
+    Operation,
+    Piecewise,
+    Variable,
+)
 
 _ESCAPES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 
@@ -31,7 +40,8 @@ def is_shift(node: Expression) -> bool:
 
 class Text(Printer):
     functions: ClassVar = {name: name + "({})" for name in OPERATIONS} | {"pi": "pi"}
-    at_most = "<="
+    signs: ClassVar[dict[str, str]] = {}
+    """The comparisons that are not written as in a formula."""
 
     def name(self, name: str) -> str:
         return text_name(name)
@@ -57,12 +67,16 @@ class Text(Printer):
     def operation(self, node: Operation, arguments: list[Code]) -> Code:
         if is_shift(node) and isinstance(origin := node.arguments[1], Number):
             return self.sum([arguments[0], Code(self.exact(origin.value), PRODUCT)])
+        if node.name in COMPARISONS:
+            sides = zip(node.arguments, arguments, strict=True)
+            a, b = (self.exact(side.value) if isinstance(side, Number) else code.text for side, code in sides)
+            return Code(f"({a} {self.signs.get(node.name, node.name)} {b})")
         if node.name == "^":
             return Code(f"{arguments[0].within(ATOM)}^{arguments[1].within(ATOM)}", POWER)
         return super().operation(node, arguments)
 
     def ranges(self, x: Code, breaks: list[str]) -> list[str]:
-        lows = ["", *(f"{start} {self.at_most} " for start in breaks)]
+        lows = ["", *(f"{start} {self.signs.get('<=', '<=')} " for start in breaks)]
         return [
             low + x.text + high for low, high in zip(lows, [*(f" < {b}" for b in breaks), ""], strict=True)
         ]
@@ -110,7 +124,7 @@ class Latex(Text):
         "abs": r"\left|{}\right|",
         "floor": r"\lfloor {} \rfloor",
     }
-    at_most = r"\leq"
+    signs: ClassVar = {"<=": r"\leq", ">=": r"\geq", "==": "=", "!=": r"\neq"}
 
     def name(self, name: str) -> str:
         return latex_name(name)

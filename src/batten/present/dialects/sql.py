@@ -5,13 +5,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import ClassVar
 
+from batten.data.columns import looks_numeric
 from batten.data.schema import SECONDS, Column
 from batten.errors import BattenWarning, warn
-from batten.present.dialects.printer import CIRCULAR, Code, Printer, is_boolean, quoted
-from batten.terms.expression import ZERO, Expression, Piecewise, is_operation
+from batten.present.dialects.printer import CIRCULAR, POWER, Code, Printer, in_comment, quoted
+from batten.present.dialects.sql_ranges import Spelt, within_range
+from batten.terms.conditions import is_boolean
+from batten.terms.expression import Expression, inputs_of
 
 _TRUTHS = {"true": ("true", "t", "1", "1.0"), "false": ("false", "f", "0", "0.0")}
-_UNDERFLOW = -600.0
+_WORTH_A_SUBQUERY = 100  # characters
+
+
+def _double(text: str) -> str:
+    """PostgreSQL computes with integers and literals as decimals, which lose a small power or quotient."""
+    return f"CAST({text} AS DOUBLE PRECISION)"
 
 
 def _among(key: str, texts: Sequence[str]) -> str:
@@ -20,7 +28,10 @@ def _among(key: str, texts: Sequence[str]) -> str:
 
 
 class Sql(Printer):
-    """What SQLite, DuckDB and PostgreSQL all read, but for dates, which are SQLite's."""
+    """What SQLite, DuckDB and PostgreSQL all read, but for dates, which are SQLite's.
+
+    A row that has no prediction gives NULL, and never stops the query.
+    """
 
     functions: ClassVar = {
         name: name.upper() + "({})" for name in ("exp", "log10", "sqrt", "abs", "floor", *CIRCULAR)
@@ -44,11 +55,25 @@ class Sql(Printer):
                     f"The SQL expression expects the duration {column.name!r} as a number of seconds."
                 )
             )
-        return f"({name} / {SECONDS[column.unit]}.0)"
+        return f"({_double(name)} / {SECONDS[column.unit]}e0)"
 
     def variable(self, column: Column) -> Code:
         name = quoted(column.name, '"')
-        return Code(self.elapsed(column, name)) if column.unit else Code(name, floating=False)
+        return Code(self.elapsed(column, name)) if column.unit else Code(_double(name))
+
+    def _is_number(self, column: Column) -> str:
+        """False for NaN and infinity. SQLite puts text above every number, unless the text spells one.
+
+        It reads a quoted name that is no column as text. If that name spells a number, the sign + keeps it text.
+        """
+        name = quoted(column.name, '"')
+        test = f"{name} BETWEEN {_double('-1e308')} AND {_double('1e308')}"
+        if looks_numeric(column.name):
+            test += f" AND NOT (+{name} > 1e308 AND {_among(f'CAST({name} AS TEXT)', [column.name])})"
+        return test
+
+    def takes_number(self, column: Column) -> bool:
+        return column.kind in ("number", "duration")
 
     def _holds(self, column: Column, levels: Sequence[str]) -> str:
         """Compare as text, which every engine allows whatever the column's type."""
@@ -63,36 +88,56 @@ class Sql(Printer):
         return f"({exact} OR {_among(zeros, pointed)})" if pointed else exact
 
     def indicator(self, column: Column, level: str) -> Code:
-        return Code(f"(CASE WHEN {self._holds(column, [level])} THEN 1e0 ELSE 0e0 END)")
+        return Code(_double(f"CASE WHEN {self._holds(column, [level])} THEN 1 ELSE 0 END"))
 
     def piecewise(self, x: Code, breaks: list[str], pieces: list[Code]) -> Code:
         tests = [f"{x.text} < {end}" for end in breaks] + [f"{x.text} >= {breaks[-1]}"]
         rows = (f"WHEN {test} THEN {self.as_float(p).text}" for test, p in zip(tests, pieces, strict=True))
-        return Code(f"(CASE {' '.join(rows)} END)")
+        return Code(_double(f"CASE {' '.join(rows)} END"))
 
-    def guard(self, value: Code, categories: list[Column]) -> Code:
-        known = " AND ".join(self._holds(column, column.levels) for column in categories)
-        return Code(f"CASE WHEN {known} THEN {value.text} END")
+    def wants_name(self, node: Expression, code: Code, uses: int) -> bool:
+        return uses > 1 and len(code.text) > _WORTH_A_SUBQUERY
+
+    def prepared(self, expression: Expression) -> Expression:
+        return within_range(super().prepared(expression))
+
+    def spell(self, node: Expression, children: list[Code]) -> Code:
+        if isinstance(node, Spelt):
+            return Code(node.template.format(*(child.within(POWER) for child in children)))
+        return super().spell(node, children)
 
     def _selected(self, expression: Expression) -> str:
-        """Shared subexpressions are columns of subqueries, each of which sees those inside it.
+        """Shared subexpressions are columns of a chain of tables, each of which sees those before it.
 
         LIMIT keeps a planner from copying a column's expression into each of its uses.
         """
         value = self.print(expression).text
         depths: dict[str, int] = {}
-        layers = defaultdict[int, dict[str, str]](dict)
-        for name, text in self.take_shared():  # as few layers as can be, since SQLite parses only about 15
+        layers = defaultdict[int, list[str]](list)
+        for name, text in self.take_shared():
             depths[name] = 1 + max((depths.get(word, 0) for word in re.findall(r"\b_\w+", text)), default=0)
-            layers[depths[name]][name] = text
-        source = ""
-        for layer in layers.values():
-            listed = ", ".join(["*"] * bool(source) + [f"{text} AS {name}" for name, text in layer.items()])
-            source = f" FROM (SELECT {listed}{source} LIMIT 1) AS _shared"
-        return f"(SELECT {value}{source})" if source else value
+            layers[depths[name]].append(f"{text} AS {name}")
+        tables, source = list[str](), ""
+        for depth, layer in layers.items():
+            listed = ", ".join(["*", *layer] if source else layer)
+            tables.append(f"_step{depth} AS (SELECT {listed}{source} LIMIT 1)")
+            source = f" FROM _step{depth}"
+        if tables:
+            value = f"(WITH {', '.join(tables)} SELECT {value}{source})"
+        used = set(inputs_of(expression))
+        known = " AND ".join(
+            self._holds(column, column.levels) if column.levels else self._is_number(column)
+            for column in self.columns.values()
+            if column.name in used and (column.levels or self.takes_number(column))
+        )
+        return f"CASE WHEN {known} THEN {value} END" if known else value
 
     def write(self) -> str:
-        return ", ".join(map(self._selected, self.outputs.values()))
+        values = list(map(self._selected, self.outputs.values()))
+        if len(values) > 1:
+            names = (quoted(name, '"') for name in self.outputs)
+            return ", ".join(f"{value} AS {name}" for value, name in zip(values, names, strict=True))
+        return "".join([*values, *(f" /* {note} */" for note in self.meaning(in_comment))])
 
 
 class PostgreSql(Sql):
@@ -100,10 +145,8 @@ class PostgreSql(Sql):
 
     def elapsed(self, column: Column, name: str) -> str:
         """Rounding to whole microseconds undoes the error of seconds since 1970 as a float."""
-        seconds = f"CAST(EXTRACT(EPOCH FROM {name}) - ({column.origin}) AS DOUBLE PRECISION)"
+        seconds = _double(f"EXTRACT(EPOCH FROM {name}) - ({column.origin})")
         return f"(ROUND({seconds}*1e6) / {SECONDS[column.unit]}e6)"
 
-    def rewritten(self, node: Expression) -> Expression:
-        if is_operation(node, "exp"):  # PostgreSQL stops at an underflow, as in the tail of a peak
-            return Piecewise(node.children[0], (_UNDERFLOW,), (ZERO, node))
-        return super().rewritten(node)
+    def takes_number(self, column: Column) -> bool:
+        return column.kind == "number"
