@@ -130,11 +130,60 @@ def test_rows_stay_paired_after_reordering(client, reorder, scheduler, method):
     assert_allclose(rows.predicted, model.predict(rows))
 
 
-def test_an_array_beside_a_shuffled_frame_warns(client):
+@pytest.mark.parametrize(("scheduler", "method"), [("threads", "disk"), ("threads", "tasks"), (None, "p2p")])
+def test_shuffled_rows_are_paired_or_refused(client, scheduler, method):
     table = keyed_table()
-    frame = dd.from_pandas(table, npartitions=4).shuffle("k")
-    with pytest.warns(batten.BattenWarning, match="no fixed order"):
-        LinearRegression().fit(frame[["x"]], table.y.to_numpy())
+    line = LinearRegression().fit(table[["x"]], table.y)
+    with dask.config.set({"scheduler": scheduler or client, "dataframe.shuffle.method": method}):
+        whole = dd.from_pandas(table, npartitions=4)
+        frame = REORDERINGS["merge"](whole)
+        for X, y in [
+            (frame[["x"]].to_dask_array(lengths=True), frame.y.to_dask_array(lengths=True)),
+            (frame[["x"]], frame.y.values),
+            (frame[["x"]], table.y.to_numpy()),
+            (table[["x"]], frame.y),
+            (frame[["x"]], whole.y),
+            (frame[["x"]], whole.shuffle("lot").y),
+            (frame[["x"]], frame.y.repartition(npartitions=2)),
+        ]:
+            for door in (LinearRegression().fit, LinearRegression().partial_fit, line.score, batten.Holdout):
+                with pytest.raises(batten.InputError, match=r"no fixed order.*persist"):
+                    door(X, y)
+        kept = frame.persist()
+        slopes = [
+            LinearRegression().fit(kept[["x"]].values, kept.y.values).coef_[0],
+            LinearRegression().partial_fit(frame[["x"]], frame.y).coef_[0],
+            batten.fit({"x": frame.x, "y": frame.y}, "y", model="linear").coefficients["x"],
+            batten.fit(frame[["x", "y"]], "y", model="linear").coefficients["x"],
+        ]
+        assert_allclose(slopes, line.coef_[0])
+        assert line.score(frame[["x"]], frame.y) == pytest.approx(line.score(table[["x"]], table.y))
+
+
+def test_indexes_of_separate_frames_must_agree():
+    table = keyed_table()[::-1]
+    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "tasks"}):
+        ascending = dd.from_pandas(table[["x"]], npartitions=3)  # which sorts by the index
+        single = dd.from_pandas(table, npartitions=1)
+        for X, y in [
+            (ascending, table.y),
+            (ascending, dd.from_pandas(table.y, npartitions=3, sort=False)),
+            (single.sort_values("x")[["x"]], single.y),
+        ]:
+            with pytest.raises(batten.InputError, match="same labels in another order"):
+                LinearRegression().fit(X, y)
+        found = LinearRegression().fit(ascending, dd.from_pandas(table.y, npartitions=5))
+    assert_allclose(found.coef_, LinearRegression().fit(table[["x"]], table.y).coef_)
+
+
+def test_groups_predict_beside_shuffled_rows():
+    table = keyed_table()[["x", "y", "k"]]
+    with quiet():
+        fits = batten.fit(table, "y ~ x", by="k")
+    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
+        frame = dd.from_pandas(table, npartitions=3).shuffle("k")
+        rows = frame.assign(predicted=fits.predict(frame)).compute()
+    assert_allclose(rows.predicted, fits.predict(rows))
 
 
 def test_a_frame_from_parquet_files(tmp_path):

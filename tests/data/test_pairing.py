@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import batten
 from batten import BattenWarning, InputError, LinearRegression
+from tests.support import quiet
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(60, 2))
@@ -29,14 +30,48 @@ def test_a_target_of_times_needs_a_unit(times, wrap):
         LinearRegression().fit(X, wrap(times))
 
 
-def test_indexes_that_disagree_warn_and_pair_by_position():
-    frame, target = pd.DataFrame(X), pd.Series(y, index=np.arange(60)[::-1])
-    with pytest.warns(BattenWarning, match=r"indexes of X \(0, 1, 2.* y \(59, 58, 57"):
-        model = LinearRegression().fit(frame, target)
-    assert_allclose(model.coef_, LinearRegression().fit(X, y).coef_)
-    with pytest.warns(BattenWarning, match="sample_weight"):
-        batten.assess(LinearRegression(), frame, y, target.abs())
-    LinearRegression().fit(frame.set_index(target.index), target)
+FRAME, TARGET = pd.DataFrame(X, columns=["a", "b"]), pd.Series(y)
+PLANE = LinearRegression().fit(FRAME, y)
+DOORS = {
+    "fit": lambda other: LinearRegression().fit(FRAME, other).coef_,
+    "weights": lambda other: LinearRegression().fit(X, TARGET, other**2).coef_,
+    "groups": lambda other: LinearRegression().fit(FRAME, y, groups=other // 4).coef_se_,
+    "classes": lambda other: batten.PolynomialClassifier(1, alpha=1).fit(FRAME, other > 0).coef_,
+    "formula": lambda other: batten.BattenRegressor("y ~ b").fit(FRAME, other).coef_,
+    "lift": lambda other: (
+        make_pipeline(batten.PolynomialLift(1), linear_model.Ridge()).fit(FRAME, other)[-1].coef_
+    ),
+    "partial_fit": lambda other: LinearRegression().partial_fit(FRAME, other).coef_,
+    "score": lambda other: PLANE.score(FRAME, other),
+    "formula score": lambda other: batten.BattenRegressor("y ~ b").fit(FRAME, y).score(FRAME, other),
+    "class score": lambda other: (
+        batten.PolynomialClassifier(1, alpha=1).fit(FRAME, y > 0).score(FRAME, other > 0)
+    ),
+    "assess": lambda other: batten.assess(LinearRegression(), FRAME, other).estimate,
+    "compare": lambda other: batten.compare([LinearRegression()], FRAME, other).table["estimate"],
+    "holdout": lambda other: batten.Holdout(FRAME + 1, other).score(PLANE).estimate,
+    "dict holdout": lambda other: batten.Holdout(dict(FRAME + 1), other).score(PLANE).estimate,
+    "dict": lambda other: batten.fit({"b": FRAME.b, "y": other}, "y ~ b").intercept,
+    "dict to predict": lambda other: PLANE.result_.predict({"a": FRAME.a, "b": other}),
+    "interval": lambda other: PLANE.predict_interval(FRAME, kind="prediction", sample_weight=other**2),
+}
+
+
+@pytest.mark.parametrize("door", DOORS)
+def test_the_same_labels_in_another_order_are_refused(door):
+    with pytest.raises(InputError, match=r"indexes of .* \(0, 1, 2.*\(59, 58, 57.*another order.*\.loc\["):
+        DOORS[door](TARGET[::-1])
+    with quiet():
+        assert_allclose(DOORS[door](TARGET.set_axis(range(100, 160))), DOORS[door](y))
+
+
+def test_other_labels_pair_by_position():
+    backwards, shifted = np.arange(60)[::-1], np.arange(1, 61)
+    assert_allclose(LinearRegression().fit(FRAME.loc[backwards], TARGET.loc[backwards]).coef_, PLANE.coef_)
+    with pytest.warns(BattenWarning, match="share only some labels"):
+        assert_allclose(DOORS["fit"](TARGET.set_axis(shifted)), PLANE.coef_)
+    with pytest.raises(InputError, match=r"indexes of y .* and sample_weight"):
+        LinearRegression().fit(FRAME.set_axis(shifted + 99), TARGET, TARGET[::-1] ** 2)
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [1, 0], [2020, 2021], [5, "a"]])

@@ -1,6 +1,6 @@
 """`batten.fit`: the one route from data to a model, for Python and for the command."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from batten.data.files.output import require_not_input
 from batten.data.files.source import Source
 from batten.data.frames import FrameSource, open_table
 from batten.errors import InputError, suggestion
+from batten.wording import option
 
 COLUMNS = ("features", "categories", "weight", "group", "by")
 READING = tuple(
@@ -60,6 +61,13 @@ def fit_table(
             raise InputError(
                 f"{name} must be a column's name. Add the values to the data as a column, and name it."
             )
+    if isinstance(options.get("features"), Iterator):
+        options = {**options, "features": list(options["features"])}
+    if options.get("features") is not None and not names_in(options["features"]):
+        raise InputError(
+            f"{option('features')} names no column. Name some, or leave it out to use them all. For a constant, "
+            'fit a formula such as "y ~ 1".'
+        )
     target, options = named_formula(data, str(target), options)
     recipe = replace(recipe_of(options), call=call_of(data, target, options))
     formula = recipe.settings.get("formula")

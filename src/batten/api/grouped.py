@@ -1,23 +1,40 @@
 """One model for each level of a column, as `batten fit --by` saves them."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from batten.api.fit import Fit
 from batten.api.frames import library_for
 from batten.api.using import Fitted, result_of, saved_form
 from batten.arrays import Array
-from batten.data.columns import as_frame, from_series
-from batten.data.frames import as_polars
-from batten.errors import InputError, listing
+from batten.data.checks import Encoded, is_lazy
+from batten.data.files.batch import Batch, Options
+from batten.data.files.selection import Dropped, read_columns
+from batten.data.files.stream import with_categories
+from batten.data.frames import open_table
+from batten.data.levels import respelt
+from batten.data.untidy import spread, usable_rows
+from batten.errors import BattenWarning, warn
 from batten.models.result import Result
 from batten.present.frames import in_library, stacked
 from batten.present.groups import groups_json, groups_summary, overview, skipped_notes
 from batten.present.summary import Summary
 from batten.store.model_file import write_models
+
+
+def _predicted(model: Fitted, part: pl.DataFrame, dropped: Dropped) -> tuple[Array, Array]:
+    """Flags for the rows that a model can predict, and its predictions. `dropped` gains the other rows' causes."""
+    result = result_of(model)
+    inputs, usable, causes = usable_rows(with_categories(part), result.schema)
+    usable[usable] = known = result.model.knows(inputs)
+    dropped.causes += causes + Counter({"the model is not defined": int((~known).sum())})
+    return usable, Fit(result).predict(Encoded(inputs[known]))
 
 
 @dataclass(frozen=True)
@@ -38,23 +55,49 @@ class Grouped:
             raise AttributeError("These models predict numbers, so they have no classes_.")
         return np.unique(np.concatenate(classes))  # type: ignore[arg-type]
 
-    def predict(self, X: Any) -> Array:
-        """Predict each row of a frame with the model of its group."""
-        frame = as_frame(as_polars(X) if isinstance(X, dict) else X)
-        if frame is None or self.by not in frame.columns or not len(frame):
-            raise InputError(
-                f"X must be a frame with rows and the column {self.by!r}, which picks each row's model."
-            )
-        values = from_series(self.by, frame.get_column(self.by))
-        levels = values.data.astype(str)
-        unknown = sorted(set(levels.tolist()) - set(self.models))
-        if unknown:
-            raise InputError(
-                f"There is no model for {self.by} {listing(unknown)}. The groups are {listing(self.models)}."
-            )
-        rows = {level: np.flatnonzero(levels == level) for level in np.unique(levels).tolist()}
-        parts = [self.models[level].predict(frame[at].to_native()) for level, at in rows.items()]
-        return np.concatenate(parts)[np.argsort(np.concatenate(list(rows.values())))]
+    def owners(
+        self, batch: Batch, levels: pl.Series, complete: Array, dropped: Dropped
+    ) -> list[tuple[Any, Array]]:
+        """Each model, with flags for the complete rows of its group. `dropped` counts the rows that have none."""
+        levels = respelt(levels, self.models)
+        orphans = complete & ~levels.is_in(list(self.models)).fill_null(False).to_numpy()
+        dropped.causes.update(
+            f"{self.by} = {level} has no model" for level in levels.filter(pl.Series(orphans))
+        )
+        dropped.count(batch, orphans)
+        return [
+            (model, complete & (levels == level).fill_null(False).to_numpy())
+            for level, model in self.models.items()
+        ]
+
+    def predict(self, X: Any) -> Any:
+        """Predict each row of a frame, a dict of columns or a file with the model of its group.
+
+        A row with a gap, an unseen level or no model gets NaN (None for a class), with one warning.
+        """
+        first = result_of(next(iter(self.models.values())))
+        nothing, filler = (np.empty(0), np.nan) if first.classes is None else (self.classes_[:0], None)
+        if is_lazy(X):
+            from batten.data.distributed import map_rows
+
+            return map_rows(self.predict, X, np.full(0, filler))
+        kinds = {column.name: column.kind for column in first.schema.all_columns} | {self.by: "category"}
+        source = open_table(X, Options(expect=tuple(kinds))).as_read_for(first.schema)
+        dropped, places, parts, count = Dropped(), [np.empty(0, int)], [nothing], 0
+        for batch, typer in source.batches():
+            frame, complete = read_columns(batch, typer, kinds, dropped)
+            for model, mine in self.owners(batch, frame[self.by], complete, dropped):
+                if mine.any():
+                    usable, predicted = _predicted(model, frame.filter(pl.Series(mine)), dropped)
+                    places.append(count + np.flatnonzero(mine)[usable])
+                    parts.append(predicted)
+            count += frame.height
+        rows, values = np.concatenate(places), np.concatenate(parts)
+        if len(rows) < count:
+            reasons = "; ".join(f"{cause} in {n:,}" for cause, n in dropped.causes.most_common(8))
+            warn(BattenWarning(f"{count - len(rows):,} of {count:,} rows have no prediction: {reasons}."))
+            return spread(values[np.argsort(rows)], np.isin(np.arange(count), rows), filler)
+        return values[np.argsort(rows)]
 
     def _results(self) -> dict[str, Result]:
         return {level: saved_form(model).result for level, model in self.models.items()}

@@ -21,7 +21,7 @@ from batten.data.checks import (
     require_target,
 )
 from batten.data.frames import as_polars
-from batten.data.pairing import warn_if_indexes_differ
+from batten.data.lazy import require_paired
 from batten.errors import InputError, SelectionWarning, listing, require_fraction, warn, warnings_about
 from batten.linalg.survey import Survey
 from batten.models.result import Result
@@ -47,6 +47,16 @@ def _warn_if_trained_on(result: Result, X: Any, y: Array) -> None:
             )
 
 
+def _require_predictions(predicted: Array) -> None:
+    """A `Fit` and a group of fits give NaN, or None for a class, where they cannot predict."""
+    lacking = np.equal(predicted, np.array(None)) if predicted.dtype == object else predicted != predicted
+    if lacking.any():
+        raise InputError(
+            f"The model has no prediction for row {int(np.nonzero(lacking)[0][0]):,}, so it cannot be scored. "
+            "Leave out the rows with a gap, or with a level that the fit never saw."
+        )
+
+
 class Holdout:
     """Rows set aside for testing. Each further model that is scored on them widens the interval.
 
@@ -56,12 +66,16 @@ class Holdout:
 
     def __init__(self, X: Any, y: Any, sample_weight: Any = None) -> None:
         require_target(y)
-        if any(map(is_lazy, (X, y, sample_weight))):
+        require_paired(X, y=y, sample_weight=sample_weight)
+        if any(map(is_lazy, (X, y, sample_weight, *(X.values() if isinstance(X, dict) else ())))):
             from batten.data.distributed import gathered
 
-            X, y, sample_weight = gathered(X, y, sample_weight)
+            if isinstance(X, dict):
+                y, sample_weight, *columns = gathered(y, sample_weight, *X.values())
+                X = dict(zip(X, columns, strict=True))
+            else:
+                X, y, sample_weight = gathered(X, y, sample_weight)
         X = as_polars(X) if isinstance(X, dict) else X
-        warn_if_indexes_differ(X, y=y, sample_weight=sample_weight)
         n = X.shape[0] if hasattr(X, "shape") else len(X)
         if not n or len(y) != n:
             raise InputError(f"A holdout needs rows, and one y for each; X has {n:,} and y has {len(y):,}.")
@@ -96,6 +110,7 @@ class Holdout:
     def _look(self, model: Any, X: Any) -> Callable[[float, int], Assessment]:
         """Predict and count the model. The result gives its error for a level and a number of models."""
         predicted, n, used = np.asarray(model.predict(X)), len(self._weights), self._weights > 0
+        _require_predictions(predicted)
         classes = result_of(model).classes if isinstance(model, Fitted) else getattr(model, "classes_", None)
         if classes is not None:
             metric, (losses, y, baseline) = "error_rate", self._classify(classes, predicted)

@@ -152,6 +152,11 @@ class Recipe:
         return self.kind in ("auto", "equation", "smooth") and not self._keeps_to_ladder
 
     @property
+    def scales_inputs(self) -> bool:
+        """Whether the fit works on standardised inputs, where an equation takes them in the user's units."""
+        return self.kind not in ("auto", "equation", "curve", "formula") or self._keeps_to_ladder
+
+    @property
     def _keeps_to_ladder(self) -> bool:
         return self.kind == "auto" and bool(self.settings.keys() & LADDER_SETTINGS)
 

@@ -2,11 +2,19 @@
 
 import csv
 from collections.abc import Iterable
+from itertools import accumulate
 
 from batten.api.recipe import Recipe
 from batten.data.files.batch import Batch, find_column
 from batten.data.files.labels import settle_labels
-from batten.data.files.selection import default_features, first_values, note_lookalikes, note_serial_dates
+from batten.data.files.selection import (
+    Dropped,
+    complete_rows,
+    default_features,
+    first_values,
+    note_lookalikes,
+    note_serial_dates,
+)
 from batten.data.files.source import Source
 from batten.data.files.stream import Roles
 from batten.errors import InputError, listing
@@ -80,6 +88,12 @@ def _could_be_codes(values: list[float], rows: int) -> bool:
     return few and values[0] in (0, 1) and values == [values[0] + step for step in range(len(values))]
 
 
+def _has_three_rows(source: Source, roles: Roles) -> bool:
+    """Any two rows have two values at most, which says nothing of classes."""
+    counts = accumulate(frame.height for frame in complete_rows(source, roles.kinds, Dropped()))
+    return any(count > 2 for count in counts)
+
+
 def settle(source: Source, roles: Roles, recipe: Recipe) -> Recipe:
     """A text, boolean or two-valued target makes a classifier."""
     target, worded = roles.target, roles.kinds[roles.target] == "category"
@@ -93,7 +107,7 @@ def settle(source: Source, roles: Roles, recipe: Recipe) -> Recipe:
         )
     undecided, most = recipe.may_classify and not worded, _MOST_CODES + 1 if recipe.kind == "auto" else 3
     numbers = first_values(source, target, "number", most).sort().to_list() if undecided else []
-    classify = worded or len(numbers) == 2
+    classify = worded or (len(numbers) == 2 and _has_three_rows(source, roles))
     if recipe.kind == "auto" and _could_be_codes(numbers, source.rows_estimate):
         source.options.notice(
             f"{target} holds only the whole numbers {numbers[0]:g} to {numbers[-1]:g}, and is fitted as a number. "

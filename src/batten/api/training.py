@@ -24,9 +24,11 @@ from batten.data.files.stream import PLACE, Roles, Stream, Total, gathered
 from batten.data.frames import FrameSource, level_orders
 from batten.data.memory import available_bytes, require_memory
 from batten.data.schema import Schema
+from batten.data.sizes import require_sizes
 from batten.data.training import Data
 from batten.errors import BattenError, InputError, collect_warnings, warnings_about
 from batten.linalg.survey import spread_out
+from batten.rows import Chunk
 from batten.wording import option
 
 _STREAM_BYTES = 64e6
@@ -132,6 +134,8 @@ def _fit(
     lines: Lines | None = None,
     streamed: Roles | None = None,
 ) -> Fit:
+    if isinstance(data.rows, Chunk) or not recipe.scales_inputs:  # streamed least squares serves any size
+        require_sizes(data, recipe.scales_inputs)
     origin = Origin.of(recipe.spec(), data, recipe.settings.get("cv"), recipe.seed, source.paths)
     with rows_as_in(source):
         result = run(lambda: watched(origin.assessed() if assess else origin.fitted(), data, lines))
@@ -171,7 +175,10 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
 
     parts = _groups(frame, by)
     narrow = _narrowed(source, parts, roles, recipe)
-    return Grouped(by, dict(_each_group(parts, by, fit, skipped)), skipped)
+    models = dict(_each_group(parts, by, fit, skipped))
+    for level in sorted(level for name, level in dropped.levels if name == by and level not in parts):
+        skipped[level] = "It has no usable row: each lacks the target or another value."
+    return Grouped(by, models, skipped)
 
 
 def _streamed(

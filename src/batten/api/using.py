@@ -18,6 +18,7 @@ from batten.arrays import Array, Matrix
 from batten.data import checks
 from batten.data.columns import as_frame
 from batten.data.frames import as_polars
+from batten.data.lazy import paired, require_paired
 from batten.data.pairing import weight_column
 from batten.data.schema import Schema
 from batten.data.untidy import spread, usable_rows
@@ -170,6 +171,7 @@ class Fitted:
         from batten.present.plots.panels import panels
 
         result = self._saved().result if kind == "calibration" else self._fitted
+        X, y = paired(X, y=y)
         rows = None if X is None else labelled_rows(self._fitted, self._inputs(X), y)
         query = (
             None if at is None else self._inputs(at if np.ndim(at) == 2 else np.reshape(at, (1, -1)))[0] * 1.0
@@ -219,6 +221,7 @@ class Regressing(Fitted):
         a new observation. Its weight is `sample_weight`: numbers, or the name of a column of X. By default it
         comes from the column that the fit was weighted by, or else is inferred from the training weights.
         """
+        require_paired(X, sample_weight=sample_weight)
         (inputs, usable), result, named = self._usable(X), self._fitted, isinstance(sample_weight, str)
         kept, n = (slice(None), inputs.shape[0]) if usable is None else (usable, len(usable))
         if kind == "prediction" and (named or sample_weight is None):
@@ -257,6 +260,7 @@ class Regressing(Fitted):
         A dated input is given in its own unit, as its slope is. `sample_weight` is each reading's weight;
         by default it is inferred from the training weights.
         """
+        require_paired(None, y=y, sample_weight=sample_weight)
         result, ends = self._fitted.on_numbers, None if between is None else np.reshape(between, (-1, 1))
         kind = result.model.reading_interval if kind is None else kind
         require_fraction("level", level), require_choice("kind", kind, INTERVALS)

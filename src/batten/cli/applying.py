@@ -63,17 +63,7 @@ def usable_parts(
     frame, complete = read_columns(renamed, typer, needed(saved) | also, dropped)
     owners: list[tuple[Any, Array]] = [(saved, complete)]
     if isinstance(saved, Grouped):
-        levels = frame[saved.by]
-        owners = [
-            (model, complete & (levels == level).fill_null(False).to_numpy())
-            for level, model in saved.models.items()
-        ]
-        orphans = complete & ~levels.is_in(list(saved.models)).fill_null(False).to_numpy()
-        for level, count in (
-            levels.filter(pl.Series(orphans)).value_counts(name="rows of " + saved.by).iter_rows()
-        ):
-            dropped.causes[f"{saved.by} = {level} has no model"] += count
-        dropped.count(batch, orphans)
+        owners = saved.owners(batch, frame[saved.by], complete, dropped)
     for model, mine in owners:
         rows = np.flatnonzero(mine)
         if len(rows):

@@ -16,6 +16,7 @@ from batten.data.files.batch import Batch, find_column
 from batten.data.files.cells import present
 from batten.data.files.source import Source
 from batten.data.files.typed import Typer
+from batten.data.levels import respelt
 from batten.errors import InputError
 
 
@@ -70,7 +71,10 @@ class Inverter:
             raise InputError(
                 f"{batch.place(int(bad.argmax()))}: a reading's weight must be finite and above 0."
             )
-        columns = {f"label {j}": text(name) for j, name in enumerate(self.labels)}
+        labels = {name: text(name) for name in self.labels}
+        if isinstance(self.saved, Grouped):
+            labels[self.saved.by] = respelt(labels[self.saved.by], self.saved.models)
+        columns = {f"label {j}": column for j, column in enumerate(labels.values())}
         columns |= {"sample": text(self.sample)} if self.sample else {}
         columns |= {"reading": values, "worded": worded}
         return pl.DataFrame(

@@ -11,8 +11,9 @@ from batten import threads
 from batten.arrays import Array, Matrix, contiguous
 from batten.data.column_sample import MAX_LEVELS
 from batten.data.columns import as_frame, declared_orders, refuse_gap, require_finite, require_unmasked
+from batten.data.labelled import LabelledArray
 from batten.data.pairing import require_no_times
-from batten.data.schema import Schema, group_keys
+from batten.data.schema import Column, Schema, group_keys
 from batten.data.training import Data
 from batten.errors import InputError
 from batten.rows import Chunk
@@ -92,9 +93,12 @@ def learn_inputs(
     table = X if _is_mixed(X, None) else as_frame(X)
     if table is not None:
         return Schema.of(table, intercept, finite, declared_orders(table) if ordered else None)
+    labels = X.labels if isinstance(X, LabelledArray) else ()
     X = _matrix(X, sparse)
     if finite and isinstance(X, np.ndarray):
         require_finite(X, "X")
+    if len(set(labels)) == X.shape[1]:
+        return Schema(X.shape[1], tuple(map(Column, labels)), named=True), X
     return Schema(X.shape[1]), X
 
 

@@ -1,6 +1,6 @@
 """Passes over Dask collections. Rows stay where they are, and their summaries are merged in a tree."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -12,7 +12,8 @@ import numpy as np
 from dask.utils import key_split
 
 from batten.arrays import Array
-from batten.errors import BattenWarning, InputError, collect_warnings, warn
+from batten.data.pairing import pandas_index
+from batten.errors import InputError, collect_warnings
 from batten.rows import merge
 from batten.wording import as_flags, uses_flags
 
@@ -26,6 +27,7 @@ _SHUFFLING_TASKS = (
     "hash-join",
     "hashjoin",
 )
+_SHUFFLING_STAGES = ("shuffle-", "group-")  # a persisted shuffle keeps its name, but has none of these
 
 
 def _apply(function: Callable[..., Any], flags: bool, number: int, *part: Any) -> Any:
@@ -75,10 +77,17 @@ def _is_frame(values: Any) -> bool:
     return dask.is_dask_collection(values) and not _is_array(values)
 
 
-def _is_shuffled(values: Any) -> bool:
-    """Whether a sort, merge or shuffle may put a partition's rows in another order each time it runs."""
+def _task_names(values: Any) -> set[str]:
     graph = values.__dask_graph__() if dask.is_dask_collection(values) else ()
-    return any(key_split(key).startswith(_SHUFFLING_TASKS) for key in graph)
+    return {key[0] if isinstance(key, tuple) else key for key in graph}
+
+
+def _shuffles(values: Any) -> set[str]:
+    """The sorts, merges and shuffles, which may put a partition's rows in another order each time they run."""
+    kinds = {name: key_split(name) for name in _task_names(values)}
+    if not any(kind.startswith(_SHUFFLING_STAGES) for kind in kinds.values()):
+        return set()
+    return {name for name, kind in kinds.items() if kind.startswith(_SHUFFLING_TASKS)}
 
 
 def _pieces(values: Any) -> list[Any]:
@@ -89,25 +98,45 @@ def _pieces(values: Any) -> list[Any]:
     """
     if _is_array(values):
         return list((values.rechunk({1: -1}) if values.ndim == 2 else values).to_delayed().ravel())
-    if not _is_shuffled(values) and len(pieces := values.to_delayed()) == values.npartitions:
+    if not is_shuffled(values) and len(pieces := values.to_delayed()) == values.npartitions:
         return list(pieces)
     return list(values.to_delayed(optimize_graph=False))
 
 
-def _warn_if_unpaired(*columns: Any) -> None:
-    given = [values for values in columns if values is not None]
-    if not all(map(_is_frame, given)) and any(map(_is_shuffled, given)):
-        warn(
-            BattenWarning(
-                "After a Dask sort, merge or shuffle, rows have no fixed order, so an array may be paired with the "
-                "wrong ones. Pass columns of the one Dask frame, or persist it before taking arrays from it."
-            )
+def is_shuffled(values: Any) -> bool:
+    return bool(_shuffles(values))
+
+
+def require_fixed_pairs(columns: Mapping[str, Any]) -> None:
+    """Refuse shuffled rows beside any others, unless all are columns of one frame, cut alike."""
+    shuffles = {name: _shuffles(values) for name, values in columns.items()}
+    if not any(shuffles.values()):
+        return
+    owner = next(name for name in shuffles if shuffles[name])
+    for name, values in columns.items():
+        framed = _is_frame(values) and _is_frame(columns[owner])
+        alike = (
+            framed and shuffles[name] == shuffles[owner] and values.npartitions == columns[owner].npartitions
         )
+        if name != owner and not alike:
+            raise InputError(
+                f"{owner} comes from a Dask sort, merge or shuffle, so its rows have no fixed order, and cannot be "
+                f"paired with those of {name}. Pass columns of the one Dask frame, not arrays, or persist that "
+                "frame before taking anything from it."
+            )
+
+
+def indexes_to_compare(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """The indexes of the Dask frames, unless only columns of one frame have an index."""
+    frames = {name: values for name, values in columns.items() if _is_frame(values)}
+    in_memory = any(pandas_index(values) is not None for values in columns.values())
+    if not frames or (not in_memory and set.intersection(*map(_task_names, frames.values()))):
+        return {}
+    return {name: values.index.compute() for name, values in frames.items()}
 
 
 def gathered(*columns: Any) -> list[Any]:
     """Bring collections into memory in one computation, so that their rows stay paired."""
-    _warn_if_unpaired(*columns)
     parts = (
         dask.delayed(values.__dask_postcompute__()[0])(_pieces(values)) if _is_frame(values) else values
         for values in columns
@@ -148,7 +177,6 @@ def aligned(X: Any, **columns: Any) -> Partitions:
         raise InputError(
             f"X must have rows and columns, but it has {X.ndim} dimension. Use X[:, None] for one input."
         )
-    _warn_if_unpaired(X, *columns.values())
     pieces = _pieces(X)
     others = [
         [None] * len(pieces) if v is None else _beside(X, len(pieces), v, what) for what, v in columns.items()
@@ -172,7 +200,7 @@ def map_rows(function: Callable[[Any], Array], X: Any, like: Array) -> Any:
     The result is an array. Where a frame's rows have no fixed order, it is a series or frame in the same
     expression instead, which `assign` keeps beside its rows.
     """
-    if _is_frame(X) and like.ndim <= 2 and _is_shuffled(X):
+    if _is_frame(X) and like.ndim <= 2 and is_shuffled(X):
         labelled = partial(_labelled, function, like)
         return X.map_partitions(labelled, meta=labelled(X._meta))
     pieces, shared = _pieces(X), _whole([function])[0]

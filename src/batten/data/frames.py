@@ -16,6 +16,7 @@ from batten.data.files import cells
 from batten.data.files.batch import Batch, Options
 from batten.data.files.source import Source
 from batten.data.files.typed import Typer
+from batten.data.lazy import require_paired
 from batten.data.schema import Schema
 from batten.errors import InputError
 
@@ -75,6 +76,12 @@ def as_polars(data: Any) -> pl.DataFrame:
             f"data must be a pandas, polars or Dask frame, a dict of columns, or a file's path, not "
             f"{type(data).__name__}. For arrays, pass {{'x': x, 'y': y}}."
         )
+    if frame is None:
+        require_paired(data)
+        if any(map(is_lazy, data.values())):
+            from batten.data.distributed import gathered
+
+            data = dict(zip(data, gathered(*data.values()), strict=True))
     columns = [_from_values(str(name), values) for name, values in data.items()]
     if len({len(column) for column in columns}) > 1:
         lengths = ", ".join(f"{column.name} {len(column):,}" for column in columns[:8])

@@ -1,6 +1,6 @@
 """Training data from Dask collections. Dask is imported only once one turns up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from batten.data import checks
 from batten.data.checks import check_labels, classes_of, target_names
 from batten.data.column_sample import ColumnSample
 from batten.data.columns import as_frame, declared_orders
+from batten.data.pairing import pandas_index, require_same_order
 from batten.data.schema import Schema
 from batten.data.training import Data
 from batten.errors import InputError
@@ -49,6 +50,8 @@ def _summarise(
         raise InputError(
             "X and the other columns are cut differently. Take them from one frame, or rechunk them alike."
         )
+    parts = {"X": X, "y": y, "sample_weight": weights, "groups": groups}
+    require_same_order({name: pandas_index(part) for name, part in parts.items()})
     if not n or (weights is not None and not np.any(weights)):
         return None
     y = checks.check_targets(y, n) if classes is None else np.searchsorted(classes, check_labels(y, n)) * 1.0
@@ -101,6 +104,31 @@ def lazy_data(
     classes, flat = labels and labels.classes, labelled or np.ndim(y) == 1
     targets = ("y",) if flat and not hasattr(y, "index") else target_names(y, 1 if flat else np.shape(y)[1])
     return Data(schema, _LazyRows(partitions, schema, classes), targets, flat, groups is not None, classes)
+
+
+def require_paired(X: Any, **others: Any) -> None:
+    """Refuse columns whose rows may not be in one order. X may be a dict of columns."""
+    spread = isinstance(X, Mapping) and not hasattr(X, "tocsr")
+    given = ({f"data[{name!r}]": values for name, values in X.items()} if spread else {"X": X}) | others
+    columns = {name: values for name, values in given.items() if not (values is None or np.isscalar(values))}
+    indexes = {name: pandas_index(values) for name, values in columns.items()}
+    if len(columns) > 1 and any(map(checks.is_lazy, columns.values())):
+        from batten.data.distributed import indexes_to_compare, require_fixed_pairs
+
+        require_fixed_pairs(columns)
+        indexes |= indexes_to_compare(columns)
+    require_same_order(indexes)
+
+
+def paired(X: Any, **others: Any) -> list[Any]:
+    """The columns, safe to compute one by one: those of a shuffled Dask frame come into memory together."""
+    require_paired(X, **others)
+    if checks.is_lazy(X):
+        from batten.data.distributed import gathered, is_shuffled
+
+        if is_shuffled(X):
+            return gathered(X, *others.values())
+    return [X, *others.values()]
 
 
 def training_data(

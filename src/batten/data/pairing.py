@@ -1,6 +1,8 @@
 """Check the columns that come beside X: targets, weights and groups."""
 
 import datetime
+from collections.abc import Mapping
+from itertools import combinations
 from typing import Any
 
 import narwhals as nw
@@ -29,25 +31,40 @@ def require_no_times(values: Any, what: str) -> None:
         raise InputError(f"{what} holds dates or durations. Convert it to a number, such as seconds or days.")
 
 
-def warn_if_indexes_differ(X: Any, **columns: Any) -> None:
-    """Rows are paired by position. Warn where pandas' labels would pair them otherwise."""
-    indexes = [
-        (name, values.index)
-        for name, values in {"X": X, **columns}.items()
-        if hasattr(values, "index")
-        if nw.dependencies.is_pandas_like_dataframe(values) or nw.dependencies.is_pandas_like_series(values)
-    ]
-    for name, index in indexes[1:]:
-        owner, first = indexes[0]
-        comparable = len(index) == len(first) and index.nlevels == first.nlevels
-        if comparable and not index.equals(first) and index.isin(first).any():
-            warn(
-                BattenWarning(
-                    f"The indexes of {owner} ({listing(first[:3].tolist())}, …) and {name} "
-                    f"({listing(index[:3].tolist())}, …) differ, and their rows are paired by position. To pair "
-                    f"them by label, pass {name}.loc[{owner}.index]; if position is right, pass {name}.to_numpy()."
-                )
+def pandas_index(values: Any) -> Any:
+    """The index of a pandas frame or series, or None."""
+    kinds = nw.dependencies.is_pandas_like_dataframe, nw.dependencies.is_pandas_like_series
+    return values.index if hasattr(values, "index") and any(kind(values) for kind in kinds) else None
+
+
+def require_same_order(indexes: Mapping[str, Any]) -> None:
+    """Rows pair by position. Refuse indexes with the same labels in another order, and warn if they share some."""
+    distinct: dict[str, Any] = {}
+    for name, index in indexes.items():
+        if index is not None and not any(index.equals(other) for other in distinct.values()):
+            distinct[name] = index
+    for (owner, first), (name, index) in combinations(distinct.items(), 2):
+        if (
+            len(index) != len(first)
+            or index.nlevels != first.nlevels
+            or not (shared := index.isin(first)).any()
+        ):
+            continue
+        both = (
+            f"The indexes of {owner} ({listing(first[:3].tolist())}, …) and {name} "
+            f"({listing(index[:3].tolist())}, …)"
+        )
+        if shared.all() and first.isin(index).all():
+            raise InputError(
+                f"{both} hold the same labels in another order. To pair the rows by label, pass "
+                f"{name}.loc[{owner}.index]; if position is right, pass {name}.to_numpy()."
             )
+        warn(
+            BattenWarning(
+                f"{both} share only some labels, and their rows are paired by position. If that is right, pass "
+                f"{name}.to_numpy(); if not, take both from one frame."
+            )
+        )
 
 
 def weight_column(X: Any, name: str, required: bool) -> Array | None:

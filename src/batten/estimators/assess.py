@@ -15,7 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 from batten import threads
 from batten.arrays import Array
 from batten.data.checks import check_seed, classification_data, learn_inputs, regression_data
-from batten.data.pairing import warn_if_indexes_differ
+from batten.data.lazy import require_paired
 from batten.data.schema import Schema
 from batten.data.training import Data, in_memory
 from batten.errors import InputError, require_fraction
@@ -88,7 +88,7 @@ def _run(
         cv = next(
             (m.cv for m in models if isinstance(m, Estimator) and getattr(m, "cv", None) is not None), None
         )
-    warn_if_indexes_differ(X, y=y, sample_weight=weights, groups=groups)
+    require_paired(X, y=y, sample_weight=weights, groups=groups)
     ours = [spec_and_data(m, X, y, weights, groups) if isinstance(m, Estimator) else None for m in models]
     losses = {pair[0].scoring for pair in ours if pair}
     if len(losses) > 1:

@@ -15,8 +15,8 @@ from batten.api.fit import Fit
 from batten.api.origin import Origin, run
 from batten.api.using import Classifying, Fitted, Regressing, Written, result_of
 from batten.data.checks import check_seed
-from batten.data.lazy import training_data
-from batten.data.pairing import warn_if_indexes_differ
+from batten.data.lazy import paired, require_paired, training_data
+from batten.data.sizes import require_sizes
 from batten.data.training import Data
 from batten.errors import collect_warnings, warn
 from batten.estimators.settings import frozen_settings
@@ -47,7 +47,7 @@ class Estimator(Fitted, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to X, an array or a frame. Rows with the same value in `groups` share a fold."""
-        warn_if_indexes_differ(X, y=y, sample_weight=sample_weight, groups=groups)
+        require_paired(X, y=y, sample_weight=sample_weight, groups=groups)
         data, spec = self._data(X, y, sample_weight, groups), self._spec()
         rows = data.rows
         kept = rows.copy() if isinstance(rows, Chunk) and rows.X.size <= self._kept_cells else None
@@ -61,6 +61,7 @@ class Estimator(Fitted, BaseEstimator, ABC):
         return self._learn(lambda: self._result_of(spec, data), origin)
 
     def _result_of(self, spec: Spec, data: Data) -> Result:
+        require_sizes(data, scaled=True)
         return spec.fit(data)
 
     def _learn(self, work: Callable[[], Result], origin: Origin) -> Self:
@@ -87,11 +88,10 @@ class Estimator(Fitted, BaseEstimator, ABC):
         if (descent := result.descent) is not None:
             found |= {"history_": descent.history(result.flat), "converged_": descent.converged}
             found |= {"n_iter_": descent.iterations, "n_updates_": descent.updates}
+        names = result.provenance.get("columns_given") or [column.name for column in result.schema.columns]
         if result.schema.named:
-            found["feature_names_in_"] = np.array(
-                [column.name for column in result.schema.columns], dtype=object
-            )
-        self.__dict__.update(found, n_features_in_=result.schema.count, ladder_=result.ladder)
+            found["feature_names_in_"] = np.array(names, dtype=object)
+        self.__dict__.update(found, n_features_in_=len(names) or result.schema.count, ladder_=result.ladder)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_result" in vars(self)
@@ -117,7 +117,13 @@ class Estimator(Fitted, BaseEstimator, ABC):
         return Saved(name, settings, replace(result, provenance=result.provenance | {"settings": plain}))
 
 
-class Regressor(MultiOutputMixin, RegressorMixin, Regressing, Estimator):
+class Scoring:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² for a regression, and the share of right classes for a classifier, as in scikit-learn."""
+        return super().score(*paired(X, y=y, sample_weight=sample_weight))  # type: ignore[misc]
+
+
+class Regressor(Scoring, MultiOutputMixin, RegressorMixin, Regressing, Estimator):
     pass
 
 
@@ -127,7 +133,7 @@ def _has_probabilities(model: Any) -> bool:
     return getattr(model, "solver", "logistic") == "logistic"
 
 
-class Classifier(ClassifierMixin, Classifying, Written, Estimator):
+class Classifier(Scoring, ClassifierMixin, Classifying, Written, Estimator):
     predict_log_proba = available_if(_has_probabilities)(Classifying.predict_log_proba)
     predict_proba = available_if(_has_probabilities)(Classifying.predict_proba)
 

@@ -12,9 +12,12 @@ from batten.api.using import Written
 from batten.data.checks import in_order, is_auto, learn_inputs, regression_data, require_target
 from batten.data.column_sample import ColumnSample
 from batten.data.columns import as_frame
+from batten.data.lazy import paired
 from batten.data.schema import Schema
+from batten.data.training import Data
 from batten.errors import InputError, UnavailableError
 from batten.estimators.base import Regressor
+from batten.models.result import Result, Spec
 from batten.models.solvers import REGRESSION
 from batten.selection.least_squares import LeastSquaresSpec
 
@@ -22,6 +25,10 @@ from batten.selection.least_squares import LeastSquaresSpec
 class LeastSquares(Written, Regressor):
     @abstractmethod
     def _spec(self) -> LeastSquaresSpec: ...
+
+    def _result_of(self, spec: Spec, data: Data) -> Result:
+        """Least squares serves inputs of any size, so it spends no pass on checking them."""
+        return spec.fit(data)
 
     @property
     def partial_fit(self) -> Callable[..., Self]:
@@ -47,6 +54,7 @@ class LeastSquares(Written, Regressor):
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         require_target(y)
+        X, y, sample_weight = paired(X, y=y, sample_weight=sample_weight)
         if np.shape(y)[:1] == (0,) or (sample_weight is not None and not np.any(sample_weight)):
             return self
         spec, earlier = self._spec(), self._result if self.__sklearn_is_fitted__() else None

@@ -13,6 +13,8 @@ from batten.basis.chosen import lift_chosen, parse_terms
 from batten.basis.polynomial import Basis
 from batten.basis.terms import LINEAR_ONLY, Term, require_size, term_name
 from batten.data.checks import encode_inputs, learn_inputs
+from batten.data.labelled import LabelledArray
+from batten.data.lazy import paired, require_paired
 from batten.errors import InputError, collect_warnings, require_choice, require_count
 from batten.estimators.classifier import PolynomialClassifier
 from batten.linalg.survey import extent
@@ -43,6 +45,7 @@ class PolynomialLift(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the columns and, for the Chebyshev basis, their ranges."""
+        require_paired(X, y=y)
         chebyshev = require_choice("basis", self.basis, ["monomial", "chebyshev"]) == "chebyshev"
         degree = require_count("degree", self.degree, 0) if self.terms is None else 1
         schema, X = learn_inputs(X)
@@ -67,9 +70,10 @@ class PolynomialLift(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Array:
-        """Return the lifted matrix."""
+        """Return the lifted matrix. A batten estimator that is fitted on it names its inputs after the terms."""
         check_is_fitted(self)
-        return self._lifted(encode_inputs(X, self._schema, type(self).__name__))
+        lifted = self._lifted(encode_inputs(X, self._schema, type(self).__name__))
+        return LabelledArray.of(lifted, self.get_feature_names_out().tolist())
 
     def _lifted(self, X: Array) -> Array:
         Z, basis = np.empty((len(X), self.n_output_features_)), self._basis
@@ -96,6 +100,7 @@ class PolynomialLift(TransformerMixin, BaseEstimator):
         from batten.present.plots.panels import two_feature_panels
 
         check_is_fitted(self)
+        X, y = paired(X, y=y)
         inputs = dense(encode_inputs(X, self._schema, type(self).__name__))
         kept = [i for i, tied in enumerate(self._terms) if any(tied)]
         if len(kept) != 2 or inputs.shape[1] != 2 or self._schema.is_indicator.any():

@@ -1,15 +1,23 @@
 """BattenRegressor and BattenClassifier: `batten.fit` behind scikit-learn's interface."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
+import numpy as np
 from sklearn.base import RegressorMixin, is_classifier
 
 from batten.answers.dominance import watched
 from batten.api.formulas import formula_inputs
 from batten.api.recipe import Recipe
 from batten.api.using import Regressing, Written
+from batten.arrays import Matrix
+from batten.data.checks import is_lazy
+from batten.data.column_sample import has_names
+from batten.data.columns import as_frame
+from batten.data.labelled import LabelledArray
+from batten.data.sizes import require_sizes
 from batten.data.training import Data
-from batten.estimators.base import Classifier, Estimator
+from batten.estimators.base import Classifier, Estimator, Scoring
 from batten.models.result import Result, Spec
 
 
@@ -24,15 +32,35 @@ class _Search(Estimator):
         return self._recipe().spec()
 
     def _result_of(self, spec: Spec, data: Data) -> Result:
+        require_sizes(data, self._recipe().scales_inputs)
         return watched(spec.fit(data), data)
 
     def _data(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Data:
         if self.formula is not None:
+            X = np.asarray(X) if isinstance(X, LabelledArray) else X  # a formula calls its columns x0, x1, …
             X = formula_inputs(X, self._recipe().settings["formula"])
         return super()._data(X, y, sample_weight, groups, ordered=True)
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to X, an array or a frame. Rows with the same value in `groups` share a fold."""
+        result = super().fit(X, y, sample_weight, groups)._result
+        frame = None if self.formula is None else as_frame(getattr(X, "_meta", None) if is_lazy(X) else X)
+        if frame is not None and has_names(frame) and len(frame.columns) > result.schema.count:
+            given = {"columns_given": list(map(str, frame.columns))}
+            self._keep(replace(result, provenance=result.provenance | given), self._origin)
+        return self
 
-class BattenRegressor(RegressorMixin, Regressing, Written, _Search):
+    def _inputs(self, X: Any) -> Matrix:
+        """An array may hold every column that `fit` was given, or only those that the formula reads."""
+        given = self._fitted.provenance.get("columns_given", ())
+        if given and isinstance(X, np.ndarray | list):
+            table = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
+            if table.shape[1:] == (len(given),):
+                X = table[:, [given.index(column.name) for column in self._fitted.schema.columns]]
+        return super()._inputs(X)
+
+
+class BattenRegressor(Scoring, RegressorMixin, Regressing, Written, _Search):
     """Find the equation for y. The parameters are the keywords of `batten.fit`, and `result_` is its `Fit`.
 
     The attributes are those of the kind of model that was chosen: `coef_` follows `result_.coefficients`.

@@ -9,6 +9,7 @@ import numpy as np
 
 from batten.arrays import Array, positive, spans
 from batten.basis.units import to_raw
+from batten.data.sizes import require_within
 from batten.linalg.survey import Survey
 from batten.linear.fit import GlobalFit, assemble, matrix_root
 from batten.linear.problems import Settings, linear_problem, polynomial_problem
@@ -88,6 +89,8 @@ def fit_columns(
                 polynomial_problem(lifted, lifted.reduce(Survey.of), np.ones(1, int), 0, settings)
             )
         fit = assemble(problem, solve_direct(problem), settings)
+    if settings.names:  # a power of an input can be too small for its coefficient to be held
+        require_within(settings.names, fit.survey.low, fit.survey.high)
     df = fit.residual_df
     if covariance == "classical" or fit.covariance is None or not fit.rank or df < 1e-9:
         return fit
