@@ -1,5 +1,6 @@
 """Array type names shared by every layer."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,3 +40,9 @@ def spans(n: int, size: int) -> list[slice]:
 def positive(values: Array, negligible: float = 0.0) -> Array:
     """Replace zeros, and values up to `negligible`, by ones, so that the values can serve as divisors."""
     return np.where(values > negligible, values, 1.0)
+
+
+def coarse(values: Array, size: Array | float, direction: Callable[[Array], Array] = np.round) -> Array:
+    """Round to the third digit of `size`, so that a value that one row holds is no longer that row's own."""
+    step = 10.0 ** np.clip(np.floor(np.log10(positive(np.asarray(size)))) - 2, -300, 300)
+    return np.where(np.asarray(size) > 0, direction(values / step) * step, values)

@@ -1,8 +1,8 @@
 """Declare what a model file holds of a class. The tag and the keys are the format; the class is free to change."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 Kind = TypeVar("Kind", bound=type)
 
@@ -37,3 +37,37 @@ def stored(tag: str, keys: str) -> Callable[[Kind], Kind]:
         return kind
 
     return declare
+
+
+def _members(value: Any) -> dict[Any, Any]:
+    if layout := BY_KIND.get(type(value)):
+        return {name: getattr(value, name) for name in layout.keys.values()}
+    if type(value) in (list, tuple):
+        return dict(enumerate(value))
+    return value if isinstance(value, dict) else {}
+
+
+def parts(value: Any, *kinds: type) -> Iterator[Any]:
+    """The outermost stored parts of `value` that are of these kinds."""
+    if isinstance(value, kinds):
+        yield value
+    else:
+        for member in _members(value).values():
+            yield from parts(member, *kinds)
+
+
+def rebuilt(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy in which `change` has replaced each stored part, the innermost first. Cached values are left behind."""
+    done: dict[int, tuple[Any, Any]] = {}
+
+    def visit(part: Any) -> Any:
+        if id(part) not in done:
+            members, new = {key: visit(member) for key, member in _members(part).items()}, part
+            if type(part) in BY_KIND:
+                new = replace(part, **members)
+            elif members:
+                new = members if isinstance(part, dict) else type(part)(members.values())
+            done[id(part)] = part, change(new)
+        return done[id(part)][1]
+
+    return visit(value)

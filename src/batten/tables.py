@@ -8,6 +8,8 @@ from html import escape
 
 from rich.cells import cell_len
 
+from batten.records import stored
+
 
 def printable(text: str) -> str:
     """Spell out control characters, so that users' text cannot steer a terminal."""
@@ -30,6 +32,7 @@ def _bar(length: int) -> str:
     return f'<div style="width:{length * 0.4:g}em;margin-top:.3em;border-top:.9em solid #0072b2"></div>'
 
 
+@stored("table", "title headers rows labels bars marked")
 @dataclass(frozen=True)
 class Table:
     """The first `labels` columns are text and align left; the rest align right.
@@ -73,6 +76,7 @@ class Table:
         return f'<h4>{escape(self.title)}</h4><div style="overflow-x:auto">{table}</div>'
 
 
+@stored("paragraphs", "title lines")
 @dataclass(frozen=True)
 class Paragraphs:
     title: str

@@ -1,13 +1,15 @@
 """What every answer gives, and what several of them need."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from batten.errors import InputError, UnavailableError
 from batten.models.result import Result
+from batten.records import stored
 from batten.rows import Chunk
 from batten.tables import Section
+from batten.wording import option
 
 
 class Answer:
@@ -26,6 +28,22 @@ class Answer:
         return "".join(section.html() for section in self.sections())
 
 
+@stored("kept_answer", "shown fields level")
+@dataclass(frozen=True, repr=False)
+class KeptAnswer(Answer):
+    """An answer as it was given while the rows were at hand. `level` is None if it has no interval."""
+
+    shown: Sequence[Section]
+    fields: Any
+    level: float | None
+
+    def sections(self) -> Sequence[Section]:
+        return self.shown
+
+    def to_dict(self) -> Any:
+        return self.fields
+
+
 def require_numbers(result: Result, question: str) -> str:
     """The name of the one target."""
     if result.classes is not None or len(result.targets) != 1:
@@ -37,7 +55,7 @@ def kept_rows(result: Result, question: str) -> Chunk:
     """The training rows, or an even sample of them."""
     if not len(rows := result.model.survey.rows):
         raise InputError(
-            f"{question} needs the training rows, and this model was saved without them. Refit it, and save it "
-            "with its rows."
+            f"{question} needs the training rows, and this model was saved without them. Fit it again and "
+            f"ask that fit, or save it with {option('rows', True)}."
         )
     return rows

@@ -1,16 +1,16 @@
 """The answers that apply to a result, for the summary, the JSON object and the report."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from batten.answers import review
 from batten.answers.anova import Anova, anova
-from batten.answers.answer import Answer
+from batten.answers.answer import Answer, KeptAnswer
 from batten.answers.classes import class_scores
 from batten.answers.detection import DetectionLimits, detection_limits
 from batten.answers.effects import CodedEffects, coded_effects
@@ -131,6 +131,15 @@ SUPPORTING: dict[str, Question] = {
 }
 """These follow the coefficients."""
 
+_KEPT = {
+    "optimum": True,
+    "importance": False,
+    "coded_effects": True,
+    "anova": False,
+    "detection_limits": False,
+}
+"""These need the rows but show none, so a saved model keeps them. True for those that depend on the level."""
+
 
 @dataclass(frozen=True)
 class Answers:
@@ -152,10 +161,26 @@ class Answers:
         return {name: answer.to_dict() for name, answer in self.found.items()}
 
 
-def answers_of(result: Result, level: float = 0.95) -> Answers:
-    found, result = {}, review.reviewed(result)
-    for name, question in (LEADING | SUPPORTING).items():
+def _asked(result: Result, level: float, names: Iterable[str]) -> dict[str, Answer]:
+    found, kept = {}, {} if result.review is None else result.review.answers
+    for name in names:
         with collect_warnings(), np.errstate(all="ignore"), suppress(BattenError, np.linalg.LinAlgError):
-            if (answer := question(result, level)) is not None:
+            known = name in kept and kept[name].level in (None, level)
+            if (answer := kept[name] if known else (LEADING | SUPPORTING)[name](result, level)) is not None:
                 found[name] = answer
-    return Answers(found)
+    return found
+
+
+def answers_of(result: Result, level: float = 0.95) -> Answers:
+    return Answers(_asked(review.reviewed(result), level, LEADING | SUPPORTING))
+
+
+def with_answers(result: Result, level: float = 0.95) -> Result:
+    """The result with all that its summary needs of the rows in its review."""
+    if (result := review.reviewed(result)).review is None or not len(result.model.survey.sample):
+        return result
+    answers = {
+        name: KeptAnswer(tuple(answer.sections()), answer.to_dict(), level if _KEPT[name] else None)
+        for name, answer in _asked(result, level, _KEPT).items()
+    }
+    return replace(result, review=replace(result.review, answers=answers))

@@ -5,14 +5,15 @@ the least leave-one-out error wins. A straight line in logarithms holds 1/x, 1/x
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from batten.arrays import Array, Matrix, dense, positive
+from batten.arrays import Array, Matrix, coarse, dense, positive
 from batten.errors import BattenWarning, InputError, collect_warnings, warn
 from batten.linalg.survey import Survey
+from batten.records import stored
 from batten.wording import option
 
 OfRows = Callable[[Matrix], Array]
@@ -28,51 +29,31 @@ class AssumedWeight(BattenWarning):
     """A prediction interval rests on a weight that was not given."""
 
 
-def _constant(drivers: Array) -> Array:
-    return np.empty((len(drivers), 0))
-
-
-def _logarithms(values: Array) -> Array:
-    return np.log(np.maximum(np.abs(values), 1e-300))
-
-
-def _broken_line(column: int, scale: Callable[[Array], Array], knots: Array, drivers: Array) -> Array:
-    values = scale(drivers[:, [column]])
-    return np.c_[values, np.maximum(values - knots, 0)]
-
-
-def _plane(count: int, logged: Array, drivers: Array) -> Array:
-    return np.where(logged, _logarithms(drivers), drivers)[:, :count]
-
-
-def _designs(drivers: Array, inputs: int) -> Iterator[Callable[[Array], Array]]:
-    """Columns to regress on, simplest first. `drivers` holds that many inputs, and then the fitted values."""
-    nonzero = np.asarray(drivers.all(axis=0))
-    for pieces in _PIECES:
-        for j in np.flatnonzero(np.ptp(drivers, axis=0)).tolist():
-            for scale in (_logarithms, np.positive) if nonzero[j] else (np.positive,):
-                levels = np.unique(scale(drivers[:, j]))
-                if len(levels) > pieces:
-                    yield partial(_broken_line, j, scale, np.quantile(levels, np.arange(1, pieces) / pieces))
-    if inputs > 1:
-        yield partial(_plane, inputs, nonzero)
-        yield partial(_plane, inputs, nonzero & False)
-
-
+@stored("weight_law", "level assumed columns logged knots centre slopes ceiling")
 @dataclass(frozen=True)
-class _Law:
-    """`error` is the leave-one-out variance of the log weights, and `ceiling` the greatest one to predict."""
+class WeightLaw:
+    """log w = level + (Z − centre)·slopes, up to `ceiling`. `assumed` ends the warning that goes with it.
 
-    design: Callable[[Array], Array]
-    centre: Array
-    slopes: Array
-    level: float
-    error: float
-    ceiling: float
+    Z holds some `columns` of the drivers, as logarithms where they are `logged`, and a hinge at each knot.
+    """
 
-    @staticmethod
-    def of(design: Callable[[Array], Array], drivers: Array, logs: Array) -> "_Law":
-        columns, gaps = design(drivers), logs - logs.mean()
+    level: float = 0.0
+    assumed: str = ""
+    columns: tuple[int, ...] = ()
+    logged: Array | bool = False
+    knots: Array = field(default_factory=lambda: np.empty(0))
+    centre: Array = field(default_factory=lambda: np.empty(0))
+    slopes: Array = field(default_factory=lambda: np.empty(0))
+    ceiling: float = 300.0
+
+    def design(self, drivers: Array) -> Array:
+        values = drivers[:, list(self.columns)]
+        values = np.where(self.logged, np.log(np.maximum(np.abs(values), 1e-300)), values)
+        return np.c_[values, np.maximum(values - self.knots, 0)] if len(self.knots) else values
+
+    def fitted(self, drivers: Array, logs: Array) -> tuple["WeightLaw", float]:
+        """The law of this shape for these log weights, and its leave-one-out variance."""
+        columns, gaps = self.design(drivers), logs - logs.mean()
         centre, size = columns.mean(axis=0), positive(np.ptp(columns, axis=0))
         scaled = (columns - centre) / size
         inverse = np.linalg.pinv(scaled)
@@ -81,58 +62,72 @@ class _Law:
         error = float(np.mean((residuals / slack) ** 2)) if slack.min() > 1e-9 else np.inf
         # A new row's variance is the mean of 1/w, which scatter about the law raises.
         level = float(logs.mean() - np.log(np.mean(np.exp(-residuals))))
-        return _Law(
-            design, centre, inverse @ gaps / size, level, error, 300 if error < _EXACT else logs.max()
-        )
+        ceiling = 300.0 if error < _EXACT else float(coarse(logs.max(), 1.0, np.ceil))
+        return replace(self, level=level, centre=centre, slopes=inverse @ gaps / size, ceiling=ceiling), error
 
-    def __call__(self, drivers: Array) -> Array:
-        logs = self.level + (self.design(drivers) - self.centre) @ self.slopes
+    def __call__(self, predict: OfRows, X: Matrix) -> Array:
+        if not self.columns:
+            return np.full(X.shape[0], np.exp(self.level))
+        logs = self.level + (self.design(_drivers(predict, X)) - self.centre) @ self.slopes
         return np.exp(np.clip(logs, -300, self.ceiling))
 
 
-def _assume(what: str) -> None:
-    warn(
-        AssumedWeight(
-            f"The fit is weighted, and a new row's weight was not given, so it is {what}. "
-            f"To set it, give {option('weight', python='sample_weight')}."
-        )
-    )
+def _drivers(predict: OfRows, X: Matrix) -> Array:
+    """The inputs, unless they are many, and then the fitted values."""
+    with collect_warnings():
+        return np.c_[dense(X), predict(X)] if X.shape[1] <= _MOST_INPUTS else predict(X)
 
 
-def _everywhere(weight: float, X: Matrix) -> Array:
-    return np.full(X.shape[0], weight)
+def _shapes(drivers: Array, inputs: int) -> Iterator[WeightLaw]:
+    """Laws to fit, simplest first. `drivers` holds that many inputs, and then the fitted values."""
+    nonzero, varying = np.asarray(drivers.all(axis=0)), np.flatnonzero(np.ptp(drivers, axis=0)).tolist()
+    for pieces in _PIECES:
+        for j in varying:
+            for logged in (True, False) if nonzero[j] else (False,):
+                line = WeightLaw(columns=(j,), logged=logged)
+                if len(levels := np.unique(line.design(drivers))) > pieces:
+                    knots = np.quantile(levels, np.arange(1, pieces) / pieces)
+                    yield replace(line, knots=coarse(knots, levels.std()))
+    if len(plane := [j for j in varying if j < inputs]) > 1:
+        yield WeightLaw(columns=tuple(plane), logged=nonzero[plane])
+        yield WeightLaw(columns=tuple(plane))
+
+
+def weight_law(survey: Survey, predict: OfRows) -> WeightLaw:
+    """Whole numbers that follow no law are counts, and a new row then counts once. Unused inputs drive no law."""
+    if survey.outline is not None and survey.outline.weight_law is not None:
+        return survey.outline.weight_law
+    if survey.weight == survey.n and survey.log_weight == 0:
+        return WeightLaw()
+    rows, mean = survey.blanked().rows, survey.weight / survey.n
+    weights, inputs = rows.full_weights, rows.width if rows.width <= _MOST_INPUTS else 0
+    if len(rows) < 2 or not np.ptp(weights):
+        return WeightLaw(float(np.log(mean)), f"taken to be {mean:.4g}, like the training rows'")
+    known, logs = _drivers(predict, rows.X), np.log(weights)
+    best, least = _, flat = WeightLaw().fitted(known, logs)
+    for shape in _shapes(known, inputs):
+        if least > _EXACT and (found := shape.fitted(known, logs))[1] < _CLEARLY_BETTER * least:
+            best, least = found
+    lawlike = least < _LAWLIKE * flat and len(np.unique(weights)) > 3
+    if (weights == np.round(weights)).all() and not lawlike:
+        counts = "taken to be 1, since the training weights look like counts"
+        return WeightLaw(assumed=counts if weights.min() > 1 else "")
+    return replace(best, assumed="inferred from how the training weights vary")
 
 
 def infer_weights(survey: Survey, predict: OfRows) -> OfRows:
     """Return the function that gives new rows their weights, and warn of what it assumes.
 
-    `predict` gives the fitted values, rows by targets. Whole numbers that follow no law are counts, and a
-    new row then counts once.
+    `predict` gives the fitted values, rows by targets.
     """
-    rows, mean = survey.rows, survey.weight / survey.n
-    weights, inputs = rows.full_weights, rows.width if rows.width <= _MOST_INPUTS else 0
-    if survey.weight == survey.n and survey.log_weight == 0:
-        return partial(_everywhere, 1.0)
-    if len(rows) < 2 or not np.ptp(weights):
-        _assume(f"taken to be {mean:.4g}, like the training rows'")
-        return partial(_everywhere, mean)
-
-    def drivers(X: Matrix) -> Array:
-        with collect_warnings():
-            return np.c_[dense(X), predict(X)] if inputs else predict(X)
-
-    known, logs = drivers(rows.X), np.log(weights)
-    best = flat = _Law.of(_constant, known, logs)
-    for design in _designs(known, inputs):
-        if best.error > _EXACT and (law := _Law.of(design, known, logs)).error < _CLEARLY_BETTER * best.error:
-            best = law
-    lawlike = best.error < _LAWLIKE * flat.error and len(np.unique(weights)) > 3
-    if (weights == np.round(weights)).all() and not lawlike:
-        if weights.min() > 1:
-            _assume("taken to be 1, since the training weights look like counts")
-        return partial(_everywhere, 1.0)
-    _assume("inferred from how the training weights vary")
-    return lambda X: best(drivers(X))
+    if (law := weight_law(survey, predict)).assumed:
+        warn(
+            AssumedWeight(
+                f"The fit is weighted, and a new row's weight was not given, so it is {law.assumed}. "
+                f"To set it, give {option('weight', python='sample_weight')}."
+            )
+        )
+    return partial(law, predict)
 
 
 def complete_weights(survey: Survey, predict: OfRows, X: Matrix, given: Array | None) -> Array:

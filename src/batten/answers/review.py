@@ -1,12 +1,12 @@
 """The answers that need every row, found while the rows are at hand and saved with the model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
 
-from batten.answers.answer import kept_rows
+from batten.answers.answer import KeptAnswer, kept_rows
 from batten.answers.diagnostics import Diagnostics, Finding, findings_of
 from batten.answers.lack_of_fit import LackOfFit, lack_of_fit_of
 from batten.answers.misses import Misses
@@ -35,20 +35,22 @@ def _given(found: Found | str) -> Found:
     return found
 
 
-@stored("review", "findings lack_of_fit trend")
+@stored("review", "findings lack_of_fit trend answers")
 @dataclass(frozen=True)
 class Review:
-    """Text in place of an answer says why there is none."""
+    """Text in place of an answer says why there is none. `answers` are those of the summary that needed rows."""
 
     findings: tuple[Finding, ...] | str
     lack_of_fit: LackOfFit | str
     trend: Trend | str
+    answers: dict[str, KeptAnswer] = field(default_factory=dict)
 
     @staticmethod
     def of(result: Result, rows: Chunk, lines: Lines | None) -> "Review":
         """`lines` is None for a sample of the rows."""
         if rows.width > _MOST_INPUTS or not isinstance(rows.X, np.ndarray):
-            return Review(*[f"The residuals are tested only for up to {_MOST_INPUTS:,} dense inputs."] * 3)
+            reason = f"The residuals are tested only for up to {_MOST_INPUTS:,} dense inputs."
+            return Review(reason, reason, reason)
         with collect_warnings(), np.errstate(all="ignore"):
             few = rows if len(rows) <= _TREND_ROWS else rows.take(spread_out(len(rows), _TREND_ROWS))
             trend = _or_reason(lambda: trend_of(result, few))

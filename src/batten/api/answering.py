@@ -106,6 +106,8 @@ class Answering(Fitted):
 
     def importance(self) -> dict[str, float]:
         """The rise in error without each input, greatest first: in the error's units, or in log loss."""
+        if (found := self._result.review) is not None and "importance" in found.answers:
+            return dict(found.answers["importance"].fields)
         with threads.single_blas:
             return importance(self._result).rises
 

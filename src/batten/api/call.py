@@ -11,7 +11,7 @@ from batten.api.recipe import DEFAULTS
 from batten.data.frames import is_path
 
 _NOT_GIVEN = DEFAULTS | {"model": "auto", "intercept": True, "random_state": 0}
-_NO_EFFECT = ("save", "report", "scheduler")
+_NO_EFFECT = ("save", "report", "rows", "scheduler")
 
 
 def _plain(value: Any) -> Any:

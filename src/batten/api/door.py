@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
+from os import PathLike
 from typing import Any
 
 from batten.api.call import call_of
@@ -14,9 +15,9 @@ from batten.api.tallies import with_counts
 from batten.api.training import train
 from batten.data.checks import is_lazy
 from batten.data.files.batch import Options
-from batten.data.files.output import require_not_input
 from batten.data.files.source import Source
 from batten.data.frames import FrameSource, open_table
+from batten.data.overwriting import require_apart, require_replaceable
 from batten.errors import InputError, suggestion
 from batten.wording import option
 
@@ -26,7 +27,7 @@ READING = tuple(
     for field in fields(Options)
     if field.name not in ("expect", "as_shown", "day_starts", "fitted", "notices")
 )
-_OTHERS = ("model", "intercept", "random_state", "scheduler", "save", "report")
+_OTHERS = ("model", "intercept", "random_state", "scheduler", "save", "report", "rows")
 
 
 def open_source(data: Any, target: str, options: Mapping[str, Any], also: Sequence[str] = ()) -> Source:
@@ -56,6 +57,12 @@ def fit_table(
         raise InputError(
             f"target must be a column's name or a formula, not {type(target).__name__}. Name the column."
         )
+    if target == "" and options.get("formula") is None:
+        raise InputError(f"Name the column to predict with {option('target')}, or give {option('formula')}.")
+    if options.get("rows") not in (None, True, False):
+        raise InputError(
+            f"rows must be True or False, not {options['rows']!r}. It says whether files hold rows."
+        )
     for name in ("weight", "group", "by"):
         if not isinstance(options.get(name), str | None):
             raise InputError(
@@ -72,8 +79,10 @@ def fit_table(
     recipe = replace(recipe_of(options), call=call_of(data, target, options))
     formula = recipe.settings.get("formula")
     source = open_source(data, target, options, [*formula.left, *formula.columns] if formula else [])
-    for path in map(options.get, ("save", "report")):
-        require_not_input(path, source.paths)
+    require_replaceable(save := options.get("save"), "model", source.paths)
+    require_replaceable(report := options.get("report"), "report", source.paths)
+    if save and report:
+        require_apart(save, report)
     if formula:
         formula, options = formula_columns(source, formula, target, options)
         target, recipe = formula.left[0], replace(recipe, settings=recipe.settings | {"formula": formula})
@@ -93,8 +102,9 @@ def fit_table(
 
 def fit(
     data: Any,
-    target: str,
+    target: str = "",
     *,
+    formula: str | None = None,
     features: Names = None,
     model: str = "auto",
     prefer: str = "simple",
@@ -110,18 +120,22 @@ def fit(
     covariance: str = "auto",
     cv: Any = None,
     random_state: Any = 0,
+    save: str | PathLike[str] | None = None,
+    report: str | PathLike[str] | None = None,
+    rows: bool | None = None,
     **options: Any,
 ) -> Any:
     """Find the equation for the column `target`, or fit the formula that `target` holds, and return a `Fit`.
 
     `data` is a pandas, polars or Dask frame, a dict of columns, or a file's path. Rows with gaps are dropped and
     counted. Every flag of `batten fit` is a keyword of the same name. With `by`, the result holds one `Fit` for
-    each level in `models`.
+    each level in `models`. `rows` says whether the files of `save` and `report` hold training rows: by default
+    only the report does.
     """
     keywords = {name: value for name, value in locals().items() if name not in ("data", "target", "options")}
     fitted = fit_table(data, target, keywords | options, assess=False)
-    if options.get("save"):
-        fitted.save(options["save"])
-    if options.get("report"):
-        fitted.report(options["report"])
+    if save:
+        fitted.save(save, rows=rows)
+    if report:
+        fitted.report(report, rows=rows is None or rows)
     return fitted

@@ -12,7 +12,9 @@ from batten.api.answering import Answering
 from batten.api.frames import library_for, table_of
 from batten.api.origin import Origin, run
 from batten.api.using import Classifying, Regressing, Written
+from batten.api.withholding import without_rows
 from batten.arrays import Array
+from batten.data.overwriting import require_replaceable
 from batten.errors import InputError
 from batten.models.result import Assessment, Result
 from batten.present.frames import in_library
@@ -93,6 +95,9 @@ class Fit(Answering, Written, Regressing, Classifying):
         self._with_error()
         return Saved(None, {}, self._with_provenance())
 
+    def _restore(self, saved: Saved) -> None:
+        self._result, self._origin = saved.result, None
+
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Each row's value or class; with `return_std`, also the standard error of the fitted mean."""
         if self.classes is None or return_std:
@@ -128,11 +133,13 @@ class Fit(Answering, Written, Regressing, Classifying):
         frame = table_of(result, by, data, level, kept, self._usable)
         return in_library(frame, library, data.index if library_for(data, None) == "pandas" else None)
 
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write a self-contained HTML page."""
+    def report(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
+        """Write a self-contained HTML page. It plots the data, unless `rows=False`. It replaces only a report."""
         from batten.present.chapter import write_report
 
-        write_report(path, {"": self._saved().result})
+        require_replaceable(path, "report")
+        result = self._saved().result
+        write_report(path, {"": result if rows else without_rows(result)}, rows=rows)
 
     def __repr__(self) -> str:
         return repr(self._summary(self._reviewed()))

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from batten import threads
+from batten.api.unused import unused_columns
 from batten.arrays import Array, Matrix
 from batten.data.checks import is_lazy
 from batten.data.files.batch import Options
@@ -33,7 +34,11 @@ def _training_rows(result: Result, kept: Any, level: float) -> pl.DataFrame:
         raise InputError("This model does not keep all its rows. Pass them as data=.")
     targets = rows.y if result.classes is None else result.classes[rows.y.astype(np.intp)]
     added = dict(zip(result.targets, targets.T, strict=True))
-    table = beside(frames.decoded(result.schema, rows.X), {name: pl.Series(v) for name, v in added.items()})
+    places = result.schema.places
+    blank = [name for name in unused_columns(result) if not rows.X[:, places[name][1]].any()]
+    table = beside(
+        frames.decoded(result.schema, rows.X).drop(blank), {name: pl.Series(v) for name, v in added.items()}
+    )
     return beside(table, {k: pl.Series(v) for k, v in frames.by_row(result, rows.X, rows.y, level).items()})
 
 

@@ -12,6 +12,7 @@ import polars as pl
 from batten.api.fit import Fit
 from batten.api.frames import library_for
 from batten.api.using import Fitted, result_of, saved_form
+from batten.api.withholding import save, without_rows
 from batten.arrays import Array
 from batten.data.checks import Encoded, is_lazy
 from batten.data.files.batch import Batch, Options
@@ -19,13 +20,13 @@ from batten.data.files.selection import Dropped, read_columns
 from batten.data.files.stream import with_categories
 from batten.data.frames import open_table
 from batten.data.levels import respelt
+from batten.data.overwriting import require_replaceable
 from batten.data.untidy import spread, usable_rows
 from batten.errors import BattenWarning, warn
 from batten.models.result import Result
 from batten.present.frames import in_library, stacked
 from batten.present.groups import groups_json, groups_summary, overview, skipped_notes
 from batten.present.summary import Summary
-from batten.store.model_file import write_models
 
 
 def _predicted(model: Fitted, part: pl.DataFrame, dropped: Dropped) -> tuple[Array, Array]:
@@ -115,14 +116,17 @@ class Grouped:
         tables = {name: fit.to_frame(by, level=level) for name, fit in fits.items()}
         return in_library(stacked(self.by, tables), library_for(None, library))
 
-    def report(self, path: str | os.PathLike[str]) -> None:
+    def report(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
         from batten.present.chapter import write_report
 
-        headed = {f"{self.by} = {level}": result for level, result in self._results().items()}
-        write_report(path, headed, skipped_notes(self.by, self.skipped), [overview(self.by, self._results())])
+        require_replaceable(path, "report")
+        results = {level: own if rows else without_rows(own) for level, own in self._results().items()}
+        headed = {f"{self.by} = {level}": result for level, result in results.items()}
+        write_report(path, headed, skipped_notes(self.by, self.skipped), [overview(self.by, results)], rows)
 
-    def save(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
-        write_models(path, self.by, {level: saved_form(model) for level, model in self.models.items()}, rows)
+    def save(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
+        require_replaceable(path, "model")
+        save(path, self.by, {level: saved_form(model) for level, model in self.models.items()}, rows)
 
 
 def members(saved: Fitted | Grouped) -> dict[str, Any]:

@@ -30,21 +30,30 @@ from batten.selection.assessment import Assessment, on_holdout, regression_basel
 from batten.selection.rule import target_shares
 
 
+def _was_trained_on(result: Result, X: Any, y: Array) -> bool:
+    """By the rows that the model keeps, if they are distinct enough for a match to mean much, or else by their sums."""
+    survey = result.model.survey
+    if not len(survey.sample) and len(y) == survey.n >= 10 and result.classes is None:
+        ours = Survey.of(Chunk(np.zeros((len(y), 1)), np.reshape(y, (len(y), -1))))
+        return np.allclose([ours.y_mean, ours.y_scatter], [survey.y_mean, survey.y_scatter], 1e-10, 0)
+    if len(sample := survey.rows) < 10:
+        return False
+    inputs = dense(encode_inputs(X, result.schema, "the model", sparse=True))
+    known, tested = (
+        row_keys(np.c_[survey.masked(sample.X), sample.y]),
+        row_keys(np.c_[survey.masked(inputs), y]),
+    )
+    shared = max(np.isin(known, tested).mean(), np.isin(tested, known).mean())
+    return bool(shared > 0.9 and len(np.unique(known)) > 0.6 * len(known))
+
+
 def _warn_if_trained_on(result: Result, X: Any, y: Array) -> None:
-    """Compare with the rows that the model keeps, where rows are distinct enough for a match to mean much."""
-    sample = result.model.survey.rows
-    if len(sample) >= 10:
-        known, tested = (
-            row_keys(np.c_[sample.X, sample.y]),
-            row_keys(np.c_[dense(encode_inputs(X, result.schema, "the model", sparse=True)), y]),
-        )
-        shared = max(np.isin(known, tested).mean(), np.isin(tested, known).mean())
-        if shared > 0.9 and len(np.unique(known)) > 0.6 * len(known):
-            warn(
-                SelectionWarning(
-                    "The model was fitted on these rows, so this error is too low. Score it on other rows."
-                )
+    if _was_trained_on(result, X, y):
+        warn(
+            SelectionWarning(
+                "The model was fitted on these rows, so this error is too low. Score it on other rows."
             )
+        )
 
 
 def _require_predictions(predicted: Array) -> None:

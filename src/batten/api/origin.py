@@ -12,6 +12,7 @@ import numpy as np
 from batten import threads
 from batten.answers.idle import idle_inputs
 from batten.answers.review import reviewed
+from batten.api.unused import settled
 from batten.data.files.numbering import Lines
 from batten.data.files.selection import Dropped
 from batten.data.files.source import Source
@@ -28,7 +29,7 @@ from batten.wording import option
 def run(work: Callable[[], Result]) -> Result:
     """Do some fitting. Its warnings are raised once it has succeeded, and kept with the result."""
     with collect_warnings() as raised, threads.single_blas:
-        result = work()
+        result = settled(work())
     new = [warning for warning in raised if str(warning) not in result.warnings]
     for warning in new:
         warn(warning)

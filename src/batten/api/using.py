@@ -3,10 +3,10 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import partial, wraps
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
@@ -14,11 +14,13 @@ from batten import threads
 from batten.answers.inverse import calibration_of, inverse_limits
 from batten.answers.new_weights import AssumedWeight, complete_weights
 from batten.api.origin import Origin
+from batten.api.withholding import save, without_rows
 from batten.arrays import Array, Matrix
 from batten.data import checks
 from batten.data.columns import as_frame
 from batten.data.frames import as_polars
 from batten.data.lazy import paired, require_paired
+from batten.data.overwriting import require_replaceable
 from batten.data.pairing import weight_column
 from batten.data.schema import Schema
 from batten.data.untidy import spread, usable_rows
@@ -36,16 +38,21 @@ from batten.models.result import Result
 from batten.present.equations import equation
 from batten.present.summary import Summary, summary
 from batten.rows import Chunk
-from batten.store.model_file import Saved, write_models
+from batten.store.model_file import Saved
 from batten.wording import option
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+def _with_state(kind: Any, state: dict[str, Any]) -> Any:
+    vars(model := kind.__new__(kind)).update(state)
+    return model
+
+
 def _call(
-    model: Any, name: str, item: int | None, arguments: tuple, options: dict[str, Any], X: Any
+    frozen: tuple, name: str, item: int | None, arguments: tuple, options: dict[str, Any], X: Any
 ) -> Array:
-    result = getattr(model, name)(X, *arguments, **options)
+    result = getattr(_with_state(*frozen), name)(X, *arguments, **options)
     return result if item is None else result[item]
 
 
@@ -75,8 +82,8 @@ def _lazily(method: Method) -> Method:
         for warning in raised:
             if isinstance(warning, AssumedWeight) and not in_column:
                 warn(warning)
-        frozen = copy(self)  # a later refit must not change the answer
-        vars(frozen).update(_result=replace(result, running=None), _origin=None)
+        state = {"_result": replace(result, running=None), "_origin": None, "_fit_object": None}
+        frozen = type(self), vars(self) | state  # a later refit must not change the answer
 
         def mapped(item: int | None, sample: Array) -> Any:
             return map_rows(partial(_call, frozen, method.__name__, item, arguments, options), X, sample)
@@ -111,6 +118,31 @@ class Fitted:
 
     def _saved(self) -> Saved:
         raise NotImplementedError
+
+    def _to_save(self) -> Saved:
+        """With all that can only be worked out from the rows."""
+        return self._saved()
+
+    def _restore(self, saved: Saved) -> None:
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds what a model file does, and so no rows."""
+        public = self
+        if "_result" in vars(self):
+            with collect_warnings():
+                saved = self._to_save()
+            public = copy(self)
+            public._restore(replace(saved, result=without_rows(saved.result)))
+        return super(Fitted, public).__getstate__()  # type: ignore[return-value]
+
+    def __copy__(self) -> Self:
+        return _with_state(type(self), vars(self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        memo[id(self)] = twin = _with_state(type(self), {})
+        vars(twin).update(deepcopy(vars(self), memo))
+        return twin
 
     def _with_provenance(self) -> Result:
         result, origin = self._fitted, self._origin
@@ -179,12 +211,14 @@ class Fitted:
         with collect_warnings(), threads.single_blas:
             return draw(panels(result, kind, rows, query), ax)
 
-    def save(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
+    def save(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
         """Write the model to a file that `batten.load` opens. A failed save leaves the old file intact.
 
-        The file holds up to 2,000 training rows, for plots. `rows=False` leaves them out.
+        It holds no training rows, unless the fit is local, which `rows=False` refuses. `rows=True` keeps up to
+        2,000 rows of the model's own columns. An existing file is replaced only if it is a model.
         """
-        write_models(path, None, {"": self._saved()}, rows)
+        require_replaceable(path, "model")
+        save(path, None, {"": self._to_save()}, rows)
 
 
 class Written(Fitted):
@@ -328,5 +362,5 @@ def result_of(model: Fitted) -> Result:
 
 
 def saved_form(model: Fitted) -> Saved:
-    """What a model file holds of it. A `Fit` works out its error first."""
-    return model._saved()
+    """What a model file is made from. The error is worked out first."""
+    return model._to_save()

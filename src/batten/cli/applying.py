@@ -69,7 +69,7 @@ def usable_parts(
         if len(rows):
             part = frame if len(rows) == frame.height else frame[rows]
             for column in result_of(model).schema.columns:
-                if column.levels:
+                if column.levels and not column.unused:
                     _require_known(column, part[column.name], batch, rows)
             yield model, rows, part
 

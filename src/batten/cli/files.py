@@ -7,27 +7,26 @@ from typing import Any
 from batten.api.fit import Fit
 from batten.api.grouped import Grouped, assembled
 from batten.api.using import result_of, saved_form
+from batten.api.withholding import save
 from batten.present.groups import groups_summary
 from batten.present.summary import summary
-from batten.store.model_file import Saved, read_models, write_models
+from batten.store.model_file import Saved, read_models
 
 
 def open_model(path: Path | str) -> Fit | Grouped:
     by, models = read_models(path)
-    return assembled(by, {level: Fit(saved.result) for level, saved in models.items()})
+    return assembled(by, {level: Fit(saved.with_error) for level, saved in models.items()})
 
 
 def _by_level(fitted: Fit | Grouped) -> tuple[str | None, Any]:
     return (fitted.by, fitted.models) if isinstance(fitted, Grouped) else (None, {"": fitted})
 
 
-def save_model(fitted: Fit | Grouped, path: Path, settings: dict[str, Any], rows: bool) -> None:
+def save_model(fitted: Fit | Grouped, path: Path, settings: dict[str, Any], rows: bool | None) -> None:
     """The command's files load as estimators."""
     by, models = _by_level(fitted)
     results = {level: saved_form(model).result for level, model in models.items()}
-    write_models(
-        path, by, {level: Saved(r.model.estimator, settings, r) for level, r in results.items()}, rows
-    )
+    save(path, by, {level: Saved(r.model.estimator, settings, r) for level, r in results.items()}, rows)
 
 
 def as_text(fitted: Fit | Grouped, warnings: bool) -> str:

@@ -8,9 +8,8 @@ from typer import Option
 
 from batten.cli import options
 from batten.cli.console import print_json, progress_bar, say
-from batten.errors import InputError
 
-_NOT_KEYWORDS = ("file", "target", "json", "rows")
+_NOT_KEYWORDS = ("file", "target", "json")
 
 
 def fit(
@@ -103,8 +102,13 @@ def fit(
     random_state: Annotated[int, Option(metavar="SEED", help="The seed of the folds.")] = 0,
     save: Annotated[Path | None, Option(metavar="MODEL", help="Save the model here.")] = None,
     rows: Annotated[
-        bool, Option(help="--no-rows saves the model without any training rows.", show_default=False)
-    ] = True,
+        bool | None,
+        Option(
+            "--rows/--no-rows",
+            help="--rows keeps training rows in the saved model. --no-rows keeps them out of the report too.",
+            show_default=False,
+        ),
+    ] = None,
     report: Annotated[
         Path | None, Option(metavar="OUT.html", help="Write a self-contained report here.")
     ] = None,
@@ -127,25 +131,17 @@ def fit(
         options.value_of("--alpha", alpha, float),
     )
     given["cv"] = options.value_of("--cv", cv, int, "blocked")
-    if target is None and formula is None:
-        raise InputError("Name the column to predict with --target, or give a --formula.")
     _fit(
-        file,
-        target or "",
-        {name: value for name, value in given.items() if name not in _NOT_KEYWORDS},
-        json,
-        rows,
+        file, target or "", {name: value for name, value in given.items() if name not in _NOT_KEYWORDS}, json
     )
 
 
-def _fit(file: str, target: str, keywords: dict[str, Any], json: bool, rows: bool) -> None:
+def _fit(file: str, target: str, keywords: dict[str, Any], json: bool) -> None:
     from batten.api.door import fit_table, recipe_of
     from batten.api.grouped import formula_of, notes_of
     from batten.cli.files import as_text, save_model
 
-    save, report = keywords["save"], keywords["report"]
-    if save and report and save.resolve() == report.resolve():
-        raise InputError("--save and --report name the same file. Give each its own.")
+    save, report, rows = keywords["save"], keywords["report"], keywords["rows"]
     with progress_bar("Fitting"):
         fitted = fit_table(file, target, keywords, assess=True, say=partial(say, "Note"))
         if save:
@@ -154,7 +150,7 @@ def _fit(file: str, target: str, keywords: dict[str, Any], json: bool, rows: boo
             settings |= {"formula": text} if (text := formula_of(fitted)) else {}
             save_model(fitted, save, settings, rows)
         if report:
-            fitted.report(report)
+            fitted.report(report, rows=rows is None or rows)
     for note in notes_of(fitted):
         say("Note", note)
     if json:

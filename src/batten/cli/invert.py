@@ -70,7 +70,8 @@ def invert(
     from batten.cli.applying import first_result
     from batten.cli.files import open_model
     from batten.cli.inverting import Inverter
-    from batten.data.files.output import beside, require_not_input, write_rows
+    from batten.data.files.output import beside, write_rows
+    from batten.data.overwriting import require_replaceable
 
     saved, flags = open_model(model), Counter[str]()
     settings = (
@@ -84,7 +85,7 @@ def invert(
     codes = missing or (None if result.schema.spellings else "none")
     source = options.open_source(file, expected, sheet, separator, decimal, dates, header, codes, encoding)
     source = source.as_read_for(result.schema, {inverter.readings_in(source.first.first): result.targets[0]})
-    require_not_input(out, [model, *source.paths])
+    require_replaceable(out, "table", [model, *source.paths])
 
     def frames() -> Iterator[tuple[Any, str]]:
         for batch, typer, added in inverter.results(source):

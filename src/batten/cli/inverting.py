@@ -91,7 +91,7 @@ class Inverter:
             return f"no curve for this {saved.by}"
         result = result_of(saved.models[labels[saved.by]] if isinstance(saved, Grouped) else saved)
         for column in result.schema.columns:
-            if column.levels and labels[column.name] not in column.levels:
+            if column.levels and not column.unused and labels[column.name] not in column.levels:
                 return f"no curve for this {column.name}"
         row = np.array(
             [float(labels.get(item.column.name, 0) == item.level) for item in result.schema.inputs]

@@ -77,8 +77,9 @@ def predict(
     from batten.cli.applying import first_result, inputs_of, needed, spread, usable_parts, weights_in
     from batten.cli.files import open_model
     from batten.data.checks import Encoded
-    from batten.data.files.output import beside, require_not_input, write_rows
+    from batten.data.files.output import beside, write_rows
     from batten.data.files.selection import Dropped
+    from batten.data.overwriting import require_replaceable
 
     saved, dropped, outside = open_model(model), Dropped(), 0
     require_choice("--kind", kind, ("prediction", "confidence", "simultaneous"))
@@ -97,7 +98,7 @@ def predict(
         )
     reading = sheet, separator, decimal, dates, header, missing, encoding
     source = options.open_source(file, needed(saved), *reading).as_read_for(first_result(saved).schema)
-    require_not_input(out, [model, *source.paths])
+    require_replaceable(out, "table", [model, *source.paths])
     with collect_warnings():  # every batch gets the same columns, whichever rows it holds
         samples = (
             _results(m, Encoded(result_of(m).model.survey.any_row), interval, kind)

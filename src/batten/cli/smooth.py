@@ -40,8 +40,9 @@ def smooth(
     from batten.api.training import train
     from batten.api.using import result_of
     from batten.cli.applying import inputs_of, spread, usable_parts
-    from batten.data.files.output import beside, require_not_input, write_rows
+    from batten.data.files.output import beside, write_rows
     from batten.data.files.selection import Dropped
+    from batten.data.overwriting import require_replaceable
 
     require_fraction("--interval", interval)
     settings = options.window_settings(span, bandwidth) | {"cv": options.value_of("--cv", cv, int, "blocked")}
@@ -49,7 +50,7 @@ def smooth(
     source = options.open_source(
         file, [x, y, by, weight], sheet, separator, decimal, dates, header, missing, encoding
     )
-    require_not_input(out, source.paths)
+    require_replaceable(out, "table", source.paths)
     roles, by = find_roles(source, y, x, None, weight, None, by)
     for name in (*roles.features, roles.target):
         if roles.kinds[name] == "category":

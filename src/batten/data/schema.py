@@ -24,7 +24,7 @@ def _split_seconds(data: Array) -> tuple[Array, Array]:
     return whole.astype(np.int64), (data - whole) / np.timedelta64(1, "s")
 
 
-@stored("column", "name kind levels baseline origin unit zone day_start")
+@stored("column", "name kind levels baseline origin unit zone day_start unused")
 @dataclass(frozen=True)
 class Column:
     """One column of the table.
@@ -32,6 +32,7 @@ class Column:
     Times count in `unit` from `origin` (seconds since 1970, UTC). A category has an indicator for each of
     its `levels`, less the first where that is the `baseline`. A clock's time before `day_start`, in seconds,
     belongs to the next day. That is 86,400 if the times ran on for days, so that only their order tells the day.
+    A category or a time that the model leaves `unused` is encoded as 0, whatever it holds.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Column:
     unit: str = ""
     zone: str = ""
     day_start: int = 0
+    unused: bool = False
 
     @staticmethod
     def of(values: Values) -> "Column":
@@ -62,6 +64,11 @@ class Column:
         origin = int(start.astype("M8[s]").astype(np.int64)) if values.kind == "time" else 0
         return Column(values.name, values.kind, origin=origin, unit=unit, zone=values.zone)
 
+    def blanked(self) -> "Column":
+        """The column without its levels' names or its first date. It takes as many columns of X as before."""
+        levels = tuple(f"level {j + 1}" for j in range(len(self.levels)))
+        return replace(self, levels=levels, origin=0)
+
     @property
     def indicated(self) -> tuple[str, ...]:
         return self.levels[int(self.baseline) :]
@@ -75,6 +82,8 @@ class Column:
     @property
     def measure(self) -> str:
         """The unit of a time in words, such as "days since 2020-01-01"."""
+        if self.unused:
+            return ""
         if self.kind != "time":
             return f"{self.unit}s" if self.unit else ""
         return f"{self.unit}s since {np.datetime64(self.origin, 's').astype('M8[D]')}" + " UTC" * bool(
@@ -88,6 +97,9 @@ class Column:
 
     def encode(self, values: Values, out: Array) -> None:
         """Fill this column's part of X."""
+        if self.unused:
+            out[:] = 0.0
+            return
         if (values.kind, self.kind) == ("number", "category") and all(map(looks_numeric, self.levels)):
             spelt = {float(level): level for level in self.levels}
             found, at = np.unique(values.data, return_inverse=True)
@@ -252,7 +264,7 @@ class Schema:
         return any(spelling.codes and spelling.name in self.places for spelling in self.spellings)
 
     def units(self) -> dict[str, str]:
-        return {column.name: column.measure for column in self.columns if column.unit}
+        return {column.name: column.measure for column in self.columns if column.measure}
 
     def _labels_in(self, table: Any) -> list[str] | None:
         """The labels to look for, or None to go by position. pandas' 0, 1, … count if the other side has one."""

@@ -33,7 +33,7 @@ def usable_rows(X: Any, schema: Schema) -> tuple[Matrix, Array, Counter[str]]:
     parts, flags = [np.empty((0, len(schema.names)))], [np.empty(0, bool)]
     for batch, typer in open_table(X, Options(expect=tuple(kinds))).as_read_for(schema).batches():
         frame, usable = read_columns(batch, typer, kinds, dropped)
-        for column in (column for column in schema.columns if column.levels):
+        for column in (column for column in schema.columns if column.levels and not column.unused):
             unseen = ~frame[column.name].is_in(list(column.levels)).fill_null(True)
             if unseen.any():
                 levels = listing(frame[column.name].filter(unseen).unique(maintain_order=True), 3)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
@@ -18,7 +19,7 @@ from batten.data.checks import check_seed
 from batten.data.lazy import paired, require_paired, training_data
 from batten.data.sizes import require_sizes
 from batten.data.training import Data
-from batten.errors import collect_warnings, warn
+from batten.errors import BattenError, collect_warnings, warn
 from batten.estimators.settings import frozen_settings
 from batten.models.base import PER_TARGET
 from batten.models.result import Result, Spec
@@ -112,9 +113,21 @@ class Estimator(Fitted, BaseEstimator, ABC):
     def _saved(self) -> Saved:
         result, (name, settings) = self._with_provenance(), frozen_settings(self)
         plain = {key: value for key, value in settings.items() if isinstance(value, str | int | float | None)}
-        if "_fit_object" in vars(self):
-            result = replace(result, error=result_of(self._fit_object).error)
         return Saved(name, settings, replace(result, provenance=result.provenance | {"settings": plain}))
+
+    def _to_save(self) -> Saved:
+        fit = self.result_
+        with collect_warnings(), suppress(BattenError):  # the rows were not kept, or cannot be split
+            _ = fit.error
+        found = result_of(fit)
+        return replace(self._saved(), assessed={"error": found.error, "held_classes": found.held_classes})
+
+    def _restore(self, saved: Saved) -> None:
+        """Attributes that a subclass has added are kept."""
+        added = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        self._keep(saved.result, None)
+        vars(self).update(added | vars(self))
+        self._fit_object = Fit(saved.with_error)
 
 
 class Scoring:
@@ -147,6 +160,6 @@ def spec_and_data(model: Estimator, X: Any, y: Any, weights: Any, groups: Any) -
     return model._spec(), model._data(X, y, weights, groups)
 
 
-def restored(model: Estimator, result: Result) -> Estimator:
-    model._keep(result, None)
+def restored(model: Estimator, saved: Saved) -> Estimator:
+    model._restore(saved)
     return model

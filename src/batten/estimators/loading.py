@@ -30,5 +30,5 @@ def estimator_of(saved: Saved) -> Any:
     kind = _ESTIMATORS[saved.estimator]
     taken = signature(kind).parameters
     return restored(
-        kind(**{name: thawed(item) for name, item in saved.settings.items() if name in taken}), saved.result
+        kind(**{name: thawed(item) for name, item in saved.settings.items() if name in taken}), saved
     )

@@ -1,20 +1,24 @@
 """The first pass over the rows: counts, extents and a sample."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
 from batten import threads
 from batten.arrays import EPS, Array, Matrix, contiguous, csr_parts, dense, spans
-from batten.errors import InputError
+from batten.errors import BattenWarning, InputError, warn
 from batten.kernels import columns
 from batten.kernels.stochastic import sparse_columns
+from batten.linalg.double import Double
 from batten.records import stored
 from batten.rows import Chunk
+from batten.wording import option
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_CELLS = 40_000
 _TARGET_LIMIT = 1e140
+_POINTS = 200
 
 
 def spread_out(n: int, count: int) -> Array:
@@ -29,12 +33,43 @@ def _sample_size(width: int) -> int:
     return min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1))
 
 
-@stored("survey", "n weight log_weight low high y_low y_high y_mean y_scatter sample")
+@stored("outline", "typical ellipsoid weight_law digits limits")
+@dataclass(frozen=True)
+class Outline:
+    """What a model still needs of its rows once they are gone.
+
+    typical : each number's rounded median, and the commonest combination of categories
+    ellipsoid : the whitener and the greatest leverage of the `Region` around the rows
+    weight_law : what gives a new row its weight
+    digits : how many the equation needs as text
+    limits : the parameters' profile limits at the usual levels, as (level, limits)
+    """
+
+    typical: Array
+    ellipsoid: tuple[Double, float] | None
+    weight_law: Any
+    digits: int | None
+    limits: tuple[tuple[float, Array], ...]
+
+    def limits_at(self, level: float) -> Array | None:
+        if (found := dict(self.limits).get(level)) is None and self.limits:
+            levels = ", ".join(f"{kept:g}" for kept, _ in self.limits)
+            warn(
+                BattenWarning(
+                    f"Without its rows this model has profile intervals only at the levels {levels}, so these are "
+                    f"symmetric. For any level, save it with {option('rows', True)}."
+                )
+            )
+        return found
+
+
+@stored("survey", "n weight log_weight low high y_low y_high y_mean y_scatter sample unused outline")
 @dataclass(frozen=True)
 class Survey:
     """What one pass learns about the rows of positive weight.
 
     `sample` holds [X, y, weight] for all rows of a small data set, or an even spread of a large one.
+    `outline` stands for it in a saved model. `unused` flags the inputs that the model does not use, if there are any.
     """
 
     n: int
@@ -47,6 +82,8 @@ class Survey:
     y_mean: Array
     y_scatter: Array
     sample: Array
+    unused: Array | None = None
+    outline: Outline | None = None
 
     def matches(self, other: "Survey") -> bool:
         return all(
@@ -91,7 +128,18 @@ class Survey:
         )
 
     def without_rows(self) -> "Survey":
-        return replace(self, sample=self.sample[:0])
+        return replace(self, sample=self.sample[:0].copy())
+
+    def masked(self, X: Array) -> Array:
+        """X with 0 for each unused input."""
+        return X if self.unused is None else np.where(self.unused, 0.0, X)
+
+    def blanked(self) -> "Survey":
+        """The survey as if every unused input were 0."""
+        if self.unused is None:
+            return self
+        sample = np.c_[self.masked(self.rows.X), self.sample[:, len(self.low) :]]
+        return replace(self, low=self.masked(self.low), high=self.masked(self.high), sample=sample)
 
     @property
     def rows(self) -> Chunk:
@@ -101,7 +149,18 @@ class Survey:
     @property
     def any_row(self) -> Array:
         """One row of inputs at which a model can be evaluated."""
-        return self.rows.X[:1] if len(self.sample) else self.low[None]
+        if len(self.sample):
+            return self.rows.X[:1]
+        return (self.low if self.outline is None else self.outline.typical)[None]
+
+    @property
+    def points(self) -> Array:
+        """Inputs at which to check a model's rounding: the sample's, or else points all over their ranges."""
+        if len(self.sample):
+            return self.rows.X
+        count = min(_POINTS, _sample_size(len(self.low)))
+        shares = np.random.default_rng(0).random((count, len(self.low)))
+        return np.vstack([self.any_row, self.low * (1 - shares) + self.high * shares])
 
     @property
     def y_constant(self) -> Array:

@@ -6,7 +6,7 @@ Nothing changes when a group's rows of [U, e] are rotated, so a QR factor stands
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import numpy as np
@@ -24,9 +24,10 @@ _BLOCK_CELLS = 1 << 21
 _PASS_CELLS = 1 << 25
 _KEPT_GROUPS = 512
 _JOINT_FLOPS = 1e10
+_SUMMED_TERMS = 32
 
 
-@stored("freedom", "rows slack starts counts coupling expected pooled pooled_df")
+@stored("freedom", "rows slack starts counts coupling expected pooled pooled_df moments")
 @dataclass(frozen=True)
 class Freedom:
     """What the degrees of freedom of any contrast follow from.
@@ -34,6 +35,9 @@ class Freedom:
     `rows` holds each group's U along the eigenvectors of its B, from `starts` on, and `slack` the eigenvalues.
     Of very many groups only some are kept, and each stands for `counts` of them. `expected` is the estimate's mean
     under independent noise. `pooled` projects on the directions that a single group determines.
+
+    The covariance of two groups' scores is cᵀMc. In a saved model, `moments` stands for the rows: Σ M ⊗ M over
+    all pairs of groups.
     """
 
     rows: Array
@@ -44,6 +48,7 @@ class Freedom:
     expected: Array
     pooled: Array
     pooled_df: float
+    moments: Array | None = None
 
     def of(self, contrasts: Array) -> Array:
         """Satterthwaite's degrees of freedom for each row of `contrasts`."""
@@ -52,13 +57,35 @@ class Freedom:
         mean = np.einsum("ij,ij->i", unit @ self.expected, unit) + pooled
         spread = pooled**2 / self.pooled_df
         cells = len(self.rows) + len(self.starts) * max(self.rows.shape[1], 16)
+        cells += 0 if self.moments is None else self.expected.size
         for part in spans(len(unit), max(_BLOCK_CELLS // cells, 1)):
             spread[part] += self._spread(unit[part])
         return np.where(spread > 0, np.clip(mean**2 / positive(spread), 1, self.pooled_df), self.pooled_df)
 
-    def without_rows(self) -> Array:
-        """`rows` could give the training rows away, so the least of the whitened terms' values stands for all."""
-        return self.of(np.eye(len(self.expected))).min(keepdims=True)
+    def without_rows(self) -> "Freedom | Array":
+        """`rows` give the training rows away. Of many terms, the least degrees of freedom of any stand for all."""
+        if self.moments is not None:
+            return self
+        if len(self.expected) > _SUMMED_TERMS:
+            return self.of(np.eye(len(self.expected))).min(keepdims=True)
+        empty = {"rows": self.rows[:0].copy(), "slack": np.empty(0), "starts": np.zeros_like(self.starts)}
+        return replace(self, **empty, moments=self._moments())  # type: ignore[arg-type]
+
+    def _moments(self) -> Array:
+        terms, counts = len(self.expected), self.counts
+        loads, reach = self._loads(np.eye(terms))
+        coupled = self.coupling @ reach
+
+        def summed(blocks: Array, weights: Array) -> Array:
+            return np.tensordot(blocks * weights[:, None, None], blocks, (0, 0))
+
+        total = summed(np.stack([own.T @ own for own in np.split(loads, self.starts[1:])]), counts)
+        if len(counts) <= max(len(self.coupling), 16):
+            for g, pairs in enumerate(np.outer(counts, counts) - np.diag(counts)):
+                total += summed(coupled[g].T @ reach, pairs)
+            return total
+        every = np.tensordot(summed(coupled, counts), summed(reach, counts), ([0, 2], [0, 2]))
+        return np.asarray(total + every.transpose(0, 2, 1, 3) - summed(coupled.mT @ reach, counts))
 
     def joint(self, contrasts: Array) -> float:
         """The degrees of freedom of the Wishart matrix that best mimics the covariance of several contrasts."""
@@ -67,9 +94,13 @@ class Freedom:
         unit = (vectors / np.sqrt(np.maximum(values, 1e-300))).T @ contrasts
         if q == 1 or (len(self.starts) * q) ** 2 * len(self.coupling) > _JOINT_FLOPS:
             return float(1 / np.mean(1 / self.of(unit)))
-        loads, reach = self._loads(unit)
         pooled = unit @ self.pooled @ unit.T
         spread = (np.square(pooled).sum() + np.trace(pooled) ** 2) / self.pooled_df
+        if self.moments is not None:
+            span = unit.T @ unit
+            spread += sum(np.einsum(f"ijkl,{s}", self.moments, span, span) for s in ("ij,kl", "jk,li"))
+            return float(q * (q + 1) / spread)
+        loads, reach = self._loads(unit)
         for g, own in enumerate(np.split(loads, self.starts[1:])):
             blocks = (reach[g].T @ self.coupling) @ reach
             pairs = self.counts[g] * (self.counts - (np.arange(len(blocks)) == g))
@@ -86,6 +117,9 @@ class Freedom:
 
     def _spread(self, contrasts: Array) -> Array:
         """The sum of the squared covariances of all pairs of groups' scores."""
+        if self.moments is not None:
+            squares = (contrasts[:, :, None] * contrasts[:, None]).reshape(len(contrasts), -1)
+            return np.einsum("ij,ij->i", squares @ self.moments.reshape(squares.shape[1], -1), squares)
         loads, reach = self._loads(contrasts)
         own = self.counts @ np.add.reduceat(loads**2, self.starts) ** 2
         reach = np.ascontiguousarray(reach.transpose(2, 0, 1))

@@ -72,8 +72,8 @@ def extrapolating(fit: GlobalFit, X: Matrix) -> Array:
     """Flag rows outside an input's range, more remote than any training row, or off its collinearities."""
     flags, covariance = np.zeros(X.shape[0], bool), fit.covariance
     # A ridge blunts the leverages, and some solvers have none: then the inputs' own ellipsoid serves.
-    blunt = (covariance is None or fit.alpha) and len(fit.survey.sample) > 2 * fit.width > 2
-    region = Region.of(fit.survey.rows, fit.survey, False) if blunt else None
+    blunt = (covariance is None or fit.alpha) and fit.width > 1
+    region = Region.around(fit.survey) if blunt else None
     for part in spans(X.shape[0], block_rows(fit.basis.size)):
         rows = X[part]
         flags[part] = region.excludes(dense(rows)) if region else outside_range(fit.survey, rows)

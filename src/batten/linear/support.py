@@ -56,7 +56,8 @@ def outside_range(survey: Survey, X: Matrix) -> Array:
     """Flag rows with an input beyond its training range by more than rounding."""
     slack = 1e-12 * (survey.high / 2 - survey.low / 2)
     rows = dense(X)
-    return np.asarray(((rows < survey.low - slack) | (rows > survey.high + slack)).any(axis=1))
+    beyond = (rows < survey.low - slack) | (rows > survey.high + slack)
+    return np.asarray(survey.masked(beyond).any(axis=1))
 
 
 def _linear(survey: Survey) -> Basis:
@@ -81,8 +82,18 @@ class Region:
             survey, whitener, greatest_leverage(rows if whole else None, survey, basis, whitener, False)
         )
 
+    @staticmethod
+    def around(survey: Survey) -> "Region | None":
+        """That of the sample, in the inputs that are used. None where the rows are too few to show one."""
+        if len(survey.sample) > 2 * len(survey.low):
+            survey = survey.blanked()
+            return Region.of(survey.rows, survey, False)
+        ellipsoid = survey.outline and survey.outline.ellipsoid
+        return Region(survey, *ellipsoid) if ellipsoid else None
+
     def excludes(self, X: Array) -> Array:
-        flags = outside_range(self.survey, X)
-        if X.shape[1] > 1:
+        flags, unused = outside_range(self.survey, X), self.survey.unused
+        if X.shape[1] - (0 if unused is None else unused.sum()) > 1:
+            X = self.survey.masked(X)
             flags |= leverages(_linear(self.survey), self.whitener, False, X) > self.greatest * (1 + 1e-6)
         return flags

@@ -203,10 +203,8 @@ class Model(ABC):
 
     def extrapolating(self, X: Matrix) -> Array:
         """Flag rows beyond an input's range, or more remote than the training rows."""
-        survey = self.survey
-        if len(survey.sample) <= 2 * len(survey.low):
-            return outside_range(survey, X)
-        return Region.of(survey.rows, survey, False).excludes(dense(X))
+        region = Region.around(self.survey)
+        return region.excludes(dense(X)) if region else outside_range(self.survey, X)
 
     def standard_errors(self, X: Matrix) -> Array:
         """Those of `predict`, rows by targets."""

@@ -131,8 +131,8 @@ class CurveModel(TermModel):
 
     def written(self, schema: Schema, format: str) -> Written:
         """Text keeps every digit of what is taken from an input, so a centre or a midpoint is rounded here."""
-        slopes, X = self.slopes, self.rows.X
-        if format not in ("text", "latex") or not len(X):
+        slopes, X = self.slopes, self.survey.points
+        if format not in ("text", "latex"):
             return Written([self.expression()])
         inputs, shape, values = Inputs(schema, X), slopes.form.shape, slopes.values.copy()
         exact = evaluate(slopes.curve, inputs, slopes.parameters)
@@ -184,6 +184,8 @@ class CurveModel(TermModel):
         return {}
 
     def parameter_limits(self, level: float, reach: Array) -> Array:
+        if self.survey.outline and (kept := self.survey.outline.limits_at(level)) is not None:
+            return kept
         if level not in self._profiled:
             self._profiled[level] = profile_limits(self.problem(self.rows), self.slopes.values, reach)
         return self._profiled[level]
@@ -211,7 +213,7 @@ class CurveModel(TermModel):
         remarks = [f"{', '.join(fixed)} {'were' if fixed[1:] else 'was'} fixed, and not fitted."] * bool(
             fixed
         )
-        if self.rows.y.size:
+        if self.rows.y.size or self.survey.outline:
             remarks.append(
                 "The parameters' intervals follow the profile of the fit, so they need not be symmetric."
             )

@@ -40,7 +40,7 @@ def _short(centre: float, reach: float) -> float:
 def forms(basis: Basis, theta: Double, survey: Survey, is_indicator: Array) -> tuple[Form, Form]:
     """Return the polynomial in raw powers, and in powers of the distance from the data's middle."""
     low, high = survey.low, survey.high
-    values = basis.evaluate(np.vstack([survey.rows.X, low / 2 + high / 2]), theta, True)
+    values = basis.evaluate(np.vstack([survey.points, low / 2 + high / 2]), theta, True)
     # A spread near the values' own rounding is beyond any form's reach.
     spread = positive(np.maximum(values.std(axis=0), 1e11 * EPS * np.abs(values).max(axis=0)))
     middle = [

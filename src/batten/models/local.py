@@ -8,7 +8,7 @@ import numpy as np
 
 from batten.arrays import Array, Matrix
 from batten.data.schema import Schema
-from batten.errors import InputError, collect_warnings
+from batten.errors import collect_warnings
 from batten.linalg.survey import Survey
 from batten.linear.support import Region
 from batten.local.fit import LocalFit
@@ -43,9 +43,6 @@ class LocalModel(Model):
     @property
     def rows(self) -> Chunk:
         return Chunk(self.fit.X, self.fit.y, self.fit.weights)
-
-    def without_rows(self) -> "LocalModel":
-        raise InputError("A local fit predicts from its training rows, so it cannot be saved without them.")
 
     def title(self, targets: str) -> str:
         return f"Local regression of {targets}"

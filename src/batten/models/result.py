@@ -166,9 +166,6 @@ class Result:
         """The result for the probability of the second class, where a classifier has a model of that."""
         return self if self.model.numeric is None else replace(self, model=self.model.numeric, classes=None)
 
-    def without_rows(self) -> "Result":
-        return replace(self, running=None)
-
 
 class Spec(ABC):
     """A frozen dataclass of checked settings. A search is a Spec made of Specs.

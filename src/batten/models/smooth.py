@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from batten.arrays import Array, Matrix
+from batten.arrays import Array, Matrix, coarse
 from batten.data.schema import Schema
 from batten.linalg.survey import Survey
 from batten.linear.statistics import t_quantile
@@ -33,7 +33,7 @@ def scales_for(survey: Survey) -> list[Scale]:
     low, high = float(survey.y_low[0]), float(survey.y_high[0])
     if low < 0 or high <= 1.5 * low:
         return [IDENTITY]
-    top = float(np.log(_HEADROOM * high))
+    top = float(coarse(np.log(_HEADROOM * high), 1.0, np.ceil))
     tamed = apply("exp", apply("min", VALUE, top)) * apply("max", VALUE + (1 - top), 1.0)
     return [IDENTITY, SQRT, replace(LOG, inverse=tamed)][: 2 + (low > 0)]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from batten.arrays import Array, Matrix, dense
+from batten.arrays import Array, Matrix, coarse, dense
 from batten.models.base import Model
 from batten.records import stored
 
@@ -36,7 +36,8 @@ def _shapes(X: Array, predicted: Array, inputs: bool) -> Iterator[tuple[int, Arr
     for driver in (LOG_PREDICTION if spans_scales else PREDICTION, *columns):
         values = _driver(driver, X, predicted)
         for count in (2, 3, 6) if driver < 0 or X.shape[1] <= 2 else (2,):
-            knots = np.unique(np.quantile(values, np.linspace(0, 1, count)))
+            knots = np.quantile(values, np.linspace(0, 1, count))
+            knots = np.unique(knots if driver < 0 else coarse(knots, np.ptp(values)))
             if len(knots) > 1 and len(values) >= _ROWS_A_KNOT * (count - 1):
                 yield driver, knots
 
@@ -79,6 +80,7 @@ class Spread:
         without_row = np.maximum(1 - leverages * sizes * np.exp(-eta), 0.25) / np.maximum(1 - leverages, 0.25)
         standard = np.sort(misses / unit * np.exp(-eta) / without_row)
         kept = np.quantile(standard, np.linspace(0, 1, min(len(standard), _QUANTILES)))
+        kept = coarse(kept, 10 * np.quantile(np.abs(kept), 0.9))  # a histogram: no row's own miss is stored
         return Spread(driver, knots, logs + np.log(unit), kept, len(misses))
 
     @property

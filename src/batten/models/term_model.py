@@ -190,7 +190,7 @@ class TermModel(Model):
         )
 
     def written(self, schema: Schema, format: str) -> Written:
-        precision = checked_precision(self.design, self.estimate, self.survey.rows.X, format)
+        precision = checked_precision(self.design, self.estimate, self.survey.points, format)
         return Written([self.expression()], precision=precision)
 
     def tangent(self, rows: Chunk) -> tuple[Array, Array]:

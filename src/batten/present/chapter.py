@@ -20,6 +20,7 @@ from batten.present.plots.panels import panels, views
 from batten.present.plots.view import View
 from batten.present.report import Chapter, page
 from batten.present.summary import details, equation_lines, outline, shortest_lines
+from batten.rows import Chunk
 from batten.tables import Section
 
 _TITLES = {
@@ -59,7 +60,7 @@ def _error_lines(error: Assessment | None, view: View) -> tuple[str, list[str]]:
         f"On new rows, expect the {METRICS[error.metric]} to be about {estimate} {between}. "
         f"A constant gives {baseline}.",
     )
-    if view.target in view.logged and error.metric == "rmse":
+    if view.target in view.logged and error.metric == "rmse" and len(view.y):
         factor = np.exp(np.median(np.abs(np.log(view.y / view.values(view.X)[:, 0]))))
         within = f"a factor of {factor:.2g}" if factor >= 2 else f"{100 * (factor - 1):.2g}%"
         line += f" The largest rows dominate those figures. Half of the fitted rows are within {within} of the fit."
@@ -79,7 +80,7 @@ def _equations(result: Result) -> dict[str, str]:
     return found
 
 
-def _plots(result: Result, view: View) -> dict[str, list[Panel]]:
+def _plots(result: Result, view: View, shown: Chunk | None) -> dict[str, list[Panel]]:
     """Where the fit takes a panel for each input, a single picture leads in their place."""
     kinds = {
         "fit": True,
@@ -89,9 +90,9 @@ def _plots(result: Result, view: View) -> dict[str, list[Panel]]:
         "calibration": result.held_classes is not None and result.held_classes.calibration is not None,
         "residuals": len(view.X) > 0,
     }
-    found = {kind: panels(result, kind) if wanted else [] for kind, wanted in kinds.items()}
+    found = {kind: panels(result, kind, shown) if wanted else [] for kind, wanted in kinds.items()}
     if len(found["fit"]) == 1 and len(view.moving) > 1 and not found["terms"]:
-        found["terms"] = panels(result, "effects")
+        found["terms"] = panels(result, "effects", shown)
     elif len(found["fit"]) > 1 and result.classes is None and len(result.targets) == 1 and len(view.X):
         numbers = [at for c, at in view.moving if not c.levels and view.low[at.start] < view.high[at.start]]
         lead = panels(result, "surface" if len(numbers) == 2 and len(view.places) <= 4 else "predicted")
@@ -101,10 +102,14 @@ def _plots(result: Result, view: View) -> dict[str, list[Panel]]:
     return found | {"ladder": found["candidates"] + found["ladder"], "answers": found["calibration"]}
 
 
-def chapter(result: Result, prefix: str = "") -> Chapter:
-    model, view, count = result.model, views(result)[0], len(result.outputs)
+def chapter(result: Result, prefix: str = "", rows: bool = True) -> Chapter:
+    """Without `rows`, none is shown even if the model keeps them, as a local fit does."""
+    shown = None if rows else result.model.rows.take(slice(0, 0))
+    model, view, count = result.model, views(result, shown)[0], len(result.outputs)
     description = model.describe(result.schema, result.outputs)
     answers = answers_of(result)
+    if not rows:
+        answers.found.pop("recovery", None)
     error, small_print = _error_lines(result.error, view)
     written, short = (
         equation_lines(result)[:count] or outline(result, description)[:1],
@@ -123,7 +128,7 @@ def chapter(result: Result, prefix: str = "") -> Chapter:
         calculator=calculator(result, view),
         warnings=list(result.warnings),
         equations=_equations(result),
-        plots=_plots(result, view),
+        plots=_plots(result, view, shown),
         tables={
             "answers": answers.leading,
             "details": details(result, description, 0.95, (), answers.supporting)[0],
@@ -137,14 +142,15 @@ def write_report(
     results: Mapping[str, Result],
     notes: Sequence[str] = (),
     overview: Sequence[Section] = (),
+    rows: bool = True,
 ) -> None:
     """`results` are keyed by their headings, which is "" for a single one."""
     first = next(iter(results.values()))
     name, dropped = first.provenance.get("data") or "the data", first.provenance.get("rows_dropped")
-    rows = sum(result.model.survey.n for result in results.values())
-    used = f"{rows:,} rows of {name} were used{', and none was dropped' * (not dropped)}."
+    count = sum(result.model.survey.n for result in results.values())
+    used = f"{count:,} rows of {name} were used{', and none was dropped' * (not dropped)}."
     with collect_warnings(), threads.single_blas:
-        chapters = [chapter(result, heading and f"{heading}: ") for heading, result in results.items()]
+        chapters = [chapter(result, heading and f"{heading}: ", rows) for heading, result in results.items()]
         data = [used, *first.provenance.get("notes", ()), *notes]
         html = page(f"{first.targets[0]} in {name}", chapters, data, first.provenance, overview)
     with replacing(path) as stream:

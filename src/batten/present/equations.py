@@ -1,11 +1,16 @@
 """A result's equation, in any format."""
 
-from batten.errors import UnavailableError, require_choice
+from contextlib import suppress
+
+from batten.errors import InputError, UnavailableError, require_choice
+from batten.models.base import Written
 from batten.models.result import Result
 from batten.present.export import FORMATS, digits_needed, export
 from batten.present.single import single_precision_remark
 from batten.terms.inputs import Inputs
 from batten.wording import option
+
+_MOST_READ = 500
 
 
 def class_rule(result: Result) -> list[str]:
@@ -19,8 +24,24 @@ def class_rule(result: Result) -> list[str]:
     ]
 
 
+def _digits(result: Result, written: Written) -> int:
+    survey, outputs = result.model.survey, dict(zip(result.outputs, written.expressions, strict=True))
+    if digits := (survey.outline and survey.outline.digits) or written.digits:
+        return digits
+    X = survey.points
+    return digits_needed(outputs, Inputs(result.schema, X[:: len(X) // 200 + 1]))
+
+
+def text_digits(result: Result) -> int | None:
+    """How many digits the equation needs as text. None where there is none, or it is too long to be read."""
+    with suppress(InputError):  # the coefficients overflow
+        if result.model.size <= _MOST_READ and (written := result.model.written(result.schema, "text")):
+            return _digits(result, written)
+    return None
+
+
 def equation(result: Result, format: str = "text") -> str:
-    schema, survey = result.schema, result.model.survey
+    schema = result.schema
     written = result.model.written(schema, require_choice("format", format, FORMATS))
     if written is None:
         raise UnavailableError(
@@ -28,9 +49,8 @@ def equation(result: Result, format: str = "text") -> str:
             f"or refit with {option('model', 'smooth')}."
         )
     outputs, digits = dict(zip(result.outputs, written.expressions, strict=True)), written.digits
-    if digits is None and format in ("text", "latex"):
-        rows = survey.rows.X[:: len(survey.sample) // 200 + 1] if len(survey.sample) else survey.any_row
-        digits = digits_needed(outputs, Inputs(schema, rows))
+    if format in ("text", "latex"):
+        digits = _digits(result, written)
     remark = single_precision_remark(result, written.expressions) if format == "c32" else written.precision
     classes = [] if result.classes is None else result.classes.tolist()
     text = export(outputs, schema.all_columns, format, digits=digits or 17, remark=remark, classes=classes)

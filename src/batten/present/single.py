@@ -47,7 +47,7 @@ def _probes(result: Result) -> Array:
     """The kept rows, and then points all over the range of a lone number."""
     survey = result.model.survey
     if len(survey.low) > 1 or result.schema.is_indicator.any():
-        return survey.rows.X if len(survey.sample) else survey.any_row
+        return survey.points
     return np.vstack([survey.rows.X, np.linspace(survey.low, survey.high, _GRID)])
 
 

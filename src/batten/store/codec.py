@@ -45,14 +45,11 @@ def _layout(tag: str) -> Layout:
 
 @dataclass(frozen=True)
 class Encoder:
-    """`arrays` collects the archive's members. Without `rows`, each part gives up its training rows."""
+    """`arrays` collects the archive's members."""
 
     arrays: list[Array]
-    rows: bool = True
 
     def __call__(self, value: Any) -> Any:
-        if not self.rows and hasattr(value, "without_rows"):
-            value = value.without_rows()
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):

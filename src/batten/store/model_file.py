@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,18 +26,26 @@ class Configured:
     settings: dict[str, Any]
 
 
-@stored("saved", "estimator settings result")
+@stored("saved", "estimator settings result assessed")
 @dataclass(frozen=True)
 class Saved:
-    """`estimator` names the class that `load` gives, and is None for a `Fit`."""
+    """`estimator` names the class that `load` gives, and is None for a `Fit`.
+
+    `assessed` holds what an estimator's `result_` adds to its result: `error` and `held_classes`.
+    """
 
     estimator: str | None
     settings: dict[str, Any]
     result: Result
+    assessed: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if len(self.result.schema.names) != len(self.result.model.survey.low):
             raise ValueError("the columns do not match the fit")
+
+    @property
+    def with_error(self) -> Result:
+        return replace(self.result, **self.assessed)
 
 
 def _listing(result: Result) -> dict[str, Any]:
@@ -52,15 +60,13 @@ def _listing(result: Result) -> dict[str, Any]:
     return listing
 
 
-def write_models(
-    path: str | os.PathLike[str], by: str | None, models: Mapping[str, Saved], rows: bool
-) -> None:
+def write_models(path: str | os.PathLike[str], by: str | None, models: Mapping[str, Saved]) -> None:
     """A single model stands under the level ""."""
     arrays: list[Array] = []
     content = {
         "by": by,
         "listing": {level: _listing(saved.result) for level, saved in models.items()},
-        "models": {level: Encoder(arrays, rows)(saved) for level, saved in models.items()},
+        "models": {level: Encoder(arrays)(saved) for level, saved in models.items()},
     }
     write_archive(path, content, arrays)
 

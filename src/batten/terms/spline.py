@@ -160,7 +160,7 @@ class Spline(Term):
 
     def place(self, inputs: Inputs) -> Array:
         """Each row's t."""
-        t = (self._argument(inputs, {})[0] - self.low) / self.width
+        t = (np.broadcast_to(self._argument(inputs, {})[0], inputs.count) - self.low) / self.width
         return np.asarray(t % 1.0 if self.cyclic else t)
 
     def columns(self, inputs: Inputs) -> Array:

@@ -1,7 +1,7 @@
 """Write a table's rows back out with new columns beside them."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -14,18 +14,6 @@ from batten.errors import InputError, listing
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
-
-
-def require_not_input(output: Path | None, inputs: Sequence[Path]) -> None:
-    """Refuse an output path that is one of the inputs, or cannot be written, before any work is done."""
-    if output is None:
-        return
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(
-            f"{output} is an input of this command and would be overwritten. Choose another name."
-        )
-    if output.is_dir() or not output.resolve().parent.is_dir():
-        raise InputError(f"{output} is a folder, or its folder does not exist. Give the path of a file.")
 
 
 def _inert(text: pl.Series) -> pl.Series:

@@ -67,7 +67,7 @@ class _Language(Printer):
 
     def legend(self, quote: Callable[[str], str]) -> list[str]:
         return [
-            f"{self.names[name]} is {quote(name)}" + (f" in {column.measure}" if column.unit else "")
+            f"{self.names[name]} is {quote(name)}" + (f" in {column.measure}" if column.measure else "")
             for name, column in self.columns.items()
             if self.names[name] != name
         ]
@@ -248,7 +248,7 @@ class JavaScript(_Braces):
             tidy = ".trim()" * (column.name in self.trimmed) + ".toLowerCase()" * is_boolean(column)
             return f"{name} = {name} == null ? null : String({name}){tidy}"
         number = f"Number(String({name}).trim() || NaN)"
-        if column.kind == "time":
+        if column.kind == "time" and not column.unused:
             elapsed = f"({name}.getTime() - ({column.origin * 1000}))/{SECONDS[column.unit] * 1000}"
             number = f"{name} instanceof Date ? {elapsed} : {number}"
         return f'if (typeof {name} !== "number") {name} = {number}'

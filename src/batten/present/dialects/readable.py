@@ -105,7 +105,7 @@ class Text(Printer):
     def write(self) -> str:
         lines = self.equations()
         lines += [f"where {name} = {text}".replace("= \n", "=\n") for name, text in self.take_shared()]
-        lines += [f"with {text_name(c.name)} in {c.measure}" for c in self.columns.values() if c.unit]
+        lines += [f"with {text_name(c.name)} in {c.measure}" for c in self.columns.values() if c.measure]
         return "\n".join(lines)
 
 
@@ -154,5 +154,5 @@ class Latex(Text):
     def write(self) -> str:
         lines = self.equations()
         lines += [f"{name} = {text}" for name, text in self.take_shared()]
-        lines += [latex_name(f"{c.name} in {c.measure}") for c in self.columns.values() if c.unit]
+        lines += [latex_name(f"{c.name} in {c.measure}") for c in self.columns.values() if c.measure]
         return " \\\\\n".join(lines)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from batten.arrays import Array
@@ -63,7 +64,9 @@ def legend(
 
 
 def dots(ax: Axes, x: Array, y: Array, **style: Any) -> Any:
-    """Scatter points that shrink and fade as they grow in number."""
+    """Scatter points that shrink and fade as they grow in number. Of no points, a legend shows only the colour."""
+    if not len(x) and "c" not in style:
+        return Line2D([], [], color=style.get("color", GREY))
     many = len(x) > 400
     defaults: dict[str, Any] = {
         "s": 6 if many else 18,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from batten.answers.classes import class_scores
-from batten.arrays import Array, dense
+from batten.arrays import Array, coarse, dense
 from batten.classify.fit import signs
 from batten.data.schema import Schema
 from batten.errors import InputError, require_choice
@@ -64,10 +64,22 @@ def _plain_views(result: Result, given: Chunk | None = None) -> list[View]:
     rows = rows.take(spread_out(len(rows), _MOST_POINTS))
     X = dense(rows.X)
     ends = np.vstack([X, survey.low]).min(axis=0), np.vstack([X, survey.high]).max(axis=0)
+    if not len(X):  # the ends are rows' own values, so they are rounded inwards
+        low, high = np.minimum(survey.high - survey.low, np.abs(ends))
+        ends = coarse(survey.low, low, np.ceil), coarse(survey.high, high, np.floor)
+    middle = survey.outline and survey.outline.typical
 
     def view(j: int, values: Callable[[Array], Array]) -> View:
         return View(
-            result.schema, result.targets[j], X, rows.y[:, j], rows.full_weights, total, *ends, values
+            result.schema,
+            result.targets[j],
+            X,
+            rows.y[:, j],
+            rows.full_weights,
+            total,
+            *ends,
+            values,
+            middle=middle,
         )
 
     if result.classes is None or not isinstance(model, Classifier):
@@ -100,7 +112,7 @@ def _descent(result: Result, view: View, kind: str) -> list[Panel]:
             f"This fit took no steps. Use an iterative solver, such as {option('solver', 'batch')}."
         )
     basis = (model.fit if isinstance(model, PolynomialModel) else model.separator).basis
-    if kind == "loss" or basis.size < 2 or not len(view.X):
+    if kind == "loss" or basis.size < 2 or not len(view.X) or np.isnan(descent.path).any():
         return [partial(lessons.loss, descent)]
 
     def losses(scores: Array) -> Array:
@@ -158,13 +170,14 @@ def _of_the_rows(result: Result, kind: str, each: list[View]) -> list[Panel]:
             raise InputError('This model has no terms to draw apart. Use kind="effects", or fit a formula.')
         return terms.term_panels(first, predictors)
     if kind in ("fit", "effects"):
+        narrow = predictors or result.model.survey.unused is not None
         drawing = classes if first.classes else regression
         draw = drawing.fit_panels if kind == "fit" else drawing.effect_panels
-        return [panel for view in each for panel in draw(view.narrowed() if predictors else view)]
+        return [panel for view in each for panel in draw(view.narrowed() if narrow else view)]
     if first.classes and kind != "residuals":
         raise InputError('This model predicts classes. Use kind="fit" or kind="calibration".')
     if not len(first.X):
-        raise InputError("This model keeps no rows. Pass some as X= and y=.")
+        raise InputError("This model keeps no rows. Pass some as X= and y=, or save it with rows=True.")
     if kind == "surface":
         return [panel for view in each for panel in regression.surface_panels(view)]
     if kind == "predicted":

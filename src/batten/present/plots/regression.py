@@ -36,7 +36,9 @@ def label_axes(ax: Axes, view: View, across: Column, up: Column | None = None, t
     for side, name in ("x", across.name), ("y", view.target if up is None else up.name):
         if name in view.logged:
             logarithmic(ax, side, view.floor(name))
-    if up is None and view.target in view.logged:  # a band that nears 0 must not stretch the axis
+    if (
+        up is None and view.target in view.logged and len(view.y)
+    ):  # a band that nears 0 must not stretch the axis
         ax.set_ylim(bottom=max(ax.get_ylim()[0], view.y.min() / 5))
     label(ax, axis_name(across), view.target if up is None else axis_name(up), title or view.caption)
 

@@ -78,6 +78,7 @@ def _part_view(view: View, predictor: Predictor, part: Part, residuals: Array) -
         target=_quantity(view, predictor) + " less the offset" * (predictor.design.offset != ZERO),
         X=X,
         y=effect.values(X)[:, 0] + residuals,
+        middle=view.typical[effect.place],
         low=view.low[effect.place],
         high=view.high[effect.place],
         values=effect.values,

@@ -29,7 +29,8 @@ class View:
     """One target of a model, with some of `total` rows. A classifier's y holds class numbers.
 
     `values` gives the fitted mean as one column, or each class's probability or score. `logged` names the inputs,
-    and perhaps the target, that get logarithmic axes. `points` is the legend's word for the rows.
+    and perhaps the target, that get logarithmic axes. `points` is the legend's word for the rows. Without
+    rows, `middle` is the typical one.
     """
 
     schema: Schema
@@ -48,10 +49,11 @@ class View:
     logged: frozenset[str] = frozenset()
     title: str = ""
     points: str = "data"
+    middle: Array | None = None
 
     @property
     def caption(self) -> str:
-        shown = f"{len(self.X):,} of {self.total:,} rows shown" if len(self.X) < self.total else ""
+        shown = f"{len(self.X):,} of {self.total:,} rows shown" if 0 < len(self.X) < self.total else ""
         return self.title or shown
 
     def floor(self, name: str) -> float:
@@ -92,6 +94,8 @@ class View:
     def typical(self) -> Array:
         """Each number's median, and the commonest combination of categories."""
         if not len(self.X):
+            if self.middle is not None:
+                return self.middle
             return np.where(self.schema.is_indicator, 0.0, self.low / 2 + self.high / 2)
         row, is_indicator = np.median(self.X, axis=0), self.schema.is_indicator
         if is_indicator.any():
@@ -146,6 +150,7 @@ class View:
             self,
             schema=Schema(len(columns), columns),
             X=self.X[:, kept],
+            middle=self.typical[kept],
             low=self.low[kept],
             high=self.high[kept],
             values=lambda X: self.values(whole(X)),
@@ -155,8 +160,14 @@ class View:
     def with_log_axes(self) -> "View":
         """Give a logarithmic axis to whatever spans decades. The target needs a fit that stays above 0."""
         numbers = [(c.name, place.start) for c, place in self.places[:_MOST_RANKED] if c.kind == "number"]
-        logged = {name for name, j in numbers if self.low[j] >= 0 and spans_decades(self.X[:, j])}
-        if not self.classes and spans_decades(self.y) and min(self.y.min(), self.values(self.X).min()) > 0:
+        X, y = self.X, self.y
+        if not len(X):  # the typical row, the ends and a point on the way to each show the spread
+            X = np.vstack(
+                [np.linspace(self.low, self.typical, 3), np.linspace(self.high, self.typical, 2, False)]
+            )
+            y, numbers = self.values(X)[:, 0], [(name, j) for name, j in numbers if self.low[j] > 0]
+        logged = {name for name, j in numbers if self.low[j] >= 0 and spans_decades(X[:, j])}
+        if not self.classes and spans_decades(y) and min(y.min(), self.values(X).min()) > 0:
             logged.add(self.target)
         return replace(self, logged=self.logged | logged)
 
