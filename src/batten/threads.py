@@ -131,8 +131,12 @@ def gather(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
 def ahead(items: Iterator[Item]) -> Iterator[Item]:
     """Yield the items, none of them None, while another thread makes the next one."""
     context = copy_context()
+
+    def following() -> Item | None:
+        return context.run(lambda: next(items, None))
+
     with ThreadPoolExecutor(1) as pool:
-        coming: Future[Any] = pool.submit(context.run, next, items, None)
+        coming = pool.submit(following)
         while (item := coming.result()) is not None:
-            coming = pool.submit(context.run, next, items, None)
+            coming = pool.submit(following)
             yield item

@@ -145,7 +145,12 @@ def test_bad_settings_are_refused(options, message):
 def test_files_exports_and_estimators_keep_the_curve(tmp_path):
     table = example("puromycin")
     fit = batten.fit(table, "rate", curve="hill", fixed={"hill": 1}, covariance="HC3", save=tmp_path / "m")
-    assert repr(batten.load(tmp_path / "m").summary(level=0.9)) == repr(fit.summary(level=0.9))
+    loaded = batten.load(tmp_path / "m")
+    assert repr(loaded.summary()) == repr(fit.summary())
+    assert loaded.to_frame(level=0.9).equals(fit.to_frame(level=0.9))
+    assert fit.optimum().lines()[0][:50] in repr(
+        loaded.summary(level=0.9)
+    )  # at the level that it was saved with
     columns = {name: table[name].to_numpy() for name in table.columns}
     assert_allclose(eval(fit.equation("python"), {"np": np, **columns}), fit.predict(table), rtol=1e-13)
     model = batten.BattenRegressor(curve="michaelis-menten").fit(table.drop("rate"), table["rate"])

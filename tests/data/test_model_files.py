@@ -76,11 +76,11 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     model = batten.load(GOOD)
-    (tmp_path / "m").write_bytes(b"old")
+    (tmp_path / "m").write_bytes(old := GOOD.read_bytes())
     monkeypatch.setattr(np.lib.format, "write_array", disk_full)
     with pytest.raises(OSError, match="No space"):
         model.save(tmp_path / "m")
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [old]
 
 
 def test_flipped_bytes_are_refused_or_harmless(tmp_path):

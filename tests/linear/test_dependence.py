@@ -3,7 +3,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import batten
 from batten import BattenWarning, InputError, LinearRegression, PolynomialRegression
@@ -166,4 +166,5 @@ def test_a_saved_model_keeps_its_intervals(covariance, tmp_path):
     model.save(tmp_path / "m")
     copy = batten.load(tmp_path / "m")
     assert repr(copy.summary()) == repr(model.summary())
-    assert_array_equal(copy.predict_interval(X), model.predict_interval(X))
+    # Sums stand for the groups' rows, so the degrees of freedom round differently.
+    assert_allclose(copy.predict_interval(X), model.predict_interval(X), rtol=1e-13, atol=1e-14)

@@ -119,10 +119,16 @@ CASES = {
     "every operation": every_operation(),
     "whole numbers": numeric(k * k * k / x + k / x - apply("abs", k) / x, x=[2, 7], k=[3, -2_000_000]),
     "comparisons": numeric(
-        total(2**j * apply(sign, x, 0.1 * k) for j, sign in enumerate(COMPARISONS)), x=[0.2, 0.3, 0.5], k=[2, 3, -1]
+        total(2**j * apply(sign, x, 0.1 * k) for j, sign in enumerate(COMPARISONS)),
+        x=[0.2, 0.3, 0.5],
+        k=[2, 3, -1],
     ),
     "remainders": numeric(
-        apply("mod", x, 0.1) + apply("mod", x, -0.1) / 7 + apply("mod", k, -3) + apply("mod", -7, k) + apply("mod", k, x),
+        apply("mod", x, 0.1)
+        + apply("mod", x, -0.1) / 7
+        + apply("mod", k, -3)
+        + apply("mod", -7, k)
+        + apply("mod", k, x),
         *(name for name in FORMATS if name != "excel"),  # which takes a difference near 0 for 0
         x=[4.0, -0.7, -0.3, 1.0, -7.5],
         k=[-7, -3, 4, 1, 10],

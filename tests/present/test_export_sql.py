@@ -68,7 +68,7 @@ def rows(n=80):
         "logit(y) ~ a*b",
         "log(y) ~ a + I(b^2)",
         "y ~ asin(b) + acosh(a) + atanh(b) + log1p(b) + log10(a) + sinh(b)",
-        "y ~ I(a^b) + I(b^-2) + I(a > b)",
+        "y ~ I(a^b) + I(b^-2) + I(a > 9*b)",
     ],
 )
 def test_formulas_outside_their_domain(databases, formula):
@@ -106,10 +106,14 @@ def test_a_power_law_in_many_inputs(databases):
 ODD = {"setosa": 'say "*/ hi"', "versicolor": "O'Hare /*", "virginica": "Łódź\n</script>"}
 
 
+def overlapping():
+    blur = np.random.default_rng(0).normal(0, 1.5, 150)
+    return example("iris").select(x=pl.col("petal_length") + blur, kind="species")
+
+
 @pytest.fixture(scope="module")
 def flowers():
-    table = example("iris")
-    table = table.select(x=table.columns[0], kind=pl.col(table.columns[-1]).replace(ODD))
+    table = overlapping().with_columns(pl.col("kind").replace(ODD))
     return batten.fit(table, "kind ~ x"), table[["x"]][::30]
 
 
@@ -131,9 +135,8 @@ def test_odd_classes_stay_inside_their_comments(flowers):
 
 
 def test_every_format_names_the_classes(databases):
-    table = example("iris")
-    formula = f"{table.columns[-1]} ~ {table.columns[0]}"
-    three, two = batten.fit(table, formula), batten.fit(table[50:], formula)
+    table = overlapping()
+    three, two = batten.fit(table, "kind ~ x"), batten.fit(table[50:], "kind ~ x")
     for format in ("text", "latex", "python", "excel", "c", "c32", "sql", "postgresql", "javascript"):
         code = three.equation(format)
         assert code.index("setosa") < code.index("versicolor") < code.index("virginica")

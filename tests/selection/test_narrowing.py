@@ -91,8 +91,8 @@ def test_skewed_inputs_get_the_whole_ladders_degree(monkeypatch):
 @pytest.mark.parametrize(
     ("truth", "flag"),
     [
-        (lambda x, k: k * x + 0.3 * x**2 - 4 * x, "--model polynomial"),
-        (lambda x, k: 30 * x / (k + x), "--curve michaelis-menten"),
+        (lambda x, k: k * x + 0.3 * x**2 - 4 * x, 'model="polynomial"'),
+        (lambda x, k: 30 * x / (k + x), 'curve="michaelis-menten"'),
     ],
 )
 def test_many_groups_share_one_kind(truth, flag):

@@ -169,7 +169,7 @@ def test_only_the_formula_s_columns_are_read():
     frame = TABLE.with_columns(b=pl.when(pl.col("b") > 0).then("b"), id=pl.int_range(240))
     assert batten.fit(frame, "y ~ a").to_dict()["rows_used"] == 240
     assert batten.fit(frame, "y ~ 1").intercept == pytest.approx(TABLE["y"].mean())
-    assert BattenRegressor("y ~ a").fit(frame, frame["y"]).n_features_in_ == 1
+    assert BattenRegressor("y ~ a").fit(frame, frame["y"]).n_features_in_ == frame.width
     assert list(batten.fit(frame, "y ~ . - b - ill - site - day", weight="w", group="lot").coefficients) == [
         "a",
         "dose",

@@ -162,13 +162,21 @@ class Answers:
 
 
 def _asked(result: Result, level: float, names: Iterable[str]) -> dict[str, Answer]:
+    """Without rows, a kept answer stands at its own level, which its text states."""
     found, kept = {}, {} if result.review is None else result.review.answers
+    has_rows = len(result.model.survey.sample) > 0
     for name in names:
         with collect_warnings(), np.errstate(all="ignore"), suppress(BattenError, np.linalg.LinAlgError):
-            known = name in kept and kept[name].level in (None, level)
+            known = name in kept and (kept[name].level in (None, level) or not has_rows)
             if (answer := kept[name] if known else (LEADING | SUPPORTING)[name](result, level)) is not None:
                 found[name] = answer
     return found
+
+
+def kept_fields(result: Result, name: str, level: float | None = None) -> Any:
+    """The `to_dict` of an answer that a saved model keeps at this level, or None."""
+    kept = None if result.review is None else result.review.answers.get(name)
+    return None if kept is None or kept.level != level else kept.fields
 
 
 def answers_of(result: Result, level: float = 0.95) -> Answers:

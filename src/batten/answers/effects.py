@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -39,6 +40,10 @@ class CodedEffects(Answer):
     terms: Sequence[Effect]
     coding: dict[str, dict[str, float]]
     level: float
+
+    @staticmethod
+    def from_dict(fields: dict[str, Any]) -> "CodedEffects":
+        return CodedEffects([Effect(**own) for own in fields["terms"]], fields["coding"], fields["level"])
 
     def sections(self) -> list[Section]:
         moved = {name: own for name, own in self.coding.items() if (own["centre"], own["step"]) != (0, 1)}

@@ -1,7 +1,7 @@
 """The best setting inside the region tried, which is wherever the model does not flag an extrapolation."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,11 @@ class Optimum(Answer):
     idle: tuple[str, ...]
     stationary: Stationary | None
     flat: tuple[str, ...] = ()
+
+    @staticmethod
+    def from_dict(fields: dict[str, Any]) -> "Optimum":
+        point = fields["stationary"]
+        return replace(Optimum(**fields), stationary=None if point is None else Stationary(**point))
 
     def lines(self) -> list[str]:
         low, high = self.interval

@@ -7,13 +7,14 @@ import numpy as np
 from batten import threads
 from batten.answers import review
 from batten.answers.anova import Anova, anova
+from batten.answers.applicable import kept_fields
 from batten.answers.classes import ClassScores, class_scores
 from batten.answers.detection import DetectionLimits, detection_limits
 from batten.answers.diagnostics import Diagnostics
 from batten.answers.effects import CodedEffects, coded_effects
 from batten.answers.importance import importance
 from batten.answers.lack_of_fit import LackOfFit
-from batten.answers.optimum import Optimum, optimum
+from batten.answers.optimum import GOALS, Optimum, optimum
 from batten.answers.readings import METHODS, Inverted, invert
 from batten.answers.recovery import Recovery, recovery
 from batten.answers.standard_curve import StandardCurve
@@ -97,17 +98,22 @@ class Answering(Fitted):
 
     def coded_effects(self, level: float = 0.95) -> CodedEffects:
         """A polynomial's coefficients with each factor running from −1 to 1, and centred on the design."""
-        return coded_effects(self._result, require_fraction("level", level))
+        if kept := kept_fields(self._result, "coded_effects", require_fraction("level", level)):
+            return CodedEffects.from_dict(kept)
+        return coded_effects(self._result, level)
 
     def optimum(self, goal: str = "max", level: float = 0.95) -> Optimum:
         """The setting inside the region tried with the highest prediction, or for "min" the lowest."""
+        kept = kept_fields(self._result, "optimum", require_fraction("level", level)) or {}
+        if require_choice("goal", goal, GOALS) in kept:
+            return Optimum.from_dict(kept[goal])
         with threads.single_blas:
-            return optimum(self._result, goal, require_fraction("level", level))
+            return optimum(self._result, goal, level)
 
     def importance(self) -> dict[str, float]:
         """The rise in error without each input, greatest first: in the error's units, or in log loss."""
-        if (found := self._result.review) is not None and "importance" in found.answers:
-            return dict(found.answers["importance"].fields)
+        if kept := kept_fields(self._result, "importance"):
+            return dict(kept)
         with threads.single_blas:
             return importance(self._result).rises
 

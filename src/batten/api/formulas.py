@@ -104,7 +104,7 @@ def formula_inputs(X: Any, formula: "Formula") -> Any:
     if formula.counts:
         raise InputError(
             "An estimator takes its target from y, so it cannot read cbind. Pass the shares as y and the trials as "
-            'sample_weight, with loss="binomial", or use batten.fit.'
+            f"sample_weight, with {option('loss', 'binomial')}, or use batten.fit."
         )
     frame = as_frame(X._meta if hasattr(X, "columns") else ()) if is_lazy(X) else as_frame(X)
     if frame is None or not has_names(frame):

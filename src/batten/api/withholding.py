@@ -52,7 +52,7 @@ def _outline(result: Result, model: Model) -> Outline | None:
         typical[is_indicator] = combinations[counts.argmax()]
     return Outline(
         typical,
-        region and (region.whitener, region.greatest),
+        None if region is None else (region.whitener, region.greatest),
         weight_law(survey, model.predict) if result.classes is None or model.numeric else None,
         text_digits(replace(result, model=model)),
         _profile_limits(result, model),

@@ -126,7 +126,7 @@ class Estimator(Fitted, BaseEstimator, ABC):
         """Attributes that a subclass has added are kept."""
         added = {name: value for name, value in vars(self).items() if name.endswith("_")}
         self._keep(saved.result, None)
-        vars(self).update(added | vars(self))
+        self.__dict__.update(added | self.__dict__)
         self._fit_object = Fit(saved.with_error)
 
 

@@ -43,7 +43,8 @@ class _Search(Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to X, an array or a frame. Rows with the same value in `groups` share a fold."""
-        result = super().fit(X, y, sample_weight, groups)._result
+        super().fit(X, y, sample_weight, groups)
+        result = self._result
         frame = None if self.formula is None else as_frame(getattr(X, "_meta", None) if is_lazy(X) else X)
         if frame is not None and has_names(frame) and len(frame.columns) > result.schema.count:
             given = {"columns_given": list(map(str, frame.columns))}

@@ -113,7 +113,10 @@ def _size(term: Term) -> int:
 def _apart(term: Term) -> list[Term]:
     """A term for each column of a polynomial, or of a product with one."""
     if isinstance(term, Poly) and not term.means:
-        return [Numeric(term.expression(unit), name) for unit, name in zip(np.eye(len(term.names)), term.names, strict=True)]
+        return [
+            Numeric(term.expression(unit), name)
+            for unit, name in zip(np.eye(len(term.names)), term.names, strict=True)
+        ]
     if type(term) is Product:
         return [Product(choice) for choice in product(*map(_apart, term.factors))]
     return [term]

@@ -67,7 +67,7 @@ def _plain_views(result: Result, given: Chunk | None = None) -> list[View]:
     if not len(X):  # the ends are rows' own values, so they are rounded inwards
         low, high = np.minimum(survey.high - survey.low, np.abs(ends))
         ends = coarse(survey.low, low, np.ceil), coarse(survey.high, high, np.floor)
-    middle = survey.outline and survey.outline.typical
+    middle = None if survey.outline is None else survey.outline.typical
 
     def view(j: int, values: Callable[[Array], Array]) -> View:
         return View(
