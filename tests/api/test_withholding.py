@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import batten
 from batten.api.using import result_of
 from batten.present.export import FORMATS
-from tests.support import EXAMPLES, cli, cli_error
+from tests.support import EXAMPLES, FIXTURES, cli, cli_error, example
 
 pytestmark = pytest.mark.filterwarnings("ignore::batten.BattenWarning")
 
@@ -283,3 +283,34 @@ def test_notes_quote_no_cell(tmp_path):
     (tmp_path / "d.csv").write_text("\n".join(["x,y", *rows]))
     fit = batten.fit(tmp_path / "d.csv", "y ~ x", save=tmp_path / "m")
     assert "17.25" in repr(fit) and b"17.25" not in (tmp_path / "m").read_bytes()
+
+
+def test_the_reason_for_a_skipped_group_quotes_no_row(tmp_path):
+    data = STAFF.with_columns(age=pl.when(pl.int_range(121) == 4).then(-41.125).otherwise("age"))
+    fits = batten.fit(data, "salary ~ log(age)", by="site", report=tmp_path / "r.html", rows=False)
+    page = (tmp_path / "r.html").read_text()
+    assert "site = north was not fitted" in page and "41.125" not in page
+    assert list(pickle.loads(pickle.dumps(fits)).skipped) == ["north"] and b"41.125" not in pickle.dumps(fits)
+    assert all("41.125" in twin.skipped["north"] for twin in (fits, copy.copy(fits), copy.deepcopy(fits)))
+
+
+def test_a_saved_experiment_gives_its_best_setting(tmp_path):
+    fit = batten.fit(EXAMPLES / "reaction.csv", example("reaction").columns[-1], save=tmp_path / "m")
+    other = batten.load(tmp_path / "m")
+    assert other.optimum().at == fit.optimum().at and repr(other.optimum()) == repr(fit.optimum())
+    assert_array_equal(other.optimum().stationary.eigenvalues, fit.optimum().stationary.eigenvalues)
+    assert other.coded_effects() == fit.coded_effects()
+    with pytest.raises(batten.InputError, match="rows=True"):
+        other.optimum(level=0.9)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_file_keeps_its_rows_until_it_is_saved_again(version, tmp_path):
+    trees, model = example("trees"), batten.load(FIXTURES / f"format_{version}" / "linear.batten")
+    rows = model.result_.to_frame("row").select(trees.columns).rows()
+    assert len(rows) == 20 and set(rows) <= set(trees.rows())  # the others had a weight of 0
+    for keep in (True, None):
+        model.save(tmp_path / "m", rows=keep)
+        other = batten.load(tmp_path / "m")
+        assert len(result_of(other).model.rows) == (20 if keep else 0)
+        assert_allclose(other.predict_interval(trees), model.predict_interval(trees), rtol=1e-12)

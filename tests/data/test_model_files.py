@@ -7,6 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import batten
+from batten.api.grouped import members
+from batten.api.using import result_of
 from batten.store.archive import FORMAT
 from tests.fixtures.make_model_files import answers, models
 from tests.support import FIXTURES, cli, example, quiet
@@ -25,6 +27,8 @@ def test_files_of_every_release_open_whole(version):
                 assert_allclose(found[key], values, rtol=1e-10, atol=1e-14, err_msg=f"{name}: {key}")
             else:
                 assert_array_equal(found[key], values)
+        loaded = members(batten.load(folder / f"{name}.batten")).values()
+        assert all(len(result_of(one).model.rows) for one in loaded) or name == "formula"  # saved with none
         assert "fitted to" in cli("show", folder / f"{name}.batten").stdout
 
 

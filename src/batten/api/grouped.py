@@ -3,7 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,11 @@ def _predicted(model: Fitted, part: pl.DataFrame, dropped: Dropped) -> tuple[Arr
     return usable, Fit(result).predict(Encoded(inputs[known]))
 
 
+def _unexplained(skipped: Mapping[str, str]) -> dict[str, str]:
+    """For a pickle, or a report without rows."""
+    return dict.fromkeys(skipped, "The reason is left out, since it may quote a row.")
+
+
 @dataclass(frozen=True)
 class Grouped:
     """`models` maps each level of the column `by`, as text, to its fitted model.
@@ -48,6 +54,15 @@ class Grouped:
     by: str
     models: Mapping[str, Any]
     skipped: dict[str, str] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"skipped": _unexplained(self.skipped)}
+
+    def __copy__(self) -> "Grouped":
+        return replace(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Grouped":
+        return Grouped(**deepcopy(vars(self), memo))
 
     @property
     def classes_(self) -> Array:
@@ -122,7 +137,8 @@ class Grouped:
         require_replaceable(path, "report")
         results = {level: own if rows else without_rows(own) for level, own in self._results().items()}
         headed = {f"{self.by} = {level}": result for level, result in results.items()}
-        write_report(path, headed, skipped_notes(self.by, self.skipped), [overview(self.by, results)], rows)
+        notes = skipped_notes(self.by, self.skipped if rows else _unexplained(self.skipped))
+        write_report(path, headed, notes, [overview(self.by, results)], rows)
 
     def save(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
         require_replaceable(path, "model")

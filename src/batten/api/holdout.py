@@ -15,13 +15,13 @@ from batten.data.checks import (
     check_targets,
     check_weights,
     classes_of,
-    encode_inputs,
     in_order,
     is_lazy,
     require_target,
 )
 from batten.data.frames import as_polars
 from batten.data.lazy import require_paired
+from batten.data.untidy import every_row
 from batten.errors import InputError, SelectionWarning, listing, require_fraction, warn, warnings_about
 from batten.linalg.survey import Survey
 from batten.models.result import Result
@@ -38,7 +38,7 @@ def _was_trained_on(result: Result, X: Any, y: Array) -> bool:
         return np.allclose([ours.y_mean, ours.y_scatter], [survey.y_mean, survey.y_scatter], 1e-10, 0)
     if len(sample := survey.rows) < 10:
         return False
-    inputs = dense(encode_inputs(X, result.schema, "the model", sparse=True))
+    inputs = dense(every_row(X, result.schema, "the model", sparse=True))
     known, tested = (
         row_keys(np.c_[survey.masked(sample.X), sample.y]),
         row_keys(np.c_[survey.masked(inputs), y]),

@@ -10,6 +10,7 @@ import polars as pl
 from batten.data.files.source import Source
 from batten.data.files.stream import Roles
 from batten.errors import BattenWarning, InputError, warn
+from batten.models.result import Result
 
 if TYPE_CHECKING:
     from batten.terms.counts import Counts
@@ -52,6 +53,15 @@ def as_shares(
     share, trials = counts.of({name: frame[name].to_numpy() for name in counts.columns})
     weights = trials * frame[times].to_numpy() if times else trials
     return frame.with_columns(pl.Series(target, share), pl.Series(weight, weights))
+
+
+def counts_of(result: Result) -> "Counts | None":
+    """The `cbind` that a model's target was made from, if it was."""
+    if not str(text := result.provenance.get("settings", {}).get("formula")).lstrip().startswith("cbind"):
+        return None
+    from batten.terms.formula import Formula
+
+    return Formula.read(text).counts
 
 
 def with_counts(roles: Roles, counts: "Counts") -> Roles:

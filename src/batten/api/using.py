@@ -23,7 +23,7 @@ from batten.data.lazy import paired, require_paired
 from batten.data.overwriting import require_replaceable
 from batten.data.pairing import weight_column
 from batten.data.schema import Schema
-from batten.data.untidy import spread, usable_rows
+from batten.data.untidy import every_row, spread, usable_rows
 from batten.errors import (
     BattenWarning,
     InputError,
@@ -153,17 +153,18 @@ class Fitted:
         return result
 
     def _inputs(self, X: Any) -> Matrix:
-        X = as_polars(X) if isinstance(X, dict) and not (self._lenient or hasattr(X, "tocsr")) else X
-        return checks.encode_inputs(X, self._fitted.schema, type(self).__name__, sparse=self._takes_sparse)
+        X = as_polars(X) if isinstance(X, dict) and not hasattr(X, "tocsr") else X
+        return every_row(X, self._fitted.schema, type(self).__name__, sparse=self._takes_sparse)
 
     def _usable(self, X: Any) -> tuple[Matrix, Array | None]:
         """The inputs of the rows that can be predicted, and a flag for each row unless all can."""
         if not self._lenient:
             return self._inputs(X), None
         with suppress(InputError, TypeError):
-            plain = not self._fitted.schema.has_codes
-            if plain and self._fitted.model.knows(inputs := self._inputs(X)).all():
-                return inputs, None
+            if not (schema := self._fitted.schema).has_codes:
+                inputs = checks.encode_inputs(X, schema, type(self).__name__, sparse=self._takes_sparse)
+                if self._fitted.model.knows(inputs).all():
+                    return inputs, None
         if isinstance(X, checks.Encoded):
             inputs, usable, causes = X.X, np.ones(len(X.X), bool), {}
         else:

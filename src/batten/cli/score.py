@@ -14,15 +14,18 @@ if TYPE_CHECKING:
     from batten.data.files.source import Source
 
 
-def _rows(saved: Any, source: "Source", target: str, weight: str | None) -> tuple[Any, Any]:
-    """The rows that a model can be scored on, with their places in the file, and those that it cannot."""
+def _rows(saved: Any, source: "Source", truths: list[str], weight: str | None) -> tuple[Any, Any]:
+    """The rows that a model can be scored on, with their places in the file, and those that it cannot.
+
+    `truths` names the target, or the counts that it is made from.
+    """
     import polars as pl
 
     from batten.cli.applying import first_result, usable_parts
     from batten.data.files.selection import Dropped
 
     classes = first_result(saved).classes
-    kinds = {target: "number" if classes is None or classes.dtype.kind in "fiu" else "category"}
+    kinds = dict.fromkeys(truths, "number" if classes is None or classes.dtype.kind in "fiu" else "category")
     dropped, frames, start = Dropped(), [], 0
     for batch, typer in source.batches():
         for _, rows, part in usable_parts(
@@ -34,7 +37,7 @@ def _rows(saved: Any, source: "Source", target: str, weight: str | None) -> tupl
     return pl.concat(frames, how="vertical_relaxed").sort(_PLACE), dropped
 
 
-_PLACE = "\0place"
+_PLACE, _TRIALS = "\0place", "\0trials"
 
 
 def score(
@@ -66,6 +69,7 @@ def score(
     import polars as pl
 
     from batten.api.holdout import Holdout, score_together
+    from batten.api.tallies import as_shares, counts_of
     from batten.api.training import as_labels
     from batten.cli.applying import first_result, needed
     from batten.cli.files import open_model
@@ -86,21 +90,26 @@ def score(
         raise InputError(
             "The models must predict one and the same target, all as numbers or all as classes. Score the others apart."
         )
+    counts = None if target else counts_of(records[0])
     target = target or records[0].targets[0]
-    names = dict.fromkeys([target, *(name for saved in models.values() for name in needed(saved))])
+    truths = counts.columns if counts else [target]
+    names = dict.fromkeys([*truths, *(name for saved in models.values() for name in needed(saved))])
     source = options.open_source(
         paths[-1], names, sheet, separator, decimal, dates, header, missing, encoding
     )
     require_memory(32 * source.rows_estimate * len(names) * len(models), "Scoring", source.rows_estimate)
     with progress_bar("Scoring"):
         found = [
-            _rows(saved, source.as_read_for(own.schema, {target: own.targets[0]}), target, weight)
+            _rows(saved, source.as_read_for(own.schema, {target: own.targets[0]}), truths, weight)
             for saved, own in zip(models.values(), records, strict=True)
         ]
         shared = reduce(np.intersect1d, [frame[_PLACE].to_numpy() for frame, _ in found])
         frames = [frame.filter(pl.Series(np.isin(frame[_PLACE].to_numpy(), shared))) for frame, _ in found]
-        y = frames[0][target] if records[0].classes is None else as_labels(frames[0][target])
-        holdout = Holdout(frames[0], y, frames[0][weight] if weight else None)
+        table = frames[0]
+        if counts:
+            table, weight = as_shares(counts, target, _TRIALS, weight, table), _TRIALS
+        y = table[target] if records[0].classes is None else as_labels(table[target])
+        holdout = Holdout(table, y, table[weight] if weight else None)
         pairs = zip(models.items(), frames, strict=True)
         errors = score_together(
             holdout, {path: (m, with_categories(frame[list(needed(m))])) for (path, m), frame in pairs}

@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from batten.arrays import Array, Matrix
-from batten.data.checks import encode_inputs
+from batten.data.checks import Encoded, encode_inputs
 from batten.data.columns import as_frame
 from batten.data.files.batch import Options
 from batten.data.files.selection import Dropped, read_columns
 from batten.data.files.stream import with_categories
 from batten.data.frames import is_path, open_table
 from batten.data.schema import Schema
-from batten.errors import listing
+from batten.errors import InputError, listing
 
 
 def is_table(X: Any) -> bool:
@@ -44,6 +44,30 @@ def usable_rows(X: Any, schema: Schema) -> tuple[Matrix, Array, Counter[str]]:
         parts.append(schema.encode(nw.from_native(with_categories(frame.filter(pl.Series(usable))))))
         flags.append(usable)
     return np.concatenate(parts), np.concatenate(flags), dropped.causes
+
+
+def every_row(X: Any, schema: Schema, owner: str, *, sparse: bool = False) -> Matrix:
+    """The inputs of all the rows, read with the spellings and codes of the fit. A row with a gap is an error."""
+    if not schema.spellings or isinstance(X, Encoded) or hasattr(X, "tocsr"):
+        return encode_inputs(X, schema, owner, sparse=sparse)
+    refusal = None
+    if not is_path(X):
+        try:
+            inputs = encode_inputs(X, schema, owner)
+        except InputError as error:  # text may yet be a date or a number, as the fit's file spelt them
+            if not is_table(X):
+                raise
+            refusal = error
+        if refusal is None and not schema.has_codes:
+            return inputs
+    inputs, usable, causes = usable_rows(X, schema)
+    if not usable.all():
+        reasons = "; ".join(f"{cause} in {count:,}" for cause, count in causes.items())
+        codes = " The fit's missing-value codes count as gaps." * schema.has_codes
+        raise refusal or InputError(
+            f"Row {int(usable.argmin()):,} of X cannot be used: {reasons}.{codes} Drop such rows, or fill them in."
+        )
+    return inputs
 
 
 def spread(values: Array, usable: Array, filler: Any) -> Array:

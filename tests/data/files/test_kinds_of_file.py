@@ -302,3 +302,7 @@ def test_a_code_of_the_first_batch_holds_in_the_others(path, monkeypatch):
     assert len(read(path, table(x, np.arange(900) % 7))) == 896
     pl.DataFrame({"x": x, "y": np.arange(900) % 7}).write_parquet(path)
     assert len(read(path)) == 896
+
+
+def test_nuls_that_pad_a_level_are_no_part_of_it(path):
+    assert read(path, "x,y\nab,1\nab\0\0,2\ncd\0,3\ncd,4\n") == [("ab", 1), ("ab", 2), ("cd", 3), ("cd", 4)]

@@ -187,3 +187,22 @@ def test_a_model_that_learnt_nothing_loses_only_plain_codes(path, new, monkeypat
     fit = fitted(path, table(X, 2 * X))
     with pytest.warns(BattenWarning, match="x is missing in 1"):
         assert fit.predict(new("x\n10\n20\n30\n999\n-9999\n"))[:4] == pytest.approx([20, 40, 60, 1998])
+
+
+def test_the_command_s_model_reads_alike_as_an_estimator(new, saved):
+    rows = new("site;day;amount\na;03/04/2024;1.234\n")
+    model = batten.load(saved(ledger()))
+    for given in (rows, pd.read_csv(rows, sep=";", dtype=str)):
+        assert model.predict(given) == pytest.approx([1234 + APRIL_3])
+    model = batten.load(saved(table([*X, -200, -200, -200], [*(2 * X), 40, 60, 80])))
+    assert model.predict([[10]]) == pytest.approx([20])
+    for given in ([[10], [-200]], pd.DataFrame({"x": [10, -200]}), new("x\n10\n-200\n")):
+        with pytest.raises(InputError, match=r"Row 1 .*x is missing.*codes count as gaps"):
+            model.predict(given)
+
+
+def test_a_holdout_is_read_alike(path):
+    fit = fitted(path, ledger(), "y ~ day + amount")
+    rows = {"day": ["03/04/2024"] * 3, "amount": ["1.234", "1.235", "1.236"]}
+    error = batten.Holdout(rows, APRIL_3 + np.array([1235, 1234, 1237])).score(fit)
+    assert error.estimate == pytest.approx(1)

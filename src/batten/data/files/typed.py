@@ -125,6 +125,7 @@ class Typer:
 def _levels(text: pl.Series, as_shown: bool) -> pl.Series:
     if as_shown and text.str.starts_with("#").any():
         text = text.str.replace(f"^({cells.ERROR_VALUE})$", "")
+    text = text.str.strip_chars_end("␀")  # the NULs that pad a field of fixed width
     text = text.zip_with((text == "Na").fill_null(False), cells.present(text, cells.MISSING_TEXT))  # sodium
     text = text.str.normalize("NFC").str.replace(r"^(-?\d+)\.0$", "${1}")
     lower = text.str.to_lowercase()
