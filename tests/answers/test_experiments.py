@@ -1,5 +1,6 @@
 """ANOVA, lack of fit, coded effects and the best setting, against published figures and brute force."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -183,8 +184,8 @@ def test_a_question_that_does_not_apply_says_why(tmp_path):
         fit.lack_of_fit: "replicates",
         fit.trend: "dates",
         fit.held_out: "not classes",
-        bare.optimum: "saved without",
-        bare.coded_effects: "saved without",
+        partial(bare.optimum, level=0.9): "saved without",
+        partial(bare.coded_effects, level=0.9): "saved without",
         bare.detection_limits: "one numeric input",
     }
     for question, reason in reasons.items():

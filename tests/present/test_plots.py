@@ -34,7 +34,7 @@ def drawn(axes):
 
 
 def test_the_curve_is_the_prediction_on_the_given_axes():
-    cars, ax = example("cars"), pyplot.gca()
+    cars, ax = example("cars"), pyplot.figure().gca()
     model = PolynomialRegression(2).fit(cars[:, :1], cars[:, 1])
     assert model.plot(ax) is ax and drawn(ax) == [("speed_mph", "distance_ft")]
     x, y = ax.lines[0].get_data()
