@@ -9,7 +9,7 @@ import batten
 from batten.curves.catalogue import CATALOGUE
 from batten.curves.named import fit_entry
 from batten.curves.ranking import rank
-from batten.curves.scatter import Scatter
+from batten.curves.scatter import Points
 from benchmarks.harness import HEADER, agree, race, under, versus, within  # noqa: F401
 from tests.curves.problems import NIST, nist_table, planted
 
@@ -35,8 +35,8 @@ def small(name):
     tables = [planted(name, rng, 100, decades=0) for _ in range(10)]
     peers = [peer(name, *table) for table in tables]
     works = [
-        lambda x, y, _: fit_entry(entry, Scatter(x, y)).parameters,
-        lambda x, y, _: rank(Scatter(x, y)),
+        lambda x, y, _: fit_entry(entry, Points(x, y)).parameters,
+        lambda x, y, _: rank(Points(x, y)),
         lambda x, y, _: batten.fit({"x": x, "y": y}, "y", curve=name),
     ]
     times, answers = race(

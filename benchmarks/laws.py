@@ -7,8 +7,7 @@ import numpy as np
 from batten.data.schema import Schema
 from batten.data.training import Data
 from batten.rows import Chunk
-from batten.selection.equations.search import find_equation
-from batten.selection.equations.spec import fit_equation
+from batten.selection.search import Search
 from benchmarks.harness import seconds, verdict
 
 HEADER = ["Truth", "Rows", "Inputs", "True form", "Within 10% at 3× the range", "Time of a fit", "Target"]
@@ -24,8 +23,9 @@ POLYNOMIALS = {
 
 
 def fitted(X, y):
-    data = Data(Schema(X.shape[1]), Chunk(X, y[:, None]), ("y",))
-    return fit_equation(data, find_equation(data.schema, data.rows, data.survey).equation)
+    return (
+        Search(model="equation", bare=True).fit(Data(Schema(X.shape[1]), Chunk(X, y[:, None]), ("y",))).model
+    )
 
 
 def power_law_trial(fitted, rng, rows, inputs, active, additive=False):
@@ -68,7 +68,7 @@ def polynomial_trial(fitted, rng, rows, inputs, terms, low):
 
 def noise_trial(fitted, rng, rows, inputs, positive):
     X, y = rng.standard_normal((rows, inputs)), rng.standard_normal(rows)
-    return (not fitted(*((np.exp(X / 2), np.exp(y / 2)) if positive else (X, y))).design.terms,)
+    return (not fitted(*((np.exp(X / 2), np.exp(y / 2)) if positive else (X, y))).size > 1,)
 
 
 def row(name, least, trial, size, *settings):

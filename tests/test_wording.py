@@ -49,7 +49,7 @@ def test_a_column_keeps_its_name(name, tmp_path):
 def test_no_message_spells_an_option_out():
     spelt = re.compile(r'(?<![\w-])--[a-z]|\b(solver|covariance|model|prefer|loss|shape|curve|cv|alpha)="')
     package, found = Path(batten.__file__).parent, []
-    exempt = {"cli", "estimators", "provenance.py", "wording.py", "models", "selection", "solvers"}
+    exempt = {"cli", "estimators", "provenance.py", "wording.py"}
     exempt.add("diagnostics.py")  # a finding is data for either reader, so it gives both spellings
     for path in package.rglob("*.py"):
         if exempt.isdisjoint(path.relative_to(package).parts):

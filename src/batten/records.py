@@ -8,7 +8,7 @@ Kind = TypeVar("Kind", bound=type)
 
 
 @dataclass(frozen=True)
-class Layout:
+class Record:
     """`keys` maps each key in the file to the attribute, and the constructor's argument, that it stands for."""
 
     tag: str
@@ -16,8 +16,8 @@ class Layout:
     keys: dict[str, str]
 
 
-BY_TAG: dict[str, Layout] = {}
-BY_KIND: dict[type, Layout] = {}
+BY_TAG: dict[str, Record] = {}
+BY_KIND: dict[type, Record] = {}
 
 
 def stored(tag: str, keys: str) -> Callable[[Kind], Kind]:
@@ -30,7 +30,7 @@ def stored(tag: str, keys: str) -> Callable[[Kind], Kind]:
 
     def declare(kind: Kind) -> Kind:
         pairs = (item.partition("=") for item in keys.split())
-        layout = Layout(tag, kind, {key: attribute or key for key, _, attribute in pairs})
+        layout = Record(tag, kind, {key: attribute or key for key, _, attribute in pairs})
         if BY_TAG.setdefault(tag, layout).kind.__qualname__ != kind.__qualname__:
             raise TypeError(f"The tag {tag!r} is taken.")
         BY_TAG[tag] = BY_KIND[kind] = layout

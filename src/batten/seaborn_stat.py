@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from batten.api.door import fit, recipe_of
+from batten.api.entry import fit, recipe_of
 from batten.api.using import result_of
 from batten.errors import BattenError, BattenWarning, InputError, require_count, require_fraction, warn
 

@@ -104,8 +104,8 @@ def test_a_classifier():
         assert fit.predict(
             example("iris").head(2).with_columns(petal_width=pl.Series([0.2, None]))
         ).tolist() == ["setosa", None]
-    with pytest.raises(batten.InputError, match="no intervals"):
-        fit.predict_interval(IRIS)
+    low, high = np.moveaxis(fit.predict_interval(IRIS), 1, 0)
+    assert (low <= fit.predict_proba(IRIS)).all() and (fit.predict_proba(IRIS) <= high).all()
 
 
 def test_the_error_is_that_of_assess_even_after_the_data_change():

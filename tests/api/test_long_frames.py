@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 
 import batten
 from batten.data import frames
-from batten.selection import formula
 
 
 def table():
@@ -46,8 +45,8 @@ def test_a_change_before_the_error_is_noticed(target, options, monkeypatch):
 
 def test_corrected_misses_agree_with_refitting(monkeypatch):
     refitted = batten.fit(table(), "y ~ s(x) + site").error
-    monkeypatch.setattr(formula, "_MANY_ROWS", 1000)
-    monkeypatch.setattr(formula, "_ROWS_A_COLUMN", 100)
+    monkeypatch.setattr("batten.selection.given._MANY_ROWS", 1000)
+    monkeypatch.setattr("batten.selection.given._ROWS_A_COLUMN", 100)
     corrected = batten.fit(table(), "y ~ s(x) + site").error
-    assert "all rows' misses" in corrected.method and "nested" in refitted.method
+    assert "all rows' residuals" in corrected.method and "nested" in refitted.method
     assert corrected.estimate == pytest.approx(refitted.estimate, 0.002)

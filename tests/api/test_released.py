@@ -26,6 +26,8 @@ def assert_holds(new, old, values=True, place=""):
         assert isinstance(new, list) and (len(new) == len(old) or not values), place
         for ours, theirs in zip(new, old, strict=False):
             assert_holds(ours, theirs, values, place)
+    elif old is None and "standard_error" in place:  # a classifier of many classes had none
+        assert new is None or new > 0, place
     elif values:
         assert new == (
             pytest.approx(old, rel=1e-9, abs=1e-13, nan_ok=True) if isinstance(old, float) else old

@@ -44,15 +44,14 @@ def test_the_standard_errors_are_of_the_kind_declared(fit, model, flags, kind):
     assert found["standard_errors"]["x"] == pytest.approx(expected.coef_se_[0])
 
 
-def test_a_robust_covariance_rules_out_a_local_fit(fit):
-    assert cli_json(*fit, "bumps", "--max-degree", 9)["model"] == "local"
-    assert cli_json(*fit, "bumps", "--covariance", "HC1")["covariance"] == "HC1"
+def test_the_smooth_model_takes_a_robust_covariance(fit):
+    found = cli_json(*fit, "bumps", "--covariance", "HC1", "--model", "smooth")
+    assert (found["model"], found["covariance"]) == ("smooth", "HC1")
 
 
-@pytest.mark.parametrize("model", ["auto", "local"])
 @pytest.mark.parametrize("kind", ["counts", "precisions"])
-def test_the_kind_of_weight_reaches_a_local_fit(fit, tmp_path, model, kind):
-    cli(*fit, "bumps", "--model", model, "--weight", "w", "--weight-kind", kind, "--save", tmp_path / "m")
+def test_the_kind_of_weight_reaches_a_local_fit(fit, tmp_path, kind):
+    cli(*fit, "bumps", "--model", "local", "--weight", "w", "--weight-kind", kind, "--save", tmp_path / "m")
     saved = batten.load(tmp_path / "m")
     with quiet():
         expected = batten.LocalRegression(saved.span_, weight_kind=kind).fit(
@@ -66,7 +65,7 @@ def test_the_kind_of_weight_reaches_a_local_fit(fit, tmp_path, model, kind):
     [
         (["--covariance", "HC9"], "--covariance must be one of"),
         (["--covariance", "cluster"], "--group"),
-        (["--covariance", "HC3", "--span", 0.3], "--covariance does not apply to a local model"),
+        (["--covariance", "HC3", "--span", 0.3], "no coefficients for --covariance HC3"),
         (["--weight-kind", "counts"], "--weight"),
         (["--weight", "w", "--weight-kind", "counts", "--model", "linear"], "does not apply"),
     ],

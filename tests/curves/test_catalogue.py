@@ -9,7 +9,7 @@ import batten
 from batten.curves.catalogue import CATALOGUE
 from batten.curves.form import Form
 from batten.curves.named import fit_entry
-from batten.curves.scatter import Scatter
+from batten.curves.scatter import Points
 from batten.errors import RankWarning, SelectionWarning
 from batten.selection.curves import rank_curves
 from batten.terms.expression import Indicator
@@ -26,7 +26,7 @@ def test_planted_parameters_come_back_in_any_units(name):
     rng = np.random.default_rng(0)
     for _ in range(3):
         x, y, truth = planted(name, rng, noise=1e-7)
-        assert fit_entry(CATALOGUE[name], Scatter(x, y)).parameters == pytest.approx(truth, rel=1e-3, abs=0)
+        assert fit_entry(CATALOGUE[name], Points(x, y)).parameters == pytest.approx(truth, rel=1e-3, abs=0)
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
@@ -40,9 +40,9 @@ def test_units_row_order_and_counts_change_nothing(name):
         return found.problem.form.value({"x": at}, found.parameters)[0]
 
     rows = rng.permutation(np.repeat(np.arange(len(x)), counts))
-    expected = fitted(Scatter(x, y, 1.0 * counts), x)
+    expected = fitted(Points(x, y, 1.0 * counts), x)
     assert_allclose(
-        fitted(Scatter(3e-7 * x[rows], 7e8 * y[rows]), 3e-7 * x) / 7e8, expected, atol=1e-6 * y.std()
+        fitted(Points(3e-7 * x[rows], 7e8 * y[rows]), 3e-7 * x) / 7e8, expected, atol=1e-6 * y.std()
     )
 
 
@@ -80,7 +80,7 @@ def test_left_out_predictions_are_nearly_those_of_refits():
     curve = next(
         curve for curve in rank_curves(data_of(x, y, weights=weights)) if curve.description == "hill"
     )
-    refits = [fit_entry(CATALOGUE["hill"], Scatter(x, y, weights * (x != at))) for at in x]
+    refits = [fit_entry(CATALOGUE["hill"], Points(x, y, weights * (x != at))) for at in x]
     expected = [
         fit.problem.form.value({"x": at}, fit.parameters)[0] for fit, at in zip(refits, x, strict=True)
     ]
@@ -143,7 +143,7 @@ def test_levels_share_what_they_can():
 def test_a_spread_form_agrees_with_its_plain_twin():
     rng, entry = np.random.default_rng(0), CATALOGUE["4pl"]
     levels = {Indicator("g", str(k)): 1.0 * (np.arange(12) % 3 == k) for k in range(3)}
-    scatter = Scatter(rng.random(12), rng.random(12), None, levels)
+    scatter = Points(rng.random(12), rng.random(12), None, levels)
     fast = scatter.spread(scatter.pose(entry, entry.formula), ["top", "hill"]).form
     plain, values = Form(fast.expression), dict(zip(fast.names, 1 + rng.random(8), strict=True))
     assert (fast.names, fast.linear, fast.shape) == (plain.names, plain.linear, plain.shape)

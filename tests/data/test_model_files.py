@@ -28,7 +28,10 @@ def test_files_of_every_release_open_whole(version):
             else:
                 assert_array_equal(found[key], values)
         loaded = members(batten.load(folder / f"{name}.batten")).values()
-        assert all(len(result_of(one).model.rows) for one in loaded) or name == "formula"  # saved with none
+        has_rows = all(len(result_of(one).model.rows) for one in loaded)
+        assert has_rows == (
+            name != "formula" if version < 3 else name.startswith(("own_rows", "local", "gaussian"))
+        )
         assert "fitted to" in cli("show", folder / f"{name}.batten").stdout
 
 

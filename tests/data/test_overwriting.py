@@ -61,7 +61,7 @@ def test_only_its_own_kind_is_replaced(folder):
 
 
 def test_no_output_replaces_an_input(folder, monkeypatch):
-    monkeypatch.setattr("batten.api.door.train", None)  # the refusal comes before the work
+    monkeypatch.setattr("batten.api.entry.train", None)  # the refusal comes before the work
     before = contents(folder)
     for data, out in [
         ("d.csv", "parts/../d.csv"),

@@ -5,15 +5,16 @@ import pytest
 from numpy.polynomial import chebyshev, polynomial
 from scipy.optimize import linprog, minimize
 
+from batten.fitting.passes import general_parabola, plain_parabola
 from batten.losses.binomial import Binomial
 from batten.losses.poisson import Poisson
 from batten.losses.quantile import Quantile
-from batten.losses.robust import Robust, m_scale
 from batten.losses.squared import Squared
 from batten.rows import Chunk
+from batten.solvers.bisquare import m_scale
 from batten.solvers.exchange import solve_minimax
 from batten.solvers.interior import solve_quantile
-from batten.solvers.irls import as_they_are, plain_sums, solve_irls, working_sums
+from batten.solvers.newton import newton
 from batten.solvers.ordered import Floors, bounded_step, rising
 from batten.solvers.resistant import solve_resistant
 
@@ -74,14 +75,21 @@ def test_minimax_reaches_the_optimum_of_the_linear_programme(seed):
 
 def test_minimax_of_a_power_leaves_a_chebyshev_polynomial():
     x = np.cos(np.linspace(0, np.pi, 801))
-    assert solve_minimax(chebyshev.chebvander(x, 7), x**8).miss == pytest.approx(2.0**-7, rel=1e-10)
+    assert solve_minimax(chebyshev.chebvander(x, 7), x**8).largest_residual == pytest.approx(
+        2.0**-7, rel=1e-10
+    )
 
 
-@pytest.mark.parametrize("loss", [Squared(), Poisson(), Binomial(), Robust(0.4)], ids=lambda loss: loss.name)
+def minimised(loss, Z, y, w=None, precision=None, start=None):
+    start = np.zeros(Z.shape[1]) if start is None else start
+    return newton(lambda theta: loss.parabola(Z.T, Z @ theta, y, w), start, precision, 1e-20)
+
+
+@pytest.mark.parametrize("loss", [Squared(), Poisson(), Binomial()], ids=lambda loss: loss.name)
 def test_reweighting_ends_where_the_penalised_loss_is_flat(loss):
     Z, y, w = problem(2)
     y, penalty = 1 / (1 + np.exp(-y)), np.diag([0, 1.0, 2, 3])
-    theta = solve_irls(Chunk(Z, y[:, None], w), loss, 4, penalty=penalty).theta
+    theta = minimised(loss, Z, y, w, penalty.diagonal()).theta
 
     def cost(theta):
         return loss.working(Z @ theta, y, w).loss + theta @ penalty @ theta
@@ -92,16 +100,20 @@ def test_reweighting_ends_where_the_penalised_loss_is_flat(loss):
 def test_sums_from_the_inputs_equal_those_from_the_columns():
     Z, y, w = problem(2, 5000)
     mix, theta, y = np.triu(np.arange(1.0, 17).reshape(4, 4)) / 9, np.full(4, 0.1), np.abs(y)[:, None]
-    fast = plain_sums(Poisson(), mix, theta, Chunk(Z[:, 1:], y, w))
-    plain = working_sums(Poisson(), as_they_are, 4, theta, True, Chunk(Z @ mix, y, w))
-    assert all(a == pytest.approx(b, rel=1e-12) for a, b in zip(fast, plain, strict=True))
+    fast = plain_parabola(Poisson(), mix, theta, Chunk(Z[:, 1:], y, w))
+    plain = general_parabola(Poisson(), lambda X: (X, 0.0), 4, theta, Chunk(Z @ mix, y, w))
+    assert all(
+        a == pytest.approx(b, rel=1e-12)
+        for a, b in zip(vars(fast).values(), vars(plain).values(), strict=True)
+    )
 
 
 def test_a_wild_start_is_halved_back():
     Z, y, _ = problem(4)
-    rows = Chunk(Z, (y > 0)[:, None] * 1.0)
-    wild = solve_irls(rows, Binomial(), 4, start=np.array([5.0, -6, 4, 3]))
-    assert wild.converged and wild.theta == pytest.approx(solve_irls(rows, Binomial(), 4).theta, abs=1e-9)
+    wild = minimised(Binomial(), Z, 1.0 * (y > 0), start=np.array([5.0, -6, 4, 3]))
+    assert wild.converged and wild.theta == pytest.approx(
+        minimised(Binomial(), Z, 1.0 * (y > 0)).theta, abs=1e-9
+    )
 
 
 @pytest.mark.parametrize("n", [80, 6000])

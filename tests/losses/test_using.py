@@ -8,7 +8,6 @@ from scipy import special
 import batten
 from batten.api import training
 from batten.errors import BattenWarning, InputError
-from batten.models.by_loss import likelihood
 from tests.present import engines
 from tests.support import cli, cli_error, cli_json, example, quiet, reference
 
@@ -129,16 +128,14 @@ def test_streams_and_dask_give_the_fit_in_memory(loss, tmp_path, monkeypatch):
         assert fit.standard_errors == pytest.approx(whole.standard_errors, rel=1e-7)
         assert fit.error.estimate == pytest.approx(whole.error.estimate, rel=0.01)
     if loss == "binomial":
-        assert list(batten.fit(path, "y", loss=loss, weight="w", cv=2, max_degree=2).coefficients) == [
-            "log(x)"
-        ]
+        assert list(batten.fit(path, "y", loss=loss, weight="w", cv=2).coefficients) == ["log(x)"]
 
 
 def test_a_start_from_a_sample_changes_nothing(monkeypatch):
     data = sample("binomial", 45_000).with_columns(rare=pl.int_range(45_000).is_in([11, 12]))
     fast = batten.fit(data, "y ~ x + rare", loss="binomial", weight="w", covariance="quasi")
     line = batten.fit(data, "y ~ x", loss="binomial", weight="w", covariance="quasi")
-    monkeypatch.setattr(likelihood, "_WARM_FROM", np.inf)
+    monkeypatch.setattr("batten.losses.family._WARM_FROM", np.inf)
     for fit, formula in ((fast, "y ~ x + rare"), (line, "y ~ x")):
         plain = batten.fit(data, formula, loss="binomial", weight="w", covariance="quasi")
         assert fit.coefficients == pytest.approx(plain.coefficients, rel=1e-10)
@@ -292,9 +289,8 @@ def test_dominating_rows_are_named_as_the_table_numbers_them(tables):
         ({"loss": "poisson", "tolerance": 1}, 'tolerance.*loss="poisson"'),
         ({"covariance": "quasi"}, 'covariance="quasi" scales'),
         ({"loss": "minimax", "covariance": "HC3"}, 'covariance="HC3" has no meaning with loss="minimax"'),
-        ({"loss": "robust", "model": "local"}, 'loss="robust" does not apply to a local model'),
-        ({"quantile": 0.5, "alpha": 1.0}, "alpha.* does not apply with quantile"),
-        ({"quantile": 0.5, "curve": "logistic"}, "quantile does not apply to a curve"),
+        ({"loss": "minimax", "model": "local"}, "no largest miss is common"),
+        ({"quantile": 0.5, "alpha": 1.0}, "alpha= is for least squares"),
         ({"shape": "increasing", "degree": 2}, "joins 'x' with 'z'"),
         ({"target": "y ~ s(x, z, shape='increasing')"}, "shape needs a spline in one input"),
         ({"target": "log(z) ~ x", "loss": "poisson"}, "already works on the scale of log"),

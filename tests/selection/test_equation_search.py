@@ -12,11 +12,15 @@ import batten
 from batten.arrays import spans
 from batten.errors import InputError
 from batten.linalg.survey import Survey
+from batten.losses.squared import LogLink
+from batten.models.fit import fit_design
+from batten.models.least_squares import corrected_to_mean
+from batten.models.objective import Objective
 from batten.present.export import export
 from batten.rows import Chunk, merge
 from batten.selection.equations.search import find_equation
-from batten.selection.equations.spec import EquationSpec, fit_equation
 from batten.selection.folds import splits_of
+from batten.selection.search import Search
 from benchmarks import laws
 from tests.support import REFERENCE, cli_json, example, quiet, training_data
 
@@ -25,8 +29,19 @@ def data_of(y, weights=None, groups=None, **columns):
     return training_data(pl.DataFrame({**columns, "y": y}), "y", weights, groups)
 
 
+def searched(data, cv=None):
+    return Search(model="equation", cv=cv).fit(data)
+
+
+def fit_equation(data, equation):
+    design = equation.design(data.schema, data.survey)
+    if equation.additive:
+        return fit_design(data, design, Objective(LogLink()))
+    return corrected_to_mean(fit_design(data, design, Objective(), equation.scale), data)
+
+
 def fitted(y, weights=None, groups=None, cv=None, **columns):
-    return EquationSpec(cv=cv).fit(data_of(y, weights, groups, **columns)).model
+    return searched(data_of(y, weights, groups, **columns), cv).model
 
 
 def form(model):
@@ -36,7 +51,8 @@ def form(model):
 
 
 def text(model):
-    return export({"y": model.expression()}, model.design.schema.all_columns, digits=4)
+    schema = model.design.schema
+    return export({"y": model.written(schema, "text").expressions[0]}, schema.all_columns, digits=4)
 
 
 def found_in(data, cv=5):
@@ -65,7 +81,7 @@ class Pieces:
 
 def test_trees_give_the_textbook_power_law():
     frame = example("trees")
-    model = EquationSpec().fit(training_data(frame, frame.columns[-1])).model
+    model = searched(training_data(frame, frame.columns[-1])).model
     assert model.heading == "Power law"
     np.testing.assert_allclose(model.estimate.raw[1:], [1.982650, 1.117123], atol=1e-6)
     assert "^1.983" in text(model) and "log" not in text(model)
@@ -74,7 +90,7 @@ def test_trees_give_the_textbook_power_law():
 def test_mammals_give_the_textbook_power_law():
     if not (path := REFERENCE / "suite" / "mammals.csv").exists():
         pytest.skip("the published data suite/mammals.csv is not in ../shared/reference")
-    model = EquationSpec().fit(training_data(pl.read_csv(path), "brain")).model
+    model = searched(training_data(pl.read_csv(path), "brain")).model
     assert model.design.names == ("intercept", "log(body)")
     np.testing.assert_allclose(model.estimate.raw, [np.log(8.455), 0.751686], atol=1e-4)
 
@@ -156,8 +172,8 @@ def test_rows_of_no_weight_are_ignored():
 def test_a_stream_is_searched_on_a_sample_and_fitted_on_all_rows():
     y, columns = mixed(12_000)
     data = data_of(y, **columns)
-    whole = EquationSpec().fit(data).model
-    streamed = EquationSpec().fit(replace(data, rows=Pieces(data.rows, data.rows.width))).model
+    whole = searched(data).model
+    streamed = searched(replace(data, rows=Pieces(data.rows, data.rows.width))).model
     assert streamed.estimate.df == 12_000 - 5 and form(streamed) == form(whole)
     np.testing.assert_allclose(streamed.predict(data.rows.X[:9]), whole.predict(data.rows.X[:9]), rtol=1e-10)
 
@@ -203,9 +219,8 @@ def test_exact_and_degenerate_data(x, y, expected):
 
 
 def test_too_many_columns_are_refused():
-    data = data_of(K, x=K)
     with pytest.raises(InputError, match="up to 5,000 columns"):
-        find_equation(data.schema, Chunk(np.ones((3, 5001)), K[:3, None]), Survey.of(data.rows))
+        batten.BattenRegressor(model="equation").fit(np.random.default_rng(0).random((3, 5001)), K[:3])
 
 
 def test_the_function_and_the_command_give_one_equation_that_survives_saving(tmp_path):
@@ -268,9 +283,9 @@ def test_a_reciprocal_is_written_as_a_division():
 def test_a_pattern_that_no_equation_catches_is_reported():
     rng = np.random.default_rng(0)
     x, noise = rng.uniform(0, 10, 200), 0.2 * rng.standard_normal(200)
-    (remark,) = EquationSpec().fit(data_of(x + np.sin(3 * x) + noise, x=x)).remarks
+    (remark,) = searched(data_of(x + np.sin(3 * x) + noise, x=x)).remarks
     assert "pattern along 'x'" in remark
-    assert not EquationSpec().fit(data_of(x + noise, x=x)).remarks
+    assert not searched(data_of(x + noise, x=x)).remarks
 
 
 @pytest.mark.parametrize(
@@ -290,6 +305,9 @@ def test_two_classes_get_an_equation_for_their_log_odds(chance, expected):
     assert fit.kind == "classifier" and list(fit.coefficients) == expected
 
 
-def test_three_classes_are_refused():
-    with pytest.raises(InputError, match="two classes apart, not 3"):
-        batten.fit({"x": np.arange(30.0), "y": ["a", "b", "c"] * 10}, "y", model="equation")
+def test_three_classes_share_the_terms_that_tell_any_apart():
+    rng = np.random.default_rng(0)
+    a, b, idle = rng.normal(size=(3, 600))
+    y = np.array(["p", "q", "r"])[(np.c_[0 * a, 2 * a, 2 * b] + rng.gumbel(size=(600, 3))).argmax(axis=1)]
+    fit = batten.fit({"a": a, "b": b, "idle": idle, "y": y}, "y", model="equation")
+    assert {name for own in fit.coefficients.values() for name in own} == {"a", "b"}

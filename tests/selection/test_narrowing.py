@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import batten
-from batten.selection import search
-from batten.selection.default.wide import ridge_left_out
+from batten.selection.wide import ridge_left_out
 from batten.solvers import multinomial
 from tests.support import quiet
 
@@ -67,12 +66,16 @@ def test_the_short_step_of_many_classes_is_nearly_the_whole_one(monkeypatch):
     _, X, y = many_classes(1000, 22)
     Z, w = np.r_[np.ones((1, 1000)), (X - X.mean(axis=0)).T], np.ones(1000)
     theta = multinomial.discriminant(Z, y, w, 22, 1.0).ravel()
-    root = np.linalg.inv(np.linalg.cholesky(multinomial.parabola(Z, y, w, theta)[2] + np.eye(len(theta)))).T
+    root = np.linalg.inv(
+        np.linalg.cholesky(
+            multinomial.parabola(Z, theta.reshape(21, -1) @ Z, y, w).hessian + np.eye(len(theta))
+        )
+    ).T
     losses = []
     for many in (20, 100):
         monkeypatch.setattr(multinomial, "_MANY_CLASSES", many)
         losses.append(
-            -np.log(multinomial.chances(multinomial.left_out(Z, y, w, theta, root))[y, np.arange(1000)])
+            -np.log(multinomial.probabilities(multinomial.left_out(Z, y, w, theta, root))[y, np.arange(1000)])
         )
     assert losses[0].mean() == pytest.approx(losses[1].mean(), rel=0.01)
 
@@ -82,7 +85,7 @@ def test_skewed_inputs_get_the_whole_ladders_degree(monkeypatch):
     X = rng.lognormal(size=(3000, 3))
     y = X[:, 0] ** 3 + X[:, 1] * X[:, 2] + rng.normal(size=3000)
     whole = batten.PolynomialRegression().fit(X, y)
-    monkeypatch.setattr(search, "_COSTLY_WORK", 0)
+    monkeypatch.setattr("batten.selection.climbing._COSTLY_WORK", 0)
     staged = batten.PolynomialRegression().fit(X, y)
     assert staged.degree_ == whole.degree_ == 3 and len(staged.ladder_) < len(whole.ladder_)
     assert_allclose(staged.coef_, whole.coef_, rtol=1e-9)

@@ -9,8 +9,9 @@ import numpy as np
 from batten.arrays import spans
 from batten.data.schema import Schema
 from batten.data.training import Data
-from batten.models.formula import FormulaSpec
+from batten.models.objective import Objective
 from batten.rows import Chunk, merge
+from batten.selection.given import FormulaSpec
 from batten.terms.calculus import evaluate
 from batten.terms.formula import Formula
 from batten.terms.inputs import Inputs
@@ -28,7 +29,11 @@ def data_of(frame, target="y", weights=None, groups=None, classes=False):
 
 def by_formula(text, frame, covariance="auto", **options):
     formula = Formula.read(text)
-    return FormulaSpec(formula, covariance).fit(data_of(frame, formula.target, **options)).model
+    return (
+        FormulaSpec(Objective(covariance=covariance), formula)
+        .fit(data_of(frame, formula.target, **options))
+        .model
+    )
 
 
 def encoded(model, frame):

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from batten.errors import ConvergenceWarning, InputError, RankWarning
 from batten.kernels.splines import find_pieces, spline_values
-from batten.models.formula import FormulaSpec
+from batten.models.objective import Objective
+from batten.selection.given import FormulaSpec
 from batten.solvers.reml import Criterion, Prior
 from batten.terms.formula import Formula
 from batten.terms.spline_gram import spline_gram
@@ -149,7 +150,7 @@ def test_robust_errors_follow_the_noise():
 @pytest.mark.parametrize("target", ["y", "high"])
 def test_a_stream_gives_the_fit_in_memory(target):
     data = data_of(ROWS, target, ROWS["w"], ROWS["g"].cast(int), classes=target == "high")
-    spec = FormulaSpec(Formula.read(f"{target} ~ s(a) + site"))
+    spec = FormulaSpec(Objective(), Formula.read(f"{target} ~ s(a) + site"))
     whole, parts = (spec.fit(rows).model for rows in (data, streamed(data, 70)))
     assert_allclose(exported(parts, data.rows.X), exported(whole, data.rows.X), atol=1e-7)
 

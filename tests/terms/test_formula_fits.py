@@ -16,8 +16,9 @@ from batten.api.using import result_of
 from batten.arrays import spans
 from batten.data.checks import learn_inputs, regression_data
 from batten.errors import BattenWarning, InputError, RankWarning
-from batten.models.formula import FormulaSpec
+from batten.models.objective import Objective
 from batten.rows import merge
+from batten.selection.given import FormulaSpec
 from batten.terms.calculus import evaluate
 from batten.terms.formula import Formula
 from batten.terms.inputs import Inputs
@@ -37,7 +38,7 @@ def prepared(text, frame, weights=None, groups=None):
 
 def fitted(text, frame=ROWS, covariance="classical", **options):
     formula, data = prepared(text, frame, **options)
-    return FormulaSpec(formula, covariance).fit(data).model
+    return FormulaSpec(Objective(covariance=covariance), formula).fit(data).model
 
 
 def fitted_as_in(case, covariance="classical"):
@@ -106,7 +107,9 @@ def test_the_expression_and_the_gradient_follow_the_prediction(case):
     model = fitted_as_in(case)
     X, schema = encoded(model, NEW), model.design.schema
     np.testing.assert_allclose(
-        evaluate(model.expression(), Inputs(schema, X)), model.predict(X)[:, 0], rtol=1e-11
+        evaluate(model.written(model.design.schema, "text").expressions[0], Inputs(schema, X)),
+        model.predict(X)[:, 0],
+        rtol=1e-11,
     )
     steps = 1e-5 * np.eye(X.shape[1])
     slopes = np.stack([model.predict(X + step) - model.predict(X - step) for step in steps], axis=1) / 2e-5
@@ -125,7 +128,8 @@ def test_rows_read_in_pieces_give_the_same_fit(covariance):
     text = "log(y) ~ poly(year, 3) + a*site + harmonic(t, 12) + offset(b/5)"
     formula, data = prepared(text, ROWS, weights=ROWS["w"], groups=ROWS["g"])
     whole, pieces = (
-        FormulaSpec(formula, covariance).fit(d).model for d in (data, replace(data, rows=Pieces()))
+        FormulaSpec(Objective(covariance=covariance), formula).fit(d).model
+        for d in (data, replace(data, rows=Pieces()))
     )
     np.testing.assert_allclose(list(table(pieces).values()), list(table(whole).values()), rtol=1e-10)
 
@@ -133,7 +137,9 @@ def test_rows_read_in_pieces_give_the_same_fit(covariance):
 def test_a_power_law():
     found = table(model := fitted("log(brain_g) ~ log(body_kg)", example("mammals")))
     assert found["log(body_kg)"][0] == pytest.approx(0.751686, abs=5e-7)
-    assert model.expression().arguments[0].value == pytest.approx(8.455, abs=5e-4)
+    assert model.written(model.design.schema, "text").expressions[0].arguments[0].value == pytest.approx(
+        8.455, abs=5e-4
+    )
     found = table(fitted("log(volume_ft3) ~ log(diameter_in) + log(height_ft)", example("trees")))
     assert [found["log(diameter_in)"][0], found["log(height_ft)"][0]] == pytest.approx(
         [1.982650, 1.117123], abs=5e-7
@@ -195,7 +201,9 @@ def test_inputs_far_from_zero_keep_their_digits(right):
         expected = (Z @ np.array(theta.tolist())[:, 0]).astype(float)
     np.testing.assert_allclose([row[0] for row in table(model).values()], list(map(float, theta)), rtol=1e-11)
     np.testing.assert_allclose(model.predict(X)[:, 0], expected, rtol=1e-12)
-    np.testing.assert_allclose(evaluate(model.expression(), inputs), expected, rtol=1e-12)
+    np.testing.assert_allclose(
+        evaluate(model.written(model.design.schema, "text").expressions[0], inputs), expected, rtol=1e-12
+    )
 
 
 def test_a_shift_that_would_change_the_model_is_not_made():

@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from batten.errors import BattenWarning, InputError
-from batten.models.formula import FormulaSpec
+from batten.models.objective import Objective
+from batten.selection.given import FormulaSpec
 from batten.terms.calculus import evaluate
 from batten.terms.formula import Formula
 from batten.terms.inputs import Inputs
@@ -204,12 +205,15 @@ def fits_or_refuses(text, data):
         formula = Formula.read(text).over(TABLE.columns)
         formula.require_columns(TABLE.columns)
         with quiet():
-            model = FormulaSpec(formula).fit(data).model
+            model = FormulaSpec(Objective(), formula).fit(data).model
     except InputError:
         return False
     X, names = data.rows.X, model.coefficients(data.schema).names
     assert len(set(names)) == len(names)
-    expected, found = model.predict(X)[:, 0], evaluate(model.expression(), Inputs(data.schema, X))
+    expected, found = (
+        model.predict(X)[:, 0],
+        evaluate(model.written(model.design.schema, "text").expressions[0], Inputs(data.schema, X)),
+    )
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6 * np.abs(expected).max(), err_msg=text)
     return True
 
@@ -222,7 +226,7 @@ def test_random_text_is_fitted_or_refused():
 
 def test_a_minus_sign_that_removes_nothing():
     with pytest.warns(BattenWarning, match=re.escape("- b removes a term that the formula lacks")):
-        FormulaSpec(Formula.read("y ~ a - b")).fit(training_data(TABLE, "y"))
+        FormulaSpec(Objective(), Formula.read("y ~ a - b")).fit(training_data(TABLE, "y"))
 
 
 def test_a_logarithm_with_a_base():

@@ -14,8 +14,8 @@ from sklearn.base import clone
 import batten
 from batten import BattenClassifier, BattenRegressor, InputError
 from batten.api import training
-from batten.models.formula import FormulaSpec
-from batten.selection.formula import ScoredFormulaSpec
+from batten.models.objective import Objective
+from batten.selection.given import FormulaSpec
 from batten.selection.refit import outer_folds, refit_scores
 from batten.terms.formula import Formula
 from tests.support import EXAMPLES, cli, cli_error, cli_json, cli_table, example, quiet, training_data
@@ -112,17 +112,21 @@ def test_the_error_from_two_passes_is_that_of_refitting(formula, groups):
     data, read = training_data(TABLE, "y", TABLE["w"], groups), Formula.read(formula)
     folds, survey = outer_folds(data, None, 0)
     with quiet(batten.RankWarning):
-        found = ScoredFormulaSpec(read).score(data, folds)
-    assert_allclose(found.losses, refit_scores(FormulaSpec(read), data, folds, survey).losses, rtol=1e-9)
+        found = FormulaSpec(Objective(), read).shortcut(data, folds, 0).scores()
+    assert_allclose(
+        found.losses, refit_scores(FormulaSpec(Objective(), read), data, folds, survey).losses, rtol=1e-9
+    )
 
 
 def test_on_many_rows_splines_are_scored_in_two_passes(monkeypatch):
     data, read = training_data(rows := table(8000), "y", rows["w"]), Formula.read("log(y) ~ s(a) + b + site")
     folds, survey = outer_folds(data, None, 0)
-    assert ScoredFormulaSpec(read).score(data, folds) is None
-    monkeypatch.setattr("batten.selection.formula._MANY_ROWS", 8000)
-    refitted = refit_scores(FormulaSpec(read), data, folds, survey)
-    assert_allclose(ScoredFormulaSpec(read).score(data, folds).losses, refitted.losses, rtol=1e-3)
+    assert FormulaSpec(Objective(), read).shortcut(data, folds, 0).scores() is None
+    monkeypatch.setattr("batten.selection.given._MANY_ROWS", 8000)
+    refitted = refit_scores(FormulaSpec(Objective(), read), data, folds, survey)
+    assert_allclose(
+        FormulaSpec(Objective(), read).shortcut(data, folds, 0).scores().losses, refitted.losses, rtol=1e-3
+    )
 
 
 def test_a_level_that_one_row_holds_still_gets_an_error():
@@ -261,7 +265,6 @@ def test_a_new_row_outside_the_domain_has_no_prediction(tmp_path):
         ("y ~ C(dose) + a:dose", {}, "copy the column"),
         ("y ~ Site", {}, "Did you mean 'site'"),
         ("log(site) ~ a", {}, "holds text"),
-        ("ill ~ a", {"model": "classifier", "covariance": "HC3"}, "no covariance"),
     ],
 )
 def test_settings_that_do_not_go_with_a_formula(formula, options, message):

@@ -14,10 +14,10 @@ from scipy import special
 from batten.answers.answer import Answer, kept_rows, require_numbers
 from batten.arrays import Array, positive
 from batten.errors import UnavailableError
+from batten.fitting.estimate import Estimate
 from batten.linear.cluster import Freedom
 from batten.linear.sandwich import wald_test
-from batten.models.estimate import Estimate
-from batten.models.linear_form import LinearForm, Source
+from batten.models.linear_form import LinearForm, TestedTerm
 from batten.models.result import Result
 from batten.selection.rule import table
 from batten.tables import Section, Table, number, probability
@@ -124,7 +124,7 @@ def _test(
     return numerator if own_df is None else own_df, f, float(p)
 
 
-def _in_order(sources: Sequence[Source]) -> list[Source]:
+def _in_order(sources: Sequence[TestedTerm]) -> list[TestedTerm]:
     """As written, except that a term waits for those that it contains."""
     waiting, ordered = list(sources), []
     while waiting:
@@ -135,7 +135,8 @@ def _in_order(sources: Sequence[Source]) -> list[Source]:
 
 def anova(result: Result) -> Anova:
     result = result.on_numbers
-    require_numbers(result, "anova")
+    if not result.model.has_probabilities:
+        require_numbers(result, "anova")
     form = result.model.linear_form(result.schema)
     if form is None or not 0 < len(form.sources) <= MOST_SOURCES:
         raise UnavailableError(
@@ -145,7 +146,7 @@ def anova(result: Result) -> Anova:
     estimate, sources, (R, u) = form.estimate, _in_order(form.sources), _coordinates(result, form)
     plain = estimate.covariance.factors is None and all(source.df is None for source in sources)
     sequential = plain and result.model.metric == "rmse" and not form.additive
-    nothing, constant, lines = np.empty((len(u), 0)), [0] * form.intercept, []
+    nothing, constant, lines = np.empty((len(u), 0)), list(form.constants) if form.intercept else [], []
     known = _added(nothing, R[:, constant])
     for source in sources:
         rivals = [at for other in sources if not other.factors >= source.factors for at in other.place]

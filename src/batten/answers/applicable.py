@@ -73,7 +73,11 @@ def _best_settings(result: Result, level: float) -> BestSettings | None:
 def _standards(result: Result) -> StandardCurve | None:
     """The curve, if the rows look like standards: a few amounts, and readings that follow them closely one way."""
     model, rows = result.model, result.model.survey.rows
-    if result.classes is not None or model.reading_interval != "prediction" or len(rows) < model.survey.n:
+    if (
+        result.classes is not None
+        or model.loss.reading_interval != "prediction"
+        or len(rows) < model.survey.n
+    ):
         return None
     if model.scoring is not None and not model.scoring.squares:
         return None

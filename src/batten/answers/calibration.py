@@ -91,7 +91,7 @@ class Calibration:
             raise InputError(
                 f"There are several solutions for y = {readings[at]:.10g}: x = "
                 f"{', '.join(f'{x:.10g}' for x in roots[:6])}"
-                f"{' and more' * (len(roots) > 6)}. Choose a stretch with between=(low, high)."
+                f"{(' and more' if len(roots) > 6 else '')}. Choose a stretch with between=(low, high)."
             )
         return np.asarray(np.fmax.reduce(found, axis=1))
 

@@ -28,7 +28,7 @@ class ClassScores(Answer):
             constant = number(self.baseline_log_loss, 4)
             lines = [
                 ["log loss", f"{number(self.log_loss, 4)} (the classes' shares alone give {constant})"],
-                ["AUC", number(self.auc, 4) + " (each class against the rest)" * (len(labels) > 2)],
+                ["AUC", number(self.auc, 4) + (" (each class against the rest)" if len(labels) > 2 else "")],
             ]
             found.append(Table("Probabilities on held-out rows", [], lines, labels=2))
         return found + confusion_tables("Held-out rows by predicted class", labels, self.confusion, True)

@@ -40,7 +40,7 @@ def detection_limits(
     curve: StandardCurve, alpha: float = 0.01, k: float = 3, replicates: float = 1
 ) -> DetectionLimits:
     model, blank = curve.result.model, np.zeros(1)
-    if model.reading_interval != "prediction" or curve.ends[0] < 0:
+    if model.loss.reading_interval != "prediction" or curve.ends[0] < 0:
         raise UnavailableError(
             f"detection_limits needs measured readings, and amounts of {curve.name} from 0 upwards."
         )

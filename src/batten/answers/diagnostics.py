@@ -14,8 +14,8 @@ import numpy as np
 from batten.answers.answer import Answer
 from batten.answers.experiment import is_designed
 from batten.answers.lack_of_fit import LackOfFit
-from batten.answers.misses import Misses
 from batten.answers.residual_tests import changing_size, missed_terms, outliers, ranks, serial_correlation
+from batten.answers.residuals import Residuals
 from batten.arrays import Array, dense
 from batten.data.files.numbering import Lines
 from batten.linalg.survey import spread_out
@@ -53,7 +53,7 @@ class Diagnostics(Answer):
         return len(self.findings)
 
     def sections(self) -> list[Section]:
-        return [Paragraphs("Diagnostics", [finding.text for finding in self])] * bool(self)
+        return [Paragraphs("Diagnostics", [finding.text for finding in self])] if self else []
 
     def to_dict(self) -> Any:
         return [asdict(finding) for finding in self]
@@ -66,19 +66,19 @@ def _numbers(result: Result, X: Array) -> dict[str, Array]:
     return found if len(found) <= _MOST_DRIVERS else {}
 
 
-def _noise(result: Result, misses: Misses) -> tuple[Finding | None, Callable[[Chunk], Array] | None]:
+def _noise(result: Result, residuals: Residuals) -> tuple[Finding | None, Callable[[Chunk], Array] | None]:
     """Where the noise changes, also the function that gives rows their typical misses."""
-    usable = np.flatnonzero(misses.leverages < 0.9)
-    if len(usable) < 12 or misses.df < 8 or np.abs(misses.values).max() < 1e-9:
+    usable = np.flatnonzero(residuals.leverages < 0.9)
+    if len(usable) < 12 or residuals.df < 8 or np.abs(residuals.values).max() < 1e-9:
         return None, None
     picked, target = usable[spread_out(len(usable), _TESTED_ROWS)], result.targets[0]
-    X = dense(misses.rows.X[picked])
+    X = dense(residuals.rows.X[picked])
     drivers, fitted = _numbers(result, X), result.model.predict(X)[:, 0]
     if len(result.schema.names) > 1 and np.ptp(fitted):
         drivers[f"the fitted {target}"] = fitted
     if not drivers:
         return None, None
-    sizes = np.abs(misses.values[picked]) / np.sqrt(1 - misses.leverages[picked])
+    sizes = np.abs(residuals.values[picked]) / np.sqrt(1 - residuals.leverages[picked])
     best, chance, typical = changing_size(sizes, np.column_stack(list(drivers.values())), len(picked) >= 40)
     name, values = list(drivers.items())[best]
     low, high = np.quantile(typical, [0.1, 0.9])
@@ -91,7 +91,7 @@ def _noise(result: Result, misses: Misses) -> tuple[Finding | None, Callable[[Ch
         own = result.model.predict(rows.X)[:, 0] if column is None else dense(rows.X)[:, column]
         return np.interp(own, values[order], typical[order])
 
-    if misses.covariance != "classical":
+    if residuals.covariance != "classical":
         return None, law
     slant = np.corrcoef(ranks(values), np.log(typical))[0, 1]
     verb = "grows" if slant > 0.8 else "shrinks" if slant < -0.8 else "changes"
@@ -108,10 +108,10 @@ def _noise(result: Result, misses: Misses) -> tuple[Finding | None, Callable[[Ch
     return Finding("changing_noise", text), law
 
 
-def _influential(misses: Misses, found: dict[int, float], lines: Lines) -> Finding | None:
+def _influential(residuals: Residuals, found: dict[int, float], lines: Lines) -> Finding | None:
     if not found:
         return None
-    positions = misses.rows.positions[sorted(found)].tolist()
+    positions = residuals.rows.positions[sorted(found)].tolist()
     one, worst = len(found) == 1, max(found.values())
     size = f"{'' if one else 'up to '}{worst:.0f} standard deviations" if worst < 1000 else "far"
     text = (
@@ -122,12 +122,12 @@ def _influential(misses: Misses, found: dict[int, float], lines: Lines) -> Findi
     return Finding("influential", text, lines.numbers(positions))
 
 
-def _lone_row(result: Result, misses: Misses, lines: Lines) -> Finding | None:
+def _lone_row(result: Result, residuals: Residuals, lines: Lines) -> Finding | None:
     """One row of leverage 1 among many decides a coefficient, and no residual can show that it is wrong."""
-    lone = np.flatnonzero(misses.leverages > 1 - 1e-8)
-    if len(lone) != 1 or result.schema.is_indicator.any() or len(misses.values) < 5 * misses.size:
+    lone = np.flatnonzero(residuals.leverages > 1 - 1e-8)
+    if len(lone) != 1 or result.schema.is_indicator.any() or len(residuals.values) < 5 * residuals.size:
         return None
-    positions = misses.rows.positions[lone].tolist()
+    positions = residuals.rows.positions[lone].tolist()
     text = f"{lines.named(positions)} alone decides part of the fit, so nothing checks it. Add rows like it."
     return Finding("influential", text, lines.numbers(positions))
 
@@ -143,17 +143,17 @@ def _missed_means(test: LackOfFit, alpha: float) -> Finding | None:
     return Finding("lack_of_fit", text)
 
 
-def _missed_term(result: Result, misses: Misses, alpha: float) -> Finding | None:
-    inputs = _numbers(result, dense(misses.rows.X))
-    if misses.Q is None or not inputs or not misses.projects:
+def _missed_term(result: Result, residuals: Residuals, alpha: float) -> Finding | None:
+    inputs = _numbers(result, dense(residuals.rows.X))
+    if residuals.Q is None or not inputs or not residuals.projects:
         return None
     unit = {name: (x - x.mean()) / np.ptp(x) for name, x in inputs.items()}
     extra = {
         f"a curve in {a}" if a == b else f"how {a} and {b} act together": unit[a] * unit[b]
         for a, b in combinations_with_replacement(unit, 2)
     } | {f"a bend in {name}": x**3 for name, x in unit.items()}
-    columns = np.column_stack(list(extra.values())) * np.sqrt(misses.rows.full_weights)[:, None]
-    best, chance, share = missed_terms(misses.values, misses.Q, misses.df, columns)
+    columns = np.column_stack(list(extra.values())) * np.sqrt(residuals.rows.full_weights)[:, None]
+    best, chance, share = missed_terms(residuals.values, residuals.Q, residuals.df, columns)
     if chance >= alpha or share < _LEAST_SHARE:
         return None
     text = (
@@ -163,23 +163,23 @@ def _missed_term(result: Result, misses: Misses, alpha: float) -> Finding | None
     return Finding("lack_of_fit", text)
 
 
-def _lack_of_fit(result: Result, misses: Misses, test: LackOfFit | None) -> Finding | None:
+def _lack_of_fit(result: Result, residuals: Residuals, test: LackOfFit | None) -> Finding | None:
     """By the terms that the model lacks, and by replicates, unless those are a few chance ties."""
     if test is None or (test.pure_error_df < 4 and not is_designed(result)):
-        return _missed_term(result, misses, _ALPHA)
-    return _missed_term(result, misses, _ALPHA / 2) or _missed_means(test, _ALPHA / 2)
+        return _missed_term(result, residuals, _ALPHA)
+    return _missed_term(result, residuals, _ALPHA / 2) or _missed_means(test, _ALPHA / 2)
 
 
-def _serial(misses: Misses, time: int | None) -> Finding | None:
-    n = len(misses.values)
-    if n < 15 or misses.df < 10:
+def _serial(residuals: Residuals, time: int | None) -> Finding | None:
+    n = len(residuals.values)
+    if n < 15 or residuals.df < 10:
         return None
-    order = np.arange(n) if time is None else np.argsort(dense(misses.rows.X)[:, time], kind="stable")
-    Q = None if misses.Q is None else misses.Q[order]
-    rho, chance = serial_correlation(misses.values[order], Q, misses.size)
+    order = np.arange(n) if time is None else np.argsort(dense(residuals.rows.X)[:, time], kind="stable")
+    Q = None if residuals.Q is None else residuals.Q[order]
+    rho, chance = serial_correlation(residuals.values[order], Q, residuals.size)
     if chance >= _ALPHA or rho < _LEAST_CORRELATION:
         return None
-    if time is None and is_sorted_by_target(dense(misses.rows.X), misses.rows.y[:, 0]):
+    if time is None and is_sorted_by_target(dense(residuals.rows.X), residuals.rows.y[:, 0]):
         return None
     text = (
         f"The residuals are autocorrelated in {'row' if time is None else 'time'} order ({min(rho, 0.99):.2f} "
@@ -190,28 +190,28 @@ def _serial(misses: Misses, time: int | None) -> Finding | None:
 
 
 def findings_of(
-    result: Result, misses: Misses, test: LackOfFit | None, lines: Lines | None, time: int | None
+    result: Result, residuals: Residuals, test: LackOfFit | None, lines: Lines | None, time: int | None
 ) -> tuple[Finding, ...]:
     """Without `lines` the rows are a sample, whose order and numbers mean nothing."""
-    unit, survey = float(np.abs(misses.values).max()), result.model.survey
+    unit, survey = float(np.abs(residuals.values).max()), result.model.survey
     form = result.model.linear_form(result.schema)
     ends = np.r_[survey.y_low, survey.y_high]
     ends = form.scale.to(ends) if form and not form.additive else ends
-    if misses.df < 3 or not unit > 1e-11 * np.abs(ends).max() * np.sqrt(misses.rows.full_weights.max()):
+    if residuals.df < 3 or not unit > 1e-11 * np.abs(ends).max() * np.sqrt(residuals.rows.full_weights.max()):
         return ()
-    misses = replace(misses, values=misses.values / unit)
-    far = outliers(misses.values, misses.Q, misses.leverages, misses.df, _ALPHA)
-    noise, law = _noise(result, misses.without(far))
+    residuals = replace(residuals, values=residuals.values / unit)
+    far = outliers(residuals.values, residuals.Q, residuals.leverages, residuals.df, _ALPHA)
+    noise, law = _noise(result, residuals.without(far))
     if law is not None:  # a row is far only for its own noise, and uneven noise must not be taken for a curve
-        misses, test = misses.evened(law(misses.rows)), None
-        far = outliers(misses.values, misses.Q, misses.leverages, misses.df, _ALPHA)
-    rows = lines and (_influential(misses, far, lines) or _lone_row(result, misses, lines))
-    misses, test = misses.without(far), None if far else test
-    if misses.df < 3 or (far and law is None and np.abs(misses.values).max() < 1e-9):
+        residuals, test = residuals.evened(law(residuals.rows)), None
+        far = outliers(residuals.values, residuals.Q, residuals.leverages, residuals.df, _ALPHA)
+    rows = lines and (_influential(residuals, far, lines) or _lone_row(result, residuals, lines))
+    residuals, test = residuals.without(far), None if far else test
+    if residuals.df < 3 or (far and law is None and np.abs(residuals.values).max() < 1e-9):
         return (rows,) if rows else ()
     lack = serial = None
-    if misses.covariance not in ("cluster", "HAC") and misses.rows.groups is None:
-        lack = _lack_of_fit(result, misses, test) if misses.covariance == "classical" or law else None
+    if residuals.covariance not in ("cluster", "HAC") and residuals.rows.groups is None:
+        lack = _lack_of_fit(result, residuals, test) if residuals.covariance == "classical" or law else None
         if lines and not (lack and time is None):  # in sorted rows a missed curve looks like autocorrelation
-            serial = _serial(misses, time)
+            serial = _serial(residuals, time)
     return tuple(finding for finding in (rows, lack, noise, serial) if finding)

@@ -24,7 +24,7 @@ _MOST_TERMS, _HIGHEST_DEGREE = 300, 8
 
 
 @dataclass(frozen=True)
-class Effect:
+class CodedEffect:
     term: str
     estimate: float
     standard_error: float
@@ -37,13 +37,15 @@ class Effect:
 class CodedEffects(Answer):
     """`coding` gives each factor's centre and step: coded = (x − centre) / step."""
 
-    terms: Sequence[Effect]
+    terms: Sequence[CodedEffect]
     coding: dict[str, dict[str, float]]
     level: float
 
     @staticmethod
     def from_dict(fields: dict[str, Any]) -> "CodedEffects":
-        return CodedEffects([Effect(**own) for own in fields["terms"]], fields["coding"], fields["level"])
+        return CodedEffects(
+            [CodedEffect(**own) for own in fields["terms"]], fields["coding"], fields["level"]
+        )
 
     def sections(self) -> list[Section]:
         moved = {name: own for name, own in self.coding.items() if (own["centre"], own["step"]) != (0, 1)}
@@ -68,10 +70,14 @@ class CodedEffects(Answer):
             for name, own in moved.items()
         )
         note = f"The factors count as {units}. Judge main effects by this table: it takes them at the design's centre."
-        return [
-            Table("Coefficients in coded units", headers, rows),
-            Paragraphs("Coded units", [note]),
-        ] * bool(moved)
+        return (
+            [
+                Table("Coefficients in coded units", headers, rows),
+                Paragraphs("Coded units", [note]),
+            ]
+            if moved
+            else []
+        )
 
 
 def _monomials(form: LinearForm, schema: Schema) -> list[tuple[int, ...]] | None:
@@ -94,7 +100,7 @@ def coded_effects(result: Result, level: float) -> CodedEffects:
     kept_rows(result, "coded_effects")
     schema, form, coding = result.schema, result.model.linear_form(result.schema), Coding.of(result)
     terms = _monomials(form, schema) if form and form.sources and len(form.products) <= _MOST_TERMS else None
-    if form is None or terms is None or len(terms) > _MOST_TERMS or form.estimate.loose.any():
+    if form is None or terms is None or len(terms) > _MOST_TERMS or form.estimate.unidentified.any():
         raise UnavailableError(
             "coded_effects needs a polynomial in the inputs, with no aliased terms. Give a degree, or a formula "
             'such as "y ~ a*b".'
@@ -116,7 +122,7 @@ def coded_effects(result: Result, level: float) -> CodedEffects:
     names = [term_name(term, schema.names) if term else "intercept" for term in terms]
     used = sorted({j for term in terms for j in term})
     return CodedEffects(
-        [Effect(name, *row) for name, row in zip(names, columns, strict=True)],
+        [CodedEffect(name, *row) for name, row in zip(names, columns, strict=True)],
         {schema.names[j]: {"centre": float(centre[j]), "step": float(step[j])} for j in used},
         level,
     )

@@ -21,7 +21,7 @@ class HalfResponse(Answer):
 
     def sections(self) -> list[Section]:
         limits = f"{100 * self.level:g}% interval {' to '.join(map(number, self.interval))}"
-        beyond = " That is outside the range tried." * bool(self.flag)
+        beyond = " That is outside the range tried." if self.flag else ""
         line = f"The chance is 50% at {self.input} = {number(self.estimate)} ({limits}).{beyond}"
         return [Paragraphs("Where half respond", [line])]
 

@@ -14,8 +14,8 @@ from batten.answers.answer import Answer, kept_rows
 from batten.arrays import Array, positive
 from batten.errors import InputError, collect_warnings
 from batten.linalg.survey import spread_out
-from batten.models.base import Classifier, Model
-from batten.models.result import METRICS, Result
+from batten.models.base import METRICS, Model
+from batten.models.result import Result
 from batten.rows import Chunk
 from batten.selection.rule import target_shares
 from batten.tables import Section, Table, number
@@ -75,7 +75,7 @@ def _likely_levels(others: Array, own: Array, w: Array) -> Iterator[tuple[Array,
 
 def _outputs(model: Model, X: Array) -> Array:
     """Predictions, or the classes' probabilities."""
-    if not isinstance(model, Classifier):
+    if model.classes is None:
         survey = model.survey
         margin = survey.y_high - survey.y_low  # an odd combination of inputs must not decide the matter
         return np.clip(model.predict(X), survey.y_low - margin, survey.y_high + margin)
@@ -86,7 +86,7 @@ def _outputs(model: Model, X: Array) -> Array:
 
 def _error(model: Model, outputs: Array, rows: Chunk) -> tuple[float, str]:
     w = rows.full_weights
-    if isinstance(model, Classifier):
+    if model.classes is not None:
         y = rows.y[:, 0].astype(np.intp)
         if not model.has_probabilities:
             return float(np.average(outputs.argmax(axis=1) != y, weights=w)), "error rate"
@@ -96,8 +96,8 @@ def _error(model: Model, outputs: Array, rows: Chunk) -> tuple[float, str]:
     if (loss := model.scoring) is None:
         squares = np.average(np.square(outputs - rows.y) @ target_shares(model.survey), weights=w)
         return float(np.sqrt(squares)), METRICS[model.metric]
-    mean = loss.pooled(outputs[:, 0], rows.y[:, 0], w) / w.sum()
-    return float(np.sqrt(mean) if loss.squares else mean), METRICS[model.metric]
+    mean = loss.weighted_losses(outputs[:, 0], rows.y[:, 0], w).sum() / w.sum()
+    return float(loss.error(mean)), METRICS[model.metric]
 
 
 def _without(model: Model, rows: Chunk, place: slice, warped: Array, logged: Array, whole: Array) -> Array:

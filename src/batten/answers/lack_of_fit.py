@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from batten.answers.answer import Answer
-from batten.answers.misses import Misses
+from batten.answers.residuals import Residuals
 from batten.arrays import Array, dense
 from batten.errors import UnavailableError
 from batten.records import stored
@@ -50,11 +50,11 @@ def settings_of(rows: Chunk) -> Array:
     return codes
 
 
-def lack_of_fit_of(misses: Misses) -> LackOfFit:
+def lack_of_fit_of(residuals: Residuals) -> LackOfFit:
     """A block is an input or a group, so replicates never span two."""
-    codes, root = settings_of(misses.rows), np.sqrt(misses.rows.full_weights)
+    codes, root = settings_of(residuals.rows), np.sqrt(residuals.rows.full_weights)
     count, mass = int(codes.max()) + 1, np.bincount(codes, root**2)
-    df, pure_df = count - misses.size, len(codes) - count
+    df, pure_df = count - residuals.size, len(codes) - count
     if not pure_df:
         raise UnavailableError(
             "lack_of_fit needs replicates: rows with the same inputs. Repeat some settings."
@@ -63,8 +63,8 @@ def lack_of_fit_of(misses: Misses) -> LackOfFit:
         raise UnavailableError(
             f"The model has a term for each of the {count:,} settings, so it cannot lack fit. Add settings."
         )
-    means = np.bincount(codes, root * misses.values) / mass
-    shared, pure = float(mass @ means**2), float(np.square(misses.values - root * means[codes]).sum())
+    means = np.bincount(codes, root * residuals.values) / mass
+    shared, pure = float(mass @ means**2), float(np.square(residuals.values - root * means[codes]).sum())
     if not pure > 1e-20 * shared:
         raise UnavailableError("The replicates agree exactly, so there is no pure error to test against.")
     f = shared / df / (pure / pure_df)

@@ -58,8 +58,10 @@ class WeightLaw:
         scaled = (columns - centre) / size
         inverse = np.linalg.pinv(scaled)
         residuals = gaps - scaled @ (inverse @ gaps)
-        slack = 1 - 1 / len(logs) - np.einsum("ij,ji->i", scaled, inverse)
-        error = float(np.mean((residuals / slack) ** 2)) if slack.min() > 1e-9 else np.inf
+        one_less_leverage = 1 - 1 / len(logs) - np.einsum("ij,ji->i", scaled, inverse)
+        error = (
+            float(np.mean((residuals / one_less_leverage) ** 2)) if one_less_leverage.min() > 1e-9 else np.inf
+        )
         # A new row's variance is the mean of 1/w, which scatter about the law raises.
         level = float(logs.mean() - np.log(np.mean(np.exp(-residuals))))
         ceiling = 300.0 if error < _EXACT else float(coarse(logs.max(), 1.0, np.ceil))

@@ -51,17 +51,23 @@ class Optimum(Answer):
 
     def lines(self) -> list[str]:
         low, high = self.interval
-        limits = f" ({100 * self.level:g}% interval {number(low)} to {number(high)})" * (not np.isnan(low))
-        setting = _listed({name: value for name, value in self.at.items() if name not in self.idle})
-        edge = " That is on the edge of the region tried, so runs beyond it may do better." * (
-            self.kind == "edge"
+        limits = (
+            f" ({100 * self.level:g}% interval {number(low)} to {number(high)})" if not np.isnan(low) else ""
         )
-        idle = f" The model does not use {', '.join(self.idle)}." * bool(self.idle)
+        setting = _listed({name: value for name, value in self.at.items() if name not in self.idle})
+        edge = (
+            " That is on the edge of the region tried, so runs beyond it may do better."
+            if self.kind == "edge"
+            else ""
+        )
+        idle = f" The model does not use {', '.join(self.idle)}." if self.idle else ""
         extreme = "highest" if self.goal == "max" else "lowest"
         flat = (
             f" At the end of the range of {' or '.join(self.flat)} the fit is still within that interval, so it "
             "may only level off."
-        ) * bool(self.flat)
+            if self.flat
+            else ""
+        )
         return [
             f"The {extreme} {self.target} is {number(self.value)}{limits}, at {setting}.{edge}{flat}{idle}"
         ]
@@ -78,8 +84,8 @@ class Optimum(Answer):
             return [f"The surface is a rising ridge, with no stationary point. {values}"]
         if point.nature == self.kind:
             return [f"The surface has a {'' if self.flat else 'true '}{point.nature} there. {values}"]
-        place = _listed({name: point.at[name] for name in point.coded}) + ", outside the region" * (
-            not point.inside
+        place = _listed({name: point.at[name] for name in point.coded}) + (
+            ", outside the region" if not point.inside else ""
         )
         return [
             f"The stationary point, at {place}, is a {point.nature}{meaning.get(point.nature, '')}. {values}"

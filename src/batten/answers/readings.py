@@ -35,7 +35,7 @@ class Inverted(Answer):
         columns = (column[:_MOST_SHOWN] for column in vars(self).values())
         width = max(map(len, self.flag[:_MOST_SHOWN]), default=0)
         rows = [[*map(number, values), flag.ljust(width)] for *values, flag in zip(*columns, strict=True)]
-        more = f", the first {_MOST_SHOWN} of {len(self.flag):,}" * (len(self.flag) > _MOST_SHOWN)
+        more = f", the first {_MOST_SHOWN} of {len(self.flag):,}" if len(self.flag) > _MOST_SHOWN else ""
         return [
             Table(
                 f"Readings{more}",
@@ -55,7 +55,7 @@ def _estimates(curve: StandardCurve, readings: Array) -> tuple[Array, Array]:
     estimates[known[counts == 1]], flags[known] = np.nanmax(among[counts == 1], axis=1, initial=-np.inf), ""
     for at in np.flatnonzero(counts > 1):
         roots = among[at][~np.isnan(among[at])]
-        listed = " and ".join(map(number, roots[:4])) + " and more" * (len(roots) > 4)
+        listed = " and ".join(map(number, roots[:4])) + (" and more" if len(roots) > 4 else "")
         flags[known[at]] = f"{'two' if len(roots) == 2 else 'several'} solutions: {listed}"
     if len(lost := known[counts == 0]):
         beyond = curve.nearby.solutions(readings[lost])

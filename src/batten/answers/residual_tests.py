@@ -5,7 +5,7 @@ from scipy import special
 
 from batten.arrays import Array, positive
 
-_NO_SLACK = 1e-8
+_FULL_LEVERAGE_GAP = 1e-8
 _MOST_OUTLIERS = 6
 
 
@@ -15,9 +15,9 @@ def ranks(values: Array) -> Array:
     return np.asarray((np.cumsum(counts) - counts / 2)[at] / len(values))
 
 
-def _squares_without(e: Array, Q: Array, slack: Array, rows: Array) -> Array:
+def _squares_without(e: Array, Q: Array, one_less_leverage: Array, rows: Array) -> Array:
     """The others' squared residuals without each of these rows. For H = QQᵀ with no penalty, H·e = 0 and H² = H."""
-    own, step = Q[rows], e[rows] / slack[rows]
+    own, step = Q[rows], e[rows] / one_less_leverage[rows]
     twice = np.einsum("ij,ij->i", own @ (Q.T @ Q), own)
     return np.asarray(e @ e + 2 * step * (own @ (e @ Q)) + step**2 * (twice - 1))
 
@@ -30,14 +30,14 @@ def outliers(
     Rows are taken out one at a time, so that two cannot hide each other. Half of `alpha` is shared out by
     leverage, since a wrong row does the most harm where that is high.
     """
-    e, slack, taken, confirmed = residuals.copy(), 1 - leverages, list[tuple[int, float]](), 0
+    e, one_less_leverage, taken, confirmed = residuals.copy(), 1 - leverages, list[tuple[int, float]](), 0
     Q = None if Q is None else Q.copy()
     for step in range(int(np.clip(df // 5, 1, _MOST_OUTLIERS))):
-        free = np.flatnonzero(slack > _NO_SLACK)
+        free = np.flatnonzero(one_less_leverage > _FULL_LEVERAGE_GAP)
         if not len(free) or (left := df - step - 1) < 2:
             break
-        own, odds = e[free] ** 2 / slack[free], np.maximum(1 / slack[free] - 1, 0)
-        rest = e @ e - own if Q is None else _squares_without(e, Q, slack, free)
+        own, odds = e[free] ** 2 / one_less_leverage[free], np.maximum(1 / one_less_leverage[free] - 1, 0)
+        rest = e @ e - own if Q is None else _squares_without(e, Q, one_less_leverage, free)
         squares = own * left / np.maximum(rest, 1e-15 * (e @ e) + 1e-300)
         rivals = np.argsort(squares)[-50:]
         share = (1 / len(free) + odds[rivals] / (odds.sum() or 1.0)) / 2
@@ -49,13 +49,13 @@ def outliers(
         if matters and chances.min() < (alpha / 2 if not step else alpha / 10):
             confirmed = len(taken)
         if Q is not None:  # Sherman and Morrison
-            row, gap = Q[at].copy(), slack[at]
+            row, gap = Q[at].copy(), one_less_leverage[at]
             shared = Q @ row
             e += shared * e[at] / gap
-            slack = slack - shared**2 / gap
+            one_less_leverage = one_less_leverage - shared**2 / gap
             Q += np.outer(shared, row) / (np.sqrt(gap) * (1 + np.sqrt(gap)))
             Q[at] = 0.0
-        e[at] = slack[at] = 0.0
+        e[at] = one_less_leverage[at] = 0.0
         if not e @ e > 1e-20 * (residuals @ residuals):
             break
     return dict(taken[:confirmed])

@@ -9,7 +9,7 @@ import numpy as np
 from batten.answers.answer import KeptAnswer, kept_rows
 from batten.answers.diagnostics import Diagnostics, Finding, findings_of
 from batten.answers.lack_of_fit import LackOfFit, lack_of_fit_of
-from batten.answers.misses import Misses
+from batten.answers.residuals import Residuals
 from batten.answers.trend import Trend, clock_of, trend_of
 from batten.data.files.numbering import Lines
 from batten.errors import BattenError, UnavailableError, collect_warnings
@@ -54,11 +54,11 @@ class Review:
         with collect_warnings(), np.errstate(all="ignore"):
             few = rows if len(rows) <= _TREND_ROWS else rows.take(spread_out(len(rows), _TREND_ROWS))
             trend = _or_reason(lambda: trend_of(result, few))
-            if isinstance(misses := _or_reason(lambda: Misses.of(result, rows)), str):
-                return Review(misses, misses, trend)
-            test, clock = _or_reason(lambda: lack_of_fit_of(misses)), clock_of(result)
+            if isinstance(residuals := _or_reason(lambda: Residuals.of(result, rows)), str):
+                return Review(residuals, residuals, trend)
+            test, clock = _or_reason(lambda: lack_of_fit_of(residuals)), clock_of(result)
             known, time = None if isinstance(test, str) else test, None if clock is None else clock[0]
-            return Review(_or_reason(lambda: findings_of(result, misses, known, lines, time)), test, trend)
+            return Review(_or_reason(lambda: findings_of(result, residuals, known, lines, time)), test, trend)
 
 
 def reviewed(result: Result, rows: Chunk | None = None, lines: Lines | None = None) -> Result:

@@ -90,7 +90,7 @@ class StandardCurve:
     def band(self, level: float, infer: bool = True) -> Band:
         """With `infer`, the weights that it is given multiply a standard's at that input, or at the nearest one."""
         result, survey = self.result, self.result.model.survey
-        kind = result.model.reading_interval
+        kind = result.model.loss.reading_interval
         law = self._weight_law if infer and kind == "prediction" else None
 
         def limits(x: Array, weights: Array) -> Array:

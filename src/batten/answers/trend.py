@@ -15,9 +15,9 @@ from batten.answers.answer import Answer
 from batten.arrays import Array, dense
 from batten.data.schema import SECONDS, Column
 from batten.errors import UnavailableError
+from batten.fitting.estimate import Estimate
 from batten.linear.statistics import t_quantile
 from batten.linear.working import fit_columns
-from batten.models.estimate import Estimate
 from batten.models.result import Result
 from batten.records import stored
 from batten.rows import Chunk
@@ -100,8 +100,7 @@ class Trend(Answer):
         lines += [
             f"There is a season: each {s.period} it swings by {number(s.swing, 3)} on average, with its peak "
             f"{s.peak} and its trough {s.trough}."
-            + f" The model leaves it out: add {s.missing_term} to a formula."
-            * bool(s.missing_term)
+            + (f" The model leaves it out: add {s.missing_term} to a formula." if s.missing_term else "")
             for s in self.seasons
         ]
         return [Paragraphs(f"Trend over {self.input}", lines)]
@@ -192,7 +191,7 @@ def trend_of(result: Result, rows: Chunk) -> Trend:
     t, others = (seconds - times[0]) / span - 0.5, np.delete(X, at, axis=1)
     others = (others - others.mean(axis=0)) / (np.ptp(others, axis=0) + 1e-300)
     base, waves = np.c_[np.vander(t, 4), others], dict[str, Array]()
-    misses, missing = (rows.y - result.model.predict(X)) * root, {}
+    fit_residuals, missing = (rows.y - result.model.predict(X)) * root, {}
     written = column.name if column.name.isidentifier() else f"`{column.name}`"
     for name, period in _PERIODS.items():
         count = min(int((period / step - 0.9) / 2), _MOST_WAVES)
@@ -200,13 +199,13 @@ def trend_of(result: Result, rows: Chunk) -> Trend:
             own = _waves(seconds, period, count)
             if _is_plain(base * root, own * root, ((rows.y - rows.y.mean()) * root)[:, 0]):
                 term = f"harmonic({written}, period={period / SECONDS[column.unit or 'year']:.10g}, order={count})"
-                missing[name] = term * _is_plain(base * root, own * root, misses[:, 0])
+                missing[name] = term * _is_plain(base * root, own * root, fit_residuals[:, 0])
                 base, waves[name] = np.c_[base, own], own
     rest, years = np.column_stack([*waves.values(), others]), span / SECONDS["year"]
     straight = np.c_[np.ones(len(t)), t, rest]
     bends = _left(straight * root, np.c_[t**2, t**3][:, : min(len(times) // 12, 2)] * root) / root
     line = _regression(rows, np.c_[t, rest, bends])  # the bends leave the slope as it is, but are not noise
-    if line.loose[1]:
+    if line.unidentified[1]:
         raise UnavailableError(f"{column.name} follows from the other inputs, so it has no slope of its own.")
     slope, error, df = _coefficient(line, 1)
     bent = _regression(rows, np.c_[t, np.abs(t), rest])
@@ -217,7 +216,7 @@ def trend_of(result: Result, rows: Chunk) -> Trend:
     halves = tuple(float(bent.raw[1] + side * change) / years for side in (-1, 1)) * bool(unsteady)
     ends = np.cumsum([own.shape[1] for own in waves.values()], dtype=np.intp)
     thetas = np.split((bent.raw[3:] if unsteady else line.raw[2:]), ends)
-    zone = " UTC" * bool(column.zone)
+    zone = " UTC" if column.zone else ""
     seasons = tuple(
         _season(name, theta, seconds, zone, missing[name]) for name, theta in zip(waves, thetas, strict=False)
     )

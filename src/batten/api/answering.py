@@ -19,7 +19,7 @@ from batten.answers.readings import METHODS, Inverted, invert
 from batten.answers.recovery import Recovery, recovery
 from batten.answers.standard_curve import StandardCurve
 from batten.answers.trend import Trend
-from batten.api.using import Fitted
+from batten.api.using import FittedModel
 from batten.arrays import Array
 from batten.errors import InputError, require_choice, require_count, require_fraction, require_number
 from batten.models.result import Result
@@ -36,7 +36,7 @@ def _numbers(name: str, values: Any, n: int | None = None) -> Array:
     return found if n is None else np.broadcast_to(found, n)
 
 
-class Answering(Fitted):
+class Answering(FittedModel):
     """Each answer prints as text, and has `to_dict`. One that does not apply raises an error that says why."""
 
     def _with_error(self) -> Result:

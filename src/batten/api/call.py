@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from batten.api.recipe import DEFAULTS
+from batten.api.options import DEFAULTS
 from batten.data.frames import is_path
 
-_NOT_GIVEN = DEFAULTS | {"model": "auto", "intercept": True, "random_state": 0}
 _NO_EFFECT = ("save", "report", "rows", "scheduler")
 
 
@@ -30,7 +29,7 @@ def call_of(data: Any, target: str, options: Mapping[str, Any]) -> dict[str, Any
     """`file` leaves out the folders of an absolute path. `objects` names the keywords that held Python objects."""
     keywords, objects = {}, []
     for name, value in options.items():
-        default = _NOT_GIVEN.get(name)
+        default = DEFAULTS.get(name)
         if value is None or name in _NO_EFFECT or (np.isscalar(value) and value == default):
             continue
         try:

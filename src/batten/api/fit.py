@@ -4,14 +4,16 @@ import os
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
+import polars as pl
 
 from batten.api.answering import Answering
 from batten.api.frames import library_for, table_of
+from batten.api.options import TableKind
 from batten.api.origin import Origin, run
-from batten.api.using import Classifying, Regressing, Written
+from batten.api.using import Classifying, Exporting, Regressing
 from batten.api.withholding import without_rows
 from batten.arrays import Array
 from batten.data.overwriting import require_replaceable
@@ -23,8 +25,11 @@ from batten.present.summary import Summary, summary
 from batten.selection.rule import table
 from batten.store.model_file import Saved
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-class Fit(Answering, Written, Regressing, Classifying):
+
+class Fit(Answering, Exporting, Regressing, Classifying):
     """A fitted model, as `batten.fit` and the estimators' `result_` give it.
 
     New rows may be a frame, a dict of columns, an array or a file's path. A row with a gap or an unseen level
@@ -50,7 +55,7 @@ class Fit(Answering, Written, Regressing, Classifying):
         return self._result.classes
 
     @property
-    def intercept(self) -> Any:
+    def intercept(self) -> float | dict[str, float]:
         """0 where the model has none. With several targets or more than two classes, a dict of one for each."""
         return named_coefficients(self._result).get("intercept", 0.0)
 
@@ -98,11 +103,15 @@ class Fit(Answering, Written, Regressing, Classifying):
     def _restore(self, saved: Saved) -> None:
         self._result, self._origin = saved.result, None
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    @overload
+    def predict(self, X: Any, return_std: Literal[False] = False) -> Array: ...
+    @overload
+    def predict(self, X: Any, return_std: Literal[True]) -> tuple[Array, Array]: ...
+    def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """Each row's value or class; with `return_std`, also the standard error of the fitted mean."""
-        if self.classes is None or return_std:
-            return Regressing.predict(self, X, return_std)
-        return Classifying.predict(self, X)
+        if return_std:
+            return Regressing.predict(self, X, True)
+        return Regressing.predict(self, X) if self.classes is None else Classifying.predict(self, X)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The equation, its error, the coefficients with intervals at `level`, and how the model was chosen."""
@@ -120,9 +129,21 @@ class Fit(Answering, Written, Regressing, Classifying):
         }
         return json_object(result) | reading
 
+    @overload
     def to_frame(
-        self, by: str = "term", data: Any = None, *, level: float = 0.95, library: str | None = None
-    ) -> Any:
+        self, by: TableKind = "term", data: Any = None, *, level: float = 0.95, library: Literal["polars"]
+    ) -> pl.DataFrame: ...
+    @overload
+    def to_frame(
+        self, by: TableKind = "term", data: Any = None, *, level: float = 0.95, library: Literal["pandas"]
+    ) -> "pd.DataFrame": ...
+    @overload
+    def to_frame(
+        self, by: TableKind = "term", data: Any = None, *, level: float = 0.95, library: None = None
+    ) -> "pl.DataFrame | pd.DataFrame": ...
+    def to_frame(
+        self, by: TableKind = "term", data: Any = None, *, level: float = 0.95, library: str | None = None
+    ) -> "pl.DataFrame | pd.DataFrame":
         """A table with a row for each "term", "candidate" or "row", or one for the "model".
 
         By row, the fit stands beside `data`, or else beside the rows that were fitted. `library` is "polars" or

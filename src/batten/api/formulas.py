@@ -92,8 +92,8 @@ def rows_as_in(source: Source) -> Iterator[None]:
                 same = pl.all_horizontal(pl.col(name) == value for name, value in error.values.items())
                 found = pl.DataFrame([typer.read(batch, name, "number").alias(name) for name in kinds])
                 if len(rows := found.select(same).to_series().arg_true()):
-                    place = f"{batch.unit} {batch.lines[rows[0]]:,}" + f" of {batch.source}" * bool(
-                        source.paths
+                    place = f"{batch.unit} {batch.lines[rows[0]]:,}" + (
+                        f" of {batch.source}" if source.paths else ""
                     )
                     raise InputError(str(error).replace(f"at {error.place}", f"at {place}", 1)) from None
         raise

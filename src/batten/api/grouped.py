@@ -5,14 +5,15 @@ from collections import Counter
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 import numpy as np
 import polars as pl
 
 from batten.api.fit import Fit
 from batten.api.frames import library_for
-from batten.api.using import Fitted, result_of, saved_form
+from batten.api.options import TableKind
+from batten.api.using import FittedModel, result_of, saved_form
 from batten.api.withholding import save, without_rows
 from batten.arrays import Array
 from batten.data.checks import Encoded, is_lazy
@@ -29,8 +30,13 @@ from batten.present.frames import in_library, stacked
 from batten.present.groups import groups_json, groups_summary, overview, skipped_notes
 from batten.present.summary import Summary
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def _predicted(model: Fitted, part: pl.DataFrame, dropped: Dropped) -> tuple[Array, Array]:
+Member = TypeVar("Member", bound=FittedModel, covariant=True)
+
+
+def _predicted(model: FittedModel, part: pl.DataFrame, dropped: Dropped) -> tuple[Array, Array]:
     """Flags for the rows that a model can predict, and its predictions. `dropped` gains the other rows' causes."""
     result = result_of(model)
     inputs, usable, causes = usable_rows(with_categories(part), result.schema)
@@ -45,14 +51,14 @@ def _unexplained(skipped: Mapping[str, str]) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Grouped:
+class Grouped(Generic[Member]):
     """`models` maps each level of the column `by`, as text, to its fitted model.
 
     `skipped` gives the reason for each level that has none.
     """
 
     by: str
-    models: Mapping[str, Any]
+    models: Mapping[str, Member]
     skipped: dict[str, str] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -86,7 +92,7 @@ class Grouped:
             for level, model in self.models.items()
         ]
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> Array:
         """Predict each row of a frame, a dict of columns or a file with the model of its group.
 
         A row with a gap, an unseen level or no model gets NaN (None for a class), with one warning.
@@ -125,9 +131,15 @@ class Grouped:
     def to_dict(self) -> dict[str, Any]:
         return groups_json(self.by, self._results(), self.skipped)
 
-    def to_frame(self, by: str = "term", *, level: float = 0.95, library: str | None = None) -> Any:
+    def to_frame(
+        self,
+        by: TableKind = "term",
+        *,
+        level: float = 0.95,
+        library: Literal["polars", "pandas"] | None = None,
+    ) -> "pl.DataFrame | pd.DataFrame":
         """The groups' tables, as `Fit.to_frame` gives them, with each row's level in the first column."""
-        fits = {name: getattr(model, "result_", model) for name, model in self.models.items()}
+        fits: dict[str, Any] = {name: getattr(model, "result_", model) for name, model in self.models.items()}
         tables = {name: fit.to_frame(by, level=level) for name, fit in fits.items()}
         return in_library(stacked(self.by, tables), library_for(None, library))
 
@@ -145,20 +157,20 @@ class Grouped:
         save(path, self.by, {level: saved_form(model) for level, model in self.models.items()}, rows)
 
 
-def members(saved: Fitted | Grouped) -> dict[str, Any]:
+def members(saved: FittedModel | Grouped) -> dict[str, Any]:
     """A group's models by headings such as "site = A", or a single model under an empty one."""
     if isinstance(saved, Grouped):
         return {f"{saved.by} = {level}": model for level, model in saved.models.items()}
     return {"": saved}
 
 
-def notes_of(fitted: Fitted | Grouped) -> list[str]:
+def notes_of(fitted: FittedModel | Grouped) -> list[str]:
     """What was done to the data on the user's behalf."""
     notes = list(result_of(list(members(fitted).values())[-1]).provenance.get("notes", ()))
     return notes + (skipped_notes(fitted.by, fitted.skipped) if isinstance(fitted, Grouped) else [])
 
 
-def formula_of(fitted: Fitted | Grouped) -> str | None:
+def formula_of(fitted: FittedModel | Grouped) -> str | None:
     return result_of(next(iter(members(fitted).values()))).provenance.get("settings", {}).get("formula")
 
 

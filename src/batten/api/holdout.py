@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from batten.api.using import Fitted, result_of
+from batten.api.using import FittedModel, result_of
 from batten.arrays import Array, dense
 from batten.basis.levels import row_keys
 from batten.data.checks import (
@@ -24,9 +24,9 @@ from batten.data.lazy import require_paired
 from batten.data.untidy import every_row
 from batten.errors import InputError, SelectionWarning, listing, require_fraction, warn, warnings_about
 from batten.linalg.survey import Survey
-from batten.models.result import Result
+from batten.models.result import Assessment, Result
 from batten.rows import Chunk
-from batten.selection.assessment import Assessment, on_holdout, regression_baseline
+from batten.selection.assessment import on_holdout, regression_baseline
 from batten.selection.rule import target_shares
 
 
@@ -120,24 +120,26 @@ class Holdout:
         """Predict and count the model. The result gives its error for a level and a number of models."""
         predicted, n, used = np.asarray(model.predict(X)), len(self._weights), self._weights > 0
         _require_predictions(predicted)
-        classes = result_of(model).classes if isinstance(model, Fitted) else getattr(model, "classes_", None)
+        classes = (
+            result_of(model).classes if isinstance(model, FittedModel) else getattr(model, "classes_", None)
+        )
         if classes is not None:
             metric, (losses, y, baseline) = "error_rate", self._classify(classes, predicted)
             predicted = predicted.astype(str)
         else:
-            y = in_order(self._y, result_of(model).targets) if isinstance(model, Fitted) else self._y
+            y = in_order(self._y, result_of(model).targets) if isinstance(model, FittedModel) else self._y
             y, predicted = check_targets(y, n).reshape(n, -1), predicted.reshape(n, -1)
             if y.shape != predicted.shape:
                 raise InputError(f"y has {y.shape[1]} columns, but the model predicts {predicted.shape[1]}.")
             survey = Chunk(y, y, self._weights).reduce(Survey.of)
             metric, baseline = regression_baseline(survey)
             losses = np.square(predicted - y) @ target_shares(survey)
-            if isinstance(model, Fitted) and (loss := result_of(model).model.scoring) is not None:
+            if isinstance(model, FittedModel) and (loss := result_of(model).model.scoring) is not None:
                 loss.check(Chunk(y, y), result_of(model).targets[0])
                 loss = loss.scaled_to((y - predicted)[used].T, np.ones(used.sum()))
                 metric, losses = loss.metric, loss.losses(predicted[:, 0], y[:, 0])
-                baseline = loss.constant_error(y[used, 0], self._weights[used])
-        if isinstance(model, Fitted):
+                baseline = loss.error(loss.baseline(y[used, 0], self._weights[used]))
+        if isinstance(model, FittedModel):
             _warn_if_trained_on(result_of(model), X, y)
         self._seen.add(blake2b(predicted.tobytes()).digest())
         return partial(on_holdout, metric, losses[used], self._weights[used], baseline)

@@ -19,9 +19,10 @@ from batten.data.files.source import Source
 from batten.data.training import Data
 from batten.errors import BattenWarning, InputError, collect_warnings, listing, warn
 from batten.linalg.survey import Survey
-from batten.models.result import Result, Spec
+from batten.models.result import Result
 from batten.rows import Chunk
-from batten.selection.refit import SelfScoring, with_error
+from batten.selection.refit import with_error
+from batten.selection.spec import Spec
 from batten.version import VERSION
 from batten.wording import option
 
@@ -108,9 +109,7 @@ class Origin:
 
     def fitted(self) -> Result:
         """By the same route as `assessed`, so that the two agree to the last bit."""
-        if isinstance(self.spec, SelfScoring):
-            return self.spec.fit_as_scored(self._rows(), self.cv, self.seed)
-        return self.spec.fit(self._rows())
+        return self.spec.shortcut(self._rows(), self.cv, self.seed).fit()
 
     def _has_changed(self) -> bool:
         """A long frame is not copied, so its owner may have written to it."""

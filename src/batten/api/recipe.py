@@ -2,53 +2,36 @@
 
 from dataclasses import dataclass, field, fields, replace
 from importlib import import_module
-from typing import Any
+from typing import Any, get_args
 
-from batten.data.checks import check_seed
+from batten.api.options import DEFAULTS, Kind, ModelOptions
+from batten.data.checks import check_seed, is_auto
 from batten.errors import InputError, require_choice, require_count, suggestion
 from batten.linear.sandwich import COVARIANCES
 from batten.local.window import WEIGHT_KINDS
-from batten.models.result import Spec
+from batten.losses.binomial import Binomial
+from batten.losses.table import choose_loss
+from batten.models.objective import Objective
 from batten.models.solvers import CLASSIFICATION, REGRESSION, Solver
+from batten.selection.folds import is_blocked
+from batten.selection.spec import Spec
 from batten.wording import option
 
-KINDS: dict[str, tuple[str | None, str | None]] = {
-    "auto": ("selection.default.regression.DefaultSpec", "selection.default.classes.DefaultClassifierSpec"),
-    "linear": ("selection.least_squares.LinearSpec", None),
-    "polynomial": ("selection.least_squares.PolynomialSpec", None),
-    "equation": ("selection.equations.spec.EquationSpec", "selection.equations.classes.ClassEquationSpec"),
-    "curve": ("selection.curves.CurveSpec", None),
-    "smooth": ("selection.smooth.spec.SmoothSpec", "selection.smooth.spec.SmoothSpec"),
-    "local": ("selection.local.LocalSpec", None),
-    "formula": ("selection.formula.ScoredFormulaSpec", "models.formula.FormulaSpec"),
-    "classifier": (None, "selection.classifier.ClassifierSpec"),
-}
-"""Each kind's Spec for a target of numbers, and for one of classes. A Spec is imported only if it is used."""
+KINDS = get_args(Kind)
 
 IMPLIED = {"span": "local", "bandwidth": "local", "robust": "local", "tol": "local", "class_weight": "smooth"}
 IMPLIED |= dict.fromkeys(["curve", "start", "bounds", "fixed"], "curve")
 """The settings that only one kind takes, and so settle "auto"."""
 
-LADDER = ("selection.polynomial_or_local.PolynomialOrLocalSpec", "selection.classifier.ClassifierSpec")
-LADDER_SETTINGS = {"degree", "max_degree", "alpha", "fit_intercept", "solver", "weight_kind"}
-"""With one of these settings, "auto" chooses among a line, a polynomial and a local fit only."""
+_OF_POLYNOMIALS = {"degree", "max_degree", "alpha", "fit_intercept", "solver"}
+"""Only polynomials take these, so they narrow the search to that family."""
 
-DEFAULTS: dict[str, Any] = {
-    "prefer": "simple",
-    "loss": "squared",
-    "covariance": "auto",
-    "weight_kind": "auto",
-    "fit_intercept": True,
-    "robust": 0,
-    **dict.fromkeys(
-        ["degree", "max_degree", "alpha", "span", "bandwidth", "tol", "solver", "cv", "class_weight"]
-    ),
-    **dict.fromkeys(["formula", "curve", "start", "bounds", "fixed", "quantile", "shape", "tolerance"]),
-}
+SETTINGS = {name: DEFAULTS[name] for name in ModelOptions.__annotations__} | {"fit_intercept": True}
 """Every setting, with the value that counts as not given."""
 
 _OF_THE_LOSS = {"loss", "quantile", "shape", "tolerance"}
-_FOR_THE_ERROR = ("cv", "random_state")
+_OF_THE_OBJECTIVE = {*_OF_THE_LOSS, "covariance", "class_weight"}
+_OF_ANY_MODEL = {"cv", "random_state"}
 
 
 def _as_option(setting: str) -> str:
@@ -56,7 +39,7 @@ def _as_option(setting: str) -> str:
 
 
 def _is_given(name: str, value: Any) -> bool:
-    default = DEFAULTS[name]
+    default = SETTINGS[name]
     return value is not None and not (isinstance(value, type(default)) and value == default)
 
 
@@ -76,8 +59,8 @@ class Recipe:
 
     @staticmethod
     def of(kind: str, random_state: Any = 0, **settings: Any) -> "Recipe":
-        for name in settings.keys() - DEFAULTS.keys():
-            raise InputError(f"There is no setting {name!r}.{suggestion(name, DEFAULTS)}")
+        for name in settings.keys() - SETTINGS.keys():
+            raise InputError(f"There is no setting {name!r}.{suggestion(name, SETTINGS)}")
         given = {name: value for name, value in settings.items() if _is_given(name, value)}
         require_choice(option("model"), kind, KINDS)
         require_choice(option("covariance"), given.get("covariance", "auto"), (*COVARIANCES, "quasi"))
@@ -101,7 +84,7 @@ class Recipe:
                 (IMPLIED[name] for name in IMPLIED if name in given),
                 "classifier" if solver in CLASSIFICATION else kind,
             )
-        return Recipe(kind, given, check_seed(random_state), KINDS[kind][0] is None)
+        return Recipe(kind, given, check_seed(random_state), kind == "classifier")
 
     @staticmethod
     def _of_formula(kind: str, given: dict[str, Any], seed: int) -> "Recipe":
@@ -126,77 +109,128 @@ class Recipe:
                 raise InputError(
                     f"cbind(successes, failures) is a binomial fit of shares. Leave out {other}."
                 )
-        numbers = kind == "linear" or formula.scale.bends or "covariance" in given
+        numbers = kind == "linear" or formula.scale.bends
         return Recipe("formula", given | {"formula": formula}, seed, kind == "classifier", numbers)
 
     @property
     def may_classify(self) -> bool:
-        """Whether the target decides: it does unless a setting is for regressions alone."""
-        for_numbers = self.settings.keys() & {
-            "solver",
-            "fit_intercept",
-            "loss",
-            "quantile",
-            "shape",
-            "tolerance",
-        }
-        return KINDS[self.kind][1] is not None and not (for_numbers or self.numbers_only)
+        """Whether a target of two numbers is taken for classes: it is unless something suggests a regression."""
+        for_numbers = self.settings.keys() & {"solver", "fit_intercept", *_OF_THE_LOSS}
+        if self.kind == "formula":  # as for a linear probability model
+            for_numbers |= self.settings.keys() & {"covariance"}
+        return self.kind in ("auto", "equation", "smooth", "formula", "classifier") and not (
+            for_numbers or self.numbers_only
+        )
 
     @property
-    def _has_loss(self) -> bool:
-        return bool(self.settings.keys() & _OF_THE_LOSS) or self.settings.get("covariance") == "quasi"
+    def takes_classes(self) -> bool:
+        """Whether a target of text may be fitted, as classes. A kind that suggests a regression needs the loss too."""
+        if "loss" in self.settings:
+            return bool(self.settings["loss"] == "binomial")
+        for_numbers = self.settings.keys() & {"solver", "fit_intercept", "quantile", "tolerance"}
+        return self.kind in ("auto", "equation", "smooth", "formula") and not (
+            for_numbers or self.numbers_only
+        )
+
+    @property
+    def _is_narrowed(self) -> bool:
+        return self.kind == "auto" and bool(self.settings.keys() & {*_OF_POLYNOMIALS, "tolerance"})
 
     @property
     def is_search(self) -> bool:
         """Whether a search picks the inputs and their forms, and not just a degree."""
-        return self.kind in ("auto", "equation", "smooth") and not self._keeps_to_ladder
+        return self.kind in ("auto", "equation", "smooth") and not self._is_narrowed
 
     @property
     def scales_inputs(self) -> bool:
         """Whether the fit works on standardised inputs, where an equation takes them in the user's units."""
-        return self.kind not in ("auto", "equation", "curve", "formula") or self._keeps_to_ladder
-
-    @property
-    def _keeps_to_ladder(self) -> bool:
-        return self.kind == "auto" and bool(self.settings.keys() & LADDER_SETTINGS)
+        return self.kind not in ("auto", "equation", "curve", "formula") or self._is_narrowed
 
     @property
     def intercept(self) -> bool:
         return self.settings.get("fit_intercept", True)
 
     def settled(self, classify: bool) -> "Recipe":
-        kind = (
-            "polynomial"
-            if self.kind == "auto" and "degree" in self.settings and (self._has_loss or not classify)
-            else self.kind
-        )
-        if KINDS[kind][classify] is None and not self._has_loss:
-            held = "classes" if classify else "numbers"
+        """For a target of classes, or of numbers. It refuses settings that do not go together."""
+        if self.kind == "classifier" and not classify:
             raise InputError(
-                f"A {kind} model cannot fit a target of {held}. Choose another {option('model')}."
+                f"A classifier model cannot fit a target of numbers. Choose another {option('model')}."
             )
+        kind = (
+            "polynomial" if self.kind == "auto" and "degree" in self.settings and not classify else self.kind
+        )
         recipe = replace(self, kind=kind, classify=classify)
         recipe.spec()
         return recipe
 
-    def spec(self) -> Spec:
-        if self._has_loss:
-            from batten.selection.by_loss.keywords import loss_spec
-
-            rest = {k: v for k, v in self.settings.items() if k not in _OF_THE_LOSS and k != "covariance"}
-            plain = replace(self, settings=rest, classify=False)
-            return loss_spec(self.kind, self.settings, self.seed, self.classify, plain.spec)
-        specs = LADDER if self._keeps_to_ladder else KINDS[self.kind]
-        module, _, name = str(specs[self.classify]).rpartition(".")
-        kind, settings = (
-            getattr(import_module(f"batten.{module}"), name),
-            self.settings | {"random_state": self.seed},
+    def _objective(self) -> Objective:
+        get = self.settings.get
+        loss = choose_loss(get("loss", "squared"), get("quantile"), get("tolerance"))
+        if self.classify and loss.name not in ("squared", "binomial"):
+            raise InputError(
+                f"{loss.setting} measures how far a number lies from its prediction, and classes have no such "
+                "distance. Leave it out, or give a target of numbers."
+            )
+        asked = bool(self.settings.keys() & _OF_THE_LOSS)
+        loss = Binomial() if self.classify and get("covariance") == "quasi" else loss
+        return Objective(
+            loss,
+            get("shape"),
+            get("covariance", "auto"),
+            is_blocked(get("cv")),
+            self.seed,
+            get("class_weight"),
+            asked,
         )
-        taken = {field.name for field in fields(kind)}
+
+    def _route(self, objective: Objective) -> tuple[str, dict[str, Any]]:
+        """The Spec's place in `selection`, and what it is given besides the settings."""
+        kind, settings = self.kind, self.settings
+        if kind in ("formula", "local"):
+            return {"formula": "given.FormulaSpec", "local": "local.LocalSpec"}[kind], {}
+        if kind == "curve" and "curve" in settings:
+            return "curves.CurveSpec", {}
+        if kind == "curve" and settings.keys() & {"start", "bounds", "fixed"}:
+            raise InputError(
+                f"{option('start')}, {option('bounds')} and {option('fixed')} are for one curve's parameters. Name it "
+                f"with {option('curve')}."
+            )
+        if kind in ("auto", "equation", "smooth", "curve") and not self._is_narrowed:
+            return "search.Search", {"model": kind}
+        if not objective.asked and not self.classify:  # the exact fast paths of least squares
+            return f"least_squares.{'Ladder' if kind == 'auto' else kind.title()}Spec", {}
+        if not objective.asked and kind != "linear":
+            return "classifier.ClassifierSpec", {}
+        if kind == "linear" or not is_auto(settings.get("degree", "auto")):
+            return "given.DegreeSpec", {"kind": "linear" if kind == "linear" else "polynomial"}
+        if "tolerance" in settings:
+            return "tolerance.ToleranceSpec", {}
+        return "search.Search", {"model": "polynomial"}
+
+    def spec(self) -> Spec:
+        """A Spec is imported only if it is used."""
+        objective = self._objective()
+        path, extra = self._route(objective)
+        module, _, name = path.partition(".")
+        kind = getattr(import_module(f"batten.selection.{module}"), name)
+        taken, settings = {field.name for field in fields(kind)}, dict(self.settings)
+        if "degree" not in taken and is_auto(settings.get("degree")):
+            del settings["degree"]
+        if self.kind == "auto":  # the search's models treat both kinds of weight alike
+            settings.pop("weight_kind", None)
         if self.kind == "linear" and settings.get("degree", 1) != 1:
             taken.remove("degree")
+        if extra.get("model", "polynomial") != "polynomial":
+            taken -= _OF_POLYNOMIALS
         named = "classifier" if self.classify and self.kind == "auto" else self.kind
-        for setting in settings.keys() - taken - set(_FOR_THE_ERROR):
+        for setting in sorted(
+            settings.keys() - taken - _OF_ANY_MODEL - (_OF_THE_OBJECTIVE if "objective" in taken else set())
+        ):
+            if objective.asked and setting in ("alpha", "solver"):
+                raise InputError(
+                    f"{option(setting)} is for least squares and plain classifiers. Leave it out, or the loss "
+                    "and the shape."
+                )
             raise InputError(
                 f"{_as_option(setting)} does not apply to a {named} model. Leave it out, or choose "
                 f"another {option('model')}."
@@ -204,4 +238,5 @@ class Recipe:
         if isinstance(settings.get("solver"), str):
             choices = CLASSIFICATION if self.classify else REGRESSION
             require_choice(f"{option('solver')} for a {named} model", settings["solver"], choices)
-        return kind(**{name: value for name, value in settings.items() if name in taken})
+        settings |= {"random_state": self.seed, "objective": objective}
+        return kind(**{name: value for name, value in settings.items() if name in taken} | extra)

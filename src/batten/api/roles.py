@@ -1,9 +1,9 @@
 """Which column plays which part, and whether the target holds classes."""
 
 import csv
-from collections.abc import Iterable
 from itertools import accumulate
 
+from batten.api.options import Names
 from batten.api.recipe import Recipe
 from batten.data.files.batch import Batch, find_column
 from batten.data.files.labels import settle_labels
@@ -20,7 +20,6 @@ from batten.data.files.stream import Roles
 from batten.errors import InputError, listing
 from batten.wording import option
 
-Names = str | Iterable[str] | None
 _MOST_CODES = 10
 
 
@@ -99,7 +98,7 @@ def settle(source: Source, roles: Roles, recipe: Recipe) -> Recipe:
     target, worded = roles.target, roles.kinds[roles.target] == "category"
     if recipe.classify or (worded and recipe.settings.get("loss") == "binomial"):
         return recipe.settled(True)
-    if worded and not recipe.may_classify:
+    if worded and not recipe.takes_classes:
         values = listing(first_values(source, target, "category", 4).sort().head(4))
         raise InputError(
             f"The target {target!r} holds text ({values}), which a regression cannot fit. Use "

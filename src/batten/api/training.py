@@ -121,7 +121,7 @@ def _each_group(
 def _require_enough(rows: int, needed: int) -> None:
     if rows < needed:
         raise InputError(
-            f"It is too small: {rows:,} usable row{'s' * (rows != 1)}, and the fit needs at least {needed:,}."
+            f"It is too small: {rows:,} usable row{('s' if rows != 1 else '')}, and the fit needs at least {needed:,}."
         )
 
 

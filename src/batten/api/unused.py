@@ -59,8 +59,8 @@ def _shortfall(whole: Model, held: Model, X: Array) -> float:
     """The factor by which `held`'s standard errors fall short of its distance from the truth, as `whole` sees it."""
     try:
         with collect_warnings(), np.errstate(all="ignore"):
-            misses = np.hypot(whole.standard_errors(X), whole.predict(X) - held.predict(X))
-            squares = np.square(misses / held.standard_errors(X))
+            distances = np.hypot(whole.standard_errors(X), whole.mean(X) - held.mean(X))
+            squares = np.square(distances / held.standard_errors(X))
     except BattenError:  # there are no standard errors
         return 1.0
     squares = squares[np.isfinite(squares)]
@@ -71,7 +71,7 @@ def _band_without(result: Result, wider: Model, names: set[str]) -> Model:
     """`wider` averaged over the unused inputs, and widened by what those might add."""
     held = rebuilt(wider, lambda part: _held(part, names) if isinstance(part, Additive) else part)
     if (reads := _reads(held)) is None or reads & names:
-        held = result.model.numeric or result.model
+        held = result.model
     X = result.model.survey.points
     factor = _shortfall(wider, held, X[spread_out(len(X), _ROWS)])
 

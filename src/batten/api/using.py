@@ -6,13 +6,14 @@ from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import replace
 from functools import partial, wraps
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, cast, overload
 
 import numpy as np
 
 from batten import threads
 from batten.answers.inverse import calibration_of, inverse_limits
 from batten.answers.new_weights import AssumedWeight, complete_weights
+from batten.api.options import Format, IntervalKind, PlotKind
 from batten.api.origin import Origin
 from batten.api.withholding import save, without_rows
 from batten.arrays import Array, Matrix
@@ -33,13 +34,16 @@ from batten.errors import (
     require_fraction,
     warn,
 )
-from batten.models.base import INTERVALS, Classifier
+from batten.models.base import INTERVALS, Model
 from batten.models.result import Result
 from batten.present.equations import equation
 from batten.present.summary import Summary, summary
 from batten.rows import Chunk
 from batten.store.model_file import Saved
 from batten.wording import option
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -60,7 +64,7 @@ def _lazily(method: Method) -> Method:
     """Make a method of X return Dask arrays when X is a Dask collection."""
 
     @wraps(method)
-    def call(self: "Fitted", X: Any, *arguments: Any, **options: Any) -> Any:
+    def call(self: "FittedModel", X: Any, *arguments: Any, **options: Any) -> Any:
         if not checks.is_lazy(X):
             with threads.single_blas:
                 return method(self, X, *arguments, **options)
@@ -104,7 +108,7 @@ def _given_weights(sample_weight: Any, n: int) -> Array:
     return weights
 
 
-class Fitted:
+class FittedModel:
     """A `lenient` model gives NaN for a row that it cannot predict, where others raise an error."""
 
     _result: Result
@@ -134,7 +138,7 @@ class Fitted:
                 saved = self._to_save()
             public = copy(self)
             public._restore(replace(saved, result=without_rows(saved.result)))
-        return super(Fitted, public).__getstate__()  # type: ignore[return-value]
+        return super(FittedModel, public).__getstate__()  # type: ignore[return-value]
 
     def __copy__(self) -> Self:
         return _with_state(type(self), vars(self))
@@ -192,7 +196,15 @@ class Fitted:
         with threads.single_blas:
             return summary(self._fitted, level)
 
-    def plot(self, ax: Any = None, *, kind: str = "fit", X: Any = None, y: Any = None, at: Any = None) -> Any:
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        kind: PlotKind = "fit",
+        X: Any = None,
+        y: Any = None,
+        at: Any = None,
+    ) -> "Axes | Array":
         """Draw on matplotlib Axes, and return them: one, or an array for a plot of several panels.
 
         `kind` is "fit", "effects", "surface", "predicted", "candidates", "ladder" or "residuals"; "terms" for a
@@ -222,8 +234,8 @@ class Fitted:
         save(path, None, {"": self._to_save()}, rows)
 
 
-class Written(Fitted):
-    def equation(self, format: str = "text") -> str:
+class Exporting(FittedModel):
+    def equation(self, format: Format = "text") -> str:
         """Write what the model computes, in the user's units. A classifier's equation gives its scores.
 
         The formats are "text", "latex", "python", "excel", "c", "c32" (C in float32), "sql", "postgresql" and
@@ -232,23 +244,29 @@ class Written(Fitted):
         return equation(self._fitted, format)
 
 
-class Regressing(Fitted):
+class Regressing(FittedModel):
     def _shaped(self, values: Array) -> Array:
-        """Drop the last axis, of targets, if y had none."""
-        return values[..., 0] if self._fitted.flat else values
+        """Drop the last axis, of targets or classes, if y had none or the classes are two."""
+        result = self._fitted
+        single = result.flat if result.classes is None else len(result.classes) <= 2
+        return values[..., 0] if single else values
 
+    @overload
+    def predict(self, X: Any, return_std: Literal[False] = False) -> Array: ...
+    @overload
+    def predict(self, X: Any, return_std: Literal[True]) -> tuple[Array, Array]: ...
     @_lazily
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """Predict; with `return_std`, also give the standard error of the fitted mean."""
         model = self._fitted.model
         if not return_std:
             return self._shaped(self._each_row(X, model.predict))
-        both = self._each_row(X, lambda rows: np.stack([model.predict(rows), model.standard_errors(rows)], 1))
+        both = self._each_row(X, lambda rows: np.stack([model.mean(rows), model.standard_errors(rows)], 1))
         return self._shaped(both[:, 0]), self._shaped(both[:, 1])
 
     @_lazily
     def predict_interval(
-        self, X: Any, level: float = 0.95, kind: str = "confidence", *, sample_weight: Any = None
+        self, X: Any, level: float = 0.95, kind: IntervalKind = "confidence", *, sample_weight: Any = None
     ) -> Array:
         """Lower and upper limits, of shape (n, 2), or (n, 2, targets) for a two-dimensional y.
 
@@ -263,7 +281,7 @@ class Regressing(Fitted):
             given = weight_column(X, sample_weight or result.schema.weight, required=named)
             model = result.model
             weights = complete_weights(
-                model.survey, model.predict, inputs, None if given is None else given[kept]
+                model.survey, model.mean, inputs, None if given is None else given[kept]
             )
         else:
             weights = _given_weights(1.0 if named or sample_weight is None else sample_weight, n)[kept]
@@ -277,6 +295,21 @@ class Regressing(Fitted):
         """∂ŷ/∂x in the user's units, of shape (n, inputs), or (n, inputs, targets) for a two-dimensional y."""
         return self._shaped(self._each_row(X, self._fitted.model.gradient))
 
+    @overload
+    def inverse_predict(
+        self, y: Any, return_interval: Literal[False] = False, *, between: Any = None
+    ) -> Array: ...
+    @overload
+    def inverse_predict(
+        self,
+        y: Any,
+        return_interval: Literal[True],
+        *,
+        level: float = 0.95,
+        kind: IntervalKind | None = None,
+        between: Any = None,
+        sample_weight: Any = None,
+    ) -> tuple[Array, Array]: ...
     def inverse_predict(
         self,
         y: Any,
@@ -286,7 +319,7 @@ class Regressing(Fitted):
         kind: str | None = None,
         between: Any = None,
         sample_weight: Any = None,
-    ) -> Any:
+    ) -> Array | tuple[Array, Array]:
         """Find the x at which a one-input curve gives each y, within the data's range or `between` two values.
 
         With `return_interval`, also return limits of shape (n, 2): the x whose band of that `kind` holds y.
@@ -297,7 +330,7 @@ class Regressing(Fitted):
         """
         require_paired(None, y=y, sample_weight=sample_weight)
         result, ends = self._fitted.on_numbers, None if between is None else np.reshape(between, (-1, 1))
-        kind = result.model.reading_interval if kind is None else kind
+        kind = result.model.loss.reading_interval if kind is None else kind
         require_fraction("level", level), require_choice("kind", kind, INTERVALS)
         if ends is not None and len(ends) != 2:
             raise InputError(f"between must be a pair of values of the input, not {between!r}.")
@@ -312,10 +345,10 @@ class Regressing(Fitted):
             return roots, inverse_limits(result, curve, readings, roots, level, kind, weights)
 
 
-class Classifying(Fitted):
-    def _classifier(self, probabilities: bool = False) -> Classifier:
+class Classifying(FittedModel):
+    def _classifier(self, probabilities: bool = False) -> Model:
         model = self._fitted.model
-        if not isinstance(model, Classifier):
+        if model.classes is None:
             raise UnavailableError("This model predicts numbers, not classes. Use predict.")
         if probabilities and not model.has_probabilities:
             raise UnavailableError(
@@ -357,11 +390,11 @@ def labelled_rows(result: Result, inputs: Matrix, y: Any) -> Chunk:
     return Chunk(inputs, np.searchsorted(result.classes, labels)[:, None])
 
 
-def result_of(model: Fitted) -> Result:
+def result_of(model: FittedModel) -> Result:
     """The frozen result behind a `Fit` or a fitted estimator."""
     return model._fitted
 
 
-def saved_form(model: Fitted) -> Saved:
+def saved_form(model: FittedModel) -> Saved:
     """What a model file is made from. The error is worked out first."""
     return model._to_save()

@@ -52,8 +52,8 @@ def _outline(result: Result, model: Model) -> Outline | None:
         typical[is_indicator] = combinations[counts.argmax()]
     return Outline(
         typical,
-        None if region is None else (region.whitener, region.greatest),
-        weight_law(survey, model.predict) if result.classes is None or model.numeric else None,
+        (region.whitener, region.greatest) if region else None,
+        weight_law(survey, model.mean) if result.on_numbers.classes is None else None,
         text_digits(replace(result, model=model)),
         _profile_limits(result, model),
     )
@@ -94,7 +94,9 @@ def _running(result: Result) -> Any:
 def _descent(result: Result) -> Any:
     """A perceptron's step is a row, and so may a step of `partial_fit` be. Of such a path only the end is kept."""
     descent = result.descent
-    if descent is None or (result.running is None and getattr(result.model, "has_probabilities", True)):
+    if descent is None or (
+        result.running is None and (result.classes is None or result.model.has_probabilities)
+    ):
         return descent
     return replace(descent, path=np.r_[descent.path[:-1] * np.nan, descent.path[-1:]])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from batten import threads
 from batten.arrays import Array, Matrix, contiguous, csr_parts, dense, positive, spans
-from batten.basis.terms import LINEAR_ONLY, Layout, layout, require_size
+from batten.basis.terms import LINEAR_ONLY, TermTable, layout, require_size
 from batten.kernels import exact as exact_kernels
 from batten.kernels.lift import INPUT, PRODUCT, RECURRENCE, lift
 from batten.linalg.double import Double
@@ -68,7 +68,7 @@ class Basis:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> TermTable:
         caps = tuple(np.minimum(self.caps, max(self.degree, 1)).tolist())
         return layout(caps, self.degree, self.intercept, self.chebyshev)
 

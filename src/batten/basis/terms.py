@@ -86,7 +86,7 @@ def term_name(term: Term, names: Sequence[str], times: str = "*") -> str:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TermTable:
     """The terms of a basis, and index tables that depend on nothing else.
 
     Without an intercept, a term is its first input, unshifted, times the shifted rest. That spans the
@@ -166,4 +166,4 @@ class Layout:
         return np.array(links, dtype=np.int64).reshape(-1, 5)
 
 
-layout = lru_cache(maxsize=64)(Layout)
+layout = lru_cache(maxsize=64)(TermTable)

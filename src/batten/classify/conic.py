@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array, positive
+from batten.basis.polynomial import Basis
 from batten.basis.units import to_raw
-from batten.classify.fit import Separator
+from batten.linalg.double import Double
 from batten.linalg.survey import Survey
 
 TOLERANCE = 0.03
@@ -45,7 +46,7 @@ class Boundary:
                 else "semi-axes {:.4g} and {:.4g}".format(*self.axes)
             )
         parts += [f"at {self.angle:.1f} degrees"] if self.angle is not None and self.kind != "circle" else []
-        return ", ".join(parts + [f"with {self.inside!r} inside"] * (self.inside is not None))
+        return ", ".join(parts + ([f"with {self.inside!r} inside"] if self.inside is not None else []))
 
 
 def _pair(values: Array) -> tuple[float, float]:
@@ -136,16 +137,15 @@ def name_conic(c: float, b: Array, A: Array, halves: Array, sides: tuple[Any, An
 
 
 def boundary_of(
-    separator: Separator, survey: Survey, confusion: Array, classes: list[Any], is_indicator: Array
+    basis: Basis, theta: Double, survey: Survey, confusion: Array, classes: list[Any], is_indicator: Array
 ) -> Boundary | None:
     """The boundary of a classifier of two classes, two numeric inputs and degree up to 2; else None."""
-    basis = separator.basis
     if basis.width != 2 or basis.degree > 2 or len(classes) > 2 or is_indicator.any():
         return None
     if np.count_nonzero(confusion.sum(axis=0)) < 2:
         return Boundary("none")
     middle, halves = survey.low / 2 + survey.high / 2, positive(survey.high / 2 - survey.low / 2)
-    coefficients = to_raw(basis, separator.theta, middle)[:, 0]
+    coefficients = to_raw(basis, theta, middle)[:, 0]
     at = {
         term: value * halves[list(term)].prod()
         for term, value in zip(basis.layout.terms, coefficients, strict=True)

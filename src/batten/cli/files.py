@@ -8,6 +8,8 @@ from batten.api.fit import Fit
 from batten.api.grouped import Grouped, assembled
 from batten.api.using import result_of, saved_form
 from batten.api.withholding import save
+from batten.models.base import Model
+from batten.models.term_model import TermModel
 from batten.present.groups import groups_summary
 from batten.present.summary import summary
 from batten.store.model_file import Saved, read_models
@@ -22,11 +24,20 @@ def _by_level(fitted: Fit | Grouped) -> tuple[str | None, Any]:
     return (fitted.by, fitted.models) if isinstance(fitted, Grouped) else (None, {"": fitted})
 
 
+def _estimator(model: Model) -> str:
+    """The narrowest estimator that fits such a model."""
+    if model.kind == "local" and model.scoring is None:
+        return "LocalRegression"
+    if isinstance(model, TermModel) and model.solver:
+        return "PolynomialClassifier" if model.kind == "classifier" else f"{model.kind.title()}Regression"
+    return "BattenRegressor" if model.classes is None else "BattenClassifier"
+
+
 def save_model(fitted: Fit | Grouped, path: Path, settings: dict[str, Any], rows: bool | None) -> None:
     """The command's files load as estimators."""
     by, models = _by_level(fitted)
     results = {level: saved_form(model).result for level, model in models.items()}
-    save(path, by, {level: Saved(r.model.estimator, settings, r) for level, r in results.items()}, rows)
+    save(path, by, {level: Saved(_estimator(r.model), settings, r) for level, r in results.items()}, rows)
 
 
 def as_text(fitted: Fit | Grouped, warnings: bool) -> str:

@@ -137,7 +137,7 @@ def fit(
 
 
 def _fit(file: str, target: str, keywords: dict[str, Any], json: bool) -> None:
-    from batten.api.door import fit_table, recipe_of
+    from batten.api.entry import fit_table, recipe_of
     from batten.api.grouped import formula_of, notes_of
     from batten.cli.files import as_text, save_model
 

@@ -24,8 +24,10 @@ def _warn_of(flags: Counter[str]) -> None:
         causes = ", ".join(
             f"{count:,} {cause.replace('; ', ' and ')}" for cause, count in flags.most_common()
         )
-        hint = " Choose a stretch of the curve with --between LOW,HIGH." * any(
-            "solutions" in f for f in flags
+        hint = (
+            " Choose a stretch of the curve with --between LOW,HIGH."
+            if any("solutions" in f for f in flags)
+            else ""
         )
         warn(BattenWarning(f"{total:,} row{' is' if total == 1 else 's are'} flagged: {causes}.{hint}"))
 

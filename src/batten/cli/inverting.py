@@ -129,7 +129,7 @@ class Inverter:
             found = invert(curve, readings, np.maximum(counts, 1), weights, self.level, self.method)
             numbers[at], flags[at] = np.c_[found.estimate, found.lower, found.upper], found.flag
         for row in rows["worded"].arg_true():
-            others = [flags[row]] * (flags[row] != "") + ["a replicate is not a number"]
+            others = ([flags[row]] if flags[row] != "" else []) + ["a replicate is not a number"]
             flags[row] = "not a number" if flags[row] == "missing" else "; ".join(others)
         added = pl.DataFrame(numbers, ["estimate", "lower", "upper"], orient="row").fill_nan(None)
         added = added.with_columns(flag=pl.Series(flags.tolist(), dtype=pl.String).replace("", None))

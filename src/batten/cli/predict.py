@@ -21,7 +21,7 @@ def _results(model: Any, X: Any, interval: float | None, kind: str, weights: Any
     predicted, columns = model.predict(X), {}
     if result.classes is not None:
         columns["prediction"] = predicted.tolist()
-        if getattr(result.model, "has_probabilities", False):
+        if result.model.has_probabilities:
             names = (f"probability_{label}" for label in result.classes)
             columns |= dict(zip(names, model.predict_proba(X).T, strict=True))
         return columns | {"extrapolating": model.extrapolating(X)}
@@ -29,7 +29,7 @@ def _results(model: Any, X: Any, interval: float | None, kind: str, weights: Any
         weights = complete_weights(result.model.survey, result.model.predict, X.X, weights)
     limits = None if interval is None else model.predict_interval(X, interval, kind, sample_weight=weights)
     for j, values in enumerate(predicted.reshape(len(predicted), -1).T):
-        suffix = f"_{result.targets[j]}" * (len(result.targets) > 1)
+        suffix = f"_{result.targets[j]}" if len(result.targets) > 1 else ""
         columns[f"prediction{suffix}"] = values
         if limits is not None:
             columns[f"lower{suffix}"], columns[f"upper{suffix}"] = limits.reshape(len(values), 2, -1)[

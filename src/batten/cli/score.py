@@ -75,7 +75,7 @@ def score(
     from batten.cli.files import open_model
     from batten.data.files.stream import with_categories
     from batten.data.memory import require_memory
-    from batten.models.result import METRICS
+    from batten.models.base import METRICS
     from batten.tables import Paragraphs, Table, number
 
     if len(paths) < 2:
@@ -140,7 +140,9 @@ def score(
         ).text()
     )
     notes = [f"A constant gives {errors[best].baseline:.5g}."]
-    notes += [
-        f"{best} has the lowest error. The intervals are widened to hold for all the models at once."
-    ] * (holdout.n_models > 1)
+    notes += (
+        [f"{best} has the lowest error. The intervals are widened to hold for all the models at once."]
+        if holdout.n_models > 1
+        else []
+    )
     print("\n" + Paragraphs("Notes", notes).text())

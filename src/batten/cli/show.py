@@ -23,7 +23,7 @@ def show(
     from batten.api.using import result_of
     from batten.cli.console import print_equation, say
     from batten.cli.files import as_text, open_model
-    from batten.present.dialects import excel_cells
+    from batten.present.dialects.excel import excel_cells
     from batten.present.export import FORMATS
 
     saved = open_model(model)
@@ -38,6 +38,6 @@ def show(
             if not heading:
                 raise
             written = str(error)
-        print_equation(f"== {heading} ==\n" * bool(heading) + written)
+        print_equation((f"== {heading} ==\n" if heading else "") + written)
     if equation == "excel":
         say("Note", f"The formula reads {excel_cells(result_of(member).schema.all_columns)}.")

@@ -7,15 +7,15 @@ from scipy.special import stdtrit
 
 from batten.arrays import Array
 from batten.curves.catalogue import Entry
-from batten.curves.problem import Problem, lengths, settle_slopes
+from batten.curves.problem import CurveProblem, lengths, settle_slopes
 from batten.curves.profile import is_exact, is_open
-from batten.curves.solution import Solution
+from batten.curves.solution import CurveSolution
 from batten.errors import ConvergenceError, RankWarning, listing
 from batten.terms.calculus import evaluate
 from batten.terms.expression import Expression, Operation, apply, walk
 
 
-def loose(solution: Solution, entry: Entry | None, errors: float) -> list[str]:
+def unidentified(solution: CurveSolution, entry: Entry | None, errors: float) -> list[str]:
     """The lost parameters, and the shape parameters whose size is under so many standard errors.
 
     A place is measured against the input's range, and a phase against a turn. This takes no refit.
@@ -33,15 +33,15 @@ def loose(solution: Solution, entry: Entry | None, errors: float) -> list[str]:
     ]
 
 
-def undetermined(solution: Solution, entry: Entry | None = None) -> list[str]:
+def undetermined(solution: CurveSolution, entry: Entry | None = None) -> list[str]:
     """The parameters whose 95% profile interval has an open end. Only doubtful fits are profiled."""
     names, t = solution.problem.form.names, float(stdtrit(max(solution.df, 1), 0.975))
-    if not (doubtful := loose(solution, entry, 2 * t)):
+    if not (doubtful := unidentified(solution, entry, 2 * t)):
         return []
     if is_exact(solution):
         return doubtful
     if solution.problem.n > 20_000:  # so many rows leave a parameter either very tight or very loose
-        doubtful = loose(solution, entry, t)
+        doubtful = unidentified(solution, entry, t)
     errors, sizes = solution.standard_errors, np.abs(solution.values)
     suspects = [
         i for i, name in enumerate(names) if name in doubtful or (doubtful and 3 * t * errors[i] > sizes[i])
@@ -53,7 +53,7 @@ def undetermined(solution: Solution, entry: Entry | None = None) -> list[str]:
     return [names[i] for i in suspects if vast[i] or is_open(solution, i, t)]
 
 
-def _best_place(solution: Solution, index: int) -> str:
+def _best_place(solution: CurveSolution, index: int) -> str:
     """Where one more row would do most to settle a parameter."""
     problem, best = solution.problem, (0.0, "rows over a wider range")
     for name, x in problem.inputs.items():
@@ -71,7 +71,7 @@ def _best_place(solution: Solution, index: int) -> str:
     return best[1]
 
 
-def doubts(solution: Solution, entry: Entry | None = None) -> list[RankWarning]:
+def doubts(solution: CurveSolution, entry: Entry | None = None) -> list[RankWarning]:
     """Warnings about parameters that the data do not determine, or that stopped at a bound."""
     problem, found = solution.problem, []
     names, values = problem.form.names, solution.values
@@ -96,13 +96,13 @@ def doubts(solution: Solution, entry: Entry | None = None) -> list[RankWarning]:
     return [RankWarning(message) for message in found]
 
 
-def no_convergence(problem: Problem, best: Solution | None, remedy: str = "") -> ConvergenceError:
+def no_convergence(problem: CurveProblem, best: CurveSolution | None, remedy: str = "") -> ConvergenceError:
     if best is None:
         return ConvergenceError(
             f"No values of {listing(problem.form.names)} were found at which the curve is finite at every row. "
             "Look for a logarithm, a root or a division that some row breaks, or give a start."
         )
-    running = loose(best, None, 1.0)
+    running = unidentified(best, None, 1.0)
     cause = f", and the data do not seem to determine {listing(running)}" if running else ""
     return ConvergenceError(
         f"The curve's fit did not converge{cause}. {f'Add {remedy}. ' if remedy else ''}Bounds, a fixed value or "
@@ -122,7 +122,7 @@ def _divisors(expression: Expression) -> list[Expression]:
     return found
 
 
-def find_pole(solution: Solution) -> Mapping[str, float] | None:
+def find_pole(solution: CurveSolution) -> Mapping[str, float] | None:
     """A point among the rows at which the curve is infinite."""
     problem, parameters = solution.problem, solution.parameters
     rows = problem.sample(2000).inputs

@@ -9,9 +9,9 @@ from batten.arrays import Array
 from batten.curves.diagnosis import no_convergence
 from batten.curves.form import Form
 from batten.curves.limits import Limits
-from batten.curves.problem import Problem
+from batten.curves.problem import CurveProblem
 from batten.curves.search import best_of, better, search
-from batten.curves.solution import Solution
+from batten.curves.solution import CurveSolution
 from batten.errors import InputError, listing
 from batten.terms.expression import Expression, parameters_of
 
@@ -32,7 +32,7 @@ def counted_rows(
     )
 
 
-def require_rows(problem: Problem) -> None:
+def require_rows(problem: CurveProblem) -> None:
     free = [name for name, free in zip(problem.form.names, problem.free, strict=True) if free]
     if not free:
         raise InputError("Every parameter of the curve is fixed, which leaves nothing to fit.")
@@ -43,7 +43,7 @@ def require_rows(problem: Problem) -> None:
         )
 
 
-def from_start(problem: Problem, start: Mapping[str, float]) -> Solution | None:
+def from_start(problem: CurveProblem, start: Mapping[str, float]) -> CurveSolution | None:
     """The minimum below the user's start. Shape parameters that it leaves out are searched for first."""
     names, held = problem.form.names, problem
     for i in problem.form.shape:
@@ -56,7 +56,7 @@ def from_start(problem: Problem, start: Mapping[str, float]) -> Solution | None:
     return rest and best_of(problem, [rest.values])
 
 
-def settled(problem: Problem, *found: Solution | None, remedy: str = "") -> Solution:
+def settled(problem: CurveProblem, *found: CurveSolution | None, remedy: str = "") -> CurveSolution:
     """The best, or the first among equals."""
     best = None
     for solution in found:
@@ -72,7 +72,7 @@ def fit_expression(
     y: Array,
     weights: Array | None = None,
     limits: Limits = NO_LIMITS,
-) -> Solution:
+) -> CurveSolution:
     """The least-squares fit. A start is one more candidate, which wins a tie."""
     if not 0 < (count := len(parameters_of(expression))) <= MOST_PARAMETERS:
         raise InputError(

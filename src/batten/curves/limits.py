@@ -10,7 +10,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.curves.form import Form
-from batten.curves.problem import Problem
+from batten.curves.problem import CurveProblem
 from batten.errors import InputError, listing, suggestion
 
 
@@ -53,7 +53,7 @@ class Limits:
         y: Array,
         root: Array | None,
         positive: Collection[str] = (),
-    ) -> Problem:
+    ) -> CurveProblem:
         self.require_known(form.names)
         for name in positive:
             if (given := min(self.start.get(name, 1.0), self.bounds.get(name, (0.0, 1.0))[1])) <= 0:
@@ -62,7 +62,7 @@ class Limits:
                     "negative value. For another form, write out the expression."
                 )
         lower, upper = np.array([self.bounds.get(name, (-np.inf, np.inf)) for name in form.names]).T
-        return Problem(
+        return CurveProblem(
             form, inputs, y, root, lower, upper, np.array([name in positive for name in form.names])
         )
 

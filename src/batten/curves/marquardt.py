@@ -14,8 +14,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from batten.arrays import Array, positive
-from batten.curves.problem import Problem, lengths, singular, upper_factor
-from batten.curves.solution import Solution
+from batten.curves.problem import CurveProblem, lengths, singular, upper_factor
+from batten.curves.solution import CurveSolution
 
 REACH = 1.5
 """A positive parameter changes by at most e to this power in a step."""
@@ -62,7 +62,7 @@ def _inverse(triangle: Array) -> Array:
 
 
 class _Descent:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: CurveProblem) -> None:
         bounded, free = problem.bounded.tolist(), problem.free.tolist()
         solved = [i for i in problem.form.linear if not bounded[i]]
         stepped = [i for i in range(len(free)) if free[i] and i not in solved]
@@ -98,9 +98,9 @@ class _Descent:
     def blocked(self, point: _Point) -> Array:
         """Marks the stepped parameters that press against a bound."""
         k, here = self.k, point.values[self.stepped]
-        pull = point.triangle[k:-1, -1] @ point.triangle[k:-1, k:-1]
+        score = point.triangle[k:-1, -1] @ point.triangle[k:-1, k:-1]
         return np.where(
-            pull < 0, here <= self.problem.lower[self.stepped], here >= self.problem.upper[self.stepped]
+            score < 0, here <= self.problem.lower[self.stepped], here >= self.problem.upper[self.stepped]
         )
 
     def promise(self, point: _Point) -> float:
@@ -207,7 +207,7 @@ def _accelerated(slopes: Array, newton: Array, last_newton: Array, last_step: Ar
     return newton - (slopes @ newton) @ seen / (seen @ seen) * (last_step + change)
 
 
-def polish(problem: Problem, start: Array, effort: Effort = FULL) -> Solution | None:
+def polish(problem: CurveProblem, start: Array, effort: Effort = FULL) -> CurveSolution | None:
     """The local minimum below `start`, or None if the curve has no value there."""
     descent = _Descent(problem)
     with np.errstate(all="ignore"):
@@ -217,6 +217,6 @@ def polish(problem: Problem, start: Array, effort: Effort = FULL) -> Solution | 
         point, converged = descent.run(point, effort)
     if any(abs(value) > EDGE or 0 < abs(value) < 1 / EDGE for value in point.values.tolist()):
         converged = False
-    return Solution(
+    return CurveSolution(
         problem, point.values, point.rss, converged, descent.columns, point.raw[:-1, :-1], point.gain
     )

@@ -6,19 +6,21 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.curves.catalogue import Entry
-from batten.curves.diagnosis import loose
+from batten.curves.diagnosis import unidentified
 from batten.curves.fitting import NO_LIMITS, from_start, require_rows, settled
 from batten.curves.limits import Limits
 from batten.curves.marquardt import FULL, Effort, polish
-from batten.curves.problem import Problem
+from batten.curves.problem import CurveProblem
 from batten.curves.projection import descend, project
-from batten.curves.scatter import Scatter
+from batten.curves.scatter import Points
 from batten.curves.search import SAMPLE, SECOND_SAMPLE, best_of, better, leaders, search
-from batten.curves.solution import Solution
+from batten.curves.solution import CurveSolution
 from batten.errors import InputError
 
 
-def from_grid(entry: Entry, scatter: Scatter, problem: Problem, effort: Effort = FULL) -> Solution | None:
+def from_grid(
+    entry: Entry, scatter: Points, problem: CurveProblem, effort: Effort = FULL
+) -> CurveSolution | None:
     rows = problem.sample(SAMPLE)
     with np.errstate(all="ignore"):
         tries = entry.tries + 2 * (rows is not problem)
@@ -26,10 +28,12 @@ def from_grid(entry: Entry, scatter: Scatter, problem: Problem, effort: Effort =
         return best_of(problem, leaders(rows, *project(rows, starts), tries), effort)
 
 
-def _candidates(entry: Entry, scatter: Scatter, problem: Problem, limits: Limits) -> list[Solution | None]:
+def _candidates(
+    entry: Entry, scatter: Points, problem: CurveProblem, limits: Limits
+) -> list[CurveSolution | None]:
     given = from_start(problem, limits.start) if limits.start else None
     found = from_grid(entry, scatter, problem)
-    if found is not None and found.converged and not limits.bounds and not loose(found, entry, 6.0):
+    if found is not None and found.converged and not limits.bounds and not unidentified(found, entry, 6.0):
         return [given, found]
     rows = problem.sample(SAMPLE)  # weak data may have several minima, so descend from the whole grid
     with np.errstate(all="ignore"):
@@ -37,7 +41,7 @@ def _candidates(entry: Entry, scatter: Scatter, problem: Problem, limits: Limits
         return [given, found, best_of(problem, starts)]
 
 
-def _by_level(entry: Entry, scatter: Scatter, problem: Problem, limits: Limits) -> Solution | None:
+def _by_level(entry: Entry, scatter: Points, problem: CurveProblem, limits: Limits) -> CurveSolution | None:
     """Each level's own fit, joined so that the levels share one noise."""
     names = problem.form.names
     joined = scatter.spread(problem, [name for name in names if name not in limits.held])
@@ -60,7 +64,7 @@ def _by_level(entry: Entry, scatter: Scatter, problem: Problem, limits: Limits) 
     return polish(joined, start)
 
 
-def _fit_formula(entry: Entry, formula: str, scatter: Scatter, limits: Limits) -> list[Solution | None]:
+def _fit_formula(entry: Entry, formula: str, scatter: Points, limits: Limits) -> list[CurveSolution | None]:
     problem = scatter.pose(entry, formula, limits)
     require_rows(problem)
     if scatter.levels:
@@ -68,7 +72,7 @@ def _fit_formula(entry: Entry, formula: str, scatter: Scatter, limits: Limits) -
     return _candidates(entry, scatter, problem, limits)
 
 
-def tidied(entry: Entry, scatter: Scatter, solution: Solution) -> Solution:
+def tidied(entry: Entry, scatter: Points, solution: CurveSolution) -> CurveSolution:
     """The same curve in the entry's usual spelling, if the bounds and the shared parameters allow it."""
     if entry.tidy is None:
         return solution
@@ -86,7 +90,7 @@ def tidied(entry: Entry, scatter: Scatter, solution: Solution) -> Solution:
     return solution if again is None else replace(again, converged=solution.converged)
 
 
-def fit_entry(entry: Entry, scatter: Scatter, limits: Limits = NO_LIMITS) -> Solution:
+def fit_entry(entry: Entry, scatter: Points, limits: Limits = NO_LIMITS) -> CurveSolution:
     """The least-squares fit of a named curve, whose input is called `x`. Each level gets its own parameters."""
     if objection := scatter.objection(entry):
         raise InputError(f"The curve {entry.name!r} does not apply: {objection}.")
@@ -102,7 +106,7 @@ def fit_entry(entry: Entry, scatter: Scatter, limits: Limits = NO_LIMITS) -> Sol
     return tidied(entry, scatter, settled(problem, *found, remedy=entry.remedy))
 
 
-def ordered_residuals(solution: Solution) -> Array:
+def ordered_residuals(solution: CurveSolution) -> Array:
     """The weighted residuals of a sample, level by level and along the input. Ties come in no order."""
     rows = solution.problem.sample(10_000)
     with np.errstate(all="ignore"):
@@ -111,6 +115,6 @@ def ordered_residuals(solution: Solution) -> Array:
     return residuals[np.lexsort([scrambled, *rows.inputs.values()])]
 
 
-def _mirror_may_win(entry: Entry, scatter: Scatter, fit: Solution, limits: Limits) -> bool:
+def _mirror_may_win(entry: Entry, scatter: Points, fit: CurveSolution, limits: Limits) -> bool:
     rough = from_grid(entry, scatter, scatter.pose(entry, entry.mirror, limits), Effort(1.0, 0.2, 3))
     return rough is not None and rough.rss - rough.promise < fit.rss - 8 * fit.variance

@@ -16,7 +16,7 @@ CHUNK = 16_384
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class CurveProblem:
     """Minimise Σ w (y − f)² within the bounds. Equal bounds fix a parameter.
 
     `root` holds the square roots of the weights. A `positive` parameter moves by factors, and never reaches 0.
@@ -51,13 +51,13 @@ class Problem:
     def weigh(self, values: Array) -> Array:
         return values if self.root is None else values * self.root
 
-    def take(self, rows: Array | slice) -> "Problem":
+    def take(self, rows: Array | slice) -> "CurveProblem":
         inputs = {name: column[rows] for name, column in self.inputs.items()}
         return replace(
             self, inputs=inputs, y=self.y[rows], root=None if self.root is None else self.root[rows]
         )
 
-    def sample(self, size: int) -> "Problem":
+    def sample(self, size: int) -> "CurveProblem":
         """About `size` rows, the same at every call, with the ends of every column among them."""
         if self.n <= size:
             return self
@@ -70,7 +70,7 @@ class Problem:
         columns = (*self.inputs.values(), self.y)
         return [int(np.argmax(column == end)) for column in columns for end in (column.min(), column.max())]
 
-    def fixing(self, index: int, value: float) -> "Problem":
+    def fixing(self, index: int, value: float) -> "CurveProblem":
         lower, upper = self.lower.copy(), self.upper.copy()
         lower[index] = upper[index] = value
         return replace(self, lower=lower, upper=upper)
@@ -94,7 +94,7 @@ class Problem:
         return rows
 
     @cached_property
-    def chunks(self) -> list["Problem"]:
+    def chunks(self) -> list["CurveProblem"]:
         return [self.take(rows) for rows in spans(self.n, CHUNK)]
 
     def triangle(self, values: Array, columns: Sequence[int]) -> tuple[Array, bool] | None:

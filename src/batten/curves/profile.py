@@ -8,8 +8,8 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.curves.marquardt import ROUGH, polish
-from batten.curves.problem import Problem
-from batten.curves.solution import Solution
+from batten.curves.problem import CurveProblem
+from batten.curves.solution import CurveSolution
 
 FARTHEST = 1e4
 """An end is open if the RSS has not risen at this many times the Wald distance, or this factor if positive."""
@@ -18,7 +18,7 @@ FARTHEST = 1e4
 class _Profile:
     """One side of one parameter. Distances are in the parameter, or in its logarithm if it is positive."""
 
-    def __init__(self, solution: Solution, index: int, side: int, t: float) -> None:
+    def __init__(self, solution: CurveSolution, index: int, side: int, t: float) -> None:
         problem, centre = solution.problem, float(solution.values[index])
         self.solution, self.index, self.side, self.centre = solution, index, side, centre
         self.logarithmic = bool(problem.positive[index])
@@ -88,16 +88,16 @@ class _Profile:
         return self.value(guess)
 
 
-def is_exact(solution: Solution) -> bool:
+def is_exact(solution: CurveSolution) -> bool:
     return not solution.rss > 1e-26 * solution.problem.energy
 
 
-def _is_plain(solution: Solution, index: int) -> bool:
+def _is_plain(solution: CurveSolution, index: int) -> bool:
     """Whether there is nothing to profile: the parameter is fixed, or the fit is exact."""
     return not solution.problem.free[index] or is_exact(solution)
 
 
-def profile_interval(solution: Solution, index: int, t: float) -> tuple[float, float]:
+def profile_interval(solution: CurveSolution, index: int, t: float) -> tuple[float, float]:
     """The values at which the RSS has risen by t² variances. An open end is the parameter's bound, or infinite."""
     if _is_plain(solution, index) or solution.df < 1:
         value, half = float(solution.values[index]), t * float(solution.standard_errors[index])
@@ -105,7 +105,7 @@ def profile_interval(solution: Solution, index: int, t: float) -> tuple[float, f
     return _Profile(solution, index, -1, t).end(), _Profile(solution, index, 1, t).end()
 
 
-def is_open(solution: Solution, index: int, t: float) -> bool:
+def is_open(solution: CurveSolution, index: int, t: float) -> bool:
     """Whether the parameter can go very far, short of any bound, at little cost in RSS."""
     if _is_plain(solution, index):
         return False
@@ -116,24 +116,24 @@ def is_open(solution: Solution, index: int, t: float) -> bool:
     return False
 
 
-def _stationary(problem: Problem, values: Array) -> Solution | None:
+def _stationary(problem: CurveProblem, values: Array) -> CurveSolution | None:
     """The fit at `values`, of the rows less whatever part of their residuals would pull the curve elsewhere."""
     columns = np.flatnonzero(problem.free).tolist()
     with np.errstate(all="ignore"):
         if problem.n <= len(columns) or (found := problem.triangle(values, columns)) is None:
             return None
-    here = Solution(problem, values, 0.0, True, columns, found[0][:-1, :-1])
+    here = CurveSolution(problem, values, 0.0, True, columns, found[0][:-1, :-1])
     residuals, design = here.linearised()
     if not np.any(problem.free & ((values <= problem.lower) | (values >= problem.upper))):
-        pull = design @ (residuals @ design)
+        projected = design @ (residuals @ design)
         problem, residuals = (
-            replace(problem, y=problem.y - pull / problem.weigh(np.ones(problem.n))),
-            residuals - pull,
+            replace(problem, y=problem.y - projected / problem.weigh(np.ones(problem.n))),
+            residuals - projected,
         )
     return replace(here, problem=problem, rss=float(residuals @ residuals))
 
 
-def profile_limits(problem: Problem, values: Array, reach: Array) -> Array:
+def profile_limits(problem: CurveProblem, values: Array, reach: Array) -> Array:
     """Parameters by (lower, upper), where `reach` is the half-width of each symmetric interval.
 
     The rise in RSS is the one at which a straight profile would end at `reach`. With every row and the classical

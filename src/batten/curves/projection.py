@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array, spans
-from batten.curves.problem import Problem, settle_slopes
+from batten.curves.problem import CurveProblem, settle_slopes
 
 CELLS = 30_000
 """Starts × rows evaluated at once."""
@@ -15,7 +15,7 @@ def _dots(a: Array, b: Array) -> Array:
     return np.einsum("...i,...i->...", a, b)
 
 
-def _project(problem: Problem, starts: Array) -> tuple[Array, Array, list[Array]]:
+def _project(problem: CurveProblem, starts: Array) -> tuple[Array, Array, list[Array]]:
     """Solve for the linear parameters by Gram–Schmidt. Return the values, the RSS and the orthonormal basis."""
     *columns, offset = problem.form.basis(problem.inputs, problem.named(starts))
     residual = problem.weigh(problem.y - offset)
@@ -43,7 +43,7 @@ def _project(problem: Problem, starts: Array) -> tuple[Array, Array, list[Array]
     return values, np.fmin(_dots(residual, residual), np.full(len(starts), np.inf)), basis
 
 
-def project(problem: Problem, starts: Array) -> tuple[Array, Array]:
+def project(problem: CurveProblem, starts: Array) -> tuple[Array, Array]:
     """Each start with its best linear parameters, whatever their bounds, and its RSS (∞ if it has none)."""
     size = max(CELLS // problem.n, 1)
     if len(starts) <= size:
@@ -52,7 +52,7 @@ def project(problem: Problem, starts: Array) -> tuple[Array, Array]:
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 
-def descend(problem: Problem, starts: Array, steps: int) -> tuple[Array, Array]:
+def descend(problem: CurveProblem, starts: Array, steps: int) -> tuple[Array, Array]:
     """Take rough Levenberg–Marquardt steps from every start, with Kaufman's Jacobian. Return values and RSS."""
     shape = [i for i in problem.form.shape if problem.free[i]]
     values, rss = project(problem, starts)

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.special import stdtrit
 
 from batten.curves.catalogue import CATALOGUE, Entry
-from batten.curves.diagnosis import loose
+from batten.curves.diagnosis import unidentified
 from batten.curves.marquardt import GLANCE, Effort, polish
 from batten.curves.named import from_grid
-from batten.curves.problem import Problem
-from batten.curves.scatter import Scatter
+from batten.curves.problem import CurveProblem
+from batten.curves.scatter import Points
 from batten.curves.sharing import PICK, rescaled, variants
-from batten.curves.solution import Solution
+from batten.curves.solution import CurveSolution
 
 FIRST_STEPS, NEXT_STEPS = Effort(1.5, 0.2, 2), replace(GLANCE, steps=4)
 SHAPED = 6
@@ -26,7 +26,7 @@ class CurveFit:
     """A rough fit. `error` is the weighted RMS of its left-out residuals, and `flaw` is why it does not count."""
 
     entry: Entry
-    solution: Solution | None
+    solution: CurveSolution | None
     flaw: str = ""
     error: float = math.inf
     score: float = math.inf
@@ -35,13 +35,13 @@ class CurveFit:
     A curve that hunts pays for the places that it could have picked."""
 
 
-def flaw_of(entry: Entry, solution: Solution | None) -> str:
+def flaw_of(entry: Entry, solution: CurveSolution | None) -> str:
     """Why a fit should not be offered, if it should not. No curve has a pole within its domain and its signs."""
     if solution is None:
         return "it has no finite value at some row"
     if solution.df < 2:
         return "there are too few rows"
-    if names := loose(solution, entry, float(stdtrit(solution.df, 0.975))):
+    if names := unidentified(solution, entry, float(stdtrit(solution.df, 0.975))):
         return f"the data do not determine {' and '.join(names)}"
     if not solution.converged and solution.promise > 0.05 * solution.rss:
         return "it did not converge"
@@ -58,12 +58,12 @@ def _score(n: int, square: float, size: int, hunts: bool = False) -> float:
     return n * math.log(square) + max(math.log(n) - 2, 0.5) * size + 1.5 * math.log(n) * hunts
 
 
-def _mean_square(problem: Problem, squares: float) -> float:
+def _mean_square(problem: CurveProblem, squares: float) -> float:
     weight = problem.n if problem.root is None else float(problem.root @ problem.root)
     return max(squares, 1e-24 * problem.energy, 1e-300) / weight
 
 
-def judge(entry: Entry, solution: Solution | None) -> CurveFit:
+def judge(entry: Entry, solution: CurveSolution | None) -> CurveFit:
     if (flaw := flaw_of(entry, solution)) or solution is None:
         return CurveFit(entry, solution, flaw)
     problem, left_out = solution.problem, solution.left_out()
@@ -81,7 +81,7 @@ def _hope(trial: CurveFit) -> float:
     return _score(problem.n, square, size, trial.entry.hunts) + 2 * size
 
 
-def _flat_score(scatter: Scatter) -> float:
+def _flat_score(scatter: Points) -> float:
     """The score of a constant, or of one for each level."""
     weights = np.ones(len(scatter.y)) if scatter.root is None else np.square(scatter.root)
     scores = []
@@ -94,7 +94,7 @@ def _flat_score(scatter: Scatter) -> float:
     return min(scores)
 
 
-def line_score(scatter: Scatter) -> float:
+def line_score(scatter: Points) -> float:
     """The score of one straight line through every row."""
     weights = np.ones(len(scatter.y)) if scatter.root is None else np.square(scatter.root)
     shares = weights / weights.sum()
@@ -104,7 +104,7 @@ def line_score(scatter: Scatter) -> float:
     return _score(len(y), max(float(shares @ np.square(left_out)), 1e-300), 2)
 
 
-def _glance(entry: Entry, scatter: Scatter) -> CurveFit:
+def _glance(entry: Entry, scatter: Points) -> CurveFit:
     if objection := scatter.objection(entry):
         return CurveFit(entry, None, objection)
     if scatter.high > entry.widest * scatter.low > 0:
@@ -133,7 +133,7 @@ def _pursued(trials: list[CurveFit]) -> list[CurveFit]:
     return trials
 
 
-def _by_level(pooled: list[CurveFit], scatter: Scatter) -> list[CurveFit]:
+def _by_level(pooled: list[CurveFit], scatter: Points) -> list[CurveFit]:
     """Let every curve's linear parameters differ by level, and the shapes too of the most promising curves."""
     scaled = [judge(t.entry, t.solution and rescaled(scatter, t.solution)) for t in pooled]
     trials = [_best(pair) for pair in zip(pooled, scaled, strict=True)]
@@ -149,7 +149,7 @@ def _by_level(pooled: list[CurveFit], scatter: Scatter) -> list[CurveFit]:
     return trials
 
 
-def refit(trial: CurveFit, scatter: Scatter, effort: Effort = GLANCE) -> Solution | None:
+def refit(trial: CurveFit, scatter: Points, effort: Effort = GLANCE) -> CurveSolution | None:
     """The same curve on other rows, from the trial's values."""
     if trial.solution is None or scatter.objection(trial.entry):
         return None
@@ -160,7 +160,7 @@ def refit(trial: CurveFit, scatter: Scatter, effort: Effort = GLANCE) -> Solutio
     )
 
 
-def rank(scatter: Scatter, earlier: Iterable[CurveFit] | None = None) -> list[CurveFit]:
+def rank(scatter: Points, earlier: Iterable[CurveFit] | None = None) -> list[CurveFit]:
     """A trial for each entry, or else for each earlier trial: the best first, and the flawed last."""
     if earlier is not None:
         trials = [judge(trial.entry, refit(trial, scatter)) for trial in earlier]

@@ -9,7 +9,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.curves.periodogram import most_cycles, peaks
-from batten.curves.problem import Problem, settle_slopes
+from batten.curves.problem import CurveProblem, settle_slopes
 from batten.terms.calculus import derivative, evaluator
 from batten.terms.expression import (
     ZERO,
@@ -30,7 +30,7 @@ _KEEP_UNITS = ("+", "-", "*", "/", "^", "min", "max", "abs", "mod", "sqrt", "log
 class _Draw:
     """`count` starts in the making. A size is an array of count × (parameters + 1): a linear form in logarithms."""
 
-    def __init__(self, problem: Problem, count: int, rng: np.random.Generator) -> None:
+    def __init__(self, problem: CurveProblem, count: int, rng: np.random.Generator) -> None:
         self.problem, self.rows, self.count, self.rng = problem, problem.sample(24), count, rng
         self.values = np.tile(np.where(problem.free, 1.0, problem.lower), (count, 1))
         self.open = {name for name, free in zip(problem.form.names, problem.free, strict=True) if free}
@@ -133,7 +133,7 @@ class _Draw:
                 others = low + np.abs(value) if np.isfinite(low) else high - np.abs(value)
             self.values[:, i] = np.where((low <= value) & (value <= high), value, others)
 
-    def turns(self, argument: Expression, whole: Problem) -> Array:
+    def turns(self, argument: Expression, whole: CurveProblem) -> Array:
         """How far a wave's argument runs across the data: up to Nyquist's limit, often at a periodogram's peak."""
         x = next((whole.inputs[name] for name in inputs_of(argument) if np.ptp(whole.inputs[name]) > 0), None)
         if x is None:
@@ -157,7 +157,7 @@ class _Draw:
         self.confine(list(np.flatnonzero(self.problem.free)))
 
 
-def draw_starts(problem: Problem, count: int, rng: np.random.Generator) -> Array:
+def draw_starts(problem: CurveProblem, count: int, rng: np.random.Generator) -> Array:
     """A row of parameter values for each start."""
     draw, root = _Draw(problem, count, rng), problem.form.expression
     for node in walk(root):

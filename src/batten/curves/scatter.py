@@ -13,7 +13,7 @@ from batten.curves.catalogue import Entry
 from batten.curves.fitting import NO_LIMITS, counted_rows
 from batten.curves.form import Form, SpreadForm
 from batten.curves.limits import Limits
-from batten.curves.problem import Problem
+from batten.curves.problem import CurveProblem
 from batten.terms.expression import Indicator
 from batten.terms.parser import parse
 
@@ -29,7 +29,7 @@ def _form(formula: str, origin: float, falling: bool, held: tuple[str, ...]) -> 
     return Form(parse(formula, ["x"]), held, formula)
 
 
-class Scatter:
+class Points:
     """`levels` holds a column of zeros and ones for each level of a category. Rows of weight 0 are dropped."""
 
     def __init__(
@@ -72,12 +72,12 @@ class Scatter:
     def origin(self, entry: Entry) -> float:
         return self.low if entry.shifts and abs(self.low) > 5 * (self.high - self.low) else 0.0
 
-    def pose(self, entry: Entry, formula: str, limits: Limits = NO_LIMITS) -> Problem:
+    def pose(self, entry: Entry, formula: str, limits: Limits = NO_LIMITS) -> CurveProblem:
         """One curve for every level. `top` names the upper plateau, whichever end it is at."""
         form = _form(formula, self.origin(entry), "bottom" in formula and self.falls, limits.held)
         return limits.pose(form, {"x": self.x}, self.y, self.root, entry.positive.split())
 
-    def starts(self, entry: Entry, problem: Problem) -> Array:
+    def starts(self, entry: Entry, problem: CurveProblem) -> Array:
         """The entry's grid for some rows of a posed problem, as a row of parameter values for each start."""
         x, y, origin, names = problem.inputs["x"], problem.y, self.origin(entry), problem.form.names
         if entry.hunts and problem.root is not None:  # rows of next to no weight must not place a peak
@@ -89,7 +89,7 @@ class Scatter:
             starts[:, names.index(name)] = values
         return np.clip(starts, problem.lower, problem.upper) if problem.bounded.any() else starts
 
-    def spread(self, problem: Problem, varying: Collection[str]) -> Problem:
+    def spread(self, problem: CurveProblem, varying: Collection[str]) -> CurveProblem:
         """A posed problem in which each level has its own value of these parameters."""
         form = SpreadForm(problem.form, self.levels, varying)
         stems = [problem.form.names.index(stem) for stem in form.stems]

@@ -7,10 +7,10 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.curves.marquardt import FULL, ROUGH, Effort, polish
-from batten.curves.problem import Problem
+from batten.curves.problem import CurveProblem
 from batten.curves.projection import descend, project
 from batten.curves.scales import WAVES, draw_starts
-from batten.curves.solution import Solution
+from batten.curves.solution import CurveSolution
 from batten.terms.calculus import derivative, evaluate
 from batten.terms.expression import Number, Parameter, is_operation, parameters_of, walk
 
@@ -22,7 +22,7 @@ STARTS_EACH = 500
 MOST_ROUNDS = 8
 
 
-def better(new: Solution | None, old: Solution | None, margin: float = 1e-7) -> bool:
+def better(new: CurveSolution | None, old: CurveSolution | None, margin: float = 1e-7) -> bool:
     """Whether `new` should replace `old`. A tie keeps the old, unless only the new one has converged."""
     if new is None or old is None:
         return new is not None
@@ -31,7 +31,7 @@ def better(new: Solution | None, old: Solution | None, margin: float = 1e-7) -> 
     return new.rss < (1 - margin) * old.rss - 1e-28 * old.problem.energy * np.sign(margin)
 
 
-def best_of(problem: Problem, starts: Iterable[Array], effort: Effort = FULL) -> Solution | None:
+def best_of(problem: CurveProblem, starts: Iterable[Array], effort: Effort = FULL) -> CurveSolution | None:
     """Polish each start, and return the best. Large data are met only by the winner."""
     rows, best = problem.sample(SECOND_SAMPLE), None
     for start in starts:
@@ -40,7 +40,7 @@ def best_of(problem: Problem, starts: Iterable[Array], effort: Effort = FULL) ->
     return best if best is None or rows is problem else polish(problem, best.values, effort)
 
 
-def leaders(problem: Problem, values: Array, rss: Array, count: int) -> Array:
+def leaders(problem: CurveProblem, values: Array, rss: Array, count: int) -> Array:
     """The best starts that differ in RSS. One whose linear parameters break their bounds is judged within them."""
     if problem.bounded[problem.form.linear].any():
         values = np.clip(values, problem.lower, problem.upper)
@@ -52,7 +52,7 @@ def leaders(problem: Problem, values: Array, rss: Array, count: int) -> Array:
     return values[order[distinct][:count]]
 
 
-def _round(rows: Problem, starts: Array, count: int) -> tuple[Array, Array]:
+def _round(rows: CurveProblem, starts: Array, count: int) -> tuple[Array, Array]:
     """Descend from the most promising starts, and from some others, whose promise may show only later."""
     values, rss = project(rows, starts)
     others = values[np.isfinite(rss)][: count // 2]
@@ -60,7 +60,7 @@ def _round(rows: Problem, starts: Array, count: int) -> tuple[Array, Array]:
     return descend(rows, leaders(rows, values, rss, count // 3), 25)
 
 
-def search(problem: Problem) -> Solution | None:
+def search(problem: CurveProblem) -> CurveSolution | None:
     """The best minimum found from no start. The draws are the same at every call, and scale with the data."""
     shape = [i for i in problem.form.shape if problem.free[i]]
     if not shape:
@@ -69,7 +69,7 @@ def search(problem: Problem) -> Solution | None:
     parts = list(dict.fromkeys([*problem.form.components, *((i,) for i in shape)]))
     with np.errstate(all="ignore"):
         values, rss = _round(rows, draw_starts(problem, STARTS_EACH * size, rng), 18 * size)
-        misses = 0
+        failures = 0
         for _ in range(MOST_ROUNDS if size > 1 else 0):
             least, fresh = rss.min(initial=np.inf), draw_starts(problem, STARTS_EACH * size, rng)
             if len(parents := leaders(rows, values, rss, 3)):
@@ -78,21 +78,21 @@ def search(problem: Problem) -> Solution | None:
                 fresh = np.where(chosen, fresh, parents[rng.integers(len(parents), size=len(fresh))])
             found, reached = _round(rows, fresh, 12 * size)
             values, rss = np.vstack([values, found]), np.concatenate([rss, reached])
-            misses = 0 if rss.min(initial=np.inf) < 0.999 * least else misses + 1
-            if misses > (size > 3) or rss.min(initial=np.inf) < 1e-24 * rows.energy:
+            failures = 0 if rss.min(initial=np.inf) < 0.999 * least else failures + 1
+            if failures > (size > 3) or rss.min(initial=np.inf) < 1e-24 * rows.energy:
                 break
         finalists = sorted(leaders(rows, values, rss, 4), key=lambda start: _pace(rows, start))
         best = best_of(problem, finalists)
         return best and _tidy(best)
 
 
-def _pace(problem: Problem, values: Array) -> float:
+def _pace(problem: CurveProblem, values: Array) -> float:
     """How far the curve's waves turn across the data. Of aliases, which fit alike, the slowest is meant."""
     waves = [node.children[0] for node in walk(problem.form.expression) if is_operation(node, *WAVES)]
     return sum(float(np.ptp(evaluate(wave, problem.inputs, problem.named(values)))) for wave in waves)
 
 
-def _tidy(solution: Solution) -> Solution:
+def _tidy(solution: CurveSolution) -> CurveSolution:
     """Among the same curve's spellings, take positive values, phases within ±π, and like parts in rising order."""
     problem, values = solution.problem, solution.values
     form, rows = problem.form, problem.sample(SAMPLE)

@@ -11,9 +11,9 @@ from batten.curves.catalogue import Entry
 from batten.curves.marquardt import GLANCE, polish
 from batten.curves.problem import lengths
 from batten.curves.projection import project
-from batten.curves.scatter import Scatter
+from batten.curves.scatter import Points
 from batten.curves.search import SAMPLE
-from batten.curves.solution import Solution
+from batten.curves.solution import CurveSolution
 
 PICK = 3.0
 """The charge for picking a parameter to differ by level, about 2 log(choices), beyond BIC's for its values."""
@@ -23,7 +23,9 @@ _NO_EFFECT = 1e-290
 """A slope that has all but underflowed, as of a decay that ends before the first row. Its inverse would overflow."""
 
 
-def _fit(scatter: Scatter, pooled: Solution, varying: Collection[str], table: Array) -> Solution | None:
+def _fit(
+    scatter: Points, pooled: CurveSolution, varying: Collection[str], table: Array
+) -> CurveSolution | None:
     """`table` holds the starts, levels by parameters."""
     problem = scatter.spread(pooled.problem, varying)
     start = np.zeros(len(problem.form.names))
@@ -31,13 +33,13 @@ def _fit(scatter: Scatter, pooled: Solution, varying: Collection[str], table: Ar
     return polish(problem, start, GLANCE)
 
 
-def rescaled(scatter: Scatter, pooled: Solution) -> Solution | None:
+def rescaled(scatter: Points, pooled: CurveSolution) -> CurveSolution | None:
     """A rough fit in which the levels share the shape, and differ in the linear parameters."""
     form = pooled.problem.form
     return _fit(scatter, pooled, [form.names[i] for i in form.linear], pooled.values)
 
 
-def _own_starts(entry: Entry, scatter: Scatter, pooled: Solution) -> Iterator[Array]:
+def _own_starts(entry: Entry, scatter: Points, pooled: CurveSolution) -> Iterator[Array]:
     """Each level's best start, among its own grid and the pooled fit."""
     for rows in scatter.members:
         part = pooled.problem.take(rows)
@@ -47,7 +49,7 @@ def _own_starts(entry: Entry, scatter: Scatter, pooled: Solution) -> Iterator[Ar
         yield values[rss.argmin()]
 
 
-def _worth_varying(free: Solution, places: Array) -> tuple[tuple[int, ...], Array]:
+def _worth_varying(free: CurveSolution, places: Array) -> tuple[tuple[int, ...], Array]:
     """The parameters that BIC would let differ, with their starts, judged by the quadratic around the free fit."""
     (count, size), n = places.shape, free.problem.n
     slopes = free.triangle[:, np.argsort(free.columns)]
@@ -66,7 +68,7 @@ def _worth_varying(free: Solution, places: Array) -> tuple[tuple[int, ...], Arra
     return best[1:]
 
 
-def variants(entry: Entry, scatter: Scatter, pooled: Solution) -> Iterator[Solution | None]:
+def variants(entry: Entry, scatter: Points, pooled: CurveSolution) -> Iterator[CurveSolution | None]:
     """Rough fits in which every parameter differs by level, and in which only those do that seem to."""
     form = pooled.problem.form
     if (

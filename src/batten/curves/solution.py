@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from batten.arrays import Array, positive
-from batten.curves.problem import Problem, lengths, settle_slopes, singular
+from batten.curves.problem import CurveProblem, lengths, settle_slopes, singular
 
 SINGULAR = 1e-9
 """Below this singular value of the Jacobian, with its columns scaled to length 1, a direction is undetermined."""
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class CurveSolution:
     """`triangle` is R of the weighted Jacobian's `columns`, which are the free parameters in some order."""
 
-    problem: Problem
+    problem: CurveProblem
     values: Array
     rss: float
     converged: bool

@@ -41,8 +41,10 @@ def _numbers(values: Any, what: str, dimensions: tuple[int, ...]) -> Array:
             raise ValueError("Complex data not supported.")
         array = array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     except ValueError as error:
-        hint = " Pass a pandas or polars frame to use text as categories." * (
-            what == "X" and "string" in str(error)
+        hint = (
+            " Pass a pandas or polars frame to use text as categories."
+            if what == "X" and "string" in str(error)
+            else ""
         )
         raise InputError(f"{what} cannot be used: {error}{hint}") from error
     if array.ndim not in dimensions:

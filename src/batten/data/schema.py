@@ -86,8 +86,8 @@ class Column:
             return ""
         if self.kind != "time":
             return f"{self.unit}s" if self.unit else ""
-        return f"{self.unit}s since {np.datetime64(self.origin, 's').astype('M8[D]')}" + " UTC" * bool(
-            self.zone
+        return f"{self.unit}s since {np.datetime64(self.origin, 's').astype('M8[D]')}" + (
+            " UTC" if self.zone else ""
         )
 
     def times(self, values: Array) -> Array:

@@ -20,9 +20,10 @@ from batten.data.schema import Schema
 from batten.data.training import Data, in_memory
 from batten.errors import InputError, require_fraction
 from batten.estimators.base import Estimator, spec_and_data
-from batten.present.comparison import Comparison
+from batten.models.result import Assessment
+from batten.present.comparison import ModelComparison
 from batten.rows import Chunk, Rows
-from batten.selection.assessment import Assessment, Yardstick
+from batten.selection.assessment import ErrorScale
 from batten.selection.refit import Losses, held_out, losses_of, score_folds, scoring_of, shared_folds
 from batten.selection.rule import Scores, table, target_shares
 
@@ -78,7 +79,7 @@ def _learn_foreign(model: Any, X: Any, y: Any, classes: Array | None, judge: Any
 
 def _run(
     models: list[Any], X: Any, y: Any, weights: Any, groups: Any, cv: Any, random_state: Any
-) -> tuple[Yardstick, Scores]:
+) -> tuple[ErrorScale, Scores]:
     for model in models:
         if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "predict")):
             raise InputError(f"{model!r} is not a model. Pass an estimator, such as PolynomialRegression().")
@@ -113,7 +114,7 @@ def _run(
             parts.append(
                 held_out(*pair, folds, survey, loss) if pair else score_folds(learn, data.rows, folds)
             )
-        return Yardstick.of(data, survey, loss), Scores(
+        return ErrorScale.of(data, survey, loss), Scores(
             np.vstack([part.losses for part in parts]), parts[0].weights
         )
 
@@ -135,15 +136,15 @@ def assess(
     None takes the model's own. The result has `metric`, `estimate`, `low`, `high` and `baseline`.
     """
     require_fraction("level", level)
-    yardstick, scores = _run([model], X, y, sample_weight, groups, cv, random_state)
-    return yardstick.assessment(scores, level)
+    error_scale, scores = _run([model], X, y, sample_weight, groups, cv, random_state)
+    return error_scale.assessment(scores, level)
 
 
 def _names(models: Sequence[Any]) -> list[str]:
     names, seen = [" ".join(repr(model).split()) for model in models], Counter[str]()
     for i, name in enumerate(names):
         seen[name] += 1
-        names[i] += f" #{seen[name]}" * (seen[name] > 1)
+        names[i] += f" #{seen[name]}" if seen[name] > 1 else ""
     return names
 
 
@@ -157,7 +158,7 @@ def compare(
     cv: Any = None,
     level: float = 0.95,
     random_state: Any = 0,
-) -> Comparison:
+) -> ModelComparison:
     """Assess a list or a dict of models on the same folds, and test each one's paired difference from the best.
 
     The result prints as a table with a verdict, and has `table`, `best` and `tied`.
@@ -166,7 +167,7 @@ def compare(
         raise InputError("models must be a list of estimators, or a dict from names to estimators.")
     names = [str(name) for name in models] if isinstance(models, Mapping) else _names(models)
     require_fraction("level", level)
-    yardstick, scores = _run(
+    error_scale, scores = _run(
         list(models.values() if isinstance(models, Mapping) else models),
         X,
         y,
@@ -175,10 +176,10 @@ def compare(
         cv,
         random_state,
     )
-    each = [yardstick.assessment(scores, level, i) for i in range(len(names))]
+    each = [error_scale.assessment(scores, level, i) for i in range(len(names))]
     best = int(np.argmin(np.nan_to_num(scores.mean, nan=np.inf)))
-    excess, reach = yardstick.differences(scores, best, level)
-    rounding = 1e-9 * each[best].estimate + 1e-12 * yardstick.baseline
+    excess, reach = error_scale.differences(scores, best, level)
+    rounding = 1e-9 * each[best].estimate + 1e-12 * error_scale.baseline
     rows = table(
         model=np.array(names),
         **{name: np.array([getattr(item, name) for item in each]) for name in ("estimate", "low", "high")},
@@ -187,4 +188,4 @@ def compare(
         difference_high=excess + reach,
         tied=excess <= reach + rounding,
     )
-    return Comparison(rows, names[best], yardstick.metric, level, each[best].method)
+    return ModelComparison(rows, names[best], error_scale.metric, level, each[best].method)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from batten.api.fit import Fit
 from batten.api.origin import Origin, run
-from batten.api.using import Classifying, Fitted, Regressing, Written, result_of
+from batten.api.using import Classifying, Exporting, FittedModel, Regressing, result_of
 from batten.data.checks import check_seed
 from batten.data.lazy import paired, require_paired, training_data
 from batten.data.sizes import require_sizes
@@ -22,12 +22,13 @@ from batten.data.training import Data
 from batten.errors import BattenError, collect_warnings, warn
 from batten.estimators.settings import frozen_settings
 from batten.models.base import PER_TARGET
-from batten.models.result import Result, Spec
+from batten.models.result import Result
 from batten.rows import Chunk
+from batten.selection.spec import Spec
 from batten.store.model_file import Saved
 
 
-class Estimator(Fitted, BaseEstimator, ABC):
+class Estimator(FittedModel, BaseEstimator, ABC):
     _kept_cells: ClassVar[float] = 100_000
     """Up to this size a copy of the rows is kept, from which `result_.error` is found on first use."""
 
@@ -130,23 +131,23 @@ class Estimator(Fitted, BaseEstimator, ABC):
         self._fit_object = Fit(saved.with_error)
 
 
-class Scoring:
+class PairedScore:
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² for a regression, and the share of right classes for a classifier, as in scikit-learn."""
         return super().score(*paired(X, y=y, sample_weight=sample_weight))  # type: ignore[misc]
 
 
-class Regressor(Scoring, MultiOutputMixin, RegressorMixin, Regressing, Estimator):
+class Regressor(PairedScore, MultiOutputMixin, RegressorMixin, Regressing, Estimator):
     pass
 
 
 def _has_probabilities(model: Any) -> bool:
     if model.__sklearn_is_fitted__():
-        return getattr(result_of(model).model, "has_probabilities", False)
+        return result_of(model).model.has_probabilities
     return getattr(model, "solver", "logistic") == "logistic"
 
 
-class Classifier(Scoring, ClassifierMixin, Classifying, Written, Estimator):
+class Classifier(PairedScore, ClassifierMixin, Classifying, Exporting, Estimator):
     predict_log_proba = available_if(_has_probabilities)(Classifying.predict_log_proba)
     predict_proba = available_if(_has_probabilities)(Classifying.predict_proba)
 
@@ -156,10 +157,13 @@ class Classifier(Scoring, ClassifierMixin, Classifying, Written, Estimator):
         return super()._data(X, y, sample_weight, groups, **options)
 
 
+Restored = TypeVar("Restored", bound=Estimator)
+
+
 def spec_and_data(model: Estimator, X: Any, y: Any, weights: Any, groups: Any) -> tuple[Spec, Data]:
     return model._spec(), model._data(X, y, weights, groups)
 
 
-def restored(model: Estimator, saved: Saved) -> Estimator:
+def restored(model: Restored, saved: Saved) -> Restored:
     model._restore(saved)
     return model

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from batten.api.origin import Origin
-from batten.api.using import Written
+from batten.api.using import Exporting
 from batten.data.checks import in_order, is_auto, learn_inputs, regression_data, require_target
 from batten.data.column_sample import ColumnSample
 from batten.data.columns import as_frame
@@ -17,12 +17,13 @@ from batten.data.schema import Schema
 from batten.data.training import Data
 from batten.errors import InputError, UnavailableError
 from batten.estimators.base import Regressor
-from batten.models.result import Result, Spec
+from batten.models.result import Result
 from batten.models.solvers import REGRESSION
 from batten.selection.least_squares import LeastSquaresSpec
+from batten.selection.spec import Spec
 
 
-class LeastSquares(Written, Regressor):
+class LeastSquares(Exporting, Regressor):
     @abstractmethod
     def _spec(self) -> LeastSquaresSpec: ...
 

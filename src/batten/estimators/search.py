@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin, is_classifier
 from batten.answers.dominance import watched
 from batten.api.formulas import formula_inputs
 from batten.api.recipe import Recipe
-from batten.api.using import Regressing, Written
+from batten.api.using import Exporting, Regressing
 from batten.arrays import Matrix
 from batten.data.checks import is_lazy
 from batten.data.column_sample import has_names
@@ -17,8 +17,9 @@ from batten.data.columns import as_frame
 from batten.data.labelled import LabelledArray
 from batten.data.sizes import require_sizes
 from batten.data.training import Data
-from batten.estimators.base import Classifier, Estimator, Scoring
-from batten.models.result import Result, Spec
+from batten.estimators.base import Classifier, Estimator, PairedScore
+from batten.models.result import Result
+from batten.selection.spec import Spec
 
 
 class _Search(Estimator):
@@ -61,7 +62,7 @@ class _Search(Estimator):
         return super()._inputs(X)
 
 
-class BattenRegressor(Scoring, RegressorMixin, Regressing, Written, _Search):
+class BattenRegressor(PairedScore, RegressorMixin, Regressing, Exporting, _Search):
     """Find the equation for y. The parameters are the keywords of `batten.fit`, and `result_` is its `Fit`.
 
     The attributes are those of the kind of model that was chosen: `coef_` follows `result_.coefficients`.

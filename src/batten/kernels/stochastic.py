@@ -92,9 +92,9 @@ def sparse_steps(
         waiting += rows
         due = waiting >= period * batch or start + rows == order.shape[0]
         for j in range(d if due else 0):
-            pull = rate * waiting * ridge[j + 1]
+            shrinkage = rate * waiting * ridge[j + 1]
             state[j, 0] = (state[j, 0] - rate * waiting * drift[j + 1] * factor[j]) * (
-                1 / (1 + pull) if implicit else 1 - pull
+                1 / (1 + shrinkage) if implicit else 1 - shrinkage
             )
         for r in range(rows):
             i, step = order[start + r], steps[r]

@@ -7,7 +7,7 @@ from batten.linalg.double import Double
 from batten.rows import Chunk
 
 
-class Design(Protocol):
+class Functions(Protocol):
     """Functions z₀ … z_(size−1) of a row. With an intercept, z₀ is the constant."""
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from batten.arrays import Array, spans
-from batten.linalg.design import Design
+from batten.linalg.design import Functions
 from batten.linalg.double import Double
 from batten.rows import Chunk
 
@@ -49,7 +49,7 @@ class Frame:
     def size(self) -> int:
         return len(self.leaders)
 
-    def theta(self, design: Design) -> Double:
+    def theta(self, design: Functions) -> Double:
         """The coefficients, in the design's own basis, of what has been taken off y."""
         fitted = Double.of(self.fitted)
         theta = fitted if self.mix is None else self.mix @ fitted
@@ -58,7 +58,7 @@ class Frame:
             level.hi[0] = self.centre
         return theta + level
 
-    def gram(self, design: Design, chunk: Chunk) -> Array:
+    def gram(self, design: Functions, chunk: Chunk) -> Array:
         """Return the Gram matrix of a chunk in this frame."""
         if self.mix is None:
             return design.gram(chunk, self.centre)

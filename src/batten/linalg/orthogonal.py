@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 
 from batten.arrays import EPS, Array, positive
 from batten.errors import InputError
-from batten.linalg.design import Design
+from batten.linalg.design import Functions
 from batten.linalg.double import Double
 from batten.linalg.gram import Frame
 
@@ -106,7 +106,7 @@ class Factors:
         return float((self.norms @ np.abs(mix)).max(initial=1.0))
 
 
-def _dependent(design: Design, frame: Frame, norms: Array, residual: Array) -> Array:
+def _dependent(design: Functions, frame: Frame, norms: Array, residual: Array) -> Array:
     """Flag the columns whose part outside the earlier ones' span is mere rounding."""
     parents = design.parents
     curved = parents >= 0
@@ -132,7 +132,7 @@ def _dependent(design: Design, frame: Frame, norms: Array, residual: Array) -> A
     return flagged
 
 
-def _factor(design: Design, frame: Frame, grams: Array, penalty: Array, norms: Array) -> Factors:
+def _factor(design: Functions, frame: Frame, grams: Array, penalty: Array, norms: Array) -> Factors:
     """Factor one pass's Gram matrix, dropping dependent columns."""
     if not np.isfinite(grams).all():
         raise InputError(
@@ -161,7 +161,7 @@ def _factor(design: Design, frame: Frame, grams: Array, penalty: Array, norms: A
 
 
 def orthogonalise(
-    design: Design,
+    design: Functions,
     frame: Frame,
     grams: Array,
     measure: Measure,

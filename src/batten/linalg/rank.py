@@ -4,7 +4,7 @@ import numpy as np
 import scipy.linalg
 
 from batten.arrays import EPS, Array, dense, positive
-from batten.linalg.design import Design
+from batten.linalg.design import Functions
 from batten.linalg.double import Double
 from batten.linalg.gram import Frame
 from batten.rows import Chunk
@@ -27,7 +27,7 @@ def least_norm(mix: Double, null: Array, metric: Array) -> Double:
     return mix + Double.of(-(null / lengths) @ steps)
 
 
-def row_space(design: Design, chunk: Chunk, centre: Array, metric: Array) -> Frame:
+def row_space(design: Functions, chunk: Chunk, centre: Array, metric: Array) -> Frame:
     """For more terms than rows: a frame of at most one column a row, which holds the least-norm fit."""
     chunk = chunk.weighed()
     free = int(design.intercept)

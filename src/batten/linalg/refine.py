@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from batten.arrays import Array, positive
-from batten.linalg.design import Design
+from batten.linalg.design import Functions
 from batten.linalg.double import Double
 from batten.rows import Rows
 
@@ -24,7 +24,7 @@ class Refined:
 
 def refine(
     rows: Rows,
-    design: Design,
+    design: Functions,
     theta: Double,
     penalty: Array,
     solve: Callable[[Double], Double],

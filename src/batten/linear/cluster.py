@@ -19,7 +19,7 @@ from batten.rows import Chunk, Rows, merge
 Lift = Callable[[Chunk], tuple[Array, Array]]
 """Gives a chunk's whitened design (rows by terms) and its residuals (rows by targets), both unweighted."""
 
-_NO_SLACK = 1e-7
+_FULL_LEVERAGE_GAP = 1e-7
 _BLOCK_CELLS = 1 << 21
 _PASS_CELLS = 1 << 25
 _KEPT_GROUPS = 512
@@ -27,12 +27,13 @@ _JOINT_FLOPS = 1e10
 _SUMMED_TERMS = 32
 
 
-@stored("freedom", "rows slack starts counts coupling expected pooled pooled_df moments")
+@stored("freedom", "rows slack=one_less_leverage starts counts coupling expected pooled pooled_df moments")
 @dataclass(frozen=True)
 class Freedom:
     """What the degrees of freedom of any contrast follow from.
 
-    `rows` holds each group's U along the eigenvectors of its B, from `starts` on, and `slack` the eigenvalues.
+    `rows` holds each group's U along the eigenvectors of its B, from `starts` on, and `one_less_leverage` the
+    eigenvalues.
     Of very many groups only some are kept, and each stands for `counts` of them. `expected` is the estimate's mean
     under independent noise. `pooled` projects on the directions that a single group determines.
 
@@ -41,7 +42,7 @@ class Freedom:
     """
 
     rows: Array
-    slack: Array
+    one_less_leverage: Array
     starts: Array
     counts: Array
     coupling: Array
@@ -68,7 +69,11 @@ class Freedom:
             return self
         if len(self.expected) > _SUMMED_TERMS:
             return self.of(np.eye(len(self.expected))).min(keepdims=True)
-        empty = {"rows": self.rows[:0].copy(), "slack": np.empty(0), "starts": np.zeros_like(self.starts)}
+        empty = {
+            "rows": self.rows[:0].copy(),
+            "one_less_leverage": np.empty(0),
+            "starts": np.zeros_like(self.starts),
+        }
         return replace(self, **empty, moments=self._moments())  # type: ignore[arg-type]
 
     def _moments(self) -> Array:
@@ -111,7 +116,7 @@ class Freedom:
     def _loads(self, contrasts: Array) -> tuple[Array, Array]:
         """Each row's part in each contrast, and each group's Uᵀ·B^(−1/2)·WQc."""
         loads = self.rows[:, -len(self.expected) :] @ contrasts.T
-        scaled = self.rows / np.sqrt(self.slack)[:, None]
+        scaled = self.rows / np.sqrt(self.one_less_leverage)[:, None]
         ends = [*self.starts[1:], len(loads)]
         return loads, np.stack([scaled[a:b].T @ loads[a:b] for a, b in zip(self.starts, ends, strict=True)])
 
@@ -133,7 +138,7 @@ class Freedom:
 
 
 @dataclass(frozen=True)
-class Clustered:
+class ClusterCovariance:
     """`covariance` is that of the whitened coefficients, for each target.
 
     `lone` counts the groups that some combination of terms fits exactly. No residual measures such a direction, so
@@ -227,7 +232,9 @@ def _kept(leverages: Array, most: int) -> Array:
     return counts
 
 
-def cluster_covariance(rows: Rows, lift: Lift, terms: int, variance: Array, residual_df: float) -> Clustered:
+def cluster_covariance(
+    rows: Rows, lift: Lift, terms: int, variance: Array, residual_df: float
+) -> ClusterCovariance:
     """CR2 for the groups of `rows`, as R's clubSandwich gives it for `lm`. `variance` is each target's σ²."""
     n, weight, weighted, gram, keys = rows.reduce(partial(_look, lift, terms))
     typical, eye = weight / n if weighted else None, np.eye(terms)
@@ -244,27 +251,29 @@ def cluster_covariance(rows: Rows, lift: Lift, terms: int, variance: Array, resi
         assert gathered is not None
         for _, stack in gathered.stacks():
             U = stack[:, :, :k]
-            slack, vectors = np.linalg.eigh(np.eye(U.shape[1]) + U @ coupling @ U.mT)
-            stack, seen = vectors.mT @ stack, slack > _NO_SLACK
+            one_less_leverage, vectors = np.linalg.eigh(np.eye(U.shape[1]) + U @ coupling @ U.mT)
+            stack, seen = vectors.mT @ stack, one_less_leverage > _FULL_LEVERAGE_GAP
             exact.append(stack[~seen][:, :terms])
             lone += int((~seen).any(axis=1).sum())
-            stack[~seen], slack[~seen] = 0.0, 1.0
+            stack[~seen], one_less_leverage[~seen] = 0.0, 1.0
             loads = stack[:, :, k - terms : k]
-            scores = ((stack[:, :, k:] / np.sqrt(slack)[:, :, None]).mT @ loads).transpose(1, 0, 2)
+            scores = ((stack[:, :, k:] / np.sqrt(one_less_leverage)[:, :, None]).mT @ loads).transpose(
+                1, 0, 2
+            )
             meat += scores.mT @ scores
             expected += np.tensordot(loads, loads, ([0, 1], [0, 1]))
-            turned.append((stack[:, :, :k], slack))
+            turned.append((stack[:, :, :k], one_less_leverage))
         leverages = [np.square(U[:, :, -terms:]).sum(axis=2).max(axis=1) for U, _ in turned]
         counts = np.split(_kept(np.concatenate(leverages), most), np.cumsum(list(map(len, leverages)))[:-1])
-        for (U, slack), own in zip(turned, counts, strict=True):
-            kept += [(U[g].copy(), slack[g].copy(), own[g]) for g in np.flatnonzero(own)]
+        for (U, one_less_leverage), own in zip(turned, counts, strict=True):
+            kept += [(U[g].copy(), one_less_leverage[g].copy(), own[g]) for g in np.flatnonzero(own)]
     directions = np.linalg.qr(np.concatenate(exact).T)[0]
     pooled = directions @ directions.T
-    factors, slacks, multiples = zip(*kept, strict=True)
-    starts = np.cumsum([0, *map(len, slacks[:-1])])
+    factors, eigenvalues, multiples = zip(*kept, strict=True)
+    starts = np.cumsum([0, *map(len, eigenvalues[:-1])])
     freedom = Freedom(
         np.concatenate(factors),
-        np.concatenate(slacks),
+        np.concatenate(eigenvalues),
         starts,
         np.array(multiples),
         coupling,
@@ -272,4 +281,4 @@ def cluster_covariance(rows: Rows, lift: Lift, terms: int, variance: Array, resi
         pooled,
         max(residual_df, 1.0),
     )
-    return Clustered(meat + variance[:, None, None] * pooled, freedom, groups, lone)
+    return ClusterCovariance(meat + variance[:, None, None] * pooled, freedom, groups, lone)

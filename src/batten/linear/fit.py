@@ -58,10 +58,6 @@ class Covariance:
         return np.stack([np.linalg.norm(part, axis=1) for part in parts], axis=1) * sizes * sigma
 
 
-@stored(
-    "least_squares",
-    "basis theta coefficients=raw standard_errors=raw_se survey rss alpha rank model_df route covariance",
-)
 @dataclass(frozen=True)
 class GlobalFit:
     """`theta` multiplies the internal basis and serves prediction; `raw` multiplies plain monomials."""
@@ -78,21 +74,13 @@ class GlobalFit:
     route: str
     covariance: Covariance | None
 
-    def __post_init__(self) -> None:
-        if not self.theta.shape == self.raw.shape == self.raw_se.shape == (self.basis.size, len(self.rss)):
-            raise ValueError("the coefficients do not match the basis")
-
-    @property
-    def width(self) -> int:
-        return self.basis.width
-
     @property
     def residual_df(self) -> float:
         return max(self.survey.n - self.model_df, 0.0)
 
     @property
     def sigma(self) -> Array:
-        return _sigma(self.rss, self.residual_df)
+        return residual_sigma(self.rss, self.residual_df)
 
     def predict_roughly(self, X: Matrix) -> Array:
         """In plain arithmetic, for the few thousand rows of a check."""
@@ -100,14 +88,8 @@ class GlobalFit:
             [self.basis.combine(X[part], self.theta, False).T for part in self.basis.blocks(X)]
         )
 
-    def predict(self, X: Matrix) -> Array:
-        """Evaluate in double-double, unless there are many terms and they do not cancel."""
-        reach = np.maximum(np.abs(self.survey.y_low), np.abs(self.survey.y_high))
-        exact = self.basis.size <= 32 or bool((np.abs(self.theta.hi).sum(axis=0) > 100 * reach).any())
-        return self.basis.evaluate(X, self.theta, exact)
 
-
-def _sigma(rss: Array, df: float) -> Array:
+def residual_sigma(rss: Array, df: float) -> Array:
     return np.sqrt(rss / df) if df > 1e-9 else np.full(len(rss), np.nan)
 
 
@@ -135,13 +117,13 @@ def _undetermined(basis: Basis, null: Array | None) -> Array:
     return np.asarray((np.abs(to_raw(basis, Double.of(null))) > 1e-9 * reach).any(axis=1))
 
 
-def _warn_of_rank(problem: Problem, geometry: Geometry, loose: Array, settings: Settings) -> None:
+def _warn_of_rank(problem: Problem, geometry: Geometry, unidentified: Array, settings: Settings) -> None:
     basis, rank, names = problem.basis, geometry.whitener.shape[1], settings.names
     if rank < basis.size and not problem.alpha:
         if rank >= problem.survey.n:
             cause = f"there are only {problem.survey.n:,} rows"
         else:
-            terms = (basis.layout.terms[i] for i in np.flatnonzero(loose))
+            terms = (basis.layout.terms[i] for i in np.flatnonzero(unidentified))
             named = [term_name(term, names) if term else "intercept" for term in terms]
             cause = f"{listing(named, 20)} {'is constant or zero' if len(named) == 1 else 'are collinear'}"
         warn(
@@ -220,11 +202,11 @@ def assemble(problem: Problem, solution: Solution, settings: Settings) -> Global
         model_df = float(rank if geometry.data_part is None else np.trace(geometry.data_part))
         df = survey.n - model_df
         covariance = _covariance(problem, solution, geometry, settings, df)
-        loose = _undetermined(basis, geometry.null) & (problem.alpha == 0)
+        unidentified = _undetermined(basis, geometry.null) & (problem.alpha == 0)
         with np.errstate(invalid="ignore"):
-            errors = covariance.lengths(to_raw(basis, geometry.whitener), _sigma(solution.rss, df))
-        errors[loose] = np.nan
-        _warn_of_rank(problem, geometry, loose, settings)
+            errors = covariance.lengths(to_raw(basis, geometry.whitener), residual_sigma(solution.rss, df))
+        errors[unidentified] = np.nan
+        _warn_of_rank(problem, geometry, unidentified, settings)
     return GlobalFit(
         basis,
         solution.theta,

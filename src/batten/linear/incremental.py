@@ -141,7 +141,7 @@ def _with_rows(state: Online, rows: Chunk, weight: float, squares: Array | None)
         return replace(state, moments=state.moments + rows.reduce(partial(term_moments, basis)))
     moments = state.moments.copy()
     moments[0] += weight
-    moments[2] += np.concatenate([[weight] * basis.intercept, squares * basis.scale**2])
+    moments[2] += np.concatenate([([weight] if basis.intercept else []), squares * basis.scale**2])
     return replace(state, moments=moments)
 
 

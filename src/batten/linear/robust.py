@@ -12,7 +12,7 @@ from batten.linalg.gram import block_rows
 from batten.linalg.survey import Survey
 from batten.linear.cluster import Freedom, Lift, cluster_covariance
 from batten.linear.sandwich import Wald, sandwich_meat, wald_test
-from batten.linear.series import Serial, autocorrelation, is_sorted_by_target, series_covariance
+from batten.linear.series import SeriesCovariance, autocorrelation, is_sorted_by_target, series_covariance
 from batten.rows import Chunk, Rows
 from batten.wording import option
 
@@ -20,7 +20,7 @@ _CHECKED_ROWS = 4096
 
 
 @dataclass(frozen=True)
-class Robust:
+class RobustCovariance:
     """The covariance of the whitened coefficients for each target, and the test that every slope is zero.
 
     `freedom` gives the degrees of freedom: by contrast, by target, or None for the residuals' own.
@@ -43,7 +43,7 @@ def _strongest(residuals: Array) -> float:
     return max(map(autocorrelation, residuals.T))
 
 
-def _series(rows: Rows, lift: Lift, time: int | None) -> Serial:
+def _series(rows: Rows, lift: Lift, time: int | None) -> SeriesCovariance:
     if not isinstance(rows, Chunk):
         raise InputError(
             f"{option('covariance', 'HAC')} needs the rows in memory. Load them first, or give long "
@@ -79,7 +79,7 @@ def robust_covariance(
     df: float,
     intercept: bool,
     time: int | None,
-) -> Robust:
+) -> RobustCovariance:
     """`df` are the residuals' degrees of freedom, and `time` is the input that orders a series."""
     projections = rows.reduce(partial(_projections, lift, terms, survey.centre(intercept)))
     slopes = np.linalg.qr(projections[:, :1], mode="complete")[0].T[1:] if intercept else np.eye(terms)
@@ -89,11 +89,11 @@ def robust_covariance(
 
     if kind == "HAC":
         serial = _series(rows, lift, time)
-        return Robust(serial.covariance, serial.df, tested(serial.covariance, serial.df))
+        return RobustCovariance(serial.covariance, serial.df, tested(serial.covariance, serial.df))
     if kind != "cluster":
         meat = rows.reduce(partial(sandwich_meat, lift, terms, kind, rss / df))
         meat *= survey.n / df if kind == "HC1" else 1.0
-        return Robust(meat, None, tested(meat, df))
+        return RobustCovariance(meat, None, tested(meat, df))
     clustered = cluster_covariance(rows, lift, terms, rss / df, df)
     if clustered.lone:
         warn(
@@ -104,7 +104,9 @@ def robust_covariance(
             )
         )
     joint = clustered.freedom.joint(slopes) if 0 < len(slopes) < clustered.groups else np.nan
-    return Robust(clustered.covariance, clustered.freedom, tested(clustered.covariance, joint, True))
+    return RobustCovariance(
+        clustered.covariance, clustered.freedom, tested(clustered.covariance, joint, True)
+    )
 
 
 def warn_if_serial(rows: Chunk, predict: Callable[[Array], Array], time: int | None) -> None:

@@ -37,9 +37,13 @@ def sandwich_meat(lift: Lift, terms: int, kind: str, variance: Array, chunk: Chu
     for block in map(chunk.take, spans(len(chunk), block_rows(terms))):
         (design, residuals), w = lift(block), block.full_weights
         whitened = design.T * np.sqrt(w)
-        slack = 1 - np.einsum("ij,ij->j", whitened, whitened)
+        one_less_leverage = 1 - np.einsum("ij,ij->j", whitened, whitened)
         for j, residual in enumerate(residuals.T):
-            omega = np.where(slack > 1e-12, w * residual**2 / np.maximum(slack, 1e-12) ** power, variance[j])
+            omega = np.where(
+                one_less_leverage > 1e-12,
+                w * residual**2 / np.maximum(one_less_leverage, 1e-12) ** power,
+                variance[j],
+            )
             scaled = whitened * np.sqrt(omega)
             meat[j] += scaled @ scaled.T
     return meat

@@ -15,7 +15,7 @@ _HIGHEST = 0.995
 
 
 @dataclass(frozen=True)
-class Serial:
+class SeriesCovariance:
     """For each target: the covariance of the whitened coefficients, ρ, and the degrees of freedom."""
 
     covariance: Array
@@ -97,8 +97,8 @@ def _one_target(design: Array, residuals: Array, starts: Array) -> tuple[Array, 
     n, rho = len(Q), _corrected_rho(Q, e)
     ahead, whitened = _colour(Q, rho, True), _whiten(Q, rho)
     # Each innovation is scaled up by what the fit is expected to have taken from it, as in HC2.
-    slack = 1 + np.einsum("ij,ij->i", whitened @ (ahead.T @ ahead) - 2 * ahead, whitened)
-    scores = ahead * (_whiten(e, rho) / np.sqrt(np.maximum(slack, 1e-6)))[:, None]
+    one_less_leverage = 1 + np.einsum("ij,ij->i", whitened @ (ahead.T @ ahead) - 2 * ahead, whitened)
+    scores = ahead * (_whiten(e, rho) / np.sqrt(np.maximum(one_less_leverage, 1e-6)))[:, None]
     if n < len(design):  # contrasts among the rows of one period have a memory of their own
         within = np.add.reduceat(design * residuals[:, None], starts) - Q * e[:, None]
         memory = float(np.clip(_lag_one(within) * (1 + 3 / n) + 1 / n, 0.0, _HIGHEST))
@@ -111,7 +111,7 @@ def _one_target(design: Array, residuals: Array, starts: Array) -> tuple[Array, 
     return _bartlett(scores, width), rho, max(float(df), 1.0)
 
 
-def series_covariance(design: Array, residuals: Array, times: Array | None = None) -> Serial:
+def series_covariance(design: Array, residuals: Array, times: Array | None = None) -> SeriesCovariance:
     """The HAC covariance, for a design with orthonormal columns and residuals (rows by targets).
 
     Both are already multiplied by the roots of any weights. Rows count as evenly spaced in the order of `times`,
@@ -123,4 +123,4 @@ def series_covariance(design: Array, residuals: Array, times: Array | None = Non
         design, residuals = design[order], residuals[order]
         starts = np.unique(times[order], return_index=True)[1]
     covariance, rho, df = zip(*(_one_target(design, e, starts) for e in residuals.T), strict=True)
-    return Serial(np.array(covariance), np.array(rho), np.array(df), len(starts))
+    return SeriesCovariance(np.array(covariance), np.array(rho), np.array(df), len(starts))

@@ -4,8 +4,9 @@ import numpy as np
 from scipy import special
 
 from batten.arrays import Array
-from batten.basis.units import to_raw
-from batten.linear.fit import GlobalFit
+from batten.linalg.survey import Survey
+from batten.linear.fit import residual_sigma
+from batten.linear.sandwich import Wald
 
 
 def t_quantile(df: float | Array, level: float) -> Array:
@@ -13,53 +14,41 @@ def t_quantile(df: float | Array, level: float) -> Array:
     return -special.stdtrit(df, (1 - level) / 2)
 
 
-def log_likelihood(fit: GlobalFit) -> Array:
+def log_likelihood(survey: Survey, rss: Array) -> Array:
     """The Gaussian log-likelihood at its maximum, with weights as precisions."""
-    n = fit.survey.n
+    n = survey.n
     with np.errstate(divide="ignore"):
-        return 0.5 * (fit.survey.log_weight - n * (np.log(2 * np.pi) + 1 + np.log(fit.rss / n)))
+        return 0.5 * (survey.log_weight - n * (np.log(2 * np.pi) + 1 + np.log(rss / n)))
 
 
-def term_df(fit: GlobalFit) -> Array:
-    """The degrees of freedom of each coefficient's standard error, terms by targets."""
-    covariance, ones = fit.covariance, np.ones(fit.raw.shape)
-    if covariance is None or covariance.freedom is None:
-        return fit.residual_df * ones
-    with np.errstate(invalid="ignore"):
-        return covariance.df(to_raw(fit.basis, covariance.whitener), fit.residual_df) * ones
-
-
-def untestable(fit: GlobalFit) -> Array:
-    """Flags the targets whose slopes could only describe rounding."""
-    return fit.survey.y_constant & fit.basis.intercept
-
-
-def model_statistics(fit: GlobalFit) -> dict[str, Array]:
+def model_statistics(
+    survey: Survey, rss: Array, model_df: float, intercept: bool, wald: Wald | None
+) -> dict[str, Array]:
     """One value for each target. Without an intercept, R² and F are measured against zero.
 
     Under a robust covariance F is Wald's, on `df_model` and `f_df` degrees of freedom.
     """
-    n, free, ones = fit.survey.n, int(fit.basis.intercept), np.ones(len(fit.rss))
-    total = np.where(untestable(fit), np.nan, fit.survey.total_squares(fit.basis.intercept))
-    slopes_df, df = (fit.model_df - free) * ones, fit.residual_df * ones
-    likelihood = log_likelihood(fit)
+    n, free, ones = survey.n, int(intercept), np.ones(len(rss))
+    constant = survey.y_constant & intercept  # its slopes could only describe rounding
+    total = np.where(constant, np.nan, survey.total_squares(intercept))
+    slopes_df, df = (model_df - free) * ones, max(n - model_df, 0.0) * ones
+    likelihood, sigma = log_likelihood(survey, rss), residual_sigma(rss, max(n - model_df, 0.0))
     with np.errstate(divide="ignore", invalid="ignore"):
-        explained = np.where(slopes_df > 0, total - fit.rss, 0.0)
-        wald = fit.covariance.wald if fit.covariance else None
-        f, f_df = (wald.f, wald.df) if wald else (explained / slopes_df / fit.sigma**2, df)
-        f = np.where(untestable(fit), np.nan, f)
+        explained = np.where(slopes_df > 0, total - rss, 0.0)
+        f, f_df = (wald.f, wald.df) if wald else (explained / slopes_df / sigma**2, df)
+        f = np.where(constant, np.nan, f)
         return {
             "n": n * ones,
             "df_model": slopes_df,
             "df_residual": df,
-            "rss": fit.rss,
-            "sigma": fit.sigma,
+            "rss": rss,
+            "sigma": sigma,
             "r_squared": explained / total,
-            "adj_r_squared": 1 - fit.sigma**2 / (total / (n - free)),
+            "adj_r_squared": 1 - sigma**2 / (total / (n - free)),
             "f_statistic": f,
             "f_df": f_df,
             "f_p": special.fdtrc(slopes_df, f_df, f),
             "log_likelihood": likelihood,
-            "aic": 2 * (fit.model_df + 1) - 2 * likelihood,
-            "bic": np.log(n) * (fit.model_df + 1) - 2 * likelihood,
+            "aic": 2 * (model_df + 1) - 2 * likelihood,
+            "bic": np.log(n) * (model_df + 1) - 2 * likelihood,
         }

@@ -13,7 +13,7 @@ from batten.linalg.orthogonal import Cholesky
 from batten.linalg.survey import Survey
 from batten.rows import Chunk, Rows
 
-_SAMPLE_MARGIN = 4.0
+SAMPLE_MARGIN = 4.0
 
 
 @dataclass(frozen=True)
@@ -46,17 +46,15 @@ def greatest_leverage(
     if rows is not None:
         return rows.reduce(partial(_greatest, basis, whitener, exact)).value
     return (
-        _SAMPLE_MARGIN * _greatest(basis, whitener, exact, survey.rows).value
-        if len(survey.sample)
-        else np.inf
+        SAMPLE_MARGIN * _greatest(basis, whitener, exact, survey.rows).value if len(survey.sample) else np.inf
     )
 
 
 def outside_range(survey: Survey, X: Matrix) -> Array:
     """Flag rows with an input beyond its training range by more than rounding."""
-    slack = 1e-12 * (survey.high / 2 - survey.low / 2)
+    tolerance = 1e-12 * (survey.high / 2 - survey.low / 2)
     rows = dense(X)
-    beyond = (rows < survey.low - slack) | (rows > survey.high + slack)
+    beyond = (rows < survey.low - tolerance) | (rows > survey.high + tolerance)
     return np.asarray(survey.masked(beyond).any(axis=1))
 
 

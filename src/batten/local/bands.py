@@ -61,8 +61,10 @@ class Uncertainty:
         own_gaps = self.response.gaps - sites.spread(without_site)
         if not sites.tied:
             return own_gaps
-        slack = 1 - self.a * sites.spread(fitted.leverage)
-        return np.where(slack > 0.01, higher.residuals / np.maximum(slack, 0.01), own_gaps)
+        one_less_leverage = 1 - self.a * sites.spread(fitted.leverage)
+        return np.where(
+            one_less_leverage > 0.01, higher.residuals / np.maximum(one_less_leverage, 0.01), own_gaps
+        )
 
     @cached_property
     def _sandwich_loads(self) -> Loads:

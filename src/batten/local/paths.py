@@ -26,7 +26,7 @@ _ROUGH_NEIGHBOURS = 300  # enough to tell whether a cell is narrower than its wi
 
 
 @dataclass(frozen=True)
-class Fitted:
+class LocalValues:
     """For each query: the value, the leverage of a unit weight there, and whether the degree was lowered."""
 
     value: Array
@@ -102,7 +102,7 @@ def fit_ordered(
     queries: Array,
     radii: Array | None = None,
     tolerance: float = 0.0,
-) -> Fitted:
+) -> LocalValues:
     """Fit at queries in visiting order. A tolerance allows interpolation in several predictors."""
     sites = loads.sites
     interpolated = tolerance > 0 and queries.shape[1] > 1
@@ -129,7 +129,7 @@ def fit_ordered(
             else fit_each_window(loads, window, degree, left, radii[rest])
         )
         value[rest], leverage[rest], lowered[rest] = mended.value, mended.leverage, mended.lowered
-    return Fitted(value, leverage, lowered)
+    return LocalValues(value, leverage, lowered)
 
 
 def in_visiting_order(queries: Array, window: Window) -> tuple[Array, Array | slice]:

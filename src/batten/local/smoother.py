@@ -8,7 +8,7 @@ import numpy as np
 
 from batten.arrays import EPS, Array, contiguous
 from batten.local.boxes import crowded_stretch, on_lattice, on_stretch, remote_stretch
-from batten.local.paths import LEAST_WORK, Fitted, fit_ordered, in_visiting_order
+from batten.local.paths import LEAST_WORK, LocalValues, fit_ordered, in_visiting_order
 from batten.local.sites import Sites
 from batten.local.window import Window, weighted_median
 from batten.local.window_fit import Details, Loads, fit_each_window
@@ -99,7 +99,7 @@ class Smoother:
         return self.tol * float(self.response.y.std()) if self.tol else 0.0
 
     @cached_property
-    def at_sites(self) -> Fitted:
+    def at_sites(self) -> LocalValues:
         """The fit at every site, less the response's centre."""
         radii = None if self.tol and len(self.window.scale) > 1 else self.cloud.radii(self.window)
         return fit_ordered(
@@ -174,15 +174,15 @@ class Smoother:
         )
         return Details(*(part[back] for part in vars(found).values()))
 
-    def left_out(self, chosen: Array | None = None) -> tuple[Fitted, Array]:
+    def left_out(self, chosen: Array | None = None) -> tuple[LocalValues, Array]:
         """The fit at the chosen sites, and what each one's window predicts without it; both less the centre."""
         sites, loads = self.cloud.sites, self.response.loads
         at = slice(None) if chosen is None else chosen
         queries = sites.X[at]
         fitted = self.at_sites if chosen is None else fit_ordered(loads, self.window, self.degree, queries)
-        slack = 1 - loads.a[at] * fitted.leverage
-        values = (fitted.value - fitted.leverage * loads.ay[at]) / np.maximum(slack, 1e-3)
-        isolated = np.flatnonzero((slack < 1 - _HIGH_LEVERAGE) | fitted.lowered)
+        one_less_leverage = 1 - loads.a[at] * fitted.leverage
+        values = (fitted.value - fitted.leverage * loads.ay[at]) / np.maximum(one_less_leverage, 1e-3)
+        isolated = np.flatnonzero((one_less_leverage < 1 - _HIGH_LEVERAGE) | fitted.lowered)
         if len(isolated):
             radii, names = self.window.radii(sites, queries[isolated]), np.arange(len(sites))[at][isolated]
             values[isolated] = fit_each_window(

@@ -1,29 +1,34 @@
 """Proportions: the deviance of one trial, with μ = 1 / (1 + exp(−η)). A row's weight is its number of trials."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from batten.arrays import EPS, Array
-from batten.losses.family import Family, least_count
+from batten.losses.family import ExponentialFamily, least_count
 from batten.losses.loss import Working, refuse_rows, weighted
 from batten.records import stored
 from batten.rows import Chunk
+from batten.terms.scale import LOGIT
 from batten.wording import option
 
 
-@stored("binomial_loss", "")
+@stored("binomial_loss", "linked")
 @dataclass(frozen=True)
-class Binomial(Family):
-    name = "binomial"
-    metric = "binomial_deviance"
+class Binomial(ExponentialFamily):
+    name, metric, canonical, most = "binomial", "binomial_deviance", LOGIT, 1.0
+    fraction_warning = (
+        "The proportions are not whole successes out of their weights, so binomial standard errors have no basis. "
+        "Give the number of trials as the weight"
+    )
 
     def losses(self, predicted: Array, y: Array) -> Array:
         chance = np.clip(predicted, EPS, 1 - EPS)
         return 2 * np.maximum(special.rel_entr(y, chance) + special.rel_entr(1 - y, 1 - chance), 0.0)
 
-    def working(self, eta: Array, y: Array, w: Array | None) -> Working:
+    def linked_working(self, eta: Array, y: Array, w: Array | None) -> Working:
         """Everything is taken from the rarer outcome's side, where nothing cancels."""
         size, sign = np.abs(eta), np.copysign(1.0, eta)
         odds = np.exp(-size)
@@ -32,13 +37,13 @@ class Binomial(Family):
         return weighted(w, 2 * (np.log1p(odds) + against * size), rare * common, sign * (rare - against))
 
     def mean(self, eta: Array) -> Array:
-        return special.expit(eta)
+        return special.expit(eta) if self.linked else eta
 
     def start(self, y: Array, w: Array | None) -> Array:
         trials = 1.0 if w is None else w
         return special.logit((trials * y + 0.5) / (trials + 1))
 
-    def variance(self, mean: float) -> float:
+    def variance(self, mean: Any) -> Any:
         return mean * (1 - mean)
 
     def graded(self, y: Array) -> int:

@@ -1,41 +1,46 @@
 """Counts: the deviance 2·(y·log(y/μ) − y + μ), with μ = exp(η)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from batten.arrays import Array
-from batten.losses.family import Family, least_count
+from batten.losses.family import ExponentialFamily, least_count
 from batten.losses.loss import Working, refuse_rows, weighted
 from batten.records import stored
 from batten.rows import Chunk
+from batten.terms.scale import LOG
 from batten.wording import option
 
 _LARGEST_ETA = 300.0
 
 
-@stored("poisson_loss", "")
+@stored("poisson_loss", "linked")
 @dataclass(frozen=True)
-class Poisson(Family):
-    name = "poisson"
-    metric = "poisson_deviance"
+class Poisson(ExponentialFamily):
+    name, metric, title, canonical = "poisson", "poisson_deviance", "Poisson", LOG
+    fraction_warning = (
+        "The target is not a count, so Poisson standard errors have no basis. For a rate, give the exposure as the "
+        "weight, or fit the counts with offset(log(exposure))"
+    )
 
     def losses(self, predicted: Array, y: Array) -> Array:
         return 2 * np.maximum(special.kl_div(y, np.maximum(predicted, 1e-300)), 0.0)
 
-    def working(self, eta: Array, y: Array, w: Array | None) -> Working:
+    def linked_working(self, eta: Array, y: Array, w: Array | None) -> Working:
         eta = np.minimum(eta, _LARGEST_ETA)
         mean = np.exp(eta)
         return weighted(w, 2 * (mean - y * eta), mean, y - mean)
 
     def mean(self, eta: Array) -> Array:
-        return np.exp(np.minimum(eta, _LARGEST_ETA))
+        return np.exp(np.minimum(eta, _LARGEST_ETA)) if self.linked else eta
 
     def start(self, y: Array, w: Array | None) -> Array:
         return np.log(y + 0.1 * min(float(y.mean()) or 1.0, 1.0))
 
-    def variance(self, mean: float) -> float:
+    def variance(self, mean: Any) -> Any:
         return mean
 
     def saturated(self, y: Array, w: Array | None) -> tuple[float, float]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from batten.arrays import Array, Matrix
 from batten.data.schema import Schema
 from batten.linalg.survey import Survey
+from batten.losses.loss import Loss
 from batten.models.base import Coefficients, Description, Model, Written
 from batten.records import stored
 from batten.terms.expression import total
@@ -29,12 +31,19 @@ class AverageModel(Model):
         if not 0 < len(self.members) == len(self.names) == len(self.shares):
             raise ValueError("the shares do not match the models")
 
-    def _mean(self, value: Callable[[Model], Array | float]) -> Array:
+    def _weighted(self, value: Callable[[Model], Array | float]) -> Array:
         return np.asarray(sum(share * value(m) for share, m in zip(self.shares, self.members, strict=True)))
 
     @property
     def size(self) -> float:
-        return float(self._mean(lambda member: member.size))
+        return float(self._weighted(lambda member: member.size))
+
+    @property
+    def loss(self) -> Loss:  # type: ignore[override]
+        return self.members[0].loss
+
+    def json_fields(self, schema: Schema) -> dict[str, Any]:
+        return {} if self.scoring is None else {"loss": self.loss.name}
 
     def title(self, targets: str) -> str:
         return f"Average of {len(self.members)} models for {targets}"
@@ -45,19 +54,19 @@ class AverageModel(Model):
     def knows(self, X: Matrix) -> Array:
         return np.all([member.knows(X) for member in self.members], axis=0)
 
-    def predict(self, X: Matrix) -> Array:
-        return self._mean(lambda member: member.predict(X))
+    def mean(self, X: Matrix) -> Array:
+        return self._weighted(lambda member: member.predict(X))
 
     def standard_errors(self, X: Matrix) -> Array:
         """They include how far the members disagree (Buckland, Burnham and Augustin, 1997)."""
         middle = self.predict(X)
-        return self._mean(lambda member: np.hypot(member.standard_errors(X), member.predict(X) - middle))
+        return self._weighted(lambda member: np.hypot(member.standard_errors(X), member.predict(X) - middle))
 
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
-        return self._mean(lambda member: member.interval(X, level, kind, weights))
+        return self._weighted(lambda member: member.interval(X, level, kind, weights))
 
     def gradient(self, X: Matrix) -> Array:
-        return self._mean(lambda member: member.gradient(X))
+        return self._weighted(lambda member: member.gradient(X))
 
     def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients:
         """The members' shares."""

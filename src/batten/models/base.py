@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import special
 
-from batten.arrays import Array, Matrix, dense
+from batten.arrays import EPS, Array, Matrix, dense
 from batten.classify.fit import log_probabilities, winners
 from batten.data.files.numbering import Lines
 from batten.data.schema import Schema
-from batten.errors import InputError
 from batten.linalg.survey import Survey
 from batten.linear.support import Region, outside_range
+from batten.losses.binomial import Binomial
 from batten.losses.loss import Loss
+from batten.losses.squared import SQUARED, Squared
 from batten.models.linear_form import LinearForm
 from batten.models.predictor import Predictor
 from batten.rows import Chunk
@@ -23,6 +25,16 @@ from batten.terms.expression import Expression
 
 INTERVALS = ("confidence", "prediction", "simultaneous")
 PER_TARGET = ("intercept_", "intercept_se_", "coef_", "coef_se_", "sigma_", "log_likelihood_")
+METRICS = {
+    "rmse": "RMSE",
+    "relative_rmse": "RMSE relative to each target's SD",
+    "error_rate": "error rate",
+    "robust_rmse": "robust RMSE",
+    "pinball": "mean pinball loss",
+    "max_error": "largest miss",
+    "poisson_deviance": "mean Poisson deviance",
+    "binomial_deviance": "mean binomial deviance",
+}
 OVERFLOW = "The coefficients overflow float64 in these units. Express the inputs in other units."
 TEXT_ERROR = 1e-4
 """How far rounding may move a curve that is written for people, in units of its spread."""
@@ -92,7 +104,13 @@ class Description:
 
 
 class Model(ABC):
-    """A frozen, `@stored` dataclass. It gives `kind`, `degree`, `size` and `survey` as fields or properties."""
+    """A frozen, `@stored` dataclass. It gives `kind`, `degree`, `size` and `survey` as fields or properties.
+
+    A classifier has `classes`. Its `mean` is the second class's probability, or with more than two, each one's.
+    """
+
+    loss: Loss = SQUARED
+    classes: Array | None = None
 
     if TYPE_CHECKING:
 
@@ -117,20 +135,72 @@ class Model(ABC):
         """A heading, such as "Polynomial of degree 2 for volume"."""
 
     @abstractmethod
-    def predict(self, X: Matrix) -> Array:
-        """Rows by targets, in the targets' own units. A classifier gives one column of class numbers."""
+    def describe(self, schema: Schema, outputs: Sequence[str]) -> Description: ...
 
     @abstractmethod
-    def describe(self, schema: Schema, outputs: Sequence[str]) -> Description: ...
+    def mean(self, X: Matrix) -> Array:
+        """Rows by targets, in the targets' own units."""
+
+    @abstractmethod
+    def standard_errors(self, X: Matrix) -> Array:
+        """Those of `mean`."""
+
+    @abstractmethod
+    def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
+        """Limits of a kind in `INTERVALS`, rows by (lower, upper) by targets. `weights` are the new rows'."""
+
+    @abstractmethod
+    def gradient(self, X: Matrix) -> Array:
+        """The slopes of `mean`, rows by encoded inputs by targets."""
+
+    def predict(self, X: Matrix) -> Array:
+        """The mean, or a classifier's one column of class numbers."""
+        return self.mean(X) if self.classes is None else winners(self.scores(X))[:, None]
+
+    def scores(self, X: Matrix) -> Array:
+        """A classifier's: one that is positive for the second of two classes, and else one for each class."""
+        return np.asarray(special.logit(np.clip(self.mean(X), EPS, 1 - EPS)))
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.classes is not None and isinstance(self.loss, Binomial)
+
+    def log_probabilities(self, X: Matrix) -> Array:
+        """Rows by classes."""
+        return log_probabilities(self.scores(X))
+
+    @property
+    def metric(self) -> str:
+        """The key in `METRICS` of what its error is measured in."""
+        if self.classes is not None:
+            return "error_rate"
+        return self.loss.metric if len(self.survey.y_mean) == 1 else "relative_rmse"
+
+    @property
+    def scoring(self) -> Loss | None:
+        """The loss that its error is measured in. None is the squared error, or the error rate."""
+        return None if self.classes is not None or isinstance(self.loss, Squared) else self.loss
+
+    def ladder_metric(self, targets: Sequence[str]) -> str:
+        """What the errors in the ladder that chose this model measure."""
+        return f"RMSE of {targets[0]}" if self.metric == "rmse" else METRICS[self.metric]
+
+    def estimates(self, schema: Schema) -> dict[str, Array]:
+        found = self.coefficients(schema)
+        return {} if found is None else found.as_attributes()
+
+    def attributes(self, schema: Schema) -> dict[str, Any]:
+        """The estimators' attributes besides the coefficients. Those in `PER_TARGET` have one value a target."""
+        unknown = {name: np.full(1, np.nan) for name in ("sigma_", "log_likelihood_")}
+        return unknown | {"degree_": self.degree, "alpha_": 0.0, "rank_": round(self.size), "powers_": None}
+
+    def json_fields(self, schema: Schema) -> dict[str, Any]:
+        """What this kind adds to the `--json` object."""
+        return {}
 
     def in_words(self, target: str, inputs: str) -> str:
         """One sentence for the top of the report."""
         return f"{target} is predicted from {inputs}."
-
-    @property
-    def estimator(self) -> str:
-        """The class that the command's file of this model loads as."""
-        return "BattenRegressor"
 
     @property
     def rows(self) -> Chunk:
@@ -145,49 +215,6 @@ class Model(ABC):
     def linear_form(self, schema: Schema) -> LinearForm | None:
         """The model as coefficients of columns with a covariance, if it has one target and is of that shape."""
         return None
-
-    def ladder_metric(self, targets: Sequence[str]) -> str:
-        """What the errors in the ladder that chose this model measure."""
-        return f"RMSE of {targets[0]}" if len(targets) == 1 else "RMSE relative to each target's SD"
-
-    def estimates(self, schema: Schema) -> dict[str, Array]:
-        found = self.coefficients(schema)
-        return {} if found is None else found.as_attributes()
-
-    def attributes(self, schema: Schema) -> dict[str, Any]:
-        """The estimators' attributes besides the coefficients. Those in `PER_TARGET` have one value a target."""
-        found = self.describe(schema, ["y"]).statistics
-        each = {f"{name}_": np.ravel(found.get(name, np.nan)) for name in ("sigma", "log_likelihood")}
-        return each | {"degree_": self.degree, "alpha_": 0.0, "rank_": round(self.size), "powers_": None}
-
-    @property
-    def metric(self) -> str:
-        """The key in `METRICS` of what `losses` measures."""
-        return "rmse" if len(self.survey.y_mean) == 1 else "relative_rmse"
-
-    def losses(self, predicted: Array, y: Array) -> Array:
-        """Each prediction's loss, rows by targets."""
-        return np.square(predicted - y)
-
-    @property
-    def scoring(self) -> Loss | None:
-        """The loss that its error is measured in. None is the squared error, or the error rate."""
-        return None
-
-    @property
-    def numeric(self) -> "Model | None":
-        """A classifier's model of the second class's probability, if it has one with intervals."""
-        return None
-
-    @property
-    def band_name(self) -> str:
-        """What a plot calls its confidence band."""
-        return "95% confidence band"
-
-    @property
-    def reading_interval(self) -> str:
-        """The kind of interval that `inverse_predict` turns into limits, unless told otherwise."""
-        return "prediction"
 
     def naming_rows(self, lines: Lines) -> "Model":
         """The model with any rows that its summary mentions named as their source numbers them."""
@@ -206,67 +233,12 @@ class Model(ABC):
         region = Region.around(self.survey)
         return region.excludes(dense(X)) if region else outside_range(self.survey, X)
 
-    def standard_errors(self, X: Matrix) -> Array:
-        """Those of `predict`, rows by targets."""
-        raise InputError(f"A {self.kind} model has no standard errors.")
-
-    def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
-        """Limits of a kind in `INTERVALS`, rows by (lower, upper) by targets. `weights` are the new rows'."""
-        raise InputError(f"A {self.kind} model has no intervals.")
-
-    def gradient(self, X: Matrix) -> Array:
-        """∂ŷ/∂x, rows by encoded inputs by targets."""
-        raise InputError(f"A {self.kind} model has no gradient.")
-
     def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients | None:
         return None
 
     def written(self, schema: Schema, format: str) -> Written | None:
         """What `predict` computes, or a classifier's scores, in a form that suits the export format."""
         return None
-
-    def json_fields(self, schema: Schema) -> dict[str, Any]:
-        """What this kind adds to the `--json` object."""
-        return {}
-
-
-class Classifier(Model):
-    """Scores are one that is positive for class 1 if there are two classes, and else one for each class."""
-
-    @property
-    def metric(self) -> str:
-        return "error_rate"
-
-    @property
-    def estimator(self) -> str:
-        return "BattenClassifier"
-
-    def ladder_metric(self, targets: Sequence[str]) -> str:
-        return "error rate"
-
-    def attributes(self, schema: Schema) -> dict[str, Any]:
-        unknown = dict.fromkeys(("powers_", "boundary_", "log_likelihood_"))
-        return unknown | {"degree_": self.degree, "alpha_": 0.0}
-
-    def json_fields(self, schema: Schema) -> dict[str, Any]:
-        return {"boundary": None}
-
-    @property
-    def has_probabilities(self) -> bool:
-        return True
-
-    @abstractmethod
-    def scores(self, X: Matrix) -> Array: ...
-
-    def predict(self, X: Matrix) -> Array:
-        return winners(self.scores(X))[:, None]
-
-    def log_probabilities(self, X: Matrix) -> Array:
-        """Rows by classes."""
-        return log_probabilities(self.scores(X))
-
-    def losses(self, predicted: Array, y: Array) -> Array:
-        return (predicted != y).astype(float)
 
 
 def one_or_each(values: dict[str, Array]) -> dict[str, Any]:

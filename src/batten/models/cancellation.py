@@ -4,7 +4,7 @@ import numpy as np
 
 from batten.arrays import EPS, Array
 from batten.errors import PrecisionWarning, warn
-from batten.models.estimate import Estimate
+from batten.fitting.estimate import Estimate
 from batten.terms.design import Design
 
 _CODE_ERROR = 1e-9

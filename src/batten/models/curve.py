@@ -11,20 +11,21 @@ import numpy as np
 from batten.arrays import Array, Matrix, dense, spans
 from batten.curves.form import Form
 from batten.curves.marquardt import ROUGH, polish
-from batten.curves.problem import CHUNK, Problem, settle_slopes
+from batten.curves.problem import CHUNK, CurveProblem, settle_slopes
 from batten.curves.profile import profile_limits
-from batten.curves.solution import Solution
+from batten.curves.solution import CurveSolution
 from batten.data.schema import Schema
-from batten.data.training import Data, in_memory
+from batten.data.training import Data
 from batten.errors import ConvergenceError
+from batten.fitting.estimate import Estimate
 from batten.linalg.double import Double
 from batten.linalg.survey import Survey
 from batten.linear.statistics import t_quantile
 from batten.linear.support import outside_range
+from batten.losses.squared import SQUARED
 from batten.models.base import TEXT_ERROR, Coefficients, Description, Model, Written
-from batten.models.estimate import Estimate
+from batten.models.least_squares import fit_exactly
 from batten.models.predictor import Part, Predictor
-from batten.models.term_fit import fit_terms
 from batten.models.term_model import KEYS, TermModel
 from batten.records import stored
 from batten.rows import Chunk
@@ -33,7 +34,7 @@ from batten.terms.calculus import derivative, evaluate, evaluator
 from batten.terms.design import Design
 from batten.terms.expression import Expression, Parameter, parameters_of, substitute, total
 from batten.terms.inputs import Inputs
-from batten.terms.scale import IDENTITY, Scale
+from batten.terms.scale import IDENTITY, LOGIT, VALUE, Scale
 from batten.terms.term import Term
 
 _form = lru_cache(32)(Form)
@@ -126,14 +127,11 @@ class CurveModel(TermModel):
         assert isinstance(term, Slopes)
         return term
 
-    def expression(self) -> Expression:
-        return self.scale.expression(self.design.offset)
-
     def written(self, schema: Schema, format: str) -> Written:
         """Text keeps every digit of what is taken from an input, so a centre or a midpoint is rounded here."""
         slopes, X = self.slopes, self.survey.points
         if format not in ("text", "latex"):
-            return Written([self.expression()])
+            return Written([self._expression(self.design.offset)])
         inputs, shape, values = Inputs(schema, X), slopes.form.shape, slopes.values.copy()
         exact = evaluate(slopes.curve, inputs, slopes.parameters)
         for digits in range(6, 18):
@@ -141,13 +139,24 @@ class CurveModel(TermModel):
             curve = replace(slopes, values=values).filled(slopes.curve)
             if np.abs(evaluate(curve, inputs) - exact).max() <= TEXT_ERROR / 2 * exact.std():
                 break
-        return Written([self.scale.expression(curve)])
+        return Written([self._expression(curve)])
 
     def eta(self, X: Matrix) -> Array:
-        run, out = evaluator([self.design.offset]), np.empty(X.shape[0])
+        run, out = evaluator([self.design.offset]), np.empty((X.shape[0], 1))
         for part in spans(len(out), 4 * CHUNK):
-            out[part] = run(Inputs(self.design.schema, X[part]), {})[0]
+            out[part, 0] = run(Inputs(self.design.schema, X[part]), {})[0]
         return out
+
+    def scores(self, X: Matrix) -> Array:
+        """The curve is the second class's probability, and the score its log odds."""
+        return Model.scores(self, X)
+
+    def _expression(self, curve: Expression) -> Expression:
+        return (
+            self.scale.expression(curve)
+            if self.classes is None
+            else substitute(LOGIT.forward, {VALUE: curve})
+        )
 
     def extrapolating(self, X: Matrix) -> Array:
         """Leverage is no guide here: it peaks where the curve is steep, which may be between two rows."""
@@ -172,6 +181,7 @@ class CurveModel(TermModel):
         slopes, estimate = self.slopes, self.estimate
         whitened = estimate.whitened(slopes.factor)
         errors = np.where(slopes.lost | (slopes.lower == slopes.upper), np.nan, estimate.errors(whitened))
+        errors[:] = np.nan if estimate.covariance.kind == "none" else errors
         df = estimate.freedom(whitened)
         limits = self.parameter_limits(level, errors * t_quantile(df, level))
         columns = slopes.values[:, None], errors[:, None], df[:, None]
@@ -184,23 +194,24 @@ class CurveModel(TermModel):
         return {}
 
     def parameter_limits(self, level: float, reach: Array) -> Array:
+        if self.loss != SQUARED:  # a profile of the squares would be another loss's
+            return np.asarray(self.slopes.values[:, None] + np.outer(reach, [-1, 1]))
         if self.survey.outline and (kept := self.survey.outline.limits_at(level)) is not None:
             return kept
         if level not in self._profiled:
             self._profiled[level] = profile_limits(self.problem(self.rows), self.slopes.values, reach)
         return self._profiled[level]
 
-    def problem(self, rows: Chunk) -> Problem:
+    def problem(self, rows: Chunk) -> CurveProblem:
         """Least squares for this curve on some rows of positive weight."""
         slopes, table = self.slopes, Inputs(self.design.schema, rows.X)
         inputs = {key: np.ascontiguousarray(x) for key, x in table.items()}
         y, root = self.scale.to(rows.y[:, 0]), None if rows.weights is None else np.sqrt(rows.weights)
-        return Problem(slopes.form, inputs, y, root, slopes.lower, slopes.upper, slopes.positive)
+        return CurveProblem(slopes.form, inputs, y, root, slopes.lower, slopes.upper, slopes.positive)
 
-    def refitted(self, data: Data) -> "CurveModel":
-        """The curve on some of its rows, fit only to predict. Where they leave it open, it stops at a good fit."""
-        found = polish(self.problem(in_memory(data.rows, "A curve").weighed()), self.slopes.values, ROUGH)
-        if found is None:
+    def refitted(self, rows: Chunk) -> "CurveModel":
+        """Least squares on some of its rows, fit only to predict. Where they leave it open, it stops at a good fit."""
+        if (found := polish(self.problem(rows), self.slopes.values, ROUGH)) is None:
             raise ConvergenceError("The curve has no finite value at some row of a fold.")
         slopes = replace(self.slopes, values=found.values)
         return replace(self, design=replace(self.design, terms=(slopes,), offset=slopes.filled(slopes.curve)))
@@ -210,10 +221,10 @@ class CurveModel(TermModel):
         fixed = [
             name for name, held in zip(slopes.parameters, slopes.lower == slopes.upper, strict=True) if held
         ]
-        remarks = [f"{', '.join(fixed)} {'were' if fixed[1:] else 'was'} fixed, and not fitted."] * bool(
-            fixed
+        remarks = (
+            [f"{', '.join(fixed)} {'were' if fixed[1:] else 'was'} fixed, and not fitted."] if fixed else []
         )
-        if self.rows.y.size or self.survey.outline:
+        if (self.rows.y.size or self.survey.outline) and self.loss == SQUARED:
             remarks.append(
                 "The parameters' intervals follow the profile of the fit, so they need not be symmetric."
             )
@@ -221,10 +232,13 @@ class CurveModel(TermModel):
         return replace(found, remarks=[*found.remarks, *remarks], captions=[caption])
 
     def json_fields(self, schema: Schema) -> dict[str, Any]:
-        return {"curve": self.name or self.formula, "curve_formula": self.formula}
+        return super().json_fields(schema) | {
+            "curve": self.name or self.formula,
+            "curve_formula": self.formula,
+        }
 
 
-def _statistics(solution: Solution, survey: Survey) -> dict[str, float]:
+def _statistics(solution: CurveSolution, survey: Survey) -> dict[str, float]:
     """R² is measured against the mean, on the scale of the fit."""
     problem, df = solution.problem, solution.df
     n, rss, weights = problem.n, solution.rss, None if problem.root is None else np.square(problem.root)
@@ -248,7 +262,7 @@ def _statistics(solution: Solution, survey: Survey) -> dict[str, float]:
 
 def curve_model(
     data: Data,
-    solution: Solution,
+    solution: CurveSolution,
     curve: Expression,
     formula: str,
     covariance: str = "classical",
@@ -267,21 +281,15 @@ def curve_model(
         estimate = Estimate.of(np.zeros(rank), np.eye(rank), np.sqrt(solution.variance), solution.df)
         survey = data.survey
     else:
-        touching = fit_terms(data, design, scale, covariance)
+        touching = fit_exactly(data, design, scale, covariance)
         estimate, survey = replace(touching.estimate, theta=Double.of(np.zeros((rank, 1)))), touching.survey
     statistics = _statistics(solution, survey)
     facts = [("R-squared", number(statistics["r_squared"], 8))]
-    return CurveModel(
-        "curve",
-        design,
-        estimate,
-        survey,
-        scale,
-        (),
-        heading,
-        facts,
-        tuple(remarks),
-        statistics,
-        name,
-        formula,
-    )
+    words: dict[str, Any] = {
+        "heading": heading,
+        "facts": facts,
+        "remarks": tuple(remarks),
+        "name": name,
+        "formula": formula,
+    }
+    return CurveModel("curve", design, estimate, survey, rank, scale, statistics=statistics, **words)

@@ -1,6 +1,6 @@
 """Fit the curve that the user names or writes out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,15 +12,14 @@ from batten.curves.limits import Limits
 from batten.curves.marquardt import ROUGH, polish
 from batten.curves.named import fit_entry
 from batten.curves.reading import TypedCurve, written_for
-from batten.curves.scatter import Scatter
+from batten.curves.scatter import Points
 from batten.curves.search import SECOND_SAMPLE, better
-from batten.curves.solution import Solution
+from batten.curves.solution import CurveSolution
 from batten.data.schema import Column, Schema
 from batten.data.training import Data, in_memory
 from batten.errors import BattenWarning, ConvergenceError, InputError, listing, warn
 from batten.models.curve import CurveModel, curve_model
-from batten.models.result import Result, Spec
-from batten.models.term_fit import require_one_target
+from batten.models.objective import require_one_target
 from batten.rows import Chunk, require_rows
 from batten.terms.calculus import evaluate
 from batten.terms.domain import undefined
@@ -34,13 +33,12 @@ from batten.terms.expression import (
     walk,
 )
 from batten.terms.inputs import Inputs
+from batten.wording import option
 
 MOST_LEVELS = 20
 
 
 def curve_rows(data: Data) -> Chunk:
-    if data.classes is not None:
-        raise InputError(f"A curve needs a target of numbers, and {data.targets[0]!r} holds classes.")
     require_one_target(data)
     rows = in_memory(data.rows, "A curve")
     require_rows(len(rows.weighed()) or None)
@@ -62,33 +60,33 @@ def require_axes(schema: Schema) -> tuple[Column, Column | None]:
         return found
     raise InputError(
         f"A named curve takes one numeric input, and at most one category of up to {MOST_LEVELS} levels. "
-        f"The inputs are {listing(column.name for column in schema.all_columns)}. Choose with features "
-        "(--features), fit each group on its own with by (--by), or write the curve out as an expression."
+        f"The inputs are {listing(column.name for column in schema.all_columns)}. Choose with "
+        f"{option('features')}, fit each group on its own with {option('by')}, or write the curve out as an expression."
     )
 
 
-def scatter_of(schema: Schema, rows: Chunk) -> Scatter:
+def scatter_of(schema: Schema, rows: Chunk) -> Points:
     (number, category), inputs = require_axes(schema), Inputs(schema, rows.X)
     levels = [Indicator(category.name, level) for level in category.levels] if category else []
-    return Scatter(
-        inputs[number.name], rows.y[:, 0], rows.weights, {level: inputs[level] for level in levels}
-    )
+    return Points(inputs[number.name], rows.y[:, 0], rows.weights, {level: inputs[level] for level in levels})
 
 
-def entry_title(entry: Entry, solution: Solution | None) -> str:
+def entry_title(entry: Entry, solution: CurveSolution | None) -> str:
     """The entry's name, and the parameters that differ by level."""
     varying = ", ".join(solution.problem.form.varying) if solution else ""
     return f"{entry.name} ({varying} by level)" if varying else entry.name
 
 
-def named_model(data: Data, entry: Entry, solution: Solution, covariance: str = "classical") -> CurveModel:
+def named_model(
+    data: Data, entry: Entry, solution: CurveSolution, covariance: str = "classical"
+) -> CurveModel:
     form, name = solution.problem.form, require_axes(data.schema)[0].name
     curve = substitute(form.expression, {Variable("x"): Variable(name)})
     formula = written_for(form.text, name)
     return curve_model(data, solution, curve, formula, covariance, name=entry.name, heading=entry.heading)
 
 
-def _about_start(solution: Solution, limits: Limits) -> tuple[str, ...]:
+def _about_start(solution: CurveSolution, limits: Limits) -> tuple[str, ...]:
     """Say so if the search has overruled the user's start."""
     if not limits.start:
         return ()
@@ -118,7 +116,7 @@ def fit_typed(data: Data, typed: TypedCurve, limits: Limits, covariance: str) ->
         if known[name][0].levels:
             raise InputError(
                 f"The curve uses {name!r}, which is a category, as a number. Fit each level on its own with "
-                "by (--by), or give a named curve the category as a second input."
+                f"{option('by')}, or give a named curve the category as a second input."
             )
     typed.check_spelling(curve, known, target, limits.names)
     table, scale = Inputs(data.schema, rows.X), typed.scale.named(target)
@@ -153,13 +151,3 @@ def _require_defined(curve: Expression, inputs: dict[str, Array], rows: Chunk, f
             raise undefined(
                 "The curve", part, {name: x[at] for name, x in inputs.items()}, int(rows.positions[at])
             )
-
-
-@dataclass(frozen=True)
-class SameCurveSpec(Spec):
-    """A fitted curve again, on other rows and from its own values."""
-
-    model: CurveModel
-
-    def fit(self, data: Data) -> Result:
-        return Result.of(data, self.model.refitted(data))

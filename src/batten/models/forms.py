@@ -16,7 +16,7 @@ Factor = tuple[int, float]
 
 
 @dataclass(frozen=True)
-class Form:
+class PowerForm:
     """A polynomial in x − origin: each term's factors, and the coefficients (terms by outputs)."""
 
     terms: list[tuple[Factor, ...]]
@@ -37,7 +37,7 @@ def _short(centre: float, reach: float) -> float:
     )
 
 
-def forms(basis: Basis, theta: Double, survey: Survey, is_indicator: Array) -> tuple[Form, Form]:
+def forms(basis: Basis, theta: Double, survey: Survey, is_indicator: Array) -> tuple[PowerForm, PowerForm]:
     """Return the polynomial in raw powers, and in powers of the distance from the data's middle."""
     low, high = survey.low, survey.high
     values = basis.evaluate(np.vstack([survey.points, low / 2 + high / 2]), theta, True)
@@ -48,7 +48,7 @@ def forms(basis: Basis, theta: Double, survey: Survey, is_indicator: Array) -> t
         for a, b, skip in zip(low, high, is_indicator, strict=True)
     ]
 
-    def form(origin: list[float], coefficients: Array) -> Form:
+    def form(origin: list[float], coefficients: Array) -> PowerForm:
         skip = int(not basis.intercept)
         terms = [
             tuple((j, origin[j] if i >= skip else 0.0) for i, j in enumerate(t)) for t in basis.layout.terms
@@ -59,7 +59,7 @@ def forms(basis: Basis, theta: Double, survey: Survey, is_indicator: Array) -> t
             )
             sensitivity = float((sizes @ np.abs(coefficients) / spread).max())
         reach = np.maximum(np.abs(low - origin), np.abs(high - origin))
-        return Form(
+        return PowerForm(
             terms, coefficients, any(origin), sensitivity if sensitivity == sensitivity else np.inf, reach
         )
 

@@ -23,7 +23,7 @@ def confusion_tables(
     rows = [[label, *(number(n, 8) for n in row)] for label, row in zip(labels, confusion, strict=True)]
     for at, row in enumerate(rows if shares else ()):
         row.append(f"{confusion[at, at] / confusion[at].sum():.1%}" if confusion[at].any() else "-")
-    return [Table(title, ["true class", *labels, *["right"] * shares], rows)]
+    return [Table(title, ["true class", *labels, *(["right"] if shares else [])], rows)]
 
 
 _MOST_BINS, _ROWS_A_BIN = 10, 15
@@ -52,9 +52,11 @@ class Reliability:
         bins = np.unique(places, return_inverse=True)[1][at]
         total = np.bincount(bins, weights)
         share, rows = np.bincount(bins, weights * came_true) / total, total**2 / np.bincount(bins, weights**2)
-        pull = special.ndtri(0.975) ** 2 / rows
-        middle = (share + pull / 2) / (1 + pull)
-        reach = np.sqrt(pull * np.maximum(share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
+        pseudo_share = special.ndtri(0.975) ** 2 / rows
+        middle = (share + pseudo_share / 2) / (1 + pseudo_share)
+        reach = np.sqrt(pseudo_share * np.maximum(share * (1 - share), 0) + pseudo_share**2 / 4) / (
+            1 + pseudo_share
+        )
         low, high = np.clip(middle - reach, 0, share), np.clip(middle + reach, share, 1)
         return Reliability(
             np.bincount(bins, weights * values[at]) / total, share, low, high, np.bincount(bins)

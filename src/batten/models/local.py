@@ -2,31 +2,44 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from batten.arrays import Array, Matrix
+from batten.arrays import Array, Matrix, contiguous
 from batten.data.schema import Schema
 from batten.errors import collect_warnings
+from batten.fitting.estimate import Estimate
 from batten.linalg.survey import Survey
 from batten.linear.support import Region
 from batten.local.fit import LocalFit
+from batten.losses.loss import Forecast, Loss
+from batten.losses.squared import SQUARED
 from batten.models.base import Description, Model, one_or_each
 from batten.records import stored
 from batten.rows import Chunk
 from batten.tables import Table, number
 
 
-@stored("local", "fit searched")
+@stored("local", "fit searched loss classes observed")
 @dataclass(frozen=True)
 class LocalModel(Model):
-    """`searched` says that the window was chosen from the data."""
+    """`searched` says that the window was chosen from the data.
+
+    Under a likelihood or a quantile, `fit` smooths the working response, and `observed` holds the rows' own
+    targets and weights as two columns.
+    """
 
     fit: LocalFit
     searched: bool = False
+    loss: Loss = SQUARED
+    classes: Array | None = None
+    observed: Array | None = None
 
-    kind, estimator = "local", "LocalRegression"
+    @property
+    def kind(self) -> str:
+        return "local" if self.classes is None else "classifier"
 
     @property
     def degree(self) -> int:
@@ -36,16 +49,18 @@ class LocalModel(Model):
     def size(self) -> float:
         return float(self.fit.effective_df.mean())
 
-    @property
+    @cached_property
     def survey(self) -> Survey:
-        return self.fit.survey
+        return self.fit.survey if self.observed is None else self.rows.reduce(Survey.of)
 
     @property
     def rows(self) -> Chunk:
-        return Chunk(self.fit.X, self.fit.y, self.fit.weights)
+        if self.observed is None:
+            return Chunk(self.fit.X, self.fit.y, self.fit.weights)
+        return Chunk(self.fit.X, self.observed[:, :1], contiguous(self.observed[:, 1]))
 
     def title(self, targets: str) -> str:
-        return f"Local regression of {targets}"
+        return " ".join(filter(None, ["Local", self.loss.title, "regression of", targets]))
 
     def in_words(self, target: str, inputs: str) -> str:
         span = self.fit.window.span
@@ -56,22 +71,30 @@ class LocalModel(Model):
         metric = super().ladder_metric(targets)
         return metric if self.fit.trust is None else metric.replace("RMSE", "mean absolute error")
 
-    def predict(self, X: Matrix) -> Array:
-        return self.fit.predict(X)
+    def mean(self, X: Matrix) -> Array:
+        return self.loss.mean(self.fit.predict(X))
+
+    def _link_slopes(self, X: Matrix) -> Array:
+        link = self.loss.link
+        return link.slope(self.fit.predict(X)) if link.bends else np.ones((1, 1))
 
     def knows(self, X: Matrix) -> Array:
         return self.fit.knows(X)
 
     def standard_errors(self, X: Matrix) -> Array:
-        return self.fit.standard_errors(X)
+        return self.fit.standard_errors(X) * self._link_slopes(X)
 
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
         if kind == "simultaneous" and self.searched:
             level = 1 - (1 - level) / 2  # a search narrows the window just when the noise looks like a bump
-        return self.fit.interval(X, level, kind, weights)
+        if kind != "prediction" or self.observed is None:
+            return self.loss.mean(self.fit.interval(X, level, kind, weights))
+        noise = Estimate.of(np.zeros(0), np.zeros((0, 0)), max(float(self.fit.sigma[0]), 1.0), np.inf)
+        found = Forecast(self.fit.predict(X), self.fit.standard_errors(X), np.inf, self.loss.link, noise, {})
+        return self.loss.prediction_limits(found, level, np.broadcast_to(np.ravel(weights), X.shape[0]))
 
     def gradient(self, X: Matrix) -> Array:
-        return self.fit.gradient(X)
+        return self.fit.gradient(X) * self._link_slopes(X)[:, None]
 
     def extrapolating(self, X: Matrix) -> Array:
         return Region.of(self.rows, self.survey, whole=True).excludes(X) | ~self.knows(X)
@@ -85,12 +108,13 @@ class LocalModel(Model):
 
     def json_fields(self, schema: Schema) -> dict[str, Any]:
         bandwidth = np.asarray(self.attributes(schema)["bandwidth_"]).tolist()
-        return {"span": self.fit.window.span, "bandwidth": bandwidth, "local_degree": self.degree}
+        found = {"span": self.fit.window.span, "bandwidth": bandwidth, "local_degree": self.degree}
+        return found if self.loss == SQUARED else found | {"loss": self.loss.name}
 
     def describe(self, schema: Schema, outputs: Sequence[str]) -> Description:
         fit, window, scatter = self.fit, self.attributes(schema), self.survey.y_scatter
         with collect_warnings() as raised:
-            residuals = fit.predict(fit.X) - fit.y
+            residuals = self.mean(fit.X) - self.rows.y
             fit.warn_if_dependent()
         explained = 1 - self.rows.full_weights @ residuals**2 / np.where(scatter > 0, scatter, np.nan)
         facts = {
@@ -104,7 +128,7 @@ class LocalModel(Model):
             "rows rejected as outliers": None if fit.trust is None else (fit.trust == 0).sum(axis=0),
         }
         lines = [[name, ", ".join(map(number, np.ravel(v)))] for name, v in facts.items() if v is not None]
-        apart = ["Each combination of categories is smoothed on its own."] * bool(fit.is_indicator.any())
+        apart = ["Each combination of categories is smoothed on its own."] if fit.is_indicator.any() else []
         n = np.full(len(explained), float(len(fit.y)))
         return Description(
             [Table("Fit", [], [["kernel", fit.window.kernel], *lines], labels=2)],

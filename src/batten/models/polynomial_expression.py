@@ -9,7 +9,7 @@ from batten.arrays import EPS
 from batten.data.schema import Schema
 from batten.errors import InputError, PrecisionWarning, warn
 from batten.models.base import OVERFLOW, TEXT_ERROR, Written
-from batten.models.forms import Factor, Form
+from batten.models.forms import Factor, PowerForm
 from batten.terms.expression import (
     ZERO,
     Expression,
@@ -26,7 +26,7 @@ _CODE_ERROR = 1e-10
 Terms = list[tuple[tuple[Factor, ...], float]]
 
 
-def _terms(form: Form, output: int) -> Terms:
+def _terms(form: PowerForm, output: int) -> Terms:
     values = form.coefficients[:, output].tolist()
     return [(term, value) for term, value in zip(form.terms, values, strict=True) if value]
 
@@ -42,7 +42,7 @@ def _sum(parts: list[Expression]) -> Expression:
     return Operation("+", tuple(parts)) if len(parts) > 1 else parts[0] if parts else ZERO
 
 
-def nested_polynomial(form: Form, schema: Schema, output: int = 0) -> Expression:
+def nested_polynomial(form: PowerForm, schema: Schema, output: int = 0) -> Expression:
     """Horner's rule in any number of inputs."""
 
     def nest(terms: Terms) -> Expression:
@@ -56,7 +56,7 @@ def nested_polynomial(form: Form, schema: Schema, output: int = 0) -> Expression
     return nest(_terms(form, output))
 
 
-def expanded_polynomial(form: Form, schema: Schema, output: int = 0) -> Expression:
+def expanded_polynomial(form: PowerForm, schema: Schema, output: int = 0) -> Expression:
     """One term after another, as people write it."""
     parts = []
     for factors, value in _terms(form, output):
@@ -67,7 +67,7 @@ def expanded_polynomial(form: Form, schema: Schema, output: int = 0) -> Expressi
     return _sum(parts)
 
 
-def _computable(raw: Form, centred: Form, format: str) -> Form:
+def _computable(raw: PowerForm, centred: PowerForm, format: str) -> PowerForm:
     """Raw powers where they keep their digits, and otherwise the better form."""
     rounding = 5e-15 if format == "excel" else 4 * EPS  # Excel reads 15 digits of a number
     if raw.sensitivity * rounding <= _CODE_ERROR / 100:
@@ -84,10 +84,10 @@ def _computable(raw: Form, centred: Form, format: str) -> Form:
     return form
 
 
-def _readable(raw: Form, centred: Form) -> tuple[Form, int]:
+def _readable(raw: PowerForm, centred: PowerForm) -> tuple[PowerForm, int]:
     """Pick a form and enough digits that rounding does not show in the curve."""
 
-    def digits(form: Form) -> int:
+    def digits(form: PowerForm) -> int:
         return next((n for n in range(6, 17) if form.sensitivity * 5 * 10.0**-n <= TEXT_ERROR), 17)
 
     if digits(raw) <= 10:
@@ -103,7 +103,7 @@ def _readable(raw: Form, centred: Form) -> tuple[Form, int]:
     return form, digits(form)
 
 
-def _for_float32(form: Form, schema: Schema, output: int) -> Expression:
+def _for_float32(form: PowerForm, schema: Schema, output: int) -> Expression:
     """Where coefficients would leave float32's range, the inputs are scaled by powers of two, which is exact."""
     sizes = np.abs(form.coefficients[:, output])
     if ((sizes == 0) | ((sizes > 1e-30) & (sizes < 1e30))).all():
@@ -120,7 +120,7 @@ def _for_float32(form: Form, schema: Schema, output: int) -> Expression:
     return substitute(scaled, {x: Named(f"{x.name}_scaled", x * (1 / unit)) for x, unit in inputs.items()})
 
 
-def written(raw: Form, centred: Form, schema: Schema, format: str) -> Written:
+def written(raw: PowerForm, centred: PowerForm, schema: Schema, format: str) -> Written:
     if not np.isfinite(centred.coefficients).all() or np.isinf(min(raw.sensitivity, centred.sensitivity)):
         raise InputError(OVERFLOW)
     if format == "c32":

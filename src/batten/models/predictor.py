@@ -9,8 +9,8 @@ from operator import attrgetter
 import numpy as np
 
 from batten.arrays import Array, dense
+from batten.fitting.estimate import Estimate
 from batten.linear.statistics import t_quantile
-from batten.models.estimate import Estimate
 from batten.rows import Chunk
 from batten.terms.design import Design
 from batten.terms.expression import Variable, inputs_of, is_operation, walk
@@ -110,7 +110,7 @@ class Predictor:
         own = (i for i in members if self.pairs is None and set(self._terms[i].inputs) == set(part.inputs))
         others = {name for i in members for name in self._terms[i].inputs if not places[name][0].levels}
         name = " + ".join(self.design.terms[i].label for i in own) or ":".join(part.inputs)
-        return name + ", other inputs typical" * bool(others - set(part.inputs))
+        return name + (", other inputs typical" if others - set(part.inputs) else "")
 
     def effect(self, part: Part, rows: Chunk, typical: Array) -> Effect:
         """The means are those of `rows`. Other categories count in the shares that their levels have there."""

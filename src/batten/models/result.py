@@ -1,6 +1,5 @@
-"""A Spec fits data, and gives a frozen Result."""
+"""Everything that a fit learnt."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,23 +9,11 @@ import numpy as np
 from batten.arrays import Array, Matrix
 from batten.data.schema import Schema
 from batten.data.training import Data
-from batten.losses.loss import Loss
-from batten.models.base import Model
+from batten.models.base import METRICS, Model
 from batten.models.held_classes import HeldClasses
 from batten.models.spread import Spread
 from batten.records import stored
 from batten.tables import number
-
-METRICS = {
-    "rmse": "RMSE",
-    "relative_rmse": "RMSE relative to each target's SD",
-    "error_rate": "error rate",
-    "robust_rmse": "robust RMSE",
-    "pinball": "mean pinball loss",
-    "max_error": "largest miss",
-    "poisson_deviance": "mean Poisson deviance",
-    "binomial_deviance": "mean binomial deviance",
-}
 
 
 @stored("assessment", "metric estimate low high level baseline method n_models")
@@ -65,7 +52,7 @@ class Assessment:
 
 @stored("candidate", "description size error standard_error chosen")
 @dataclass(frozen=True)
-class Candidate:
+class CandidateRow:
     """One model that a search tried, with its cross-validated error."""
 
     description: str
@@ -103,7 +90,7 @@ class Result:
     classes: Array | None
     model: Model
     ladder: Array | None = None
-    candidates: tuple[Candidate, ...] = ()
+    candidates: tuple[CandidateRow, ...] = ()
     ladder_of_degrees: Array | None = None
     wider: Model | None = None
     error: Assessment | None = None
@@ -130,14 +117,16 @@ class Result:
         return ["score"] if len(self.classes) <= 2 else [f"score of {label}" for label in self.classes]
 
     @property
-    def tried(self) -> Sequence[Candidate]:
+    def tried(self) -> Sequence[CandidateRow]:
         """The candidates, or else the ladder's rungs, or else the model alone."""
         if self.candidates or self.ladder is None:
-            only = Candidate(self.model.title(", ".join(self.targets)), self.model.size, np.nan, np.nan, True)
+            only = CandidateRow(
+                self.model.title(", ".join(self.targets)), self.model.size, np.nan, np.nan, True
+            )
             return self.candidates or (only,)
         rungs = [dict(zip(self.ladder.dtype.names or (), row, strict=True)) for row in self.ladder.tolist()]
         return [
-            Candidate(
+            CandidateRow(
                 ", ".join(
                     f"{key} {np.round(rung[key], 6)}"
                     for key in ("degree", "alpha", "span", "bandwidth")
@@ -153,52 +142,17 @@ class Result:
 
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
         """The band of `wider` serves for the mean, stretched to hold the model itself."""
-        model = self.model.numeric or self.model
+        model = self.model
         if self.spread is not None and kind == "prediction":
             return self.spread.limits(self.model, X, level, weights)[:, :, None]
         if self.wider is None or kind == "prediction":
             return model.interval(X, level, kind, weights)
-        limits, own = self.wider.interval(X, level, kind, weights), model.predict(X)
+        limits, own = self.wider.interval(X, level, kind, weights), model.mean(X)
         return np.stack([np.minimum(limits[:, 0], own), np.maximum(limits[:, 1], own)], axis=1)
 
     @property
     def on_numbers(self) -> "Result":
-        """The result for the probability of the second class, where a classifier has a model of that."""
-        return self if self.model.numeric is None else replace(self, model=self.model.numeric, classes=None)
-
-
-class Spec(ABC):
-    """A frozen dataclass of checked settings. A search is a Spec made of Specs.
-
-    `fit` raises its warnings with `errors.warn`. The caller collects them, and holds BLAS to one thread.
-    """
-
-    @abstractmethod
-    def fit(self, data: Data) -> Result: ...
-
-    @property
-    def streams(self) -> bool:
-        """Whether `fit` needs only `Rows.reduce`, and so serves streamed files and Dask."""
-        return False
-
-    @property
-    def slow(self) -> bool:
-        """Whether a fit costs too much to repeat for every row of a small data set."""
-        return False
-
-    def is_costly(self, data: Data) -> bool:
-        """Whether a fit of these data is long matrix work, which gets fewer folds, fitted side by side."""
-        return False
-
-    def for_many_groups(self, pilots: Sequence[Data]) -> tuple[str, str | None] | None:
-        """A narrower `model`, and any `curve`, that serves groups like these as well."""
-        return None
-
-    @property
-    def scoring(self) -> Loss | None:
-        """The loss that the error is measured in. None is the squared error, or the error rate."""
-        return None
-
-    def for_a_fold(self, whole: Result | None) -> "Spec":
-        """The Spec to repeat in each fold. It may take a start from the `whole` fit, but no choice."""
-        return self
+        """The result for the probability of the second class, of a classifier of two."""
+        if self.classes is None or len(self.classes) != 2 or not self.model.has_probabilities:
+            return self
+        return replace(self, model=replace(self.model, classes=None), classes=None)  # type: ignore[type-var]

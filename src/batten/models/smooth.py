@@ -1,22 +1,16 @@
-"""The smooth model: a spline or shrunken levels for each input, and products of pairs, on the target's best scale."""
+"""The smooth model's scales, and how its effects and pairs are shown."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from batten.arrays import Array, Matrix, coarse
-from batten.data.schema import Schema
+from batten.arrays import coarse
 from batten.linalg.survey import Survey
-from batten.linear.statistics import t_quantile
-from batten.models.base import Coefficients, Description, Model
-from batten.models.predictor import Predictor
-from batten.models.term_model import KEYS, TermModel
-from batten.records import stored
 from batten.tables import Table, number
 from batten.terms.additive import Additive
 from batten.terms.design import Design
-from batten.terms.expression import Expression, apply
+from batten.terms.expression import apply
 from batten.terms.scale import IDENTITY, LOG, SQRT, VALUE, Scale
 
 _HEADROOM = 1.25
@@ -63,47 +57,3 @@ def drawn_pairs(design: Design, parts: dict[str, float]) -> list[tuple[str, ...]
     ]
     pairs = sorted((item for item in found if len(item[1]) == 2 and item[0] >= _LEAST_DRAWN_DF), reverse=True)
     return [names for _, names in pairs[:3]] if found else None
-
-
-@stored("smooth", KEYS + " parts")
-@dataclass(frozen=True)
-class SmoothModel(TermModel):
-    """`parts` holds the effective degrees of freedom of each effect and pair."""
-
-    parts: dict[str, float] = field(default_factory=dict)
-
-    def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
-        """New readings scatter on the plain scale, however the prediction was tamed or corrected."""
-        if kind != "prediction" or not self.scale.bends:
-            return super().interval(X, level, kind, weights)
-        plain = Scale.of(self.scale.forward, self.scale.pattern)
-        middle = plain.to(self.scale.corrected().back(self.eta(X)))
-        spread = np.hypot(self.eta_errors(X)[0], self.estimate.sigma / np.sqrt(np.ravel(weights)))
-        limits = plain.limits(middle, spread * t_quantile(self.estimate.df, level))
-        return limits[:, :, None]
-
-    def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients:
-        """The intercept is the mean of η over the rows."""
-        centred = replace(self.estimate, centre=np.zeros(self.design.size))
-        return TermModel.coefficients(replace(self, estimate=centred), schema, level)
-
-    def expression(self) -> Expression:
-        return self.scale.expression(self.design.expression(self.estimate.raw))
-
-    @property
-    def predictors(self) -> Sequence[Predictor]:
-        return [replace(item, pairs=drawn_pairs(self.design, self.parts)) for item in super().predictors]
-
-    def in_words(self, target: str, inputs: str) -> str:
-        paired = ", and from pairs of them" * bool(drawn_pairs(self.design, self.parts))
-        return f"{self.scale.label(target)} is a sum of smooth effects from {inputs}{paired}."
-
-    def extrapolating(self, X: Matrix) -> Array:
-        return Model.extrapolating(self, X)
-
-    def describe(self, schema: Schema, outputs: Sequence[str]) -> Description:
-        plain = TermModel.describe(replace(self, term_df=()), schema, outputs)
-        return replace(plain, sections=[parts_table(self.parts), *plain.sections], terms=list(self.parts))
-
-    def json_fields(self, schema: Schema) -> dict[str, object]:
-        return {"effective_df": dict(self.parts)}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, is_dataclass
 from typing import Any, ClassVar
 
-from batten.classify.fit import Separator, fit_least_squares, fit_logistic, output_count
+from batten.classify.fit import Separator, fit_least_squares, output_count
 from batten.data.checks import check_flag, check_seed, is_auto
 from batten.data.training import in_memory
 from batten.errors import InputError, listing, require_count, require_number
@@ -39,7 +39,6 @@ class Direct(Solver):
 
 class Newton(Solver):
     name, streams, penalties = "logistic", True, (1.0, 1e-2, 1e-4, 1e-6)
-    train = staticmethod(fit_logistic)
 
 
 class Signs(Solver):
@@ -47,7 +46,7 @@ class Signs(Solver):
     train = staticmethod(fit_least_squares)
 
 
-class _Descent(Solver):
+class _GradientDescent(Solver):
     learning_rate: float | str
     max_iter: int
     tol: float | None
@@ -63,7 +62,7 @@ class _Descent(Solver):
 
 
 @dataclass(eq=False, repr=False)
-class BatchGD(_Descent):
+class BatchGD(_GradientDescent):
     """θ ← θ − learning_rate·Σ w (θᵀz − y) z, from θ = 0.
 
     Parameters
@@ -90,7 +89,7 @@ class BatchGD(_Descent):
 
 
 @dataclass(eq=False, repr=False)
-class SGD(_Descent):
+class SGD(_GradientDescent):
     """The step of `BatchGD`, from one random row or `batch_size` of them at a time.
 
     `max_iter` counts epochs. A fixed `learning_rate` is the plain update, which ends near the answer;

@@ -1,7 +1,7 @@
-"""How far new rows scatter about a model's predictions, learnt from held-out misses.
+"""How far new rows scatter about a model's predictions, learnt from held-out residuals.
 
-log E|miss| is a broken line in the prediction, in its logarithm, or in one input: whichever the misses support.
-The quantiles of the misses so standardised give the limits.
+log E|residual| is a broken line in the prediction, in its logarithm, or in one input: whichever the residuals support.
+The quantiles of the residuals so standardised give the limits.
 """
 
 from collections.abc import Iterator
@@ -64,12 +64,12 @@ class Spread:
     count: int
 
     @staticmethod
-    def of(X: Array, predicted: Array, misses: Array, inputs: bool = True) -> "Spread | None":
-        """`misses` are y less its held-out prediction, at a weight of 1. None if all are 0."""
-        unit = float(np.abs(misses).mean())
+    def of(X: Array, predicted: Array, residuals: Array, inputs: bool = True) -> "Spread | None":
+        """`residuals` are y less its held-out prediction, at a weight of 1. None if all are 0."""
+        unit = float(np.abs(residuals).mean())
         if not unit > 0:
             return None
-        sizes, fits = np.abs(misses) / unit + 1e-6, []
+        sizes, fits = np.abs(residuals) / unit + 1e-6, []
         for driver, knots in _shapes(X, predicted, inputs):
             values = _driver(driver, X, predicted)
             B = np.stack([np.interp(values, knots, row) for row in np.eye(len(knots))], axis=1)
@@ -78,17 +78,19 @@ class Spread:
             fits.append((1.75 * misfit + charge, driver, knots, logs, B @ logs, leverages))
         _, driver, knots, logs, eta, leverages = min(fits, key=lambda fit: fit[0])
         without_row = np.maximum(1 - leverages * sizes * np.exp(-eta), 0.25) / np.maximum(1 - leverages, 0.25)
-        standard = np.sort(misses / unit * np.exp(-eta) / without_row)
+        standard = np.sort(residuals / unit * np.exp(-eta) / without_row)
         kept = np.quantile(standard, np.linspace(0, 1, min(len(standard), _QUANTILES)))
-        kept = coarse(kept, 10 * np.quantile(np.abs(kept), 0.9))  # a histogram: no row's own miss is stored
-        return Spread(driver, knots, logs + np.log(unit), kept, len(misses))
+        kept = coarse(
+            kept, 10 * np.quantile(np.abs(kept), 0.9)
+        )  # a histogram: no row's own residual is stored
+        return Spread(driver, knots, logs + np.log(unit), kept, len(residuals))
 
     @property
     def _levels(self) -> Array:
         return np.linspace(0, 1, len(self.quantiles))
 
     def size(self, X: Array, predicted: Array) -> Array:
-        """The mean absolute miss. Noise that grows as a power of the prediction goes on growing beyond the data."""
+        """The mean absolute residual. Noise that grows as a power of the prediction goes on growing beyond the data."""
         values = _driver(self.driver, X, predicted)
         logs = np.interp(values, self.knots, self.logs)
         if self.driver == LOG_PREDICTION:
@@ -110,7 +112,7 @@ class Spread:
         return (n * seen + _PRIOR_ROWS * normal) / (n + _PRIOR_ROWS)
 
     def limits(self, model: Model, X: Matrix, level: float, weights: Array) -> Array:
-        """Rows by (lower, upper). The misses hold the model's usual uncertainty, so only an excess is added."""
+        """Rows by (lower, upper). The residuals hold the model's usual uncertainty, so only an excess is added."""
         predicted, errors = model.predict(X)[:, 0], model.standard_errors(X)[:, 0]
         size = self.size(dense(X), predicted) / np.sqrt(weights)
         usual = 1.25 * np.maximum(size, np.exp(self.logs).mean() / np.sqrt(weights))

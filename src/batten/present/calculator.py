@@ -9,7 +9,6 @@ import numpy as np
 from batten.arrays import Array, dense
 from batten.data.schema import SECONDS, Column
 from batten.errors import InputError
-from batten.models.base import Classifier
 from batten.models.result import Result
 from batten.present.export import export
 from batten.present.plots.view import View
@@ -86,7 +85,7 @@ def calculator(result: Result, view: View) -> Calculator | None:
         "inputs": [_control(view, *place) for place in places],
         "targets": result.targets,
         "classes": view.classes,
-        "probabilities": isinstance(model, Classifier) and model.has_probabilities,
+        "probabilities": model.has_probabilities,
         "region": _ellipsoid(dense(rows.X)[:, numbers], len(rows) == model.survey.n),
         "spans": np.subtract(model.survey.y_high, model.survey.y_low).tolist(),
     }

@@ -10,10 +10,11 @@ from batten import threads
 from batten.answers.applicable import answers_of
 from batten.data.atomic import replacing
 from batten.errors import InputError, collect_warnings
-from batten.models.result import METRICS, Assessment, Result
+from batten.models.base import METRICS
+from batten.models.result import Assessment, Result
 from batten.present.calculator import calculator
 from batten.present.choices import choice_sections
-from batten.present.dialects import excel_cells
+from batten.present.dialects.excel import excel_cells
 from batten.present.equations import class_rule, equation
 from batten.present.plots.canvas import Panel
 from batten.present.plots.panels import panels, views
@@ -148,7 +149,7 @@ def write_report(
     first = next(iter(results.values()))
     name, dropped = first.provenance.get("data") or "the data", first.provenance.get("rows_dropped")
     count = sum(result.model.survey.n for result in results.values())
-    used = f"{count:,} rows of {name} were used{', and none was dropped' * (not dropped)}."
+    used = f"{count:,} rows of {name} were used{(', and none was dropped' if not dropped else '')}."
     with collect_warnings(), threads.single_blas:
         chapters = [chapter(result, heading and f"{heading}: ", rows) for heading, result in results.items()]
         data = [used, *first.provenance.get("notes", ()), *notes]

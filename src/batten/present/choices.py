@@ -65,7 +65,7 @@ def choice_sections(result: Result) -> list[Section]:
                 number(c.size, 3),
                 number(c.error, 5),
                 number(c.standard_error, 4),
-                "<- chosen" * bool(c.chosen),
+                ("<- chosen" if c.chosen else ""),
             ]
             for c in result.candidates
         ]
@@ -80,5 +80,5 @@ def choice_sections(result: Result) -> list[Section]:
         )
     if result.ladder is not None:
         windows = "df" in (result.ladder.dtype.names or ())
-        sections.append(ladder_table(result.ladder, metric, "Ladder" + " of windows" * windows))
+        sections.append(ladder_table(result.ladder, metric, "Ladder" + (" of windows" if windows else "")))
     return sections

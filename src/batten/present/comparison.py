@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from batten.arrays import Array
-from batten.models.result import METRICS
+from batten.models.base import METRICS
 from batten.tables import Paragraphs, Section, Table, number
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class ModelComparison:
     """Prints as text, and displays as HTML in a notebook.
 
     `table` is a structured array with one row for each model, in the order given: its `estimate` with `low`

@@ -11,7 +11,6 @@ import polars as pl
 from batten.arrays import Array, Matrix, dense
 from batten.data.schema import Schema
 from batten.errors import InputError, UnavailableError
-from batten.models.base import Classifier
 from batten.models.result import Result
 from batten.present.json_object import error_fields
 from batten.present.summary import term_table
@@ -60,7 +59,7 @@ def decoded(schema: Schema, X: Matrix) -> pl.DataFrame:
 def by_row(result: Result, X: Matrix, y: Array, level: float) -> dict[str, Array]:
     """The columns to set beside some rows. y is NaN where it is unknown."""
     model, predicted = result.model, result.model.predict(X)
-    if result.classes is not None and isinstance(model, Classifier):
+    if result.classes is not None:
         found = {"predicted": result.classes[predicted[:, 0].astype(np.intp)]}
         if model.has_probabilities:
             each = zip(result.classes, np.exp(model.log_probabilities(X)).T, strict=False)
@@ -76,7 +75,7 @@ def by_row(result: Result, X: Matrix, y: Array, level: float) -> dict[str, Array
             "upper": limits[:, 1],
         }
         for j, target in enumerate(result.targets):
-            ending = f"[{target}]" * (len(result.targets) > 1)
+            ending = f"[{target}]" if len(result.targets) > 1 else ""
             found |= {name + ending: values[:, j] for name, values in columns.items()}
     return found | {"extrapolating": model.extrapolating(X)}
 
@@ -85,7 +84,7 @@ def stacked(by: str, frames: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
     """The groups' tables one above another, each led by its level."""
     whole = pl.concat(frames.values(), how="diagonal_relaxed")
     levels = np.repeat(list(frames), [frame.height for frame in frames.values()])
-    return whole.insert_column(0, pl.Series(by + "_" * (by in whole.columns), levels))
+    return whole.insert_column(0, pl.Series(by + ("_" if by in whole.columns else ""), levels))
 
 
 def in_library(frame: pl.DataFrame, library: str, index: Any = None) -> Any:

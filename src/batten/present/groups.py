@@ -21,8 +21,10 @@ def overview(by: str, results: Mapping[str, Result]) -> Table:
     rows = []
     for level, result in results.items():
         model, e = result.model, result.error
-        degree = f" {model.degree}" * (
-            model.degree is not None and model.kind in ("polynomial", "classifier")
+        degree = (
+            f" {model.degree}"
+            if model.degree is not None and model.kind in ("polynomial", "classifier")
+            else ""
         )
         limits = (
             ["-", "-"] if e is None else [number(e.estimate, 4), f"{number(e.low, 4)} to {number(e.high, 4)}"]
@@ -48,8 +50,10 @@ def groups_summary(
     by: str, results: Mapping[str, Result], skipped: Mapping[str, str], level: float = 0.95
 ) -> Summary:
     each = [_Headed(f"{by} = {name}", (), summary(result, level)) for name, result in results.items()]
-    missing = [Paragraphs("Not fitted", [f"{name}: {reason}" for name, reason in skipped.items()])] * bool(
-        skipped
+    missing = (
+        [Paragraphs("Not fitted", [f"{name}: {reason}" for name, reason in skipped.items()])]
+        if skipped
+        else []
     )
     return Summary(f"One model for each {by}", [*each, overview(by, results), *missing])
 

@@ -32,8 +32,8 @@ def shell_command(call: Mapping[str, Any]) -> str | None:
         or isinstance(keywords.get("cv"), list)
     ):
         return None
-    words = ["batten", "fit", "./" * (file.startswith("-") and file != "-") + file]
-    words += ["--target", target] * bool(target)
+    words = ["batten", "fit", ("./" if file.startswith("-") and file != "-" else "") + file]
+    words += ["--target", target] if target else []
     for name, value in keywords.items():
         flag = f"--{name.replace('_', '-')}"
         words += ["--no-intercept"] if name == "intercept" else [flag, _argument(value) or "none"]

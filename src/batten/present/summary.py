@@ -77,7 +77,7 @@ def term_table(found: Coefficients, outputs: Sequence[str], level: float) -> Arr
 
 def _coefficient_table(title: str, names: Array, columns: dict[str, list[str]]) -> Table:
     rows = [[str(name), *cells] for name, *cells in zip(names[:_MOST_TERMS], *columns.values(), strict=True)]
-    more = [[f"and {len(names) - len(rows):,} more", *[""] * len(columns)]] * (len(names) > len(rows))
+    more = [[f"and {len(names) - len(rows):,} more", *[""] * len(columns)]] if len(names) > len(rows) else []
     return Table(title, ["term", *columns], rows + more)
 
 
@@ -94,7 +94,7 @@ def _coefficient_tables(result: Result, covariance: str, terms: Array, level: fl
         return [_coefficient_table("Coefficients", terms["term"], {"estimate": cells(terms, "estimate", 10)})]
     shown = {
         "estimate": ("estimate", 10),
-        "std. error" + f" ({covariance})" * (covariance != "classical"): ("std_error", 6),
+        "std. error" + (f" ({covariance})" if covariance != "classical" else ""): ("std_error", 6),
         test: (test, 4),
         **({"df": ("df", 4)} if covariance in ("cluster", "HAC") else {}),
         "p": ("p", 3),
@@ -103,7 +103,7 @@ def _coefficient_tables(result: Result, covariance: str, terms: Array, level: fl
     }
     return [
         _coefficient_table(
-            "Coefficients" + f" of {output}" * (len(parts) > 1),
+            "Coefficients" + (f" of {output}" if len(parts) > 1 else ""),
             own["term"],
             {header: cells(own, *how) for header, how in shown.items()},
         )
@@ -143,7 +143,7 @@ def details(
                 remarks.append(f"The levels of {column.name} are compared with {bases[0]!r}.")
     if ladder is not None and "vc_bound" in (ladder.dtype.names or ()) and (ladder["vc_bound"] >= 1).any():
         remarks.append("A vacuous VC bound is above 1, and so says nothing about an error rate.")
-    return [*sections, *[Paragraphs("Notes", remarks)] * bool(remarks)], terms
+    return [*sections, *([Paragraphs("Notes", remarks)] if remarks else [])], terms
 
 
 def equation_lines(result: Result) -> list[str]:
@@ -163,13 +163,13 @@ def outline(result: Result, description: Description) -> list[str]:
     """Stands for an equation that is too long to read."""
     if not description.terms:
         return []
-    shown = [*description.terms[:_MOST_OUTLINED], *["…"] * (len(description.terms) > _MOST_OUTLINED)]
+    shown = [*description.terms[:_MOST_OUTLINED], *(["…"] if len(description.terms) > _MOST_OUTLINED else [])]
     left = description.left.replace(
         "{}", result.outputs[0] if len(result.outputs) == 1 else "each class's score"
     )
     return [
         f"{left} = {'a constant + ' * description.constant}{' + '.join(shown)}",
-        "Each s is a spline. " * any(term.startswith("s(") for term in shown)
+        ("Each s is a spline. " if any(term.startswith("s(") for term in shown) else "")
         + "`batten show MODEL --equation FORMAT`, or equation(format), writes the terms out in full.",
     ]
 
@@ -194,14 +194,14 @@ def summary(result: Result, level: float = 0.95, notes: Sequence[str] = ()) -> S
     body, terms = details(result, description, level, [*notes, *map(str, raised)], answers.supporting)
     opening = {
         "Equation": lines,
-        "Error on new rows": [str(result.error)] * bool(result.error),
+        "Error on new rows": ([str(result.error)] if result.error else []),
         "Best short equation": shortest_lines(result),
     }
     sections = [
         *(Paragraphs(title, text) for title, text in opening.items() if text),
         *answers.leading,
         *body,
-        *[Paragraphs("Warnings", result.warnings)] * bool(result.warnings),
+        *([Paragraphs("Warnings", result.warnings)] if result.warnings else []),
         *choice_sections(result),
     ]
     title = f"{model.title(', '.join(result.targets))}, fitted to {model.survey.n:,} rows"

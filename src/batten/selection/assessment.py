@@ -11,6 +11,7 @@ from batten.data.training import Data
 from batten.linalg.survey import Survey
 from batten.linear.statistics import t_quantile
 from batten.losses.loss import Loss
+from batten.models.class_weights import class_totals
 from batten.models.result import Assessment
 from batten.rows import Chunk
 from batten.selection.rule import Scores, target_shares
@@ -47,17 +48,13 @@ def regression_baseline(survey: Survey) -> tuple[str, float]:
     return metric, float(np.sqrt(target_shares(survey) @ survey.y_scatter / survey.weight))
 
 
-def class_weights(classes: int, chunk: Chunk) -> Array:
-    return np.bincount(chunk.y[:, 0].astype(np.intp), chunk.full_weights, classes)
-
-
 def effective_rows(weights: Array) -> float:
     shares = weights / weights.max()
     return float(shares.sum() ** 2 / (shares @ shares))
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class ErrorScale:
     """What turns held-out losses into assessments. `weight` and `rows` are those of all the data."""
 
     metric: str
@@ -66,17 +63,20 @@ class Yardstick:
     rows: float
 
     @staticmethod
-    def of(data: Data, survey: Survey, loss: Loss | None = None) -> "Yardstick":
+    def of(data: Data, survey: Survey, loss: Loss | None = None) -> "ErrorScale":
         if loss is not None:
             rows = data.rows.weighed() if isinstance(data.rows, Chunk) else survey.rows
-            return Yardstick(
-                loss.metric, loss.constant_error(rows.y[:, 0], rows.full_weights), survey.weight, survey.n
+            return ErrorScale(
+                loss.metric,
+                loss.error(loss.baseline(rows.y[:, 0], rows.full_weights)),
+                survey.weight,
+                survey.n,
             )
         if data.classes is None:
-            return Yardstick(*regression_baseline(survey), survey.weight, survey.n)
-        shares = data.rows.reduce(partial(class_weights, len(data.classes))) / survey.weight
+            return ErrorScale(*regression_baseline(survey), survey.weight, survey.n)
+        shares = data.rows.reduce(partial(class_totals, len(data.classes))) / survey.weight
         count = effective_rows(data.rows.full_weights) if isinstance(data.rows, Chunk) else survey.n
-        return Yardstick("error_rate", float(1 - shares.max()), survey.weight, count)
+        return ErrorScale("error_rate", float(1 - shares.max()), survey.weight, count)
 
     def _overlap(self, scores: Scores) -> float:
         """Folds share their training rows, so their scatter understates the variance (Nadeau and Bengio)."""

@@ -20,15 +20,15 @@ from batten.classify.fit import (
 from batten.data.training import in_memory
 from batten.errors import warn
 from batten.linear.problems import Settings, polynomial_problem
+from batten.models.class_weights import class_totals
 from batten.rows import Chunk, Rows
 from batten.selection import vc
-from batten.selection.assessment import class_weights
+from batten.selection.climbing import LadderSettings, can_hold_out, explore
 from batten.selection.degrees import NoBetterThanConstant, warn_of_choice
-from batten.selection.folds import Folds, Split, class_folds
+from batten.selection.folds import Folds, Splits, class_folds
 from batten.selection.refit import Losses, score_folds
 from batten.selection.rule import Scores, simplest_adequate, table
-from batten.selection.search import Search, can_hold_out, explore
-from batten.solvers.logistic import ALL_ROWS, minimise
+from batten.solvers.logistic import ALL_ROWS, minimise_folds
 from batten.solvers.problem import Problem
 
 _TOP_DEGREE = 6
@@ -49,7 +49,7 @@ class Rung:
 
 
 def _by_refitting(
-    train: Trainer, classes: int, folds: Folds | list[Split], smooth: bool, problem: Problem, _: Rung | None
+    train: Trainer, classes: int, folds: Folds, smooth: bool, problem: Problem, _: Rung | None
 ) -> Rung:
     def learn(rows: Rows) -> Losses:
         return partial(losses, train(replace(problem, rows=rows), classes)[0])
@@ -63,39 +63,31 @@ def _by_refitting(
         return np.c_[winners(scores) != held.y[:, 0], each.sum(axis=1)]
 
     everyone = np.arange(len(in_memory(problem.rows, "This classifier")))
-    whole, parts = (score_folds(learn, problem.rows, own) for own in ([(everyone, everyone)], folds))
+    whole, parts = (
+        score_folds(learn, problem.rows, own)
+        for own in (Splits([(everyone, everyone)], len(everyone)), folds)
+    )
     return Rung(problem, whole.losses[0, 0], parts.losses[0], parts.weights, parts.losses[1])
 
 
 def _by_newton(classes: int, folds: Folds, problem: Problem, earlier: Rung | None) -> Rung:
     """Fit all rows from a neighbouring rung's answer, and then every fold from that."""
-    model = replace(logistic_model(problem, classes), labels=folds.labels)
+    model, alpha = replace(logistic_model(problem, classes), labels=folds.labels), problem.alpha
     start, goal = np.zeros((classes - 1, model.size)), _GOAL * weight_scale(problem.survey)
-    if earlier is not None and earlier.start is not None and problem.alpha:
+    if earlier is not None and earlier.start is not None and alpha:
         known = earlier.start.reshape(classes - 1, -1)
         start[:, : known.shape[1]] = known
-    whole = minimise(problem.rows, model, problem.alpha, start.reshape(1, -1), np.array([ALL_ROWS]), goal)
+    theta, whole = minimise_folds(
+        problem.rows, model, alpha, start.reshape(1, -1), np.array([ALL_ROWS]), goal
+    )
     # With few rows or sharp boundaries a loose stop would leave the held-out rows' trace in the fit.
-    goal *= min(1.0, max(1e-4, float(whole.fold_sums.loss[0]) / weight_scale(problem.survey) / 1000))
-    hessian = whole.fold_sums.hessian[0] * (1 - 1 / folds.count)
-    starts = np.repeat(whole.theta if problem.alpha else 0 * whole.theta, folds.count, axis=0)
-    parts = minimise(
-        problem.rows,
-        model,
-        problem.alpha,
-        starts,
-        np.arange(folds.count),
-        goal,
-        hessian if problem.alpha else None,
-    ).fold_sums
-    used = parts.held_weight > 0
+    goal *= min(1.0, max(1e-4, float(whole.loss[0]) / weight_scale(problem.survey) / 1000))
+    hessian = whole.hessian[0] * (1 - 1 / folds.count) if alpha else None
+    starts = np.repeat(theta if alpha else 0 * theta, folds.count, axis=0)
+    parts = minimise_folds(problem.rows, model, alpha, starts, np.arange(folds.count), goal, hessian)[1]
+    held = parts.held_weight > 0
     return Rung(
-        problem,
-        whole.fold_sums.wrong[0],
-        parts.held_wrong[used],
-        parts.held_weight[used],
-        parts.held_loss[used],
-        whole.theta,
+        problem, whole.wrong[0], parts.held_wrong[held], parts.held_weight[held], parts.held_loss[held], theta
     )
 
 
@@ -151,7 +143,7 @@ def search_classifier(
     is_indicator: Array,
     classes: int,
     settings: Settings,
-    search: Search,
+    search: LadderSettings,
     train: Trainer,
     logistic: bool,
     alphas: list[float],
@@ -176,12 +168,12 @@ def search_classifier(
         degree = top if search.degree is not None else 1
         return Rung(problem_at(degree, alphas[len(alphas) // 2]), 0.0, *np.zeros((3, 0))), None
     folds = class_folds(search.cv, rows, survey, seen.groups, search.seed)
-    if logistic and not isinstance(folds, list):
+    if logistic and not folds.overlap:
         score = partial(_by_newton, classes, folds)
     else:
         score = partial(_by_refitting, train, classes, folds, logistic)
     rungs, below, apart, last = list[Rung](), None, False, top
-    shares = rows.reduce(partial(class_weights, classes)) / survey.weight
+    shares = rows.reduce(partial(class_totals, classes)) / survey.weight
     with threads.progress() as report:
         for degree in range(1 if search.degree is None else top, top + 1):
             below = best = latest = score(problem_at(degree, alphas[0]), below)

@@ -1,7 +1,7 @@
 """Rank the catalogue of named curves on one input, with or without a category."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,14 +16,14 @@ from batten.curves.marquardt import FULL
 from batten.curves.named import ordered_residuals, tidied
 from batten.curves.ranking import CurveFit, judge, line_score, rank, refit
 from batten.curves.reading import TypedCurve
-from batten.curves.scatter import Scatter
+from batten.curves.scatter import Points
 from batten.data.training import Data
-from batten.errors import InputError, SelectionWarning, warn
+from batten.errors import BattenError, BattenWarning, InputError, SelectionWarning, collect_warnings, warn
 from batten.linalg.survey import spread_out
-from batten.linear.sandwich import resolve_covariance
+from batten.losses.loss import Loss
+from batten.losses.squared import SQUARED
 from batten.models.curve import CurveModel
 from batten.models.curve_fit import (
-    SameCurveSpec,
     axes,
     curve_rows,
     entry_title,
@@ -33,11 +33,16 @@ from batten.models.curve_fit import (
     require_axes,
     scatter_of,
 )
-from batten.models.result import Candidate, Result, Spec
-from batten.models.term_fit import fit_terms
+from batten.models.curve_loss import CurveUnderLoss, require_shape
+from batten.models.fitted import as_classifier
+from batten.models.objective import Objective
+from batten.models.result import CandidateRow, Result
 from batten.rows import Chunk
-from batten.terms.design import Design
+from batten.selection.likely import for_least_squares
+from batten.selection.sample import Sample
+from batten.selection.spec import Spec
 from batten.terms.inputs import Inputs
+from batten.wording import option
 
 RANKED_ROWS = 4000
 """The curves are compared on a sample of at most so many rows."""
@@ -88,12 +93,12 @@ class RankedCurve:
         predicted[self.sample] = problem.y - solution.left_out() / problem.weigh(np.ones(problem.n))
         return predicted
 
-    def candidate(self, chosen: bool = False) -> Candidate:
+    def candidate(self, chosen: bool = False) -> CandidateRow:
         solution = self.trial.solution
         assert solution is not None
         squares = np.square(solution.left_out())
         spread = squares.std() / math.sqrt(len(squares)) / (2 * squares.mean()) if squares.any() else 0.0
-        return Candidate(self.description, self.size, self.error, float(self.error * spread), chosen)
+        return CandidateRow(self.description, self.size, self.error, float(self.error * spread), chosen)
 
     @cached_property
     def polished(self) -> CurveFit:
@@ -115,7 +120,7 @@ class RankedCurve:
         return named_model(self.data, trial.entry, trial.solution, covariance)
 
 
-def _sample(rows: Chunk, scatter: Scatter) -> Array:
+def _sample(rows: Chunk, scatter: Points) -> Array:
     """Rows of positive weight: all of them, or an even spread along the input with both ends."""
     kept = np.flatnonzero(rows.full_weights > 0)
     if len(kept) <= RANKED_ROWS:
@@ -164,7 +169,7 @@ class NoCurveError(InputError):
     """The data support none of the named curves."""
 
 
-def _best_curve(data: Data, covariance: str) -> Result:
+def best_curve(data: Data, covariance: str) -> Result:
     tried = _trials(data)
     ranked = [curve for curve in tried if not curve.trial.flaw]
     best = None
@@ -176,8 +181,8 @@ def _best_curve(data: Data, covariance: str) -> Result:
     if best is None or (model := best.model(covariance)) is None:
         reasons = "; ".join(f"{c.trial.entry.name}: {c.trial.flaw or c.polished.flaw}" for c in tried[:3])
         raise NoCurveError(
-            f"The data support none of the named curves ({reasons}; and so on). Without --model, batten searches "
-            "other kinds too. Or name a curve to see its fit."
+            f"The data support none of the named curves ({reasons}; and so on). "
+            f"Without {option('model')}, batten searches other kinds too. Or name a curve to see its fit."
         )
     kept = [curve for curve in ranked if curve.score >= best.score or not curve.polished.flaw]
     if _leaves_pattern(best.polished):
@@ -207,25 +212,38 @@ def _best_curve(data: Data, covariance: str) -> Result:
     )
 
 
+def under_objective(
+    objective: Objective, data: Data, starts: Sequence[CurveModel], searched: bool = True
+) -> CurveModel:
+    """The curve of some least squares fits, under any loss and shape."""
+    if objective.loss.outputs > 1:
+        raise InputError(
+            "A curve is one probability, and three or more classes need several. Fit one class against the rest, or "
+            f"use {option('model', 'smooth')}."
+        )
+    model = (
+        starts[0]
+        if objective.loss == SQUARED
+        else CurveUnderLoss.of(objective, data, starts, searched).model()
+    )
+    require_shape(model, objective.shape)
+    return as_classifier(model, data)
+
+
 @dataclass(frozen=True)
 class CurveSpec(Spec):
-    """The curve that `curve` names or spells out, and otherwise the best of the named curves."""
+    """The curve that `curve` names or spells out. In a fold it starts from the `whole` fit."""
 
-    curve: str | TypedCurve | None = None
+    objective: Objective
+    curve: str | TypedCurve
     start: Any = None
     bounds: Any = None
     fixed: Any = None
-    covariance: str = "auto"
-    cv: Any = None
-    in_a_fold: bool = False
+    whole: CurveModel | None = None
 
     def __post_init__(self) -> None:
-        limits = self.limits
-        if self.curve is None and limits.names:
-            raise InputError(
-                "--start, --bounds and --fixed are for one curve's parameters. Name it with --curve."
-            )
-        if self.curve is not None and not find_entry(self.curve):
+        _ = self.limits
+        if not find_entry(self.curve):
             TypedCurve.read(self.curve)
 
     @cached_property
@@ -234,26 +252,46 @@ class CurveSpec(Spec):
 
     @property
     def slow(self) -> bool:
-        return self.curve is None
+        return self.objective.asked
+
+    @property
+    def scoring(self) -> Loss | None:
+        return self.objective.scoring
 
     def for_a_fold(self, whole: Result | None) -> Spec:
-        if self.curve is None or whole is None:
-            return replace(self, covariance="classical", in_a_fold=True)
-        assert isinstance(whole.model, CurveModel)
-        return SameCurveSpec(whole.model)
+        model = whole.model if whole and isinstance(whole.model, CurveModel) else None
+        return replace(self, objective=replace(self.objective.for_a_fold(), shape=None), whole=model)
+
+    def _least_squares(self, data: Data, covariance: str = "classical") -> CurveModel:
+        if entry := find_entry(self.curve):
+            return fit_named(data, entry, self.limits, covariance)
+        return fit_typed(data, TypedCurve.read(self.curve), self.limits, covariance)
+
+    def _starts(self, data: Data, objective: Objective) -> list[CurveModel]:
+        """Least squares on all rows, and on those that seem right. Only the last fit's doubts count."""
+        likely = for_least_squares(sample := Sample.of(data, objective))
+        each = [replace(data, classes=None), *([likely.own] if len(likely.rows) < len(sample.rows) else [])]
+        starts, failures, doubts = list[CurveModel](), list[BattenError](), list[BattenWarning]()
+        for own in each:
+            try:
+                with collect_warnings() as raised:
+                    starts.append(self._least_squares(own))
+                doubts = raised
+            except BattenError as error:
+                failures.append(error)
+        if not starts:
+            raise failures[0]
+        for warning in doubts:
+            warn(warning)
+        return starts
 
     def fit(self, data: Data) -> Result:
-        blocked = isinstance(self.cv, str) and self.cv == "blocked"
-        covariance = resolve_covariance(self.covariance, data.grouped, blocked)
-        if entry := find_entry(self.curve):
-            return Result.of(data, fit_named(data, entry, self.limits, covariance))
-        if self.curve is not None:
-            return Result.of(data, fit_typed(data, TypedCurve.read(self.curve), self.limits, covariance))
-        try:
-            return _best_curve(data, covariance)
-        except NoCurveError:
-            if not self.in_a_fold:
-                raise
-        return Result.of(
-            data, fit_terms(data, Design(data.schema, ()))
-        )  # a fold without a curve still counts
+        objective = self.objective.on(data)
+        objective.check(data)
+        if objective.loss != SQUARED:
+            starts = [self.whole] if self.whole else self._starts(data, objective)
+        elif self.whole:
+            starts = [self.whole.refitted(curve_rows(data).weighed())]
+        else:
+            starts = [self._least_squares(data, objective.resolved_covariance(data))]
+        return Result.of(data, under_objective(objective, data, starts, searched=self.whole is None))

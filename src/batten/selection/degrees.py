@@ -4,6 +4,7 @@ from batten.arrays import Array
 from batten.basis.terms import LINEAR_ONLY, MAX_TERMS, attainable_degree, count_terms, largest_degree
 from batten.errors import SelectionWarning, warn
 from batten.selection.folds import LEAVE_ONE_OUT_ROWS
+from batten.wording import option
 
 HIGHEST = 15
 _MOST_TERMS = 500
@@ -48,6 +49,6 @@ def warn_of_choice(degree: int, could_climb: bool) -> None:
         warn(
             AtTheTop(
                 f"The chosen degree, {degree}, is the top rung of the ladder, so a higher one might do better. "
-                'Raise max_degree, or try model="smooth".'
+                f"Raise {option('max_degree')}, or try {option('model', 'smooth')}."
             )
         )

@@ -12,7 +12,7 @@ from batten.basis.grams import gram_steps
 from batten.errors import InputError
 from batten.linalg.gram import Frame
 from batten.rows import Chunk
-from batten.selection.folds import NEVER, Folds, Split, as_splits
+from batten.selection.folds import NEVER, Folds
 from batten.solvers.problem import Problem
 
 _MOST_BYTES = 4 << 30
@@ -50,16 +50,16 @@ class FoldGrams:
         return self.stack[1 + self.count + fold] if listed else self.stack[0] - self.test(fold)
 
 
-def measure_folds(problem: Problem, folds: Folds | list[Split], frame: Frame) -> FoldGrams:
+def measure_folds(problem: Problem, folds: Folds, frame: Frame) -> FoldGrams:
     """Measure the folds in a frame. Empty folds are left out."""
-    count = len(folds) if isinstance(folds, list) else folds.count
+    count = folds.count
     if count * frame.size**2 * 8 > _MOST_BYTES:
         raise InputError(f"{count:,} folds of {frame.size:,} terms need too much memory. Use fewer folds.")
     measure, finish = gram_steps(problem.basis, frame, problem.survey.n)
     rows = problem.rows
-    if isinstance(folds, list):
+    if folds.overlap:
         assert isinstance(rows, Chunk)
-        splits = as_splits(folds, rows)
+        splits = folds.splits(rows)
         tests = [rows.take(test).reduce(partial(_weighed, measure)) for _, test in splits]
         trains = [rows.take(train).reduce(measure) for train, _ in splits]
         stack = np.stack(

@@ -5,9 +5,10 @@ together. A row's fold follows from its values, so it depends on neither row ord
 cut into chunks. The exception is identical rows, whose copies go to successive folds.
 """
 
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -44,20 +45,61 @@ def _whole_rows(chunk: Chunk) -> Array:
     return np.c_[dense(chunk.X), chunk.y, chunk.full_weights]
 
 
-class Folds(Protocol):
-    """A partition of the rows."""
+class Folds(ABC):
+    """Sets of rows that are held out in turn. Unless they `overlap`, each is tested against all the other rows."""
 
-    @property
-    def count(self) -> int: ...
+    overlap: ClassVar[bool] = False
 
-    def labels(self, chunk: Chunk) -> Array: ...
+    if TYPE_CHECKING:
+
+        @property
+        def count(self) -> int: ...
+
+    @abstractmethod
+    def labels(self, chunk: Chunk) -> Array:
+        """Each row's fold."""
+
+    def _pairs(self, chunk: Chunk) -> list[Split]:
+        labels = self.labels(chunk)
+        return [
+            (np.flatnonzero(labels != fold), np.flatnonzero(labels == fold)) for fold in range(self.count)
+        ]
+
+    def splits(self, chunk: Chunk) -> list[Split]:
+        """The (train, test) indices of the rows of positive weight, leaving out empty splits."""
+        used = chunk.full_weights > 0
+        splits = [(train[used[train]], test[used[test]]) for train, test in self._pairs(chunk)]
+        return [(train, test) for train, test in splits if len(train) and len(test)]
 
 
 @dataclass(frozen=True)
-class Dealt:
+class Splits(Folds):
+    """A splitter's (train, test) positions among `n` rows in memory, where they are no partition."""
+
+    pairs: Sequence[Split]
+    n: int
+
+    overlap = True
+
+    @property
+    def count(self) -> int:
+        return len(self.pairs)
+
+    def labels(self, chunk: Chunk) -> Array:
+        raise TypeError("A row of overlapping splits has no one fold.")
+
+    def _pairs(self, chunk: Chunk) -> list[Split]:
+        places = np.full(self.n, -1)
+        places[chunk.positions] = np.arange(len(chunk))
+        found = ((places[train], places[test]) for train, test in self.pairs)
+        return [(train[train >= 0], test[test >= 0]) for train, test in found]
+
+
+@dataclass(frozen=True)
+class Dealt(Folds):
     """Few rows or few groups, looked up in a table."""
 
-    count: int
+    count: int = field()
     keys: Array
     folds: Array
 
@@ -74,10 +116,10 @@ class Dealt:
 
 
 @dataclass(frozen=True)
-class Hashed:
+class Hashed(Folds):
     """Many rows, hashed on a grid over the range of [X, y], so that a change of units moves almost none."""
 
-    count: int
+    count: int = field()
     seed: int
     origin: Array = field(default_factory=lambda: _EXACT)
     cells: Array = field(default_factory=lambda: _EXACT)
@@ -95,10 +137,10 @@ class Hashed:
 
 
 @dataclass(frozen=True)
-class Listed:
+class Listed(Folds):
     """One label for each row in memory."""
 
-    count: int
+    count: int = field()
     folds: Array
 
     def labels(self, chunk: Chunk) -> Array:
@@ -158,9 +200,7 @@ def few_rows(rows: Rows, survey: Survey) -> Chunk | None:
     return survey.rows if len(survey.sample) == survey.n else None
 
 
-def class_folds(
-    cv: Any, rows: Rows, survey: Survey, groups: Distinct | None, seed: int
-) -> Folds | list[Split]:
+def class_folds(cv: Any, rows: Rows, survey: Survey, groups: Distinct | None, seed: int) -> Folds:
     """Stratified folds, unless `cv` says otherwise. Hashing many rows stratifies them well enough."""
     if cv is None or isinstance(cv, int | np.integer):
         if groups is None and (few := few_rows(rows, survey)) is not None:
@@ -187,13 +227,13 @@ def _blocked(chunk: Chunk, count: int) -> Listed:
     return Listed(int(count), folds)
 
 
-def _from_splits(splits: list[Split], n: int) -> Listed | list[Split]:
+def from_splits(splits: Sequence[Split], n: int) -> Folds:
     """Recognise splits that are a partition, for which one pass over the rows is enough."""
     folds = np.full(n, NEVER)
     for fold, (train, test) in enumerate(splits):
         seen = np.bincount(np.concatenate([train, test]), minlength=n)
         if (seen != 1).any() or (folds[test] != NEVER).any():
-            return splits
+            return Splits(splits, n)
         folds[test] = fold
     return Listed(len(splits), folds)
 
@@ -206,8 +246,8 @@ def fold_count(cv: Any, few: bool) -> int:
 
 
 def check_cv(cv: Any, rows: Rows) -> Any:
-    """Return None, a count, "blocked", folds, or a splitter's list of (train, test) indices."""
-    if isinstance(cv, Dealt | Hashed | Listed):
+    """Return None, a count, "blocked", or the folds of a splitter."""
+    if isinstance(cv, Folds):
         return cv
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         fold_count(cv, True)
@@ -222,7 +262,7 @@ def check_cv(cv: Any, rows: Rows) -> Any:
         raise InputError(f"cv cannot split these {len(rows):,} rows: {error}") from error
     if not splits:
         raise InputError("cv gave no splits. A generator is used up by one fit: pass a list or a splitter.")
-    return splits
+    return from_splits(splits, len(rows))
 
 
 def is_blocked(cv: Any) -> bool:
@@ -234,18 +274,14 @@ def inner_cv(cv: Any) -> Any:
     return None if hasattr(cv, "test_fold") or (isinstance(cv, Iterable) and not isinstance(cv, str)) else cv
 
 
-def make_folds(
-    cv: Any, rows: Rows, survey: Survey, groups: Distinct | None, seed: int
-) -> Folds | list[Split]:
-    """Build folds from `cv`: None, a count, "blocked", a list of (train, test) indices, or folds."""
-    if isinstance(cv, Dealt | Hashed | Listed):
+def make_folds(cv: Any, rows: Rows, survey: Survey, groups: Distinct | None, seed: int) -> Folds:
+    """Build folds from `cv`: None, a count, "blocked", or folds."""
+    if isinstance(cv, Folds):
         return cv
-    if isinstance(cv, list) or is_blocked(cv):
+    if is_blocked(cv):
         if not isinstance(rows, Chunk):
-            raise InputError(
-                "Blocked folds and splitters need the rows in memory. Give cv a count, or use groups."
-            )
-        return _from_splits(cv, len(rows)) if isinstance(cv, list) else _blocked(rows, fold_count(cv, True))
+            raise InputError("Blocked folds need the rows in memory. Give cv a count, or use groups.")
+        return _blocked(rows, fold_count(cv, True))
     if groups is not None:
         if groups.rows is None:
             return Hashed(fold_count(cv, False), seed)
@@ -276,25 +312,13 @@ def obstacle_to_folds(n: int, groups: Distinct | None, indicators: int) -> str |
     return None
 
 
-def as_splits(folds: Folds | list[Split], chunk: Chunk) -> list[Split]:
-    """Return (train, test) indices of the rows of positive weight, leaving out empty splits."""
-    used = chunk.full_weights > 0
-    if not isinstance(folds, list):
-        labels = folds.labels(chunk)
-        folds = [
-            (np.flatnonzero(labels != fold), np.flatnonzero(labels == fold)) for fold in range(folds.count)
-        ]
-    splits = [(train[used[train]], test[used[test]]) for train, test in folds]
-    return [(train, test) for train, test in splits if len(train) and len(test)]
-
-
 def look_for_folds(chunk: Chunk) -> tuple[Survey, Distinct | None]:
     return Survey.of(chunk), distinct_groups(chunk)
 
 
 def splits_of(chunk: Chunk, cv: Any, seed: int) -> list[Split]:
     """The (train, test) indices that `cv` gives rows in memory."""
-    splits = as_splits(make_folds(cv, chunk, *chunk.reduce(look_for_folds), seed), chunk)
+    splits = make_folds(cv, chunk, *chunk.reduce(look_for_folds), seed).splits(chunk)
     if not splits:
         raise InputError("Cross-validation needs at least two rows, or two groups. Add rows.")
     return splits

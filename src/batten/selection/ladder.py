@@ -16,8 +16,8 @@ from batten.linalg.gram import Frame
 from batten.linalg.orthogonal import Factors, orthogonalise, squares
 from batten.linear.problems import leading
 from batten.selection.fold_grams import FoldGrams, measure_folds
-from batten.selection.folds import Folds, Split
-from batten.selection.rail import Rail
+from batten.selection.folds import Folds
+from batten.selection.nested_cholesky import NestedCholesky
 from batten.selection.rule import Scores, simplest_adequate, table, target_shares
 from batten.selection.swings import LEVERAGE_LIMIT, Gaps
 from batten.solvers.problem import Problem
@@ -69,7 +69,7 @@ class Ladder:
     def __init__(
         self,
         problem: Problem,
-        folds: Folds | list[Split],
+        folds: Folds,
         degrees: Array,
         alphas: Array | None,
         first: FoldGrams | None = None,
@@ -81,12 +81,14 @@ class Ladder:
         self.weights = first.weights
         alphas = _penalty_grid(problem) if alphas is None else alphas
         self.degrees, self.alphas = np.tile(degrees, len(alphas)), np.repeat(alphas, len(degrees))
-        self._rails: list[Rail] = []
+        self._factors: list[NestedCholesky] = []
         for group in (alphas[alphas > 0], alphas[alphas == 0]):
             if len(group):
                 frame, grams = self._condition(folds, plain, first, group.min())
                 active = problem.basis.layout.degrees[frame.leaders][:, None] <= degrees
-                self._rails += [Rail(frame, grams, frame.penalty(problem.penalty(a)), active) for a in group]
+                self._factors += [
+                    NestedCholesky(frame, grams, frame.penalty(problem.penalty(a)), active) for a in group
+                ]
 
         survey = problem.survey
         variance, self._shares = survey.y_scatter / survey.weight, target_shares(survey)
@@ -94,13 +96,15 @@ class Ladder:
         self.floor = float(
             self._shares @ (rounding + survey.y_constant * (survey.y_high - survey.y_low)) ** 2
         )
-        self._one_by_one = survey.n - 2 <= first.count <= _MOST_NESTED_FOLDS and not isinstance(folds, list)
+        self._one_by_one = survey.n - 2 <= first.count <= _MOST_NESTED_FOLDS and not folds.overlap
         self._central = _central(problem.basis, first) if self._one_by_one else np.zeros(first.count, bool)
         self._whole = self._fits(np.zeros((1, 0), int))[0]
         self._exact = self._whole.training <= self.floor * survey.weight
         self._leverages = np.zeros(len(self.degrees))
         if len(degrees) > 1 and degrees[-1] > 1 and len((gaps := Gaps.of(survey)).X):
-            self._leverages = np.concatenate([rail.leverages(problem.basis, gaps) for rail in self._rails])
+            self._leverages = np.concatenate(
+                [factor.leverages(problem.basis, gaps) for factor in self._factors]
+            )
         levels = len(np.unique(survey.rows.X, axis=0)) if self._exact.any() else 0
         proven = self._exact & (self._whole.ranks + 1 < levels)
         self.swinging = ~(self._leverages <= LEVERAGE_LIMIT) & (self.degrees > 1) & ~proven
@@ -110,7 +114,7 @@ class Ladder:
         self.chosen = self._choose(self.scores, self._whole, self._folds.ranks.min(axis=0))
 
     def _condition(
-        self, folds: Folds | list[Split], plain: Frame, first: FoldGrams, alpha: float
+        self, folds: Folds, plain: Frame, first: FoldGrams, alpha: float
     ) -> tuple[Frame, FoldGrams]:
         problem = self.problem
 
@@ -140,10 +144,10 @@ class Ladder:
     def _measures(self, left_out: Array) -> Array:
         """The fields of `_Fits` in one array: sets by fields by candidates."""
         parts = []
-        for rail in self._rails:
-            tests = [rail.grams.test(folds) for folds in left_out.T]
-            grams = rail.grams.train(left_out[:, 0]) - sum(tests[1:]) if tests else rail.grams.stack[:1]
-            change, ranks, volumes = rail.fit(grams)
+        for factor in self._factors:
+            tests = [factor.grams.test(folds) for folds in left_out.T]
+            grams = factor.grams.train(left_out[:, 0]) - sum(tests[1:]) if tests else factor.grams.stack[:1]
+            change, ranks, volumes = factor.fit(grams)
             own = self._loss(grams, change) if self._one_by_one or not tests else 0.0 * ranks
             parts.append(
                 np.stack([own, ranks, volumes, *(self._loss(test, change) for test in tests)], axis=1)
@@ -198,7 +202,7 @@ class Ladder:
         count = len(self.weights)
         if len(self.degrees) == 1:
             return self.scores
-        if isinstance(self.folds, list) or not 4 <= count <= _MOST_NESTED_FOLDS:
+        if self.folds.overlap or not 4 <= count <= _MOST_NESTED_FOLDS:
             return None
         (a, b), (inner, ranks) = np.triu_indices(count, 1), np.zeros((2, count, len(self.degrees), count))
         pairs = self._without(np.c_[a, b])
@@ -239,7 +243,7 @@ class Ladder:
 
     def table(self) -> Array:
         """One row for each candidate, with errors as root mean squares."""
-        training = self._whole.training.reshape(len(self._rails), -1).copy()
+        training = self._whole.training.reshape(len(self._factors), -1).copy()
         if self.alphas[-1] == 0:
             training[-1] = np.minimum.accumulate(training[-1])  # nested models differ by rounding at most
         error, standard_error = self.scores.root()

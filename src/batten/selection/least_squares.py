@@ -3,37 +3,41 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
 
+from batten.basis.terms import MAX_TERMS
 from batten.data.checks import check_flag, check_seed, is_auto
 from batten.data.columns import require_finite
 from batten.data.training import Data, in_memory
-from batten.errors import NotFiniteError, require_count, require_number
-from batten.linear.bands import fit_for_bands
+from batten.errors import NotFiniteError, collect_warnings, require_count, require_number
 from batten.linear.fit import GlobalFit, assemble
 from batten.linear.incremental import Shape, add_directly, add_stochastically
 from batten.linear.problems import Settings, is_sparse
 from batten.linear.robust import warn_if_serial
 from batten.linear.sandwich import resolve_covariance
 from batten.linear.small import fit_small
-from batten.models.polynomial import PolynomialModel
-from batten.models.result import Result, Spec
+from batten.models.fit import titled
+from batten.models.polynomial import least_squares_of, polynomial_model
+from batten.models.result import Result
 from batten.models.solvers import REGRESSION, SGD, choose_solver
+from batten.models.term_model import TermModel
 from batten.rows import Chunk
-from batten.selection.folds import Folds, Split, check_cv, inner_cv, is_blocked
+from batten.selection.climbing import LadderSettings, search_linear, search_polynomial
+from batten.selection.folds import check_cv, inner_cv, is_blocked
 from batten.selection.ladder import Ladder
-from batten.selection.refit import SelfScoring
 from batten.selection.rule import Scores
-from batten.selection.search import Search, search_linear, search_polynomial
+from batten.selection.spec import Shortcut, Spec
+from batten.solvers.direct import solve_direct
 from batten.solvers.problem import Problem
 
 
-def degree_search(spec: Any, data: Data, least: int) -> Search:
+def degree_search(spec: Any, data: Data, least: int) -> LadderSettings:
     """Check the settings that the ladders of degrees share."""
-    return Search(
+    return LadderSettings(
         None if is_auto(spec.degree) else require_count("degree", spec.degree, least, ' or "auto"'),
         None if spec.max_degree is None else require_count("max_degree", spec.max_degree, least),
         is_auto(spec.alpha),
@@ -45,13 +49,25 @@ def degree_search(spec: Any, data: Data, least: int) -> Search:
 
 def swing_remarks(degrees: Sequence[int]) -> tuple[str, ...]:
     """Explain why rungs with a lower error than the chosen one's were passed over."""
-    named = (
-        f"Degree{'s' * (len(degrees) > 1)} {', '.join(map(str, degrees))} {'were' if degrees[1:] else 'was'}"
-    )
+    listed = ", ".join(map(str, degrees))
+    named = f"Degrees {listed} were" if degrees[1:] else f"Degree {listed} was"
     return (
-        f"{named} refused despite a lower error: such a curve could swing far between the inputs' values, "
-        "where no row tests it. Rows at more values would settle that.",
-    ) * bool(degrees)
+        (
+            f"{named} refused despite a lower error: such a curve could swing far between the inputs' values, "
+            "where no row tests it. Rows at more values would settle that.",
+        )
+        if degrees
+        else ()
+    )
+
+
+def _fit_for_bands(ladder: Ladder, settings: Settings) -> GlobalFit | None:
+    """Nobody reads this fit's coefficients, so it raises no warnings and keeps no sample of the rows."""
+    if (problem := ladder.problem_for_bands()) is None:
+        return None
+    with collect_warnings():
+        fit = assemble(problem, solve_direct(problem), settings)
+    return replace(fit, survey=fit.survey.without_rows())
 
 
 def _nested_scores(ladder: Ladder | None) -> Scores | None:
@@ -66,7 +82,7 @@ def _nested_scores(ladder: Ladder | None) -> Scores | None:
 
 
 @dataclass(frozen=True)
-class LeastSquaresSpec(SelfScoring):
+class LeastSquaresSpec(Spec):
     kind: ClassVar[str]
     degree: Any = 1
     alpha: Any = 0.0
@@ -101,29 +117,28 @@ class LeastSquaresSpec(SelfScoring):
     def fit(self, data: Data) -> Result:
         return self.finish(data, *self.search(data))
 
-    def _checked(
-        self, data: Data, fit: GlobalFit, settings: Settings, converged: bool = True
-    ) -> PolynomialModel:
+    def _checked(self, data: Data, fit: GlobalFit, settings: Settings, converged: bool = True) -> TermModel:
         """Rows that are not in memory are judged by the survey's sample, which keeps their order."""
         if converged and not data.grouped and settings.covariance != "HAC":
             rows = data.rows if isinstance(data.rows, Chunk) else fit.survey.rows
             warn_if_serial(rows, fit.predict_roughly, settings.time)
-        return PolynomialModel(self.kind, fit)
+        return polynomial_model(self.kind, data.schema, fit)
 
-    def finish(self, data: Data, problem: Problem, ladder: Ladder | None) -> Result:
+    def finish(self, data: Data, problem: Problem, ladder: Ladder | None, banded: bool = True) -> Result:
+        """`banded` asks for a higher degree too, whose band allows for the choice."""
         solution, settings = choose_solver(self.solver, REGRESSION).solve(problem), self.settings(data)
         converged = solution.descent is None or solution.descent.converged
         model = self._checked(data, assemble(problem, solution, settings), settings, converged)
         result = Result.of(data, model, descent=solution.descent)
         if ladder is None or not (len(ladder.degrees) > 1 or is_auto(self.degree)):
             return result
-        fit, remarks = fit_for_bands(ladder.problem_for_bands(), settings), swing_remarks(ladder.refused)
+        fit, remarks = _fit_for_bands(ladder, settings) if banded else None, swing_remarks(ladder.refused)
         if fit is not None:
             remarks += (f"Confidence bands allow for the choice: they come from degree {fit.basis.degree}.",)
         return replace(
             result,
             ladder=ladder.table(),
-            wider=None if fit is None else PolynomialModel(self.kind, fit),
+            wider=None if fit is None else polynomial_model(self.kind, data.schema, fit),
             remarks=remarks,
         )
 
@@ -132,18 +147,12 @@ class LeastSquaresSpec(SelfScoring):
         narrow = not isinstance(rows, Chunk) or len(rows) > 2 * rows.width + 2
         return narrow and isinstance(self.solver, str) and not is_sparse(rows)
 
-    def score(self, data: Data, folds: Folds | list[Split]) -> Scores | None:
-        return (
-            _nested_scores(self.search(data, cv=folds, always_score=True)[1])
-            if self._has_summaries(data)
-            else None
-        )
-
-    def fit_and_score(self, data: Data, cv: Any, seed: int) -> tuple[Result, Scores | None]:
+    def shortcut(self, data: Data, cv: Any, seed: int, result: Result | None = None) -> Shortcut:
+        """The folds' Gram matrices give both, so the rows are read no more often than for the fit alone."""
         if not self._has_summaries(data):
-            return self.fit(data), None
-        problem, ladder = self.search(data, cv=check_cv(cv, data.rows), seed=seed, always_score=True)
-        return self.finish(data, problem, ladder), _nested_scores(ladder)
+            return super().shortcut(data, cv, seed, result)
+        search = cache(lambda: self.search(data, cv=check_cv(cv, data.rows), seed=seed, always_score=True))
+        return Shortcut(lambda: result or self.finish(data, *search()), lambda: _nested_scores(search()[1]))
 
     def add(self, earlier: Result | None, data: Data) -> Result:
         """Add a chunk of rows to the fit so far."""
@@ -160,13 +169,15 @@ class LeastSquaresSpec(SelfScoring):
             Shape(degree, data.schema.is_indicator, settings),
             choose_solver(self.solver, REGRESSION),
         )
-        fit: Any = earlier and getattr(earlier.model, "fit", None)
+        fit = None if earlier is None else least_squares_of(earlier.model)
         running, descent = (earlier.running, earlier.descent) if earlier else (None, None)
         if isinstance(solver, SGD):
             fit, running, descent = add_stochastically(shape, fit, running, descent, rows, solver.steps())
         else:
             (fit, running), descent = add_directly(shape, fit, running, rows), None
-        return Result.of(data, PolynomialModel(self.kind, fit), descent=descent, running=running)
+        return Result.of(
+            data, polynomial_model(self.kind, data.schema, fit), descent=descent, running=running
+        )
 
 
 @dataclass(frozen=True)
@@ -187,7 +198,9 @@ class LinearSpec(LeastSquaresSpec):
         return super().fit(data)
 
     def search(self, data: Data, **overrides: Any) -> tuple[Problem, Ladder | None]:
-        search = Search(choose_alpha=is_auto(self.alpha), grouped=data.grouped, **{"cv": self.cv} | overrides)
+        search = LadderSettings(
+            choose_alpha=is_auto(self.alpha), grouped=data.grouped, **{"cv": self.cv} | overrides
+        )
         try:
             return search_linear(
                 data.rows, self.settings(data), replace(search, cv=check_cv(search.cv, data.rows))
@@ -209,3 +222,21 @@ class PolynomialSpec(LeastSquaresSpec):
         settings = self.settings(data)
         search = replace(degree_search(self, data, int(not settings.intercept)), **overrides)
         return search_polynomial(data.rows, data.schema.is_indicator, settings, search)
+
+
+@dataclass(frozen=True)
+class LadderSpec(PolynomialSpec):
+    """The polynomials as the search offers them: a line is of the kind "linear", and may have any number of inputs."""
+
+    def search(self, data: Data, **overrides: Any) -> tuple[Problem, Ladder | None]:
+        if data.rows.width < MAX_TERMS:
+            return super().search(data, **overrides)
+        common = {field.name: getattr(self, field.name) for field in fields(LeastSquaresSpec)}
+        return LinearSpec(**common).search(data, **overrides)
+
+    def finish(self, data: Data, problem: Problem, ladder: Ladder | None, banded: bool = True) -> Result:
+        result = super().finish(data, problem, ladder, banded)
+        assert isinstance(result.model, TermModel)
+        if problem.basis.degree != 1 or (problem.alpha and not problem.in_raw_units):
+            return result
+        return replace(result, model=titled(result.model, "linear", "Linear regression", 1))

@@ -1,6 +1,6 @@
 """The Spec of a local regression."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,25 @@ from batten.arrays import Array, positive
 from batten.basis.terms import MAX_TERMS
 from batten.data.checks import check_seed, is_auto
 from batten.data.training import Data, in_memory
-from batten.errors import InputError, require_choice, require_count, require_number
+from batten.errors import InputError, collect_warnings, require_choice, require_count, require_number, warn
 from batten.local.fit import LocalFit
 from batten.local.window import KERNELS, Window, are_precisions, term_count, trimmed_deviations, weight_unit
+from batten.losses.loss import Loss
+from batten.losses.squared import SQUARED
 from batten.models.local import LocalModel
-from batten.models.result import Result, Spec
+from batten.models.objective import Objective
+from batten.models.result import Result
 from batten.selection.folds import Split, check_cv, inner_cv, is_blocked, splits_of
 from batten.selection.serial import warn_if_correlated
+from batten.selection.spec import Spec
 from batten.selection.windows import WindowSearch
+from batten.wording import option
+
+_ROBUST_PASSES = 3
+_MOST_TURNS, _SEARCHING_TURNS = 25, (0, 4)
+
+_REACH = 8.0
+"""How far a local log odds, or log mean, may lie from a constant's. A window of one class would take it to infinity."""
 
 
 def _per_predictor(name: str, value: Any, d: int, also: str) -> Array:
@@ -38,6 +49,31 @@ class LocalSpec(Spec):
     cv: Any = None
     random_state: Any = 0
     weight_kind: str = "auto"
+    objective: Objective = field(default_factory=Objective)
+
+    def __post_init__(self) -> None:
+        objective, smooth = self.objective, option("model", "smooth")
+        if objective.shape:
+            raise InputError(
+                f"Each point of a local fit is fitted alone, so no shape can bind them. Use {smooth}."
+            )
+        if objective.loss.covariances is None:
+            raise InputError(
+                f"Each point of a local fit has its own weights, so no largest miss is common to them. Use {smooth}."
+            )
+        if objective.covariance not in ("auto", "classical"):
+            raise InputError(
+                f"A local fit has no coefficients for {option('covariance', objective.covariance)} to be "
+                f"about. Use {smooth}."
+            )
+
+    @property
+    def scoring(self) -> Loss | None:
+        return self.objective.scoring
+
+    @property
+    def slow(self) -> bool:
+        return self.objective.asked
 
     def for_a_fold(self, whole: Result | None) -> Spec:
         return replace(self, cv=inner_cv(self.cv))
@@ -95,6 +131,58 @@ class LocalSpec(Spec):
         return [(kept[train], kept[test]) for train, test in splits]
 
     def fit(self, data: Data) -> Result:
+        objective = self.objective.on(data)
+        if objective.loss == SQUARED:
+            return self._least_squares(data)
+        if objective.loss.outputs > 1:
+            raise InputError(
+                "A local fit follows one probability, and three or more classes need several that add up to 1. Use "
+                f"{option('model', 'smooth')}."
+            )
+        objective.check(data)
+        if not objective.loss.has_scale:
+            return self._by_local_scoring(data, objective.loss)
+        result = replace(self, robust=self.robust or _ROBUST_PASSES)._least_squares(data)
+        return replace(result, model=replace(result.model, loss=objective.loss))  # type: ignore[type-var]
+
+    def _by_local_scoring(self, data: Data, loss: Loss) -> Result:
+        """Smooth the working response until the fit settles (Hastie and Tibshirani). The window is chosen twice."""
+        rows = in_memory(data.rows, "A local fit").weighed()
+        y, spec = rows.y[:, 0], replace(self, weight_kind="precisions", objective=Objective())
+        level = float(loss.link.to(np.array([loss.centre(y, rows.full_weights)]))[0])
+        if loss.link.bends and not np.isfinite(level):
+            raise InputError(
+                f"The target is {y[0]:g} in every row, so {loss.setting} has nothing to fit. Check the target."
+            )
+        eta, reach = np.full(len(y), level), _REACH if loss.link.bends else np.inf
+        for turn in range(_MOST_TURNS):
+            z, w = (
+                loss.working_response(eta, y, rows.weights)
+                if turn or loss.link.bends
+                else (y, rows.full_weights)
+            )
+            z = np.clip(z, level - 2 * reach, level + 2 * reach)
+            working = replace(
+                data, rows=replace(rows, y=z[:, None], weights=w).renumbered(), classes=None, places=None
+            )
+            if turn in _SEARCHING_TURNS:
+                with collect_warnings() as raised:
+                    result = spec._least_squares(working)
+                assert isinstance(result.model, LocalModel)
+                model = result.model
+            else:
+                model = replace(model, fit=replace(spec._start(working), window=model.fit.window))
+            step = np.clip(model.fit.predict(rows.X)[:, 0], level - reach, level + reach) - eta
+            # A loss without a Hessian sends the fit to and fro, so its steps shrink.
+            eta = eta + (step if loss.link.bends else step / np.sqrt(max(turn - _SEARCHING_TURNS[-1], 1)))
+            if turn > _SEARCHING_TURNS[-1] and np.abs(step).max() < 1e-4 * eta.std():
+                break
+        for warning in raised:
+            warn(warning)
+        model = replace(model, loss=loss, classes=data.classes, observed=np.c_[y, rows.full_weights])
+        return Result.of(data, model, ladder=result.ladder, judged_by="RMSE of the working response")
+
+    def _least_squares(self, data: Data) -> Result:
         start, robust = self._start(data), require_count("robust", self.robust, 0)
         sizes = is_auto(self.span if self.bandwidth is None else self.bandwidth)
         stretches = is_auto(self.scale) and len(start.window.scale) > 1

@@ -1,6 +1,5 @@
 """Cross-validate a whole fitting procedure. Every refit in a fold goes through `score_folds`."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,24 +16,24 @@ from batten.linalg.survey import Survey
 from batten.linear.working import mapped
 from batten.losses.loss import Loss
 from batten.models.base import Model
-from batten.models.result import Assessment, Result, Spec
+from batten.models.result import Assessment, Result
 from batten.rows import Chunk, Rows
-from batten.selection.assessment import Yardstick
+from batten.selection.assessment import ErrorScale
 from batten.selection.degrees import NoBetterThanConstant
 from batten.selection.folds import (
     LEAVE_ONE_OUT_ROWS,
     Folds,
     Listed,
     Split,
-    as_splits,
     check_cv,
     hashed_rows,
     look_for_folds,
     make_folds,
     obstacle_to_folds,
 )
+from batten.selection.held_out_probabilities import HeldOutProbabilities
 from batten.selection.rule import Scores, target_shares
-from batten.selection.witness import Witness
+from batten.selection.spec import Spec
 from batten.tables import number
 
 LEVEL = 0.95
@@ -43,26 +42,6 @@ _TEST_FOLDS = 20
 _LONE_FOLD, _FEWEST_COMPARED = 3, 4
 Losses = Callable[[Chunk], Array]
 """Gives some rows' losses: one column, or one for each of several measures."""
-
-
-class SelfScoring(Spec):
-    """A Spec that can often tell from the folds' summaries exactly what refitting would."""
-
-    @abstractmethod
-    def score(self, data: Data, folds: Folds | list[Split]) -> Scores | None:
-        """The loss on each fold, or None where only refitting can tell."""
-
-    @abstractmethod
-    def fit_and_score(self, data: Data, cv: Any, seed: int) -> tuple[Result, Scores | None]:
-        """Both at once, reading the rows no more often than the fit alone."""
-
-    def score_fit(self, result: Result, data: Data, cv: Any, seed: int) -> Scores | None:
-        """The scores of `fit_and_score`, for a fit that is made already."""
-        return self.fit_and_score(data, cv, seed)[1]
-
-    def fit_as_scored(self, data: Data, cv: Any, seed: int) -> Result:
-        """The result of `fit_and_score`, to the last bit."""
-        return self.fit_and_score(data, cv, seed)[0]
 
 
 @dataclass(frozen=True)
@@ -86,7 +65,7 @@ class _FoldRows:
         return summarise(mine) if len(mine) else None
 
 
-def _parts(rows: Rows, folds: Folds | list[Split]) -> list[Callable[[], tuple[Rows, Rows]]]:
+def _parts(rows: Rows, folds: Folds) -> list[Callable[[], tuple[Rows, Rows]]]:
     """For each fold, a function that makes its training rows and its test rows."""
 
     def taken(split: Split) -> tuple[Rows, Rows]:
@@ -94,12 +73,12 @@ def _parts(rows: Rows, folds: Folds | list[Split]) -> list[Callable[[], tuple[Ro
         return rows.take(split[0]), rows.take(split[1])
 
     def viewed(fold: int) -> tuple[Rows, Rows]:
-        assert not isinstance(folds, list)
+
         return _FoldRows(rows, folds, fold, False), _FoldRows(rows, folds, fold, True)
 
     if isinstance(rows, Chunk):
-        return [partial(taken, split) for split in as_splits(folds, rows)]
-    assert not isinstance(folds, list)
+        return [partial(taken, split) for split in folds.splits(rows)]
+
     return [partial(viewed, fold) for fold in range(folds.count)]
 
 
@@ -110,7 +89,7 @@ def _weighted_sums(losses: Losses, chunk: Chunk) -> Array:
 
 
 def score_folds(
-    learn: Callable[[Rows], Losses], rows: Rows, folds: Folds | list[Split], side_by_side: bool = False
+    learn: Callable[[Rows], Losses], rows: Rows, folds: Folds, side_by_side: bool = False
 ) -> Scores:
     """`learn` fits the rows outside a fold. Rows in memory keep their `positions` in the whole."""
     parts, sums = _parts(rows, folds), []
@@ -139,20 +118,25 @@ def score_folds(
 
 def losses_of(predicted: Array, y: Array, classes: bool, shares: Array, loss: Loss | None = None) -> Array:
     if loss is not None:
-        return loss.shares(predicted[:, 0], y[:, 0])
+        return loss.weighted_losses(predicted[:, 0], y[:, 0], np.ones(len(y)))
     return (predicted != y)[:, 0] if classes else np.square(predicted - y) @ shares
 
 
 def _model_losses(
-    model: Model, judge: Callable[[Array, Array], Array], witness: Witness | None, chunk: Chunk
+    model: Model,
+    judge: Callable[[Array, Array], Array],
+    by_mean: bool,
+    probabilities: HeldOutProbabilities | None,
+    chunk: Chunk,
 ) -> Array:
-    """A row that the model cannot predict at all gets the training rows' mean."""
-    if witness is not None:
-        witness.note(model, chunk)
+    """A row that the model cannot predict at all gets the training rows' mean. A loss scores a classifier's mean."""
+    if probabilities is not None:
+        probabilities.note(model, chunk)
+    predict = model.mean if by_mean else model.predict
     if (known := model.knows(chunk.X)).all():
-        return judge(model.predict(chunk.X), chunk.y)
+        return judge(predict(chunk.X), chunk.y)
     values = np.tile(model.survey.y_mean, (len(chunk), 1))
-    values[known] = model.predict(chunk.X[known])
+    values[known] = predict(chunk.X[known])
     return judge(values, chunk.y)
 
 
@@ -169,35 +153,35 @@ def scoring_of(spec: Spec, data: Data, result: Result | None = None) -> Loss | N
 def refit_scores(
     spec: Spec,
     data: Data,
-    folds: Folds | list[Split],
+    folds: Folds,
     survey: Survey,
     loss: Loss | None = None,
-    witness: Witness | None = None,
+    probabilities: HeldOutProbabilities | None = None,
 ) -> Scores:
     judge = partial(losses_of, classes=data.classes is not None, shares=target_shares(survey), loss=loss)
 
     def learn(rows: Rows) -> Losses:
         own = replace(data, rows=rows.renumbered() if isinstance(rows, Chunk) else rows)
-        return partial(_model_losses, spec.fit(own).model, judge, witness)
+        return partial(_model_losses, spec.fit(own).model, judge, loss is not None, probabilities)
 
     return score_folds(learn, data.rows, folds, isinstance(data.rows, Chunk) and spec.is_costly(data))
 
 
 def _fold_sums(model: Model, folds: Folds, chunk: Chunk) -> Array:
     labels, w = folds.labels(chunk), chunk.full_weights
-    misses = np.square(model.predict(chunk.X) - chunk.y)[:, 0]
-    return np.stack([np.bincount(labels, w * misses, folds.count), np.bincount(labels, w, folds.count)])
+    residuals = np.square(model.predict(chunk.X) - chunk.y)[:, 0]
+    return np.stack([np.bincount(labels, w * residuals, folds.count), np.bincount(labels, w, folds.count)])
 
 
-def corrected_misses(model: Model, data: Data, size: float, seed: int, method: str) -> Scores:
-    """The fit's own misses with Akaike's correction, for rows that far outnumber its `size` coefficients."""
+def corrected_residuals(model: Model, data: Data, size: float, seed: int, method: str) -> Scores:
+    """The fit's own residuals with Akaike's correction, for rows that far outnumber its `size` coefficients."""
     losses, weights = data.rows.reduce(
         partial(_fold_sums, model, hashed_rows(data.survey, _TEST_FOLDS, seed))
     )
     return Scores(losses[None] * (1 + 2 * size / data.survey.n), weights, method)
 
 
-def outer_folds(data: Data, cv: Any, seed: int, slow: bool = False) -> tuple[Folds | list[Split], Survey]:
+def outer_folds(data: Data, cv: Any, seed: int, slow: bool = False) -> tuple[Folds, Survey]:
     """The folds that every model shares, however it encodes the inputs.
 
     They are blind to y. Stratifying would carry a chance imbalance of classes into every fold, and reward it.
@@ -205,7 +189,7 @@ def outer_folds(data: Data, cv: Any, seed: int, slow: bool = False) -> tuple[Fol
     """
     rows, cv = data.rows, check_cv(cv, data.rows)
     survey, groups = rows.reduce(look_for_folds)
-    if not isinstance(cv, list) and (
+    if not isinstance(cv, Folds) and (
         obstacle := obstacle_to_folds(survey.n, groups, data.schema.is_indicator.sum())
     ):
         raise InputError(obstacle)
@@ -214,7 +198,7 @@ def outer_folds(data: Data, cv: Any, seed: int, slow: bool = False) -> tuple[Fol
     elif cv is None and data.classes is not None and survey.n <= LEAVE_ONE_OUT_ROWS:
         cv = 10
     folds = make_folds(cv, rows, survey, groups, seed)
-    if isinstance(rows, Chunk) and not isinstance(folds, list):
+    if isinstance(rows, Chunk) and not folds.overlap:
         folds = Listed(folds.count, folds.labels(rows))
     return folds, survey
 
@@ -224,7 +208,7 @@ def _without_inputs(chunk: Chunk) -> Chunk:
 
 
 @dataclass(frozen=True)
-class _WithoutInputs:
+class _WithoutInputs(Folds):
     folds: Folds
 
     @property
@@ -235,22 +219,20 @@ class _WithoutInputs:
         return self.folds.labels(_without_inputs(chunk))
 
 
-def shared_folds(each: list[Data], cv: Any, seed: int, slow: bool) -> tuple[Folds | list[Split], Survey]:
+def shared_folds(each: list[Data], cv: Any, seed: int, slow: bool) -> tuple[Folds, Survey]:
     """Folds for several readings of one table. A stream has no row numbers, so there they go by the common columns."""
     data = each[0]
     if isinstance(data.rows, Chunk) or all(other.schema == data.schema for other in each):
         return outer_folds(data, cv, seed, slow)
     folds, survey = outer_folds(replace(data, rows=mapped(data.rows, _without_inputs)), cv, seed, slow)
-    assert not isinstance(folds, list)
+
     return _WithoutInputs(folds), survey
 
 
-def held_out(
-    spec: Spec, data: Data, folds: Folds | list[Split], survey: Survey, loss: Loss | None = None
-) -> Scores:
+def held_out(spec: Spec, data: Data, folds: Folds, survey: Survey, loss: Loss | None = None) -> Scores:
     """The loss on each fold of the model whose every choice was made without that fold."""
     with collect_warnings():
-        scores = spec.score(data, folds) if isinstance(spec, SelfScoring) else None
+        scores = spec.shortcut(data, folds, 0).scores()
     return scores or refit_scores(spec.for_a_fold(None), data, folds, survey, loss)
 
 
@@ -288,13 +270,10 @@ def _lone_fold(scores: Scores, found: Assessment) -> str:
 
 def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None = None) -> Result:
     """Fit, unless that is done, and attach the error. With too few rows for one, a warning says so."""
-    scores, witness = None, Witness.of(data)
-    if isinstance(spec, SelfScoring) and result is None:
-        result, scores = spec.fit_and_score(data, cv, seed)
-    elif isinstance(spec, SelfScoring) and result is not None:
-        with collect_warnings():
-            scores = spec.score_fit(result, data, cv, seed)
-    result = result or spec.fit(data)
+    shortcut, probabilities = spec.shortcut(data, cv, seed, result), HeldOutProbabilities.of(data)
+    result = shortcut.fit()
+    with collect_warnings():
+        scores = shortcut.scores()
     if scores is None:
         try:
             scores = refit_scores(
@@ -304,13 +283,13 @@ def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None
                     data, _COSTLY_FOLDS if cv is None and spec.is_costly(data) else cv, seed, spec.slow
                 ),
                 scoring_of(spec, data, result),
-                witness,
+                probabilities,
             )
         except BattenError as error:
             warn(SelectionWarning(f"The error on new rows could not be estimated. {error}"))
             return result
-    found = Yardstick.of(data, result.model.survey, spec.scoring).assessment(scores, LEVEL)
-    result = replace(result, error=found, held_classes=witness.account() if witness else None)
+    found = ErrorScale.of(data, result.model.survey, spec.scoring).assessment(scores, LEVEL)
+    result = replace(result, error=found, held_classes=probabilities.account() if probabilities else None)
     if remark := _lone_fold(scores, found):
         result = replace(result, remarks=(remark, *result.remarks))
     if remark and found.estimate >= found.baseline:

@@ -1,180 +1,193 @@
-"""From rows and settings to the least-squares problem that wins."""
+"""The search: families propose candidates, the sample's held-out rows score them, and one rule chooses."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from batten.arrays import Array
-from batten.basis.levels import FEW_ROWS, Distinct, distinct_values, power_caps
-from batten.basis.terms import LINEAR_ONLY, MAX_TERMS, attainable_degree, largest_degree, require_size
-from batten.errors import InputError, RankWarning, SelectionWarning, warn
-from batten.linalg.orthogonal import Cholesky
-from batten.linalg.scatter import Scatter, survey_and_scatter
-from batten.linalg.survey import Survey
-from batten.linear.problems import Settings, linear_problem, polynomial_problem, scattered_problem
-from batten.rows import Chunk, Rows
-from batten.selection.degrees import HIGHEST, default_top_degree, has_room_above, warn_of_choice
-from batten.selection.fold_grams import FoldGrams
-from batten.selection.folds import Hashed, distinct_groups, fold_count, make_folds, obstacle_to_folds
-from batten.selection.ladder import Ladder
-from batten.solvers.problem import Problem, with_gram
+from batten import threads
+from batten.data.training import Data
+from batten.errors import InputError, collect_warnings, require_choice, warn
+from batten.losses.loss import Loss
+from batten.models.objective import Objective
+from batten.models.result import Result
+from batten.selection.averaging import average
+from batten.selection.candidate import Candidate, Family
+from batten.selection.choose import Comparison, choose
+from batten.selection.classifier import ClassifierSpec
+from batten.selection.climbing import LadderSettings, can_hold_out
+from batten.selection.explaining import explained
+from batten.selection.folds import distinct_groups, inner_cv, obstacle_to_folds
+from batten.selection.given import DegreeSpec
+from batten.selection.least_squares import LadderSpec
+from batten.selection.pilots import Outcome, common_kind
+from batten.selection.refit import corrected_residuals
+from batten.selection.rule import Scores
+from batten.selection.sample import SAMPLE_ROWS, Sample
+from batten.selection.sizes import is_large, is_short_of_rows
+from batten.selection.spec import Shortcut, Spec
+from batten.wording import option
 
-_COSTLY_WORK = 1e9
-"""Rows × terms²."""
-_SKEWED_CONDITION = 1e6
-_FIRST_STAGE, _PATIENCE = 5, 3
+PREFERENCES = ("simple", "accurate")
+
+FAMILIES = ("polynomial", "equation", "smooth", "season", "curve")
+"""The modules of `families`, each with a `propose`, in the order in which they are asked."""
+
+_FEWEST_ROWS, _FEWEST_CLASS_ROWS = 5, 20
+"""With fewer, held-out rows cannot tell one kind of model from another."""
+
+_MOST_INPUTS, _MOST_RIDGE_INPUTS = 2500, 5000
+_COSTLY_CELLS = 200_000
+
+
+def _proposed(sample: Sample, families: Sequence[str]) -> list[Candidate]:
+    """A family drops out where the data are beyond its limits, unless no other has a model."""
+    found, refusals = list[Candidate](), list[InputError]()
+    with threads.progress() as report, collect_warnings(), np.errstate(all="ignore"):
+        for done, name in enumerate(families, 1):
+            propose: Family = import_module(f"batten.selection.families.{name}").propose
+            try:
+                for candidate in propose(sample, tuple(found)):
+                    if not sample.alone:
+                        _ = candidate.held_out
+                    found.append(candidate)
+            except InputError as error:
+                refusals.append(error)
+            report(done / len(families))
+    if not found:
+        raise refusals[0]
+    return found
 
 
 @dataclass(frozen=True)
-class Search:
-    """What to choose and how. `degree` is None where it is to be chosen."""
+class Search(Spec):
+    """`model` is "auto", or the one family to search. A `bare` search gives the model alone, as a fold needs it."""
 
-    degree: int | None = 1
+    objective: Objective = field(default_factory=Objective)
+    model: str = "auto"
+    prefer: str = "simple"
     max_degree: int | None = None
-    choose_alpha: bool = False
+    fit_intercept: bool = True
     cv: Any = None
-    seed: int = 0
-    grouped: bool = False
-    always_score: bool = False
-    """Whether to cross-validate even when there is nothing to choose."""
-    most_terms: int = MAX_TERMS
-    """Where the default ladder ends at the latest, though never below a line."""
+    bare: bool = False
 
+    def __post_init__(self) -> None:
+        require_choice("prefer", self.prefer, PREFERENCES)
 
-@dataclass(frozen=True)
-class Overview:
-    """What a first pass tells a ladder: each input's highest power, the top degree, and the groups."""
+    @property
+    def streams(self) -> bool:
+        return self.objective.streams and self.model != "curve"
 
-    survey: Survey
-    caps: Array
-    top: int
-    groups: Distinct | None
-    room_above: bool
+    @property
+    def slow(self) -> bool:
+        return self.model != "equation" or self.objective.asked
 
+    @property
+    def scoring(self) -> Loss | None:
+        return self.objective.scoring
 
-def _look(
-    is_indicator: Array, reach: int, scored: bool, chunk: Chunk
-) -> tuple[Survey, tuple, Distinct | None, Distinct]:
-    """The survey, each input's values, the groups, and the distinct rows."""
-    distinct = Distinct.of(chunk.X, FEW_ROWS) if scored else Distinct(None, 0)
-    return Survey.of(chunk), distinct_values(chunk, is_indicator, reach), distinct_groups(chunk), distinct
+    def is_costly(self, data: Data) -> bool:
+        cells = data.survey.n * max(data.rows.width, 20)
+        return (self.model == "auto" and cells > _COSTLY_CELLS) or is_large(data)
 
+    def for_a_fold(self, whole: Result | None) -> Spec:
+        return replace(self, cv=inner_cv(self.cv), bare=True)
 
-def can_hold_out(search: Search, n: int, groups: Distinct | None, indicators: int = 0) -> bool:
-    obstacle = None if isinstance(search.cv, list) else obstacle_to_folds(n, groups, indicators)
-    if obstacle:
-        warn(SelectionWarning(f"Nothing was chosen by cross-validation. {obstacle}"))
-    return not obstacle
+    def shortcut(self, data: Data, cv: Any, seed: int, result: Result | None = None) -> Shortcut:
+        """Where the choices saw only a small share of many rows, the fit's own residuals serve."""
+        fit = cache(lambda: result or self.fit(data))
 
-
-def _climb(
-    problem: Problem, degrees: Array, groups: Distinct | None, search: Search
-) -> tuple[Problem, Ladder]:
-    folds = make_folds(search.cv, problem.rows, problem.survey, groups, search.seed)
-    ladder = Ladder(problem, folds, degrees, None if search.choose_alpha else np.array([problem.alpha]))
-    return ladder.problem_at(ladder.chosen), ladder
-
-
-def _is_costly(problem: Problem) -> bool:
-    """Whether the top rung would take several long passes in double-double, as it does on skewed inputs."""
-    basis, sample = problem.basis, problem.survey.rows
-    if problem.survey.n * basis.size**2 < _COSTLY_WORK or basis.degree <= _FIRST_STAGE or len(sample) < 100:
-        return False
-    Z = replace(basis, degree=3).lift(sample.X)
-    return Cholesky.of(Z @ Z.T).condition > _SKEWED_CONDITION
-
-
-def _climb_in_stages(
-    problem: Problem, degrees: Array, groups: Distinct | None, search: Search
-) -> tuple[Problem, Ladder]:
-    """Raise the top only until it is well above the best rung, and high enough for the chosen rung's band."""
-    top = _FIRST_STAGE
-    while True:
-        basis = replace(problem.basis, degree=top)
-        chosen, ladder = _climb(replace(problem, basis=basis), degrees[degrees <= top], groups, search)
-        best = int(ladder.degrees[np.nanargmin(ladder.scores.mean)])
-        wanted = min(max(best + _PATIENCE, 2 * chosen.basis.degree + 1), int(degrees[-1]))
-        if wanted <= top or (ladder.swinging[-1] and best + _PATIENCE <= top):
-            return chosen, ladder
-        top = wanted
-
-
-def _scatter_folds(folds: Hashed, chunk: Chunk) -> tuple[Survey, Scatter, Distinct | None]:
-    return *survey_and_scatter(chunk, folds.labels(chunk), folds.count), distinct_groups(chunk)
-
-
-def _score_in_one_pass(rows: Rows, settings: Settings, search: Search) -> tuple[Problem, Ladder | None]:
-    """Folds hashed from exact values need no earlier survey, so one reading gives the fit and its error."""
-    folds = Hashed(fold_count(search.cv, False), search.seed)
-    survey, scatter, groups = rows.reduce(partial(_scatter_folds, folds))
-    problem, grams = scattered_problem(rows, survey, scatter, settings)
-    few = survey.n <= FEW_ROWS or (groups is not None and groups.rows is not None)
-    if grams is not None and not few and scatter.weights.all():
-        first = FoldGrams(np.concatenate([grams.sum(axis=0)[None], grams]), scatter.weights)
-        return problem, Ladder(problem, folds, np.array([1]), np.array([problem.alpha]), first)
-    if can_hold_out(search, survey.n, groups):
-        return _climb(problem, np.array([1]), groups, search)
-    return problem, None
-
-
-def search_linear(rows: Rows, settings: Settings, search: Search) -> tuple[Problem, Ladder | None]:
-    """Set up a linear model, choosing its penalty if asked to."""
-    if search.choose_alpha and rows.width >= MAX_TERMS:
-        raise InputError(
-            f'alpha="auto" serves up to {MAX_TERMS - 1:,} columns, not {rows.width:,}. Give alpha a value.'
-        )
-    counted = search.cv is None or (isinstance(search.cv, int) and search.cv <= 100)
-    if search.always_score and counted and not (search.choose_alpha or isinstance(rows, Chunk)):
-        return _score_in_one_pass(rows, settings, search)
-    problem = linear_problem(rows, settings)
-    if search.choose_alpha or search.always_score:
-        groups = rows.reduce(distinct_groups) if search.grouped else None
-        if can_hold_out(search, problem.survey.n, groups):
-            return _climb(problem, np.array([1]), groups, search)
-    return problem, None
-
-
-def explore(rows: Rows, is_indicator: Array, search: Search, scored: bool) -> Overview:
-    """Read the rows once. `is_indicator` flags indicator columns."""
-    asked = search.degree if search.degree is not None else search.max_degree
-    reach = (HIGHEST if asked is None else asked) + 1
-    require_size([LINEAR_ONLY] * len(is_indicator), 1)
-    survey, values, groups, distinct = rows.reduce(partial(_look, is_indicator, reach, scored))
-    caps, levels = power_caps(values, is_indicator, reach), distinct.count(survey.n)
-    if asked is not None:
-        require_size(caps.tolist(), asked)
-    top = default_top_degree(caps, levels, survey.n) if asked is None else min(asked, attainable_degree(caps))
-    if asked is None:
-        top = max(largest_degree(caps.tolist(), search.most_terms, top), 1)
-    if search.degree is not None and top < search.degree:
-        warn(
-            RankWarning(
-                f"The inputs have too few distinct values for degree {search.degree}: an input with k values "
-                f"supports powers below k. The fit has degree {top}."
+        def scores() -> Scores | None:
+            plain = (
+                self.model == "auto" and self.objective.on(data).is_least_squares and len(data.targets) == 1
             )
+            if not plain or data.survey.n < 2.5 * SAMPLE_ROWS or data.grouped or cv is not None:
+                return None
+            size = max([fit().model.size, *(item.size for item in fit().candidates)])
+            method = f"all rows' residuals, corrected for the search, which saw {SAMPLE_ROWS:,} of them"
+            return corrected_residuals(fit().model, data, size, seed, method)
+
+        return Shortcut(fit, scores)
+
+    def _can_compare(self, data: Data) -> bool:
+        survey, groups = data.survey, data.rows.reduce(distinct_groups) if data.grouped else None
+        if data.classes is not None and len(data.classes) < 2:
+            return False
+        few = survey.n < (_FEWEST_ROWS if data.classes is None else _FEWEST_CLASS_ROWS)
+        wide = data.rows.width > (_MOST_RIDGE_INPUTS if is_short_of_rows(data) else _MOST_INPUTS)
+        obstacle = obstacle_to_folds(survey.n, groups, data.schema.is_indicator.sum())
+        return not (few or wide or obstacle or len(data.targets) > 1 or survey.y_constant[0])
+
+    def _without_search(self, data: Data) -> Result:
+        """The ladder of degrees, which serves any data, or else a line."""
+        objective, cv, seed = self.objective, self.cv, self.objective.seed
+        if objective.asked:
+            can_hold_out(
+                LadderSettings(),
+                data.survey.n,
+                data.rows.reduce(distinct_groups) if data.grouped else None,
+                int(data.schema.is_indicator.sum()),
+            )
+            return DegreeSpec(objective, 1, self.fit_intercept).fit(data)
+        if data.classes is not None:
+            return ClassifierSpec(cv=cv, random_state=seed, objective=objective).fit(data)
+        result = LadderSpec(cv=cv, random_state=seed, covariance=objective.covariance).fit(data)
+        if data.survey.n >= _FEWEST_ROWS or data.rows.width > 1:
+            return result
+        remark = (
+            f"With under {_FEWEST_ROWS} rows only polynomials are tried. If you expect a shape, such as a "
+            f"saturation, name it with {option('curve')}."
         )
-    return Overview(survey, caps, top, groups, has_room_above(top, caps, levels, survey.n))
+        return replace(result, remarks=(*result.remarks, remark))
 
+    def _sample(self, data: Data) -> Sample:
+        objective = self.objective.on(data)
+        objective.check(data)
+        return Sample.of(
+            data,
+            objective,
+            self.cv,
+            simple=self.prefer == "simple",
+            alone=self.model != "auto",
+            bare=self.bare,
+            max_degree=self.max_degree,
+            intercept=self.fit_intercept,
+        )
 
-def search_polynomial(
-    rows: Rows, is_indicator: Array, settings: Settings, search: Search
-) -> tuple[Problem, Ladder | None]:
-    """Set up a polynomial, choosing its degree and penalty if asked to."""
-    scored = search.degree is None or search.choose_alpha or search.always_score
-    seen = explore(rows, is_indicator, search, scored)
-    survey, caps, top = seen.survey, seen.caps, seen.top
-    if not (scored and can_hold_out(search, survey.n, seen.groups, int(is_indicator.sum()))):
-        degree = top if search.degree is not None else min(top, 1)
-        return with_gram(polynomial_problem(rows, survey, caps, degree, settings)), None
-    degrees = np.arange(int(not settings.intercept) if search.degree is None else top, top + 1)
-    problem = polynomial_problem(rows, survey, caps, top, settings)
-    if search.degree is None and search.max_degree is None and _is_costly(problem):
-        problem, ladder = _climb_in_stages(problem, degrees, seen.groups, search)
-    else:
-        problem, ladder = _climb(problem, degrees, seen.groups, search)
-    if search.degree is None:
-        at_top = problem.basis.degree == top
-        warn_of_choice(problem.basis.degree, at_top and seen.room_above and ladder.has_room_above)
-    return problem, ladder
+    def _outcome(self, sample: Sample, proposed: Sequence[Candidate]) -> Outcome:
+        candidates, comparison, chosen = choose(sample, proposed)
+        may_average = sample.whole and sample.data.classes is None and sample.loss.covariances is not None
+        may_average &= not (sample.simple or sample.alone) and self.objective.covariance == "auto"
+        if may_average and (mean := average(sample, candidates, comparison, candidates[chosen])):
+            return [*candidates, mean], Comparison.of(sample, [*candidates, mean]), len(candidates)
+        return candidates, comparison, chosen
+
+    def for_many_groups(self, pilots: Sequence[Data]) -> tuple[str, str | None] | None:
+        if self.model != "auto" or self.prefer != "simple" or self.objective.asked:
+            return None
+        samples = [self._sample(data) for data in pilots if data.classes is None and self._can_compare(data)]
+        return (
+            common_kind([self._outcome(own, _proposed(own, FAMILIES)) for own in samples])
+            if samples
+            else None
+        )
+
+    def fit(self, data: Data) -> Result:
+        data.survey.centre(True)  # refuses a target whose squares cannot be held
+        if self.model in ("auto", "polynomial") and not self._can_compare(data):
+            return self._without_search(data)
+        sample = self._sample(data)
+        proposed = _proposed(sample, (self.model,) if sample.alone else FAMILIES)
+        outcome = self._outcome(sample, proposed) if len(proposed) > 1 else None
+        result, raised = (outcome[0][outcome[2]] if outcome else proposed[0]).outcome
+        assert result is not None
+        if self.bare:
+            return result
+        for warning in raised:
+            warn(warning)
+        result = explained(sample, *outcome, result) if outcome else result
+        remark = f"The model was chosen on {len(sample.rows):,} of the rows, and then fitted to all of them."
+        return result if sample.whole else replace(result, remarks=(*result.remarks, remark))

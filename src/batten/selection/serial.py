@@ -5,6 +5,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.errors import SelectionWarning, warn
 from batten.local.smoother import Smoother
+from batten.wording import option
 
 _LEAST_SITES = 30
 
@@ -47,7 +48,7 @@ def warn_if_noise_was_fitted(name: str, x: Array, y: Array, fitted: Array) -> No
         warn(
             SelectionWarning(
                 f"The noise is autocorrelated along {name}, so the smooth model may follow the noise, and its error "
-                'and bands may be too small. Search again with cv="blocked".'
+                f"and bands may be too small. Search again with {option('cv', 'blocked')}."
             )
         )
 
@@ -57,6 +58,6 @@ def warn_if_correlated(smoothers: list[Smoother]) -> None:
         warn(
             SelectionWarning(
                 "The residuals are autocorrelated along the predictor, so leave-one-out may follow the noise and "
-                'the bands may be too narrow. Choose the window with cv="blocked" (--cv blocked).'
+                f"the bands may be too narrow. Choose the window with {option('cv', 'blocked')}."
             )
         )

@@ -13,6 +13,7 @@ from batten.local.smoother import Smoother
 from batten.local.window import Window, term_count
 from batten.selection.folds import Split
 from batten.selection.rule import Scores, table
+from batten.wording import option
 
 _MOST_COARSE = 11
 _SCORED_SITES = 2000  # in several predictors, where each one costs a pass over its window
@@ -209,7 +210,7 @@ class WindowSearch:
         elif size <= limits[0] * (1 + 1e-9):
             advice = (
                 "the narrowest tried. The curve has detail as fine as the rows, or neighbouring errors are "
-                'correlated: in that case use cv="blocked". A higher degree may also help.'
+                f"correlated: in that case use {option('cv', 'blocked')}. A higher degree may also help."
             )
         else:
             return

@@ -9,7 +9,7 @@ from batten.arrays import Array, contiguous, csr_parts, dense, spans
 from batten.kernels.stochastic import dense_steps, sparse_steps
 from batten.linalg.gram import block_rows
 from batten.rows import Chunk
-from batten.solvers.quadratic import Coordinates
+from batten.solvers.quadratic import Standardised
 
 _NONE = np.empty(0)
 _CACHED_CELLS = 1_000_000
@@ -34,7 +34,7 @@ class Stepper:
     """`weights` multiply each row's step, and `ridge` is the penalty that one row stands for."""
 
     rows: Chunk
-    coordinates: Coordinates
+    coordinates: Standardised
     weights: Array | None
     ridge: Array
     batch: int

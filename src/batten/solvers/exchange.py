@@ -15,10 +15,10 @@ from batten.solvers.ordered import Floors
 
 @dataclass(frozen=True)
 class Levelled:
-    """`miss` is the largest miss, and `bound` a level that no fit can beat. They meet at the optimum."""
+    """`largest_residual` is the largest miss, and `bound` a level that no fit can beat. They meet at the optimum."""
 
     theta: Array
-    miss: float
+    largest_residual: float
     bound: float
     converged: bool
 
@@ -26,9 +26,9 @@ class Levelled:
 def _first_reference(Q: Array, y: Array) -> tuple[Array, Array]:
     """Rows that span the columns and the one they miss most, with the signs of their one linear dependence."""
     rows = scipy.linalg.qr(Q.T, mode="r", pivoting=True)[1][: Q.shape[1]]
-    misses = np.abs(y - Q @ np.linalg.solve(Q[rows], y[rows]))
-    misses[rows] = -1.0
-    rows = np.r_[rows, misses.argmax()]
+    residuals = np.abs(y - Q @ np.linalg.solve(Q[rows], y[rows]))
+    residuals[rows] = -1.0
+    rows = np.r_[rows, residuals.argmax()]
     dependence = np.r_[np.linalg.solve(Q[rows[:-1]].T, -Q[rows[-1]]), 1.0]
     return rows, dependence * np.copysign(1.0, dependence @ y[rows])
 
@@ -55,13 +55,13 @@ def solve_minimax(Z: Array, y: Array, w: Array | None = None, floors: Floors | N
         factors = scipy.linalg.lu_factor(system, check_finite=False)
         solution = scipy.linalg.lu_solve(factors, sides, check_finite=False)
         theta, level = solution[:-1], solution[-1]
-        misses = y - Q @ theta
-        excess = np.r_[np.abs(misses) - level, walls.least - walls.matrix @ theta]
+        residuals = y - Q @ theta
+        excess = np.r_[np.abs(residuals) - level, walls.least - walls.matrix @ theta]
         worst = int(excess.argmax())
         if converged := bool(excess[worst] <= 1e-11 * level + rounding):
             break
         if worst < len(y):
-            sign = np.sign(misses[worst])
+            sign = np.sign(residuals[worst])
             entering, side = np.r_[sign * Q[worst], 1.0], sign * y[worst]
         else:
             entering, side = np.r_[walls.matrix[worst - len(y)], 0.0], walls.least[worst - len(y)]
@@ -72,4 +72,4 @@ def solve_minimax(Z: Array, y: Array, w: Array | None = None, floors: Floors | N
         leaving = giving[np.argmin(shares[giving] / rates[giving])]
         system[leaving], sides[leaving] = entering, side
     theta = scipy.linalg.solve_triangular(R, theta + fitted)
-    return Levelled(theta, float(np.abs(misses).max()), max(float(level), 0.0), converged)
+    return Levelled(theta, float(np.abs(residuals).max()), max(float(level), 0.0), converged)

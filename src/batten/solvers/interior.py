@@ -26,11 +26,15 @@ def interior_point(Z: Array, y: Array, above: Array, below: Array, penalty: Arra
     Zt, bending = np.ascontiguousarray(Z.T), np.zeros((Z.shape[1],) * 2) if penalty is None else penalty
     total = above + below
     theta = bounded_step((Zt * total) @ Zt.T + 1e-6 * bending, Zt @ (total * y), np.zeros(len(Zt)), None)
-    misses = y - theta @ Zt
-    if not (typical := np.abs(misses).mean()):
+    residuals = y - theta @ Zt
+    if not (typical := np.abs(residuals).mean()):
         typical = np.abs(y).mean() or 1.0
     a = np.clip(below, 1e-3 * total, 0.999 * total)
-    s, over, under = total - a, np.maximum(misses, 0) + typical / 10, np.maximum(-misses, 0) + typical / 10
+    s, over, under = (
+        total - a,
+        np.maximum(residuals, 0) + typical / 10,
+        np.maximum(-residuals, 0) + typical / 10,
+    )
     least = 1e-15 * (total @ np.abs(y))
     for _ in range(_MOST_STEPS):
         gap = a @ under + s @ over
@@ -40,10 +44,10 @@ def interior_point(Z: Array, y: Array, above: Array, below: Array, penalty: Arra
         weights = 1 / (under_a + over_s)
         scaled = Zt * np.sqrt(weights)
         root = inverse_root(scaled @ scaled.T + bending)
-        unmet, misses = Zt @ (a - below) - bending @ theta, y - theta @ Zt
+        unmet, residuals = Zt @ (a - below) - bending @ theta, y - theta @ Zt
         aim_under = aim_over = np.zeros(len(y))
         for corrected in (False, True):
-            aims = misses + aim_under - aim_over
+            aims = residuals + aim_under - aim_over
             step = root @ ((Zt @ (weights * aims) + unmet) @ root)
             da = weights * (aims - step @ Zt)
             d_under, d_over = aim_under - under - under_a * da, aim_over - over + over_s * da

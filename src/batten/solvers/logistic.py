@@ -1,6 +1,6 @@
-"""Logistic regression by Newton's method: minimise −Σ w log P(class) + ½·alpha·‖θ‖², the intercept free.
+"""The fast path of the classifier's ladder: `newton` for every fold at once, so that one pass serves them all.
 
-Several fits, each leaving out one fold, advance together, so that one pass over the rows serves them all.
+Each fit minimises −Σ w log P(class) + ½·alpha·‖θ‖² without its fold, with the intercept free.
 With more than two classes, θ holds contrasts between the classes' scores, which sum to zero.
 """
 
@@ -16,9 +16,8 @@ from batten.basis.polynomial import Basis
 from batten.linalg.double import Double
 from batten.rows import Chunk, Rows
 from batten.solvers import multinomial
-from batten.solvers.history import Recorder
 
-MOST_STEPS = 200
+_MOST_STEPS = 200
 ALL_ROWS = -2
 _BLOCK_CELLS = 100_000
 
@@ -70,10 +69,15 @@ class Logistic:
         margins = scores * sign
         small = np.exp(-np.abs(margins))
         likely = 1 / (1 + small)
-        miss = np.where(margins > 0, small * likely, likely)
+        other_chance = np.where(margins > 0, small * likely, likely)
         scaled = Z * (np.sqrt(w[fresh] * small[fresh]) * likely[fresh])[:, None, :]
         losses = np.log1p(small) - np.minimum(margins, 0.0)
-        return losses, (scores > 0) != (y > 0), (miss * w * -sign) @ Z.T, scaled @ scaled.transpose(0, 2, 1)
+        return (
+            losses,
+            (scores > 0) != (y > 0),
+            (other_chance * w * -sign) @ Z.T,
+            scaled @ scaled.transpose(0, 2, 1),
+        )
 
     def _softmax(
         self, Z: Array, y: Array, w: Array, theta: Array, fresh: Array
@@ -118,24 +122,13 @@ class Logistic:
         return total
 
 
-@dataclass(frozen=True)
-class Minimum:
-    """Where the fits ended. `fold_sums` was measured at `theta`, and `step` is the Newton step still to go."""
-
-    theta: Array
-    fold_sums: FoldSums
-    step: Array
-    iterations: int
-    converged: bool
-
-
 def _newton_steps(hessians: Array, slopes: Array) -> Array:
     sizes = np.sqrt(positive(np.einsum("ijj->ij", hessians)))
     scaled = hessians / sizes[:, :, None] / sizes[:, None, :] + 1e-14 * np.eye(sizes.shape[1])
     return -np.linalg.solve(scaled, (slopes / sizes)[:, :, None])[:, :, 0] / sizes
 
 
-def minimise(
+def minimise_folds(
     rows: Rows,
     model: Logistic,
     alpha: float,
@@ -143,9 +136,8 @@ def minimise(
     left_out: Array,
     goal: float,
     hessian: Array | None = None,
-    recorder: Recorder | None = None,
-) -> Minimum:
-    """Take damped Newton steps until each fit could gain less than `goal`.
+) -> tuple[Array, FoldSums]:
+    """Take damped Newton steps until each fit could gain less than `goal`. Return each θ, and its sums.
 
     Given an approximate `hessian`, a fit measures its own only once the steps stop shrinking quickly.
     """
@@ -158,7 +150,7 @@ def minimise(
     )
     best.hessian[:] = 0.0 if hessian is None else hessian
     fresh, active, iterations = np.full(count, hessian is None), np.arange(count), 0
-    while len(active) and iterations < MOST_STEPS:
+    while len(active) and iterations < _MOST_STEPS:
         trial = theta[active] + shares[active, None] * steps[active]
         fold_sums = rows.reduce(partial(model.fold_sums, trial, left_out[active], fresh[active]))
         value = fold_sums.loss + 0.5 * trial**2 @ penalty
@@ -175,7 +167,5 @@ def minimise(
         fresh[active[~better]] = True
         gains[taken], shares[taken] = gain, np.minimum(4 * shares[taken], 1.0)
         shares[active[~better]] /= 4
-        if recorder is not None and len(taken):
-            recorder.add(iterations, float(objective[0]), model.in_basis(theta[0]).hi)
         active, iterations = np.flatnonzero((gains > goal) & (shares > 1e-12)), iterations + 1
-    return Minimum(theta, best, steps, iterations, bool((gains <= np.maximum(goal, 1e-12 * objective)).all()))
+    return theta, best

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg, special
 
 from batten.arrays import Array, positive, spans
-from batten.solvers.penalised_newton import Parabola
+from batten.solvers.newton import Parabola
 
 _MANY_CLASSES = 20
 
@@ -22,12 +22,12 @@ def contrasts(classes: int) -> Array:
     return np.asarray(-linalg.helmert(classes) / np.sqrt(2))
 
 
-def chances(eta: Array) -> Array:
+def probabilities(eta: Array) -> Array:
     """Classes by rows, from contrasts by rows."""
     return np.asarray(special.softmax(contrasts(len(eta) + 1).T @ eta, axis=0))
 
 
-def pulls(p: Array, y: Array, w: Array) -> Array:
+def scores(p: Array, y: Array, w: Array) -> Array:
     """The slope of each row's log-likelihood in η, contrasts by rows."""
     C = contrasts(len(p))
     return np.asarray((C[:, y] - C @ p) * w)
@@ -44,23 +44,18 @@ def hessian(C: Array, Z: Array, p: Array, w: Array) -> Array:
     return np.asarray(turned.swapaxes(1, 2).reshape(len(scaled), -1) - scaled @ scaled.T)
 
 
-def parabola(Z: Array, y: Array, w: Array, theta: Array) -> Parabola:
-    """`Z` has a row for each column, and `y` holds the classes' numbers."""
-    size, outputs = len(Z), len(theta) // len(Z)
-    C, rows = contrasts(outputs + 1), np.arange(len(y))
-    scores = (C.T @ theta.reshape(outputs, size)) @ Z
-    scores -= scores.max(axis=0)
-    own, p = scores[y, rows], np.exp(scores, out=scores)
+def parabola(Z: Array, eta: Array, y: Array, w: Array) -> Parabola:
+    """`Z` has a row for each column, `eta` one for each contrast, and `y` holds the classes' numbers."""
+    C, rows = contrasts(len(eta) + 1), np.arange(len(y))
+    logits = C.T @ eta
+    logits -= logits.max(axis=0)
+    own, p = logits[y, rows], np.exp(logits, out=logits)
     totals = p.sum(axis=0)
     p /= totals
-    if outputs == 1:
-        scaled = Z * np.sqrt(w * p[0] * p[1])
-        curvature = scaled @ scaled.T
-    else:
-        curvature = hessian(C, Z, p, w)
+    curvature = hessian(C, Z, p, w)
     p[y, rows] = 0.0
     p[y, rows] = -p.sum(axis=0)  # p − 1, without its cancellation
-    return -2 * float(w @ (own - np.log(totals))), -(C @ (p @ (Z * w).T)).ravel(), curvature
+    return Parabola(-2 * float(w @ (own - np.log(totals))), -(C @ (p @ (Z * w).T)).ravel(), curvature)
 
 
 def discriminant(Z: Array, y: Array, w: Array, classes: int, ridge: float) -> Array:
@@ -90,8 +85,8 @@ def left_out(Z: Array, y: Array, w: Array, theta: Array, root: Array) -> Array:
     """
     size, outputs = len(Z), len(theta) // len(Z)
     eta, C = theta.reshape(outputs, size) @ Z, contrasts(outputs + 1)
-    p, inverse = chances(eta), (root @ root.T).reshape(outputs, size, outputs, size)
-    g = pulls(p, y, w)
+    p, inverse = probabilities(eta), (root @ root.T).reshape(outputs, size, outputs, size)
+    g = scores(p, y, w)
     if outputs >= _MANY_CLASSES:
         along = np.empty(g.shape)
         for part in spans(len(y), 500):

@@ -20,7 +20,7 @@ from batten.solvers.batch import diverged
 from batten.solvers.epoch import Stepper, shuffled
 from batten.solvers.history import Descent
 from batten.solvers.problem import Problem, Solution
-from batten.solvers.quadratic import Coordinates, require_textbook_ridge
+from batten.solvers.quadratic import Standardised, require_textbook_ridge
 from batten.solvers.stochastic import AUTO_RATE
 
 _LEAST_SAMPLE = 200
@@ -106,11 +106,11 @@ def descend(
     (rate, batch, scale, seed), moments, n, penalty = steps, state.moments, len(rows), problem.penalty()
     if scale:
         sums = None if basis.is_sparse(rows.X) else moments[1]
-        coordinates = Coordinates.standard(basis, sums, moments[2], moments[0, 0], problem.centre)
+        coordinates = Standardised.standard(basis, sums, moments[2], moments[0, 0], problem.centre)
     else:
         require_textbook_ridge(problem)
         coordinates, penalty = (
-            Coordinates.raw(basis, len(problem.centre)),
+            Standardised.raw(basis, len(problem.centre)),
             problem.alpha * (problem.metric > 0),
         )
     unit = survey.weight / survey.n if scale or rate is None else 1.0

@@ -51,7 +51,11 @@ def rising(columns: Callable[[Array], Array], breaks: Array, degree: int, slope:
 def inverse_root(gram: Array) -> Array:
     """A matrix R with R·Rᵀ = gram⁻¹. Directions that are lost to rounding get a very large variance."""
     sizes = np.sqrt(positive(np.diag(gram)))
-    values, vectors = symmetric_eigen(gram / sizes / sizes[:, None])
+    scaled = gram / sizes / sizes[:, None]
+    factor, failed = lapack.dpotrf(scaled)
+    if len(gram) and not failed and factor.diagonal().min() > 1e-5:
+        return np.asarray(lapack.dtrtri(factor)[0] / sizes[:, None])
+    values, vectors = symmetric_eigen(scaled)
     return vectors / np.sqrt(np.maximum(values, 1e-15)) / sizes[:, None]
 
 

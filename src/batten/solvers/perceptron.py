@@ -8,7 +8,8 @@ from batten.errors import ConvergenceWarning, InputError, warn
 from batten.kernels.perceptron import perceptron_pass
 from batten.rows import Chunk
 from batten.solvers.history import Descent, Recorder
-from batten.solvers.quadratic import Coordinates
+from batten.solvers.quadratic import Standardised
+from batten.wording import option
 
 _MOST_BYTES = 8 << 30
 _POCKET_WORK = 2e8
@@ -39,13 +40,14 @@ def solve_perceptron(
     rows = _merged(rows.weighed()) if shuffle else rows.weighed()
     if 8 * len(rows) * basis.size > _MOST_BYTES:
         raise InputError(
-            f'The perceptron would store {len(rows):,} rows of {basis.size:,} terms. Use solver="logistic".'
+            f"The perceptron would store {len(rows):,} rows of {basis.size:,} terms. Use "
+            f"{option('solver', 'logistic')}."
         )
     n, w, classes = len(rows), contiguous(rows.full_weights), rows.y[:, 0].astype(np.int64)
-    coordinates = Coordinates.raw(basis, outputs)
+    coordinates = Standardised.raw(basis, outputs)
     Z = (basis if scale else coordinates.basis).lift(rows.X)
     if scale:
-        coordinates = Coordinates.standard(basis, Z @ w, Z**2 @ w, w.sum(), np.zeros(outputs))
+        coordinates = Standardised.standard(basis, Z @ w, Z**2 @ w, w.sum(), np.zeros(outputs))
     Z = contiguous((Z.T - coordinates.means) / coordinates.sizes)
     rng, theta = np.random.default_rng(seed), np.zeros((outputs, basis.size))
     pocket = np.zeros((outputs * keep_best, basis.size))
@@ -69,7 +71,7 @@ def solve_perceptron(
         warn(
             ConvergenceWarning(
                 f"PLA made {updates:,} updates without a clean pass, and its last weights misclassify {wrong:,} rows. "
-                'The classes may not be separable at this degree: use solver="pocket", a higher degree, '
+                f"The classes may not be separable at this degree: use {option('solver', 'pocket')}, a higher degree, "
                 "or more max_updates."
             )
         )

@@ -15,10 +15,11 @@ from batten.rows import Chunk
 from batten.solvers.direct import factorise, geometry_of
 from batten.solvers.history import Recorder
 from batten.solvers.problem import Geometry, Problem, Solution
+from batten.wording import option
 
 
 @dataclass(frozen=True)
-class Coordinates:
+class Standardised:
     """Terms u = (z − means)/sizes, and a target less its `centre`. The constant is left as it is."""
 
     basis: Basis
@@ -29,19 +30,19 @@ class Coordinates:
     @staticmethod
     def standard(
         basis: Basis, sums: Array | None, squares: Array, weight: float, centre: Array
-    ) -> "Coordinates":
+    ) -> "Standardised":
         """From each term's weighted sum of squares and, to centre it too, its sum."""
         means = np.zeros(basis.size)
         if basis.intercept and sums is not None:
             means[1:] = sums[1:] / weight
         variances = squares / weight - means**2
-        return Coordinates(
+        return Standardised(
             basis, means, np.sqrt(np.where(variances > 1e-14 * squares / weight, variances, 1.0)), centre
         )
 
     @staticmethod
-    def raw(basis: Basis, targets: int) -> "Coordinates":
-        return Coordinates(basis.raw(), np.zeros(basis.size), np.ones(basis.size), np.zeros(targets))
+    def raw(basis: Basis, targets: int) -> "Standardised":
+        return Standardised(basis.raw(), np.zeros(basis.size), np.ones(basis.size), np.zeros(targets))
 
     def direction(self, v: Array) -> Array:
         """The change of the basis's coefficients that a change of these amounts to."""
@@ -107,8 +108,8 @@ class QuadraticLoss:
         if not np.isfinite(squares).all():
             raise InputError("The squares of the unscaled terms overflow. Use scale=True.")
         sparse = isinstance(rows, Chunk) and basis.is_sparse(rows.X)
-        standard = Coordinates.standard(basis, None if sparse else sums, squares, weight, centre)
-        self.coordinates = standard if scale else Coordinates.raw(basis, len(centre))
+        standard = Standardised.standard(basis, None if sparse else sums, squares, weight, centre)
+        self.coordinates = standard if scale else Standardised.raw(basis, len(centre))
         if scale:  # a heavy ridge on one term must not slow the others
             self.coordinates = replace(standard, sizes=np.sqrt(standard.sizes**2 + penalty / weight))
         self.ridge = penalty / self.coordinates.sizes**2
@@ -178,7 +179,8 @@ class QuadraticLoss:
             warn(
                 ConvergenceWarning(
                     f"{route.capitalize()} did not converge within max_iter={counts[0]:,}: it is {distance:.1e} from "
-                    f'the answer, and tol is {tol:g}. To go on, {remedy}, use learning_rate="auto", or solver="direct".'
+                    f'the answer, and tol is {tol:g}. To go on, {remedy}, use learning_rate="auto", or '
+                    f"{option('solver', 'direct')}."
                 )
             )
         theta, rss = Double.of(self.coordinates.theta(v)), 2 * self.loss(v, slope) - self.ridge @ v**2

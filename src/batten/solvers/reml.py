@@ -52,13 +52,17 @@ class Prior:
 
 @dataclass(frozen=True)
 class Smoothing:
-    """The penalties' diagonals, and how to search for ρ. `fixed` is a part of P's diagonal that is not searched."""
+    """The penalties' diagonals, and how to search for ρ. `fixed` is a part of P's diagonal that is not searched.
+
+    `dispersion` is the noise's variance in the working problem of a likelihood.
+    """
 
     penalties: Array
     prior: Prior | None = None
     start: Array | None = None
     tolerance: float = 1e-4
     fixed: Array | float = 0.0
+    dispersion: float = 1.0
 
     def criterion(self, gram: Array, n: float, noise: float | None = None) -> "Criterion":
         return Criterion(gram, n, self.penalties, noise, self.prior, self.fixed)
@@ -85,7 +89,7 @@ class Penalised:
         return np.asarray(lapack.dtrtri(self.factor, lower=1)[0].T)
 
     @cached_property
-    def used(self) -> Array:
+    def edf(self) -> Array:
         """Each column's effective degrees of freedom."""
         return np.clip(1 - self.precision * np.einsum("ij,ij->i", self.root, self.root), 0, 1)
 
@@ -156,14 +160,14 @@ class Criterion:
         hessian = np.diag(gradient) + shares @ shares.T / 2 - half - half.T
         if not self.noise:
             hessian -= np.outer(size, size) / (2 * self._spare_rows)
-        pull = np.zeros(len(size))
+        prior_slope = np.zeros(len(size))
         if self.prior is not None:
-            pull, stiffness = self.prior.slopes(fit.logs)
+            prior_slope, stiffness = self.prior.slopes(fit.logs)
             hessian += stiffness
-        up, down = size / 2 + np.maximum(pull, 0) + 1e-12, df / 2 + np.maximum(-pull, 0) + 1e-12
+        up, down = size / 2 + np.maximum(prior_slope, 0) + 1e-12, df / 2 + np.maximum(-prior_slope, 0) + 1e-12
         ratio = np.log(down / up) + 1e-300
         change = up * (np.expm1(ratio) / ratio - 1) * df / np.maximum(shares.sum(axis=1), 1e-12)
-        return gradient + pull, hessian, change
+        return gradient + prior_slope, hessian, change
 
     @cached_property
     def _balances(self) -> Array:

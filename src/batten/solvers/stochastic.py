@@ -16,6 +16,7 @@ from batten.solvers.epoch import Stepper, shuffled
 from batten.solvers.history import Recorder
 from batten.solvers.problem import Problem, Solution
 from batten.solvers.quadratic import QuadraticLoss
+from batten.wording import option
 
 AUTO_RATE = 0.5
 """The automatic rate, times the mean squared length of a row."""
@@ -40,7 +41,8 @@ def solve_stochastic(
 ) -> Solution:
     if not isinstance(problem.rows, Chunk):
         raise InputError(
-            'SGD needs its rows in memory. Feed chunks to partial_fit, or use solver="direct" or "batch".'
+            f"SGD needs its rows in memory. Feed chunks to partial_fit, or use {option('solver', 'direct')} "
+            f"or {option('solver', 'batch')}."
         )
     rows, quadratic, rng = problem.rows.weighed(), QuadraticLoss(problem, scale), np.random.default_rng(seed)
     n, batch = len(rows), min(batch, len(rows))

@@ -6,10 +6,10 @@ import scipy.linalg
 from batten.arrays import Array
 
 
-def _line_search(misses: Array, moves: Array, above: Array, below: Array) -> tuple[int, float]:
+def _line_search(residuals: Array, moves: Array, above: Array, below: Array) -> tuple[int, float]:
     """The row at whose kink the loss is least along misses − t·moves, and that t."""
     moving = np.flatnonzero(np.abs(moves) > 1e-11 * np.abs(moves).max())
-    rates, kinks = moves[moving], misses[moving] / moves[moving]
+    rates, kinks = moves[moving], residuals[moving] / moves[moving]
     order = np.argsort(kinks)
     falling = np.where(rates > 0, above[moving], -below[moving]) @ rates
     climbed = np.cumsum((np.abs(rates) * (above + below)[moving])[order])
@@ -33,8 +33,8 @@ def best_vertex(Z: Array, y: Array, above: Array, below: Array, theta: Array) ->
     """The nearest rows are nearly always the vertex. Simplex steps follow for as long as they lower the loss."""
 
     def cost(theta: Array) -> float:
-        misses = y - Z @ theta
-        return float(np.where(misses > 0, above, -below) @ misses)
+        residuals = y - Z @ theta
+        return float(np.where(residuals > 0, above, -below) @ residuals)
 
     p, rounding = Z.shape[1], 1e-14 * float((above + below) @ np.abs(y))
     pinned = np.argpartition(np.abs(y - Z @ theta), p - 1)[:p]
@@ -45,15 +45,15 @@ def best_vertex(Z: Array, y: Array, above: Array, below: Array, theta: Array) ->
         pinned = _purified(Z, y, above, below, theta)
     for _ in range(20 * p):
         theta = np.linalg.solve(Z[pinned], y[pinned])
-        misses = y - Z @ theta
-        pulls = np.where(misses > 0, above, -below)
-        pulls[pinned] = 0.0
-        duals = np.linalg.solve(Z[pinned].T, -(pulls @ Z))
+        residuals = y - Z @ theta
+        scores = np.where(residuals > 0, above, -below)
+        scores[pinned] = 0.0
+        duals = np.linalg.solve(Z[pinned].T, -(scores @ Z))
         excess = np.maximum(duals - above[pinned], -below[pinned] - duals) / (above + below)[pinned]
         if excess[leaving := int(excess.argmax())] < 1e-9:
             break
         edge = np.linalg.solve(Z[pinned], np.eye(p)[leaving])
-        row, distance = _line_search(misses, Z @ edge, above, below)
+        row, distance = _line_search(residuals, Z @ edge, above, below)
         if cost(theta + distance * edge) >= cost(theta) - rounding:
             break
         pinned[leaving] = row

@@ -14,7 +14,7 @@ from batten.arrays import Array
 from batten.data.atomic import replacing
 from batten.errors import ModelFileError
 
-FORMAT = 2
+FORMAT = 3
 MAX_UNPACKED = 4 << 30
 _MAX_DOCUMENT = 64 << 20
 _DOCUMENT, _CHECKSUM = "model.json", "checksum"

@@ -1,4 +1,4 @@
-"""Between `@stored` objects and format 2's JSON. Only those classes are built, so loading runs nothing."""
+"""Between `@stored` objects and the current format's JSON. Only those classes are built, so loading runs nothing."""
 
 import math
 import pkgutil
@@ -11,13 +11,13 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.errors import InputError, ModelFileError
-from batten.records import BY_KIND, BY_TAG, Layout
+from batten.records import BY_KIND, BY_TAG, Record
 from batten.store.archive import Arrays
 from batten.terms import stored as expressions
 from batten.terms.expression import Expression
 
-_COMMONEST = ("models.polynomial", "models.term_model", "terms.plain", "models.smooth", "answers.review")
-_HOMES = ("terms", "models", "losses", "curves", "solvers", "linear", "answers", "models.by_loss")
+_COMMONEST = ("models.term_model", "terms.plain", "terms.additive", "answers.review")
+_HOMES = ("terms", "models", "losses", "curves", "solvers", "linear", "answers")
 
 
 def _modules() -> Iterator[str]:
@@ -36,7 +36,7 @@ def import_stored_classes(until: str | None = None) -> None:
         import_module(f"batten.{name}")
 
 
-def _layout(tag: str) -> Layout:
+def _layout(tag: str) -> Record:
     import_stored_classes(tag)
     if tag not in BY_TAG:
         raise ModelFileError(f"The model holds a part, {tag!r}, from a newer release. Upgrade batten.")

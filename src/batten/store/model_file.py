@@ -10,7 +10,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.models.result import Result
 from batten.records import stored
-from batten.store import format_1
+from batten.store import format_1, format_2
 from batten.store.archive import Arrays, read_archive, write_archive
 from batten.store.codec import Encoder, decode
 
@@ -72,7 +72,11 @@ def write_models(path: str | os.PathLike[str], by: str | None, models: Mapping[s
 
 
 def _read(document: dict[str, Any], arrays: Arrays) -> tuple[str | None, dict[str, Saved]]:
-    document = format_1.upgraded(document, arrays) if document["format"] == 1 else document
+    version = document["format"]
+    if version < 2:
+        document = format_1.upgraded(document, arrays)
+    if version < 3:
+        document, arrays = format_2.upgraded(document, arrays)
     models = {level: decode(node, arrays) for level, node in document["models"].items()}
     if not models or not all(isinstance(saved, Saved) for saved in models.values()):
         raise ValueError("it holds no model")

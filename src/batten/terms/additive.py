@@ -1,5 +1,6 @@
 """The smooth model's one term: an effect for each input, and products of two effects' columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby, pairwise
@@ -77,8 +78,20 @@ class Additive(Term):
         return (*own, *(f"{own[a]}*{own[b]}" for a, b in zip(self.left, self.right, strict=True)))
 
     @property
+    def size(self) -> int:
+        return self.starts[-1] + len(self.left)
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        return [
+            name
+            for effect in self.effects
+            for name in ([effect.name] if isinstance(effect, Category) else inputs_of(effect.argument))
+        ]
+
+    @property
     def penalties(self) -> tuple[Array, ...]:
-        return (np.eye(len(self.names)),)
+        return (np.eye(self.size),)
 
     def columns(self, inputs: Inputs) -> Array:
         count, tails = self.starts[-1], []

@@ -1,6 +1,6 @@
 """R's expressions inside a formula: arithmetic, with comparisons, logic, `%in%`, `%%` and `%/%`."""
 
-from batten.terms.conditions import Text
+from batten.terms.conditions import Quoted
 from batten.terms.expression import (
     COMPARISONS,
     ONE,
@@ -72,7 +72,7 @@ class Arithmetic(Reader):
             left = self._noted(self._compared(sign, sign.text, left, self._side()), start)
             if tokens.at(*COMPARISONS):
                 raise tokens.error("Comparisons cannot be chained. Join them with &, as in a > 1 & a < 5.")
-        elif isinstance(left, Text):
+        elif isinstance(left, Quoted):
             raise tokens.error(
                 "Text can only be compared with a column. A column's name takes backticks, not quotes.",
                 tokens.tokens[start],
@@ -80,11 +80,11 @@ class Arithmetic(Reader):
         return left
 
     def _side(self) -> Expression:
-        return Text(self.tokens.take().text) if self.tokens.peek().kind == "string" else self.sum()
+        return Quoted(self.tokens.take().text) if self.tokens.peek().kind == "string" else self.sum()
 
     def _compared(self, token: Token, sign: str, left: Expression, right: Expression) -> Expression:
         for one, other in ((left, right), (right, left)):
-            if isinstance(one, Text) and not isinstance(other, Variable):
+            if isinstance(one, Quoted) and not isinstance(other, Variable):
                 raise self.tokens.error("Text can only be compared with a column's name.", token)
         return apply(sign, left, right)
 

@@ -65,7 +65,7 @@ class Call:
         """Check for 1 to `most` arguments and no options but `names`, which the constants fill in order."""
         if not 1 <= len(self.arguments) <= most or len(self.constants) > len(names):
             inputs = "one input" if most == 1 else f"1 to {most} inputs"
-            raise self.error(f"{self.function} takes {inputs}{f', and {listing(names)}' * bool(names)}.")
+            raise self.error(f"{self.function} takes {inputs}{(f', and {listing(names)}' if names else '')}.")
         found: dict[str, Option] = dict(zip(names, self.constants, strict=False))
         for name, value in self.options:
             if name not in names:

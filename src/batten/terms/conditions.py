@@ -21,7 +21,7 @@ from batten.terms.expression import (
 
 
 @dataclass(frozen=True)
-class Text(Expression):
+class Quoted(Expression):
     """A level or a date in quotes, which is compared with a column. `resolved` replaces it."""
 
     value: str
@@ -62,14 +62,14 @@ def _moment(column: Column, text: str) -> Number:
 
 def _comparison(sign: str, sides: list[Expression], schema: Schema) -> Expression:
     for at, (side, other) in enumerate((sides, sides[::-1])):
-        if isinstance(side, Variable) and isinstance(other, Text | Number):
+        if isinstance(side, Variable) and isinstance(other, Quoted | Number):
             column = schema.places[side.name][0]
             if column.levels and sign in ("==", "!="):
                 indicator = Indicator(column.name, level_of(column, other.value))
                 return indicator if sign == "==" else 1 - indicator
             if column.levels and not (is_boolean(column) and isinstance(other, Number)):
                 raise InputError(f"{column.name!r} is a category. Compare it with ==, != or %in%.")
-            if isinstance(other, Text):
+            if isinstance(other, Quoted):
                 sides[1 - at] = _moment(column, other.value)
     return apply(sign, *sides)
 

@@ -3,19 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
-from batten.arrays import Array, Matrix
+from batten.arrays import Array, Matrix, dense, spans
+from batten.basis.polynomial import Basis
+from batten.basis.units import to_raw
 from batten.data.schema import Schema
-from batten.linalg.gram import blocked_gram
+from batten.linalg.double import Double
+from batten.linalg.gram import block_rows, blocked_gram
 from batten.records import stored
 from batten.rows import Chunk
-from batten.terms.calculus import evaluator
+from batten.terms.calculus import derivative, evaluator
 from batten.terms.domain import undefined
-from batten.terms.expression import ZERO, Expression, inputs_of, is_operation, total
+from batten.terms.expression import ZERO, Expression, Indicator, Variable, inputs_of, is_operation, total
 from batten.terms.inputs import Inputs
+from batten.terms.lift import Lift
 from batten.terms.scale import IDENTITY, Scale
 from batten.terms.term import Term
 
@@ -32,22 +36,53 @@ class Design:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return ("intercept",) * self.intercept + tuple(name for term in self.terms for name in term.names)
+        return (("intercept",) if self.intercept else ()) + tuple(
+            name for term in self.terms for name in term.names
+        )
+
+    @cached_property
+    def size(self) -> int:
+        return self.intercept + sum(term.size for term in self.terms)
+
+    @staticmethod
+    def polynomial(schema: Schema, basis: Basis) -> "Design":
+        return Design(schema, (Lift(schema, basis),), basis.intercept)
 
     @property
-    def size(self) -> int:
-        return len(self.names)
+    def basis(self) -> Basis | None:
+        """That of a polynomial, whose kernels serve sparse inputs, and compute Z·θ without forming Z."""
+        return self.terms[0].basis if len(self.terms) == 1 and isinstance(self.terms[0], Lift) else None
+
+    @cached_property
+    def smooth_columns(self) -> Array:
+        """Flags the columns of the terms that have a penalty."""
+        flags = np.zeros(self.size, bool)
+        for term, place in zip(self.terms, self.places, strict=True):
+            flags[place] = bool(term.penalties)
+        return flags
+
+    @cached_property
+    def penalties(self) -> Array:
+        """The diagonal of each of the terms' penalties, as a row over the columns."""
+        rows = []
+        for term, place in zip(self.terms, self.places, strict=True):
+            for matrix in term.penalties:
+                rows.append(np.zeros(self.size))
+                rows[-1][place] = matrix.diagonal()
+        return np.reshape(rows, (len(rows), self.size))
 
     @cached_property
     def places(self) -> tuple[slice, ...]:
         """Each term's columns of Z."""
-        ends = np.cumsum([self.intercept, *(len(term.names) for term in self.terms)]).tolist()
+        ends = np.cumsum([self.intercept, *(term.size for term in self.terms)]).tolist()
         return tuple(slice(*pair) for pair in pairwise(ends))
 
     @cached_property
     def used(self) -> tuple[str, ...]:
         """The table's columns that the design reads."""
-        return tuple(inputs_of(self.expression(np.ones(self.size))))
+        return tuple(
+            dict.fromkeys([*(name for term in self.terms for name in term.inputs), *inputs_of(self.offset)])
+        )
 
     def columns(self, X: Matrix, spare: int = 0) -> Array:
         """Z, rows by columns, followed by `spare` columns for the caller. Outside a domain it is not finite."""
@@ -98,6 +133,36 @@ class Design:
             return (both if centre is None else np.subtract(both, centre, out=both)).T
 
         return blocked_gram(chunk, self.size + chunk.y.shape[1], block)
+
+    def slopes(self, X: Matrix, theta: Double) -> Array:
+        """∂η/∂x, rows by encoded inputs by the columns of `theta`."""
+        basis, out = self.basis, np.zeros((X.shape[0], X.shape[1], theta.shape[1]))
+        if basis is None:
+            for output, own in enumerate(theta.hi.T):
+                run = evaluator(self._derivatives(self.expression(own)))
+                for part in spans(len(out), 8192):
+                    for j, values in enumerate(run(Inputs(self.schema, X[part]), {})):
+                        out[part, j, output] = values
+        elif basis.degree == 1:
+            out[:] = to_raw(basis, theta)[self.intercept :]
+        elif basis.degree:
+            for part, axis in product(spans(len(out), block_rows(basis.size)), range(basis.width)):
+                out[part, axis] = basis.derivative(dense(X[part]), axis).T @ theta.hi
+        return out
+
+    def _derivatives(self, eta: Expression) -> list[Expression]:
+        """By each encoded input. An indicator rises as its category's baseline falls."""
+        found = []
+        for item in self.schema.inputs:
+            column = item.column
+            found.append(
+                derivative(
+                    eta, Variable(column.name) if item.level is None else Indicator(column.name, item.level)
+                )
+            )
+            if column.levels and column.baseline:
+                found[-1] -= derivative(eta, Indicator(column.name, column.levels[0]))
+        return found
 
     def parts(self, theta: Array) -> list[Expression]:
         """Each term's share of η."""

@@ -31,6 +31,6 @@ def undefined(label: str, expression: Expression, values: Mapping[Any, Any], row
     return OutsideDomain.at(
         f"row {row:,}",
         at_fault,
-        f"{label} cannot be computed at row {row:,}{', where ' * bool(found)}{found}: {cause}. "
+        f"{label} cannot be computed at row {row:,}{(', where ' if found else '')}{found}: {cause}. "
         "Drop such rows, or use a transform that covers them.",
     )

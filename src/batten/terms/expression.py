@@ -111,7 +111,9 @@ class Operation(Expression):
             raise InputError(f"There is no operation {self.name!r}.")
         count, given = OPERATIONS[self.name].count, len(self.arguments)
         if given < 2 if count is None else given != count:
-            wanted = "two or more arguments" if count is None else f"{count} argument{'s' * (count != 1)}"
+            wanted = (
+                "two or more arguments" if count is None else f"{count} argument{('s' if count != 1 else '')}"
+            )
             raise InputError(f"{self.name} takes {wanted}, not {given}.")
 
     @property

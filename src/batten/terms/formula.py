@@ -254,7 +254,7 @@ class _Reader:
             return [self.bit(call)]
         if not self.adding:
             raise call.error("An offset is always added. Put the minus sign inside it.")
-        self.offsets += [call] * (call not in self.offsets)
+        self.offsets += [call] if call not in self.offsets else []
         return []
 
     def bit(self, call: Call) -> int:

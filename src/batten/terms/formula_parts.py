@@ -176,7 +176,7 @@ def read_target(tokens: Tokens) -> tuple[str, Scale]:
         raise tokens.error("Expected '~'. Put a name that holds spaces in backticks.")
     tokens.expect("~")
     if len(names) != 1:
-        remedy = " Move the others to the right side, in offset(...)." * bool(names)
+        remedy = " Move the others to the right side, in offset(...)." if names else ""
         raise tokens.error(f"The left side must hold one column, not {len(names)}.{remedy}", token)
     forward = substitute(value, {Variable(names[0]): VALUE})
     if wrapper == "logit":

@@ -39,7 +39,7 @@ class Harmonic(Term):
 
     @property
     def names(self) -> tuple[str, ...]:
-        turns = self.argument.factor_names[0] + f"/{self.period:.10g}" * (self.period != 1)
+        turns = self.argument.factor_names[0] + (f"/{self.period:.10g}" if self.period != 1 else "")
         return tuple(f"{wave}({2 * k}*pi*{turns})" for wave, k in self.waves)
 
     @property

@@ -41,7 +41,7 @@ class Inputs(Mapping[Any, Array]):
     def __iter__(self) -> Iterator[Any]:
         for column in self.schema.all_columns:
             yield from (Indicator(column.name, level) for level in column.levels)
-            yield from [column.name] * (not column.levels)
+            yield from ([column.name] if not column.levels else [])
 
     def __len__(self) -> int:
         return sum(len(column.levels) or 1 for column in self.schema.all_columns)

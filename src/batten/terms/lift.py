@@ -33,6 +33,10 @@ class Lift(Term):
     def names(self) -> tuple[str, ...]:
         return tuple(term_name(term, self.schema.names) for term in self.basis.layout.terms if term)
 
+    @property
+    def size(self) -> int:
+        return self.basis.size - self.basis.intercept
+
     def columns(self, inputs: Inputs) -> Array:
         return self.basis.lift(inputs.X)[self.basis.intercept :].T
 

@@ -82,8 +82,8 @@ class Numeric(Term):
 
     @property
     def factor_names(self) -> tuple[str, ...]:
-        loose = self.logical or is_operation(self.value, "+", "-", "/")
-        return (f"({self.name})" if loose else self.name,)
+        needs_brackets = self.logical or is_operation(self.value, "+", "-", "/")
+        return (f"({self.name})" if needs_brackets else self.name,)
 
     @property
     def monomials(self) -> list[Monomial]:

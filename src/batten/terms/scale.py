@@ -62,6 +62,11 @@ class Scale:
         """To the mean: a logarithm takes the mean of exp(residual) as `factor`, a root their variance as `shift`."""
         return replace(self, factor=float(factor), shift=float(shift))
 
+    @property
+    def untamed(self) -> "Scale":
+        """With the exact inverse, and no correction."""
+        return Scale.of(self.forward, self.pattern, self.target)
+
     def biases(self, residuals: Array) -> Array:
         """For a logarithm or a root, the values whose mean `to_mean` takes: Duan's smearing estimate.
 

@@ -33,7 +33,7 @@ class Columns:
 
     def __init__(self, design: Design) -> None:
         self.schema = design.schema
-        self.monomials: list[Monomial] = [()] * design.intercept
+        self.monomials: list[Monomial] = [()] if design.intercept else []
         self.monomials += [each for term in design.terms for each in term.monomials]
         self.where = {_key(factor for factor, _ in each): j for j, each in enumerate(self.monomials)}
 

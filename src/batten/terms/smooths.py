@@ -72,9 +72,9 @@ class SmoothProduct(Product):
         ]
         return tuple(np.diag(diagonal) for diagonal in diagonals if diagonal.any())
 
-    def finer(self, used: Array, inputs: Inputs, residuals: Array | None) -> Term:
+    def finer(self, edf: Array, inputs: Inputs, residuals: Array | None) -> Term:
         """Double the knots along each input whose columns the fit mostly uses, at some level or along some line."""
-        grid, factors = used.reshape(self._sizes, order="F"), list(self.factors)
+        grid, factors = edf.reshape(self._sizes, order="F"), list(self.factors)
         for axis, factor in enumerate(self.factors):
             if isinstance(factor, Spline) and grid.mean(axis=axis).max() > BUSY:
                 others = math.prod(len(item.names) for item in factors) // factor.size

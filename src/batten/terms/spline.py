@@ -192,9 +192,9 @@ class Spline(Term):
         found = Spline.learnt(self.text, self.argument, x, ends, count, self.cyclic)
         return replace(found, direction=self.direction) if found.size > self.size else self
 
-    def finer(self, used: Array, inputs: Inputs, residuals: Array | None) -> "Spline":
+    def finer(self, edf: Array, inputs: Inputs, residuals: Array | None) -> "Spline":
         """Grow if the fit uses most of the columns, or leaves residuals that follow their neighbours."""
-        wanted = used.sum() > BUSY * self.size
+        wanted = edf.sum() > BUSY * self.size
         if not wanted and residuals is not None:
             ordered = residuals[np.argsort(self.place(inputs), kind="stable")]
             products = ordered[1:] * ordered[:-1]

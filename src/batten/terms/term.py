@@ -1,11 +1,13 @@
 """What every kind of term gives. A design is a list of terms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import ClassVar
 
+import numpy as np
+
 from batten.arrays import Array
-from batten.terms.expression import Expression
+from batten.terms.expression import Expression, inputs_of
 from batten.terms.inputs import Inputs
 
 Monomial = tuple[tuple[Hashable, float], ...]
@@ -27,6 +29,15 @@ class Term(ABC):
     @abstractmethod
     def names(self) -> tuple[str, ...]:
         """One name for each column, such as "log(a)" or "a*site[north]"."""
+
+    @property
+    def size(self) -> int:
+        return len(self.names)
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        """The table's columns that it reads."""
+        return inputs_of(self.expression(np.ones(self.size)))
 
     @property
     def factor_names(self) -> tuple[str, ...]:
@@ -60,10 +71,10 @@ class Term(ABC):
         """A matrix S for each penalty λ·θᵀSθ on the term's coefficients."""
         return ()
 
-    def finer(self, used: Array, inputs: Inputs, residuals: Array | None) -> "Term":
+    def finer(self, edf: Array, inputs: Inputs, residuals: Array | None) -> "Term":
         """The term with more columns if a fit calls for them, and otherwise itself.
 
-        `used` holds each column's effective degrees of freedom. The rows may be a sample.
+        `edf` holds each column's effective degrees of freedom. The rows may be a sample.
         """
         return self
 

@@ -141,7 +141,7 @@ def column_names(cells: Sequence[str], source: str) -> list[str]:
         )
     names = [unicodedata.normalize("NFC", cell.strip()) or f"column_{j}" for j, cell in enumerate(cells, 1)]
     names = [
-        name + "_" * bool(re.fullmatch(r"\^.*\$|\*", name)) for name in names
+        name + ("_" if re.fullmatch(r"\^.*\$|\*", name) else "") for name in names
     ]  # polars would read a pattern
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
@@ -164,7 +164,9 @@ def find_column(name: str, batch: Batch) -> str:
         raise InputError(f"{name!r} could be {listing(alike)} in {batch.source}. Type it exactly.")
     if f"column_{name}" in columns:
         return f"column_{name}"
-    hint = batch.hint or f" If the separator was misread, set {option('separator')}." * (len(columns) == 1)
+    hint = batch.hint or (
+        f" If the separator was misread, set {option('separator')}." if len(columns) == 1 else ""
+    )
     if "column_2" in columns and not batch.hint:
         hint += f" If the file names them, give that line with {option('header')}."
     if not "".join([name, *columns]).isascii() and batch.unit == "line":

@@ -14,7 +14,7 @@ import polars as pl
 from batten.arrays import Array
 from batten.data.files.batch import Batch, Options, column_names, folded
 from batten.data.files.cells import ZERO_LEGEND
-from batten.data.files.layout import Layout, last_line
+from batten.data.files.layout import TableLayout, last_line
 from batten.data.files.lines import (
     ALIGNED,
     CELLS,
@@ -31,7 +31,7 @@ from batten.errors import InputError
 from batten.wording import option
 
 
-def _names_of(layout: Layout, source: str, options: Options) -> list[str]:
+def _names_of(layout: TableLayout, source: str, options: Options) -> list[str]:
     """A repeated name gets a number, if the user has chosen the columns and that name is not among them."""
     cells, seen, wanted = [], Counter[str](), set(map(folded, options.expect))
     for cell in layout.header.cells:
@@ -46,7 +46,7 @@ def _names_of(layout: Layout, source: str, options: Options) -> list[str]:
 
 
 class Cutter:
-    def __init__(self, source: str, layout: Layout, options: Options) -> None:
+    def __init__(self, source: str, layout: TableLayout, options: Options) -> None:
         self.source, self.layout, self.options, self.separator = source, layout, options, layout.separator
         self.names, self.unit = (
             _names_of(layout, source, options),
@@ -196,7 +196,11 @@ class Cutter:
         if rows := [row for at in ends for row in rows_of([below[at]], self.separator, first + at)]:
             self.options.notice(
                 f"{self.source}: {described(rows, self.unit, self.separator)} skipped as a footer."
-                + f" For another table, give its names' place with {option('header')}." * (len(filled) > 5)
+                + (
+                    f" For another table, give its names' place with {option('header')}."
+                    if len(filled) > 5
+                    else ""
+                )
             )
 
     def table_in(self, lines: pl.Series, first: int, last: bool) -> Batch:

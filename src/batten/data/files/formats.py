@@ -31,7 +31,7 @@ def _percentage(value: float) -> str:
 
 def _elapsed(days: float) -> str:
     seconds, milliseconds = divmod(round(abs(days) * 86_400_000), 1000)
-    clock = f"{'-' * (days < 0)}{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    clock = f"{('-' if days < 0 else '')}{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     return f"{clock}.{milliseconds:03}" if milliseconds else clock
 
 

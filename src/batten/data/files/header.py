@@ -19,7 +19,7 @@ from batten.data.files.lines import (
     split_line,
     trimmed,
 )
-from batten.data.files.runs import Shape
+from batten.data.files.runs import RowShape
 
 _REACH = 60
 _MOST_ROWS = 3
@@ -57,7 +57,9 @@ def _spellings(row: Row, separator: str) -> Iterator[list[str]]:
         yield re.findall(r"\S+?(?:\s*(?:\([^)]*\)|\[[^\]]*\]))?(?=\s|$)", line)
 
 
-def single(row: Row, shape: Shape, body: Sequence[Row], separator: str, near: Sequence[Row] = ()) -> Header:
+def single(
+    row: Row, shape: RowShape, body: Sequence[Row], separator: str, near: Sequence[Row] = ()
+) -> Header:
     """The names on one row."""
     width, cells = len(shape.looks), row.cells
     if width <= row.count and len(cells) <= shape.count:
@@ -84,7 +86,7 @@ def _spans_columns(upper: Row, lower: Row) -> bool:
     return any(cell and j > named[0] and j not in named for j, cell in enumerate(lower.cells))
 
 
-def joined(rows: Sequence[Row], shape: Shape) -> Header:
+def joined(rows: Sequence[Row], shape: RowShape) -> Header:
     """Names from several rows. One that is followed by empty cells reaches over their columns."""
     names, held = [], [""] * len(rows)
     for column in zip_longest(*(row.cells for row in rows), fillvalue=""):
@@ -104,7 +106,7 @@ def _holds_years(row: Row) -> bool:
     return years and len(order) > 1 and order in (sorted(order), sorted(order, reverse=True))
 
 
-def _nearby(above: Sequence[Row], shape: Shape) -> list[Row]:
+def _nearby(above: Sequence[Row], shape: RowShape) -> list[Row]:
     """The rows above a table, up to the values that stand above its own names."""
     named, start = False, len(above)
     for row in above[: -_REACH - 1 : -1]:
@@ -115,7 +117,7 @@ def _nearby(above: Sequence[Row], shape: Shape) -> list[Row]:
     return list(above[start:])
 
 
-def _joins(near: Sequence[Row], shape: Shape) -> Iterator[Header]:
+def _joins(near: Sequence[Row], shape: RowShape) -> Iterator[Header]:
     """Names from two or three adjoining rows, of which the first is no title."""
     for size in range(2, _MOST_ROWS + 1):
         for block in (near[at : at + size] for at in range(len(near) - size + 1)):
@@ -129,7 +131,7 @@ def _joins(near: Sequence[Row], shape: Shape) -> Iterator[Header]:
 
 
 def _candidates(
-    near: list[Row], body: Sequence[Row], shape: Shape, separator: str, expect: Sequence[str]
+    near: list[Row], body: Sequence[Row], shape: RowShape, separator: str, expect: Sequence[str]
 ) -> Iterator[Header]:
     """Every header that holds an expected name, and any that stands right above the table."""
     first = body[0]
@@ -163,7 +165,7 @@ def _candidates(
 
 
 def find_header(
-    above: Sequence[Row], body: Sequence[Row], shape: Shape, separator: str, expect: Sequence[str]
+    above: Sequence[Row], body: Sequence[Row], shape: RowShape, separator: str, expect: Sequence[str]
 ) -> Header:
     """Prefer the expected names, then a full set of different ones, then few rows and near ones."""
     width = len(shape.looks)
@@ -184,7 +186,7 @@ def find_header(
     return Header([]) if numbered and not opens_file else best
 
 
-def header_at(row: Row, below: Sequence[Row], body: Sequence[Row], shape: Shape, separator: str) -> Header:
+def header_at(row: Row, below: Sequence[Row], body: Sequence[Row], shape: RowShape, separator: str) -> Header:
     """The names that start on a given row, and go on in the next if they span columns."""
     if below and below[0] is not body[0] and shape.spans(below[0]) and _spans_columns(row, below[0]):
         return replace(joined([row, below[0]], shape), exact=True)

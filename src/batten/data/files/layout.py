@@ -23,7 +23,7 @@ from batten.data.files.lines import (
     look,
     rows_of,
 )
-from batten.data.files.runs import Shape, numbers_columns, relabelled, steady_runs, table_end, tables
+from batten.data.files.runs import RowShape, numbers_columns, relabelled, steady_runs, table_end, tables
 from batten.errors import InputError
 from batten.wording import option
 
@@ -34,11 +34,11 @@ _RUNS_TRIED = 4
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """Where a table lies. `last_line` is None while it runs on past the lines that were looked at."""
 
     separator: str
-    shape: Shape
+    shape: RowShape
     header: Header
     body: list[Row]
     first_line: int
@@ -61,26 +61,26 @@ class Layout:
         return self.matches, sound, fitting * _weight(self.shape) * (1.2 if own else 1)
 
 
-def _weight(shape: Shape) -> float:
+def _weight(shape: RowShape) -> float:
     """What a row of this shape counts for. Prose counts for little, and so do a key and its value."""
     looks = shape.looks.replace(GAP, "")
     plain = (looks.count(NUMBER) + looks.count(TIME) + 0.3 * looks.count(MARKED)) / max(len(looks), 1)
     return (0.05 + plain) * (1 if len(shape.valued) > 1 else 0.5) * (1 if len(looks) > 1 else 0.5)
 
 
-def _settled(rows: list[Row], shape: Shape, at: int) -> tuple[Shape, range] | None:
+def _settled(rows: list[Row], shape: RowShape, at: int) -> tuple[RowShape, range] | None:
     """The table around a row, and its shape when all its rows have had their say."""
     found = next((table for table in tables(rows, shape) if table.stop > at), None)
     if found is None:
         return None
-    whole = Shape.of([row for row in rows[found.start : found.stop] if shape.spans(row)], shape.count)
+    whole = RowShape.of([row for row in rows[found.start : found.stop] if shape.spans(row)], shape.count)
     again = found if whole == shape else next((t for t in tables(rows, whole) if t.stop > at), found)
     return (whole, again) if whole.valued or not shape.valued else (shape, found)
 
 
 def _layout(
-    every: list[Row], rows: list[Row], shape: Shape, found: range, separator: str, options: Options
-) -> Layout:
+    every: list[Row], rows: list[Row], shape: RowShape, found: range, separator: str, options: Options
+) -> TableLayout:
     body = rows[found.start : table_end(rows, shape, found.stop)]
     above = [row for row in every if row.line < body[0].line]
     if options.header is None:
@@ -104,10 +104,10 @@ def _layout(
     first = rows[start].line if start < len(rows) else body[-1].last + 1
     kept = [row for row in rows if first <= row.line <= body[-1].line]
     matches = header.matches(options.expect, len(shape.looks))
-    return Layout(separator, shape, header, kept, first, body[-1].last, matches)
+    return TableLayout(separator, shape, header, kept, first, body[-1].last, matches)
 
 
-def _layouts(lines: Sequence[str], separator: str, options: Options) -> Iterator[Layout]:
+def _layouts(lines: Sequence[str], separator: str, options: Options) -> Iterator[TableLayout]:
     """Try the longest runs, and those that follow an expected name or the line given as the header."""
     every = rows_of(lines, separator)
     rows = [row for row in every if not row.comment and row.line > (options.header or 0)]
@@ -128,7 +128,7 @@ def _layouts(lines: Sequence[str], separator: str, options: Options) -> Iterator
         changed = relabelled(rows, seed)
         own, around = ([changed.get(row.line, row) for row in some] for some in (rows, every))
         if settled := _settled(own, seed, run.start):
-            seen += [(seed.count, settled[1])] * bool(settled[0].valued)
+            seen += [(seed.count, settled[1])] if settled[0].valued else []
             layout = _layout(around, own, *settled, separator, options)
             passed = [row for row in layout.body if row.line < rows[settled[1].start].line]
             if not (
@@ -137,7 +137,7 @@ def _layouts(lines: Sequence[str], separator: str, options: Options) -> Iterator
                 yield layout
 
 
-def _holds_single_spaces(layout: Layout) -> bool:
+def _holds_single_spaces(layout: TableLayout) -> bool:
     """Whether wide gaps cut every line alike, leaving single spaces only inside names."""
     texts = [row.text for row in (*layout.header.rows, *layout.body)]
     rows = rows_of(texts, ALIGNED)
@@ -146,7 +146,7 @@ def _holds_single_spaces(layout: Layout) -> bool:
     return alike and bool(words) and all(look(word) not in (NUMBER, TIME) for word in words)
 
 
-def _best(lines: list[str], separator: str | None, options: Options) -> Layout | None:
+def _best(lines: list[str], separator: str | None, options: Options) -> TableLayout | None:
     text = "\n".join(lines)
     present = [mark for mark in _SEPARATORS if mark in text or (mark == SPACES and "\t" in text)]
     absent = [mark for mark in (",", ";") if mark not in present][:1]  # for a table of one column
@@ -179,7 +179,7 @@ def _window(lines: pl.Series, count: int) -> int:
 
 def find_layout(
     lines: pl.Series, whole: bool, options: Options, source: str, separator: str | None = None
-) -> Layout:
+) -> TableLayout:
     """Find the table that starts among a file's first lines. `whole` says that the file has no others."""
     unit = "row" if separator == CELLS else "line"
     declared = None if separator else re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.I)
@@ -220,7 +220,9 @@ def find_layout(
     return layout
 
 
-def _report(layout: Layout, above: list[str], first: int, options: Options, source: str, unit: str) -> None:
+def _report(
+    layout: TableLayout, above: list[str], first: int, options: Options, source: str, unit: str
+) -> None:
     names = layout.header.rows
     others = [
         row for row in rows_of(above, layout.separator, first) if all(row.line != own.line for own in names)
@@ -239,7 +241,7 @@ def _report(layout: Layout, above: list[str], first: int, options: Options, sour
         options.notice(f"{source}: {described(units, unit, layout.separator)} skipped as part of the header.")
 
 
-def last_line(layout: Layout, lines: pl.Series, first: int) -> int:
+def last_line(layout: TableLayout, lines: pl.Series, first: int) -> int:
     """Find the table's end among a file's last lines, of which the first has the number `first`."""
     heading = [row.cells for row in layout.header.rows]
     for count in _WINDOWS:

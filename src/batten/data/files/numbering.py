@@ -33,5 +33,5 @@ class Lines:
         """To begin a sentence, as in "Lines 12, 40". Each gets its file's name where there are several."""
         found, several = list(map(self._of, positions)), len({source for source, _, _ in self.batches}) > 1
         names = ", ".join(f"{line}" + f" of {source}" * several for source, _, line in found[:_MOST_NAMED])
-        more = f" and {len(found) - _MOST_NAMED:,} more" * (len(found) > _MOST_NAMED)
-        return f"{found[0][1].capitalize()}{'s' * (len(found) > 1)} {names}{more}"
+        more = f" and {len(found) - _MOST_NAMED:,} more" if len(found) > _MOST_NAMED else ""
+        return f"{found[0][1].capitalize()}{('s' if len(found) > 1 else '')} {names}{more}"

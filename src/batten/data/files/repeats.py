@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from batten.data.files.layout import Layout
+from batten.data.files.layout import TableLayout
 from batten.data.files.lines import GAP, MARKED, NUMBER, TEXT, Row, rows_of
 
 _REACH = 60
@@ -27,11 +27,11 @@ def wording(line: str) -> str:
     return " ".join(re.findall(r"[^\W\d]+", line))
 
 
-def _is_data(row: Row, layout: Layout) -> bool:
+def _is_data(row: Row, layout: TableLayout) -> bool:
     return row.looks.strip(GAP) != TEXT and not row.comment and layout.shape.resembles(row)
 
 
-def _edge(lines: pl.Series, at: int, step: int, layout: Layout) -> tuple[int, Row | None]:
+def _edge(lines: pl.Series, at: int, step: int, layout: TableLayout) -> tuple[int, Row | None]:
     """Go up or down from a header to the last line before the data. Also return their nearest row."""
     for _ in range(_REACH if layout.shape.valued else 0):
         if not 0 <= at + step < len(lines):
@@ -58,7 +58,7 @@ def _goes_on(opening: Row, before: Row | None, after: Row | None) -> bool:
     return keys[0] <= keys[1] < keys[2]
 
 
-def repeats_in(lines: pl.Series, blank: str, layout: Layout, titles: set[str]) -> list[Repeat]:
+def repeats_in(lines: pl.Series, blank: str, layout: TableLayout, titles: set[str]) -> list[Repeat]:
     """Another table has a title that is worded like none of the first one's `titles`, and starts its rows afresh."""
     bare, found = lines.str.strip_chars(blank), list[Repeat]()
     places = {at for names in layout.header.rows for at in (bare == names.text.strip(blank)).arg_true()}

@@ -18,14 +18,14 @@ _NOTE = re.compile(r"[*†‡(\[]|.*:|(\S+\s+){4}|(source|note|footnote)s?\b", r
 
 
 @dataclass(frozen=True)
-class Shape:
+class RowShape:
     """How each column looks. Rows may end in empty cells, and have `count` cells with those."""
 
     looks: str
     count: int
 
     @staticmethod
-    def of(rows: Sequence[Row], count: int) -> "Shape":
+    def of(rows: Sequence[Row], count: int) -> "RowShape":
         """A column holds values if four in five of its cells are values."""
         looks = ""
         for column in zip_longest(*(row.looks[:count] for row in rows), fillvalue=GAP):
@@ -33,7 +33,7 @@ class Shape:
             del found[GAP]
             worded = 5 * found.pop(TEXT, 0) > found.total()
             looks += TEXT if worded else max(found, key=found.__getitem__, default=GAP)
-        return Shape(looks, count)
+        return RowShape(looks, count)
 
     @cached_property
     def valued(self) -> list[int]:
@@ -89,7 +89,7 @@ class Shape:
         return worded and len(set(filled)) == len(filled) and len(self.looks) <= row.count <= self.count + 2
 
 
-def relabelled(rows: Sequence[Row], shape: Shape) -> dict[int, Row]:
+def relabelled(rows: Sequence[Row], shape: RowShape) -> dict[int, Row]:
     """The rows that fail to fit only for a word among labels such as 10mg or 1st, by line, with the table's looks.
 
     Most of such a row's other labels occur in the fitting rows, as those of names, units and notes do not.
@@ -122,23 +122,23 @@ def numbers_columns(row: Row) -> bool:
     return len(row.cells) > 1 and all(cell in (f"({j})", f"[{j}]") for j, cell in enumerate(row.cells, 1))
 
 
-def steady_runs(rows: Sequence[Row]) -> Iterator[tuple[Shape, range]]:
+def steady_runs(rows: Sequence[Row]) -> Iterator[tuple[RowShape, range]]:
     """Cut the rows wherever the number of cells or the look of one changes."""
     start, looks, count = 0, "", 0
     for at, row in enumerate(rows):
         merged = looks if row.looks == looks else _merged(looks, row.looks)
         if merged is None or len(merged) > min(count, row.count):
             if at:
-                yield Shape(looks, count), range(start, at)
+                yield RowShape(looks, count), range(start, at)
             start, looks, count = at, row.looks, row.count
         else:
             looks, count = merged, min(count, row.count)
     if rows:
-        yield Shape(looks, count), range(start, len(rows))
+        yield RowShape(looks, count), range(start, len(rows))
 
 
 def _parted(
-    rows: Sequence[Row], shape: Shape, above: range, below: range, heading: Sequence[list[str]]
+    rows: Sequence[Row], shape: RowShape, above: range, below: range, heading: Sequence[list[str]]
 ) -> bool:
     """Whether what lies between two stretches of fitting rows ends a table, or is only a flaw in one."""
     between = rows[above.stop : below.start]
@@ -152,7 +152,7 @@ def _parted(
     return len(above) <= _FEW < len(below) and not shape.resembles(between[-1])
 
 
-def tables(rows: Sequence[Row], shape: Shape, heading: Sequence[list[str]] = ()) -> list[range]:
+def tables(rows: Sequence[Row], shape: RowShape, heading: Sequence[list[str]] = ()) -> list[range]:
     """Join the stretches of fitting rows across mistakes and repeats of their `heading`."""
     found: list[range] = []
     at = 0
@@ -169,7 +169,7 @@ def tables(rows: Sequence[Row], shape: Shape, heading: Sequence[list[str]] = ())
     return found
 
 
-def table_end(rows: Sequence[Row], shape: Shape, stop: int) -> int:
+def table_end(rows: Sequence[Row], shape: RowShape, stop: int) -> int:
     """Take in the flawed rows that adjoin the fitting ones, so that they are reported rather than lost."""
     labelled = (row for row in rows if row.looks[0] == TEXT and shape.holds_data(row))
     labels = Counter(row.cells[0] for row in labelled if stop < len(rows))

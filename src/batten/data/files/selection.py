@@ -63,9 +63,11 @@ class Dropped:
             )
 
     def sentence(self, fate: str) -> list[str]:
-        return [
-            f"{self.rows:,} row{' was' if self.rows == 1 else 's were'} {fate}: {self.describe()}."
-        ] * bool(self.rows)
+        return (
+            [f"{self.rows:,} row{' was' if self.rows == 1 else 's were'} {fate}: {self.describe()}."]
+            if self.rows
+            else []
+        )
 
     def describe(self) -> str:
         causes = "; ".join(f"{cause} in {count:,}" for cause, count in self.causes.most_common(8))

@@ -55,15 +55,15 @@ def _chance(value: float, rest: Array, label: str) -> float:
     rest_half = min(map(_half_unit, rest[:20]))
     half = min(_half_unit(value), 10 * rest_half)  # a last 0 may have been written
     total, spread, chance = rest.sum(), rest.std(), 10.0
-    slack = max(half + min(rest_half * len(rest) ** 0.5, 0.01 * abs(value)), 1e-9 * abs(value))
-    if abs(value - total) <= slack and value and value not in rest:
+    tolerance = max(half + min(rest_half * len(rest) ** 0.5, 0.01 * abs(value)), 1e-9 * abs(value))
+    if abs(value - total) <= tolerance and value and value not in rest:
         beyond = abs(value) > 2.5 * np.abs(rest).max()  # a series that doubles nearly sums to its next term
         exact = abs(value - total) <= 1e-9 * abs(value) and len(rest) > 3 and rest[-1] != rest[:-1].sum()
-        chance = min(2 * slack / abs(value), 0.1) if beyond or exact or label else 1.0
-    slack = max(_half_unit(value) + rest_half if label else half, 1e-9 * abs(value))
-    if abs(value - total / len(rest)) <= slack:
+        chance = min(2 * tolerance / abs(value), 0.1) if beyond or exact or label else 1.0
+    tolerance = max(_half_unit(value) + rest_half if label else half, 1e-9 * abs(value))
+    if abs(value - total / len(rest)) <= tolerance:
         designed = not spread or (value in rest and (not label or len(rest) < 4))
-        chance = min(chance, 1.0 if designed else min(2 * slack / spread, 0.5 if label else 1.0))
+        chance = min(chance, 1.0 if designed else min(2 * tolerance / spread, 0.5 if label else 1.0))
     for word, statistic in _STATISTICS.items() if label and spread else ():
         if re.search(word, label, re.I) and abs(value - statistic(rest)) <= _half_unit(value):
             chance = min(chance, 1 / len(rest))
@@ -219,7 +219,7 @@ def _without(batch: Batch, options: Options, first: bool) -> Batch:
     found = sorted(_summaries(batch, options, first, batch.last)) if batch.frame.height > 1 else []
     if not found:
         return batch
-    places = ", ".join(map(str, batch.lines[found[:5]])) + " and others" * (len(found) > 5)
+    places = ", ".join(map(str, batch.lines[found[:5]])) + (" and others" if len(found) > 5 else "")
     what = f"{batch.unit} {places} holds" if len(found) == 1 else f"{batch.unit}s {places} hold"
     options.notice(
         f"{batch.source}: {what} totals or averages of other rows, and {'was' if len(found) == 1 else 'were'} skipped."

@@ -134,7 +134,7 @@ class Python(_Language):
             value = self.print(expression).text
             steps = "".join(f"{name} := {text}, " for name, text in self.take_shared())
             values.append(f"({steps}{value})[-1]" if steps else value)
-        notes = self.meaning(repr) + self.legend(repr) + ["np is numpy"] * (not self.is_arithmetic())
+        notes = self.meaning(repr) + self.legend(repr) + (["np is numpy"] if not self.is_arithmetic() else [])
         return ", ".join(values) + (f"  # {'; '.join(notes)}" if notes else "")
 
 
@@ -166,7 +166,9 @@ class _Braces(_Language):
                 lines.append(f"/* {in_comment(output)} */")
             value = self.print(expression).text
             steps = [f"{self.declaration} {name} = {text}" for name, text in self.take_shared()]
-            lines.append(f"{head} predict{f'_{j}' * (len(self.outputs) > 1)}({', '.join(parameters)}) {{")
+            lines.append(
+                f"{head} predict{(f'_{j}' if len(self.outputs) > 1 else '')}({', '.join(parameters)}) {{"
+            )
             lines += [f"    {line};" for line in (*opening, *steps, f"return {value}")] + ["}"]
         return lines
 
@@ -188,7 +190,7 @@ class C(_Braces):
     )
 
     def indicator(self, column: Column, level: str) -> Code:
-        name, padding = self.names[column.name], " " * (column.name in self.trimmed)
+        name, padding = self.names[column.name], (" " if column.name in self.trimmed else "")
         if is_boolean(column):
             return Code(f"({name} {'!=' if level == 'true' else '=='} 0)", floating=False)
         return Code(f'is_level({name}, {_c_string(level)}, "{padding}")', floating=False)
@@ -201,9 +203,11 @@ class C(_Braces):
         ]
         body = self.definitions(self.real, parameters or ["void"], [])
         levels, gaps = (any(word in line for line in body) for word in ("is_level(", "NAN"))
-        lines = ["#include <math.h>"] * (gaps or not self.is_arithmetic()) + ["#include <string.h>"] * levels
-        lines += [f"/* {self.precision}{f' {self.remark}' * bool(self.remark)} */", *self.comment()]
-        return "\n".join(lines + [_IS_LEVEL] * levels + body)
+        lines = (["#include <math.h>"] if gaps or not self.is_arithmetic() else []) + (
+            ["#include <string.h>"] if levels else []
+        )
+        lines += [f"/* {self.precision}{(f' {self.remark}' if self.remark else '')} */", *self.comment()]
+        return "\n".join(lines + ([_IS_LEVEL] if levels else []) + body)
 
 
 class SingleC(C):
@@ -245,7 +249,9 @@ class JavaScript(_Braces):
         """Text from a form becomes a number, and null or an empty text becomes a gap."""
         name = self.names[column.name]
         if column.levels:
-            tidy = ".trim()" * (column.name in self.trimmed) + ".toLowerCase()" * is_boolean(column)
+            tidy = (".trim()" if column.name in self.trimmed else "") + (
+                ".toLowerCase()" if is_boolean(column) else ""
+            )
             return f"{name} = {name} == null ? null : String({name}){tidy}"
         number = f"Number(String({name}).trim() || NaN)"
         if column.kind == "time" and not column.unused:

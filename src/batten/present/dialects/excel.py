@@ -28,7 +28,8 @@ def excel_cell(position: int) -> str:
 
 def excel_cells(columns: Sequence[Column]) -> str:
     return ", ".join(
-        f"{column.name}{' (UTC)' * bool(column.zone)} in {excel_cell(j)}" for j, column in enumerate(columns)
+        f"{column.name}{(' (UTC)' if column.zone else '')} in {excel_cell(j)}"
+        for j, column in enumerate(columns)
     )
 
 

@@ -43,7 +43,7 @@ class Sql(Printer):
 
     def literal(self, value: float) -> str:
         """With an exponent, or DuckDB reads a decimal type that overflows in a product."""
-        return repr(value) + "e0" * ("e" not in repr(value))
+        return repr(value) + ("e0" if "e" not in repr(value) else "")
 
     def elapsed(self, column: Column, name: str) -> str:
         if column.kind == "time":  # other engines refuse this spelling rather than misread it
@@ -83,7 +83,9 @@ class Sql(Printer):
             return _among(f"LOWER({key})", [text for level in levels for text in _TRUTHS[level]])
         numeric = self.numeric[column.name]
         exact = _among(key, [numeric.get(level, level) for level in levels])
-        pointed = [text + "." * ("." not in text) for level in levels if (text := numeric.get(level))]
+        pointed = [
+            text + ("." if "." not in text else "") for level in levels if (text := numeric.get(level))
+        ]
         zeros = f"RTRIM({key}, '0')"  # 2.00 becomes "2.", and 20 becomes "2", which has no point
         return f"({exact} OR {_among(zeros, pointed)})" if pointed else exact
 

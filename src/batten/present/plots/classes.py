@@ -64,7 +64,7 @@ def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
     if column.levels:
         name_levels(ax, column)
     legend(ax, entries, view.target)
-    title = "other inputs held typical" * (len(view.places) > 1)
+    title = "other inputs held typical" if len(view.places) > 1 else ""
     label_axes(ax, replace(view, target=view.quantity), column, title=title)
 
 

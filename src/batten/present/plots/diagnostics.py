@@ -10,7 +10,7 @@ from matplotlib.ticker import LogFormatter, MaxNLocator
 from scipy import special
 
 from batten.arrays import Array
-from batten.models.result import Candidate
+from batten.models.result import CandidateRow
 from batten.present.choices import best_of_each_degree
 from batten.present.plots.canvas import (
     COLOURS,
@@ -62,7 +62,7 @@ def ladder(rungs: Array, metric: str, ax: Axes) -> None:
     label(ax, name, metric)
 
 
-def candidates(tried: Sequence[Candidate], metric: str, ax: Axes) -> None:
+def candidates(tried: Sequence[CandidateRow], metric: str, ax: Axes) -> None:
     """Error against size."""
     shown, entries = [item for item in tried if np.isfinite(item.error)], list[Any]()
     for i, item in enumerate(shown):

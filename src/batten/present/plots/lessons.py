@@ -13,7 +13,7 @@ from batten.solvers.history import Descent
 
 
 def loss(descent: Descent, ax: Axes) -> None:
-    ax.plot(descent.steps, descent.loss, color=COLOURS[0], marker="." * (len(descent.steps) < 60))
+    ax.plot(descent.steps, descent.loss, color=COLOURS[0], marker=("." if len(descent.steps) < 60 else ""))
     if descent.loss.min() > 0 and descent.loss.max() > 20 * descent.loss.min():
         ax.set_yscale("log")
     label(ax, "step", "loss")
@@ -37,7 +37,7 @@ def descent_path(
     ]
     legend(ax, entries)
     x, y = (name if name == "intercept" else f"coefficient of {name}" for name in names[:2])
-    label(ax, x, y, "loss contours" + ", other terms at their end" * (len(names) > 2))
+    label(ax, x, y, "loss contours" + (", other terms at their end" if len(names) > 2 else ""))
 
 
 def window(view: View, query: Array, weights: Array, polynomial: Polynomial | None, ax: Axes) -> None:

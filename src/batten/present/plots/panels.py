@@ -13,11 +13,10 @@ from batten.classify.fit import signs
 from batten.data.schema import Schema
 from batten.errors import InputError, require_choice
 from batten.linalg.survey import spread_out
-from batten.models.base import Classifier, Model
+from batten.models.base import Model
 from batten.models.local import LocalModel
-from batten.models.polynomial import PolynomialModel, term_names
-from batten.models.polynomial_classifier import PolynomialClassifierModel
 from batten.models.result import Result
+from batten.models.term_model import TermModel
 from batten.present.plots import classes, diagnostics, lessons, regression, terms
 from batten.present.plots.canvas import Panel
 from batten.present.plots.view import View
@@ -29,7 +28,7 @@ KINDS = (*_OF_THE_ROWS, "calibration", "candidates", "ladder", "descent", "loss"
 _MOST_POINTS = 4000
 
 
-def _class_values(model: Classifier, count: int, X: Array) -> Array:
+def _class_values(model: Model, count: int, X: Array) -> Array:
     known, values = model.knows(X), np.full((len(X), count), np.nan)
     if model.has_probabilities:
         values[known] = np.exp(model.log_probabilities(X[known]))[:, :count]
@@ -82,11 +81,13 @@ def _plain_views(result: Result, given: Chunk | None = None) -> list[View]:
             middle=middle,
         )
 
-    if result.classes is None or not isinstance(model, Classifier):
+    if result.classes is None:
         each = range(len(result.targets))
         return [
             replace(
-                view(j, partial(_mean, model, j)), band=partial(_band, result, j), band_name=model.band_name
+                view(j, partial(_mean, model, j)),
+                band=partial(_band, result, j),
+                band_name=model.loss.band_name,
             )
             for j in each
         ]
@@ -107,11 +108,10 @@ def _choice(result: Result, kind: str) -> list[Panel]:
 
 def _descent(result: Result, view: View, kind: str) -> list[Panel]:
     descent, model = result.descent, result.model
-    if descent is None or not isinstance(model, PolynomialModel | PolynomialClassifierModel):
+    if descent is None or not isinstance(model, TermModel) or (basis := model.design.basis) is None:
         raise InputError(
             f"This fit took no steps. Use an iterative solver, such as {option('solver', 'batch')}."
         )
-    basis = (model.fit if isinstance(model, PolynomialModel) else model.separator).basis
     if kind == "loss" or basis.size < 2 or not len(view.X) or np.isnan(descent.path).any():
         return [partial(lessons.loss, descent)]
 
@@ -123,7 +123,7 @@ def _descent(result: Result, view: View, kind: str) -> list[Panel]:
             np.logaddexp(0, -margins) if view.quantity == "probability" else np.maximum(-margins, 0)
         )
 
-    Z, names = basis.raw().lift(view.X).T, term_names(basis, view.schema.names)
+    Z, names = basis.raw().lift(view.X).T, list(model.design.names)
     return [partial(lessons.descent_path, descent.path[:, 0], Z, losses, names)]
 
 
@@ -143,7 +143,7 @@ def _window(model: Model, view: View, at: Array | None) -> list[Panel]:
 
 def _lift(model: Model, view: View) -> list[Panel]:
     """Split the score into the terms in the first input alone and the rest, which makes two features."""
-    if not isinstance(model, Classifier) or len(view.classes) != 2 or not view.is_plane:
+    if model.classes is None or len(view.classes) != 2 or not view.is_plane:
         raise InputError("The lift is drawn for a classifier of two classes and two numeric inputs.")
     boundary, scores = model.attributes(view.schema)["boundary_"], model.scores
     centred = boundary is not None and boundary.kind in ("circle", "ellipse")

@@ -58,8 +58,8 @@ def curve(view: View, ax: Axes) -> None:
         ax.plot(x, np.full(len(x), 0.02), "|", color=GREY, alpha=0.4, transform=ax.get_xaxis_transform())
     count = int(np.clip(4 * len(view.X), _POINTS, 2000))
     line, area = _line_and_band(ax, view, column, place, view.sweep(column, place, count), COLOURS[0])
-    entries = [(points, view.points)] * bool(np.isfinite(view.y).any()) + [(line, "fit")]
-    legend(ax, entries + [(area, view.band_name)] * (area is not None))
+    entries = ([(points, view.points)] if np.isfinite(view.y).any() else []) + [(line, "fit")]
+    legend(ax, entries + ([(area, view.band_name)] if area is not None else []))
     label_axes(ax, view, column)
 
 
@@ -136,7 +136,7 @@ def surface_panels(view: View) -> list[Panel]:
     if len(numbers) < 2:
         raise InputError('A surface needs two numeric inputs. Use kind="fit".')
     part = view.only(sorted(view.by_reach(numbers)[:2], key=lambda place: place[1].start))
-    title = "other inputs held typical" * (len(view.places) > 2)
+    title = "other inputs held typical" if len(view.places) > 2 else ""
     return [partial(_surface, replace(part, y=_set_on(view, part), title=title))]
 
 
@@ -199,7 +199,7 @@ def predicted(view: View, ax: Axes) -> None:
     ends = np.nanmin([fitted, view.y]), np.nanmax([fitted, view.y])
     dots(ax, fitted, view.y)
     ax.plot(ends, ends, color=COLOURS[0])
-    for side in "xy" * (view.target in view.logged):
+    for side in "xy" if view.target in view.logged else "":
         logarithmic(ax, side)
     label(ax, f"fitted {view.target}", view.target, view.caption or "a perfect fit follows the line")
 

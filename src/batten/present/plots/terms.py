@@ -75,7 +75,7 @@ def _part_view(view: View, predictor: Predictor, part: Part, residuals: Array) -
     own = replace(
         view,
         schema=Schema(len(columns), columns),
-        target=_quantity(view, predictor) + " less the offset" * (predictor.design.offset != ZERO),
+        target=_quantity(view, predictor) + (" less the offset" if predictor.design.offset != ZERO else ""),
         X=X,
         y=effect.values(X)[:, 0] + residuals,
         middle=view.typical[effect.place],

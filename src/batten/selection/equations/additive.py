@@ -6,7 +6,7 @@ Logarithms blow up such noise where the target is small, so no scale makes this 
 import numpy as np
 
 from batten.arrays import Array
-from batten.selection.equations.batch import Batch
+from batten.selection.equations.batch import EquationBatch
 from batten.selection.equations.equation import Equation, Factor
 from batten.selection.equations.score import LOGGED, OWN
 from batten.selection.equations.variables import LOG
@@ -16,11 +16,11 @@ _COST = 7.0
 _LOOSE = 0.1
 
 
-def _solve(Z: Array, held: Array, weights: Array, pulls: Array) -> tuple[Array, Array]:
+def _solve(Z: Array, held: Array, weights: Array, scores: Array) -> tuple[Array, Array]:
     """Each set's weighted least squares in its `held` columns, and the diagonal of its inverse Gram matrix."""
     grams = (Z * weights[:, None]) @ Z.T * (held[:, None] & held[:, :, None])
     inverses = np.linalg.inv(grams + (~held + 1e-12 * grams[:, :1, 0] + 1e-100)[:, None] * np.eye(len(Z)))
-    return np.einsum("sij,sj->si", inverses, pulls @ Z.T * held), np.einsum("sii->si", inverses)
+    return np.einsum("sij,sj->si", inverses, scores @ Z.T * held), np.einsum("sii->si", inverses)
 
 
 def _descend(Z: Array, held: Array, y: Array, weights: Array, theta: Array) -> tuple[Array, Array, Array]:
@@ -38,7 +38,7 @@ def _may_be_a_power_law(equation: Equation, positive: set[str]) -> bool:
     return bool(equation.terms) and equation.inputs <= positive
 
 
-def additive_laws(batch: Batch, rows: Array, equations: list[Equation]) -> dict[int, Equation]:
+def additive_laws(batch: EquationBatch, rows: Array, equations: list[Equation]) -> dict[int, Equation]:
     """The training sets in which such a law, in its equation's inputs or in fewer, scores better."""
     pool, target, scoring = batch.pool, batch.target, batch.scoring
     logged = np.flatnonzero((pool.low > 0) & np.isfinite(batch.numbers.costs[1, LOG]))
@@ -78,7 +78,7 @@ def additive_laws(batch: Batch, rows: Array, equations: list[Equation]) -> dict[
     return laws
 
 
-def predict_law(law: Equation, batch: Batch, rows: Array) -> Array:
+def predict_law(law: Equation, batch: EquationBatch, rows: Array) -> Array:
     """What a law's `start` gives for these rows of the pool."""
     inputs = [batch.pool.numbers.index(term[0].column) for term in law.terms]
     return np.exp(law.start[0] + np.log(batch.pool.X[rows][:, inputs]) @ law.start[1:])

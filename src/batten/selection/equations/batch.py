@@ -18,7 +18,7 @@ _WILD_COST, _WILD_ROW_COST = 4.0, 0.04
 _BLOCK_ROWS = 4096
 
 
-class Batch:
+class EquationBatch:
     """`rows` are those of the pool that the search sees, and `used` flags each training set's among them.
 
     `share` says how much evidence a row holds: 1 where rows are independent.

@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from batten.arrays import Array, dense, spans
+from batten.arrays import Array, spans
 from batten.data.schema import Schema
 from batten.errors import InputError
 from batten.linalg.survey import Survey
-from batten.rows import Chunk, Rows
+from batten.rows import Chunk
 from batten.selection.assessment import effective_rows
 from batten.selection.equations.additive import additive_laws, predict_law
-from batten.selection.equations.batch import Batch
+from batten.selection.equations.batch import EquationBatch
 from batten.selection.equations.equation import Equation
 from batten.selection.equations.pool import Pool, Screen
 from batten.selection.equations.score import Target
-from batten.selection.folds import Split, hashed_rows
+from batten.selection.folds import Split
 from batten.selection.rule import Scores, simplest_adequate
+from batten.selection.sample import drawn
+from batten.wording import option
 
 MOST_ROWS = 4000
 MOST_COLUMNS = 5000
@@ -26,7 +27,6 @@ _LEAST_ROWS = 500
 _MOST_CELLS = 2_000_000
 _MOST_SETS = 48
 _FEWEST_STRETCHES = 10
-_SAMPLE_SEED = 7919
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def require_width(width: int) -> None:
     if width > MOST_COLUMNS:
         raise InputError(
             f"The search for an equation takes up to {MOST_COLUMNS:,} columns, not {width:,}. "
-            'Name fewer features, or use model="linear".'
+            f"Name fewer features, or use {option('model', 'linear')}."
         )
 
 
@@ -52,30 +52,13 @@ def _room(width: int) -> int:
     return int(np.clip(_MOST_CELLS // width, _LEAST_ROWS, MOST_ROWS))
 
 
-def _thinned(survey: Survey, n: int, seed: int, chunk: Chunk) -> Array:
-    """Flag this chunk's share of a sample from n rows. It depends on neither row order nor units."""
-    folds = hashed_rows(survey, -(-n // _room(chunk.width)), seed)
-    return folds.labels(Chunk(chunk.X, chunk.y)) == 0
-
-
-def _sample_part(survey: Survey, chunk: Chunk) -> list[Chunk]:
-    return [chunk.take(_thinned(survey, survey.n, _SAMPLE_SEED, chunk))]
-
-
-def sample_of(rows: Rows, survey: Survey) -> Chunk:
-    """A few thousand rows at most, in their order, with their weights and groups. It takes one pass."""
-    parts = rows.reduce(partial(_sample_part, survey))
-    X, y = np.vstack([dense(part.X) for part in parts]), np.vstack([part.y for part in parts])
-    groups = [part.groups for part in parts if part.groups is not None]
-    weights = np.concatenate([part.full_weights for part in parts])
-    return Chunk(X, y, weights, np.concatenate(groups) if groups else None)
-
-
-def _search(schema: Schema, chunk: Chunk, survey: Survey, splits: Sequence[Split], share: float) -> Found:
+def _search(
+    schema: Schema, chunk: Chunk, survey: Survey, splits: Sequence[Split], share: float, transforms: bool
+) -> Found:
     """`share` is the evidence in one row, below 1 where rows are not independent."""
     rows = np.flatnonzero(chunk.full_weights > 0)
     if len(rows) > 1.2 * _room(chunk.width):
-        rows = rows[_thinned(survey, len(rows), _SAMPLE_SEED + 2, chunk)[rows]]
+        rows = rows[drawn(survey, _room(chunk.width) / len(rows), chunk, seed=1)[rows]]
     used = np.zeros((1 + len(splits), len(chunk)), bool)
     used[0] = True
     for flags, (train, _) in zip(used[1:], splits, strict=True):
@@ -83,7 +66,9 @@ def _search(schema: Schema, chunk: Chunk, survey: Survey, splits: Sequence[Split
     tests, used = [rows[:0], *(test for _, test in splits)], used[:, rows]
     used[~used.any(axis=1), 0] = True
     pool = Pool.of(schema, chunk.X, survey)
-    target = Target.of(chunk.y[rows, 0], chunk.full_weights[rows], float(survey.y_low[0]))
+    target = Target.of(
+        chunk.y[rows, 0], chunk.full_weights[rows], float(survey.y_low[0]) if transforms else -np.inf
+    )
     if survey.y_constant[0] or not pool.offered:
         means = used @ (target.weights * target.y) / (used @ target.weights) * target.unit
         constants = [np.full(len(test), mean) for test, mean in zip(tests, means, strict=True)]
@@ -93,9 +78,9 @@ def _search(schema: Schema, chunk: Chunk, survey: Survey, splits: Sequence[Split
     equations, predictions = list[Equation](), list[Array]()
     for part in spans(len(used), 1 if screen else _MOST_SETS):
         own = screen.chosen(target.centred[:2], target.weights, used[part.start]) if screen else pool
-        batch = Batch(own, rows, target, used[part], share)
+        batch = EquationBatch(own, rows, target, used[part], share)
         found, predicted = [batch.equation(at) for at in range(len(used[part]))], batch.predict(tests[part])
-        for at, law in additive_laws(batch, rows, found).items():
+        for at, law in additive_laws(batch, rows, found).items() if transforms else ():
             found[at], predicted[at] = law, predict_law(law, batch, tests[part][at])
         found = [equation.plainest() for equation in found]
         equations, predictions = equations + found, predictions + predicted
@@ -123,18 +108,22 @@ def least_share(chunk: Chunk, blocked: bool) -> float:
 
 
 def find_equation(
-    schema: Schema, chunk: Chunk, survey: Survey, splits: Sequence[Split] = (), blocked: bool = False
+    schema: Schema,
+    chunk: Chunk,
+    survey: Survey,
+    splits: Sequence[Split] = (),
+    blocked: bool = False,
+    transforms: bool = True,
 ) -> Found:
     """Search all of `chunk`, and each split's training rows afresh, in one batch.
 
     `survey` covers every row that the equation must serve, of which `chunk` may be a sample. Rows in groups,
     in a `blocked` series or of very uneven weight may hold less evidence than their number says. The search
-    is then run with less and less, and the splits decide.
+    is then run with less and less, and the splits decide. `transforms` offers the target's root and logarithm.
     """
-    require_width(chunk.width)
     least = least_share(chunk, blocked) if len(splits) > 1 else 1.0
     shares = [1.0, least**0.5, least] if least < 1 else [1.0]
-    found = [_search(schema, chunk, survey, splits, share) for share in shares]
+    found = [_search(schema, chunk, survey, splits, share, transforms) for share in shares]
     if len(found) == 1:
         return found[0]
     scores = held_out_scores(chunk, splits, *(each.held_out for each in found))

@@ -233,18 +233,18 @@ class Stepwise:
         """
         catalogue, variables = self.catalogue, np.arange(self.forms.shape[1])
         anchored = self.anchored[self.forms, variables]
-        loose = anchored[:, catalogue.variables[catalogue.starts]].all(axis=2)
+        droppable = anchored[:, catalogue.variables[catalogue.starts]].all(axis=2)
         factors = self.measure(problems, self.columns(problems), self.forms)[3]
         tight = factors[:, -1, -1] ** 2 < TIGHT * np.square(factors[:, -1, 1:]).sum(axis=1)
         around_zero = self.straddles[catalogue.variables] | (catalogue.powers == 0)
         simple = around_zero.all(axis=1) | (catalogue.powers.sum(axis=1) < 3)
-        loose &= tight[:, None] | simple[catalogue.starts]
+        droppable &= tight[:, None] | simple[catalogue.starts]
         higher = self.held & (catalogue.lower[:, 1] != NONE)
-        at, terms = np.nonzero(higher & ~loose)
-        needed = np.zeros_like(loose)
+        at, terms = np.nonzero(higher & ~droppable)
+        needed = np.zeros_like(droppable)
         needed[at[:, None], catalogue.lower[terms, 1:]] = True
-        loose &= ~needed
-        problems = problems[(higher & loose).any(axis=1)]
+        droppable &= ~needed
+        problems = problems[(higher & droppable).any(axis=1)]
         if not len(problems):
             return
         anchored[:, -1] = False
@@ -254,7 +254,9 @@ class Stepwise:
         offsets = self.scores - current + _PRUNED_COST
         while len(problems):
             columns = self.columns(problems)
-            at, place = np.nonzero(loose[problems[:, None], catalogue.term_of[columns]] & (columns != NONE))
+            at, place = np.nonzero(
+                droppable[problems[:, None], catalogue.term_of[columns]] & (columns != NONE)
+            )
             if not len(at):
                 break
             scores = np.full(columns.shape, np.inf)

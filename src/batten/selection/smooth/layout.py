@@ -10,6 +10,7 @@ from batten.arrays import Array, positive
 from batten.data.schema import Schema
 from batten.linalg.survey import Survey
 from batten.models.smooth import shown_parts
+from batten.selection.sizes import MANY_COEFFICIENTS
 from batten.solvers.reml import Prior, Smoothing
 from batten.terms.additive import Additive
 from batten.terms.design import Design
@@ -22,8 +23,6 @@ KINDS = ("line", "wiggle", "level", "twist", "pair")
 """The kinds of penalty. A twist is a product of lines and levels, and a pair's product holds a wiggle."""
 _DOUBT_OF_KIND = 4.0
 _TOLERANCE, _COARSER = 0.02, 25
-MANY_COEFFICIENTS = 150
-"""Past so many, a classifier's search is narrowed."""
 _SKEWED = 0.75
 _FAR = 20
 _MOST_EFFECTS_APART = 150
@@ -38,9 +37,13 @@ class Beliefs:
     usual: tuple[float, ...]
     spread: float
 
+    def discounted(self, dispersion: float) -> "Beliefs":
+        """For rows that each hold so many times less evidence."""
+        return Beliefs(tuple(usual + float(np.log(dispersion)) for usual in self.usual), self.spread)
+
 
 FOR_NUMBERS = Beliefs((2.0, 4.0, 2.0, 6.0, 6.0), 0.5)
-FOR_CLASSES = Beliefs((-1.0, 1.0, -1.0, 3.0, 3.0), 1.1)
+FOR_LINKS = Beliefs((-1.0, 1.0, -1.0, 3.0, 3.0), 1.1)
 """A row says less about a log odds than about a number."""
 
 
@@ -110,11 +113,6 @@ def effect_of(name: str, inputs: Inputs, survey: Survey, knots: int) -> Spline |
     return warp.drawn_in().spline(knots)
 
 
-def varying(schema: Schema, survey: Survey) -> list[str]:
-    """The columns that take more than one value."""
-    return [name for name, (_, at) in schema.places.items() if (survey.high[at] > survey.low[at]).any()]
-
-
 @dataclass(frozen=True)
 class Layout:
     """An additive term, and its centred columns on some rows: `Z` has a row for each column."""
@@ -148,6 +146,10 @@ class Layout:
                     found[key] = np.append(found[key], columns) if key in found else columns
         return found
 
+    def on(self, inputs: Inputs) -> "Layout":
+        """The same term on other rows."""
+        return Layout(self.term, self.term.columns(inputs).T - self.centre[:, None], self.centre)
+
     def design(self, schema: Schema) -> Design:
         return Design(schema, (self.term,) if len(self.Z) else ())
 
@@ -171,11 +173,11 @@ class Layout:
         )
         return Smoothing(np.tile(diagonals, outputs), prior, start, tolerance)
 
-    def parts(self, used: Array) -> dict[str, float]:
+    def parts(self, edf: Array) -> dict[str, float]:
         """The degrees of freedom to show, from those of Z's columns."""
         term = self.term
         return shown_parts(
-            [(term.part_label(part), len(part), float(used[at].sum())) for part, at in term.parts.items()]
+            [(term.part_label(part), len(part), float(edf[at].sum())) for part, at in term.parts.items()]
         )
 
     def without(self, products: Array) -> "Layout":

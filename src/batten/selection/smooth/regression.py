@@ -1,4 +1,4 @@
-"""The smooth model of a number."""
+"""The smooth model by least squares, where a Gram matrix holds all that the fit needs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,16 +8,17 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from batten.arrays import Array
-from batten.data.training import Data
-from batten.linalg.survey import Survey
-from batten.models.penalised import Smoothed, smooth_rows
-from batten.models.smooth import SmoothModel, scales_for
-from batten.models.term_fit import require_one_target, scale_to_mean
+from batten.fitting.penalised import Smoothed
+from batten.models.least_squares import SplineFit, corrected_to_mean
+from batten.models.objective import require_one_target
+from batten.models.smooth import scales_for
+from batten.models.term_model import TermModel
+from batten.selection.sample import Sample, shared
 from batten.selection.smooth.layout import FOR_NUMBERS, Key, Layout, warps
-from batten.selection.smooth.stage import Sample, SmoothFit
+from batten.selection.smooth.stage import SmoothFit, first_layout
 from batten.solvers.correlated import Independent
 from batten.solvers.reml import factorise
-from batten.terms.scale import Scale
+from batten.terms.scale import IDENTITY, Scale
 from batten.terms.spline import Spline
 
 _LIGHT = -10.0
@@ -61,7 +62,7 @@ class Regression(SmoothFit):
     def on_finer(self, layout: Layout) -> "Regression":
         """Waves too fast for the old knots left a heavy penalty, from which REML sees no reason to move."""
         trial = self.on(layout)
-        if trial.used.sum() > len(self.layout.Z) / 2:
+        if trial.edf.sum() > len(self.layout.Z) / 2:
             return trial
         afresh = Regression.of(self.sample, layout, self.scale, dict.fromkeys(self.known, _LIGHT))
         return afresh if afresh.error < 0.9 * trial.error else trial
@@ -71,8 +72,8 @@ class Regression(SmoothFit):
         return self.smoothed.fit.logs
 
     @property
-    def used(self) -> Array:
-        return self.smoothed.fit.used[1:]
+    def edf(self) -> Array:
+        return self.smoothed.fit.edf[1:]
 
     @cached_property
     def eta(self) -> Array:
@@ -84,7 +85,7 @@ class Regression(SmoothFit):
         return np.asarray(self.scale.to(self.sample.rows.y[:, 0]) - self.eta)
 
     @property
-    def pulls(self) -> Array:
+    def scores(self) -> Array:
         return np.asarray(self.sample.weights * self.residuals)[None]
 
     @property
@@ -104,7 +105,7 @@ class Regression(SmoothFit):
     @cached_property
     def held_out_eta(self) -> Array:
         sample, fit = self.sample, self.smoothed.fit
-        if sample.splits is None:
+        if sample.singly:
             whitened = blas.dtrmm(1.0, fit.root, self.U[:-1].T, side=1)
             leverages = np.minimum(np.einsum("ij,ij->i", whitened, whitened), _GREATEST_LEVERAGE)
             return np.asarray(self.eta - self.residuals * leverages / (1 - leverages))
@@ -160,50 +161,31 @@ class Regression(SmoothFit):
                             best, bar = trial, trial.smoothed.fit.score
         return best
 
-    @property
-    def used_by_pairs(self) -> float:
-        return float(self.used[self.layout.term.starts[-1] :].sum())
-
     def without_idle_pairs(self) -> "Regression":
         """On few rows, the additive model, unless the pairs save 1/n of the error for each degree of freedom."""
         n, products = len(self.sample.rows), len(self.layout.term.left)
         if not products or n >= _ROWS_FOR_ALL_PAIRS:
             return self
         additive = self.on(self.layout.without(np.ones(products, bool)))
-        return additive if additive.error <= self.error * np.exp(self.used_by_pairs / n) else self
-
-    def _model(self, smoothed: Smoothed, survey: Survey, scale: Scale) -> SmoothModel:
-        design, used, target = self.layout.design(self.sample.schema), smoothed.fit.used[1:], scale.target
-        remark = (
-            f"The model is fitted to {scale.label(target)}, as are the statistics of the fit. Predictions are "
-            f"corrected to the mean of {target}."
-        )
-        return SmoothModel(
-            "smooth",
-            design,
-            smoothed.estimate(),
-            survey,
-            scale,
-            [float(used.sum())] * len(design.terms),
-            "Smooth model",
-            self.sample.noise.facts(smoothed.correlation),
-            [remark] * scale.bends,
-            smoothed.statistics(),
-            self.layout.parts(used),
-        )
+        return additive if additive.error <= self.error * np.exp(self.edf_of_pairs / n) else self
 
     @cached_property
-    def model(self) -> SmoothModel:
-        if self.sample.whole:
-            return self._model(self.smoothed, self.sample.survey, self.corrected)
-        return self.refit(self.sample.data)
-
-    def refit(self, data: Data) -> SmoothModel:
-        survey, layout, scale = data.survey, self.layout, self.scale
-        design, smoothing = layout.design(data.schema), layout.smoothing(self.known, FOR_NUMBERS)
-        smoothed = smooth_rows(data.rows, survey, design, scale, self.sample.noise, smoothing)
-        model = self._model(smoothed, survey, scale)
-        return replace(model, scale=scale_to_mean(model, data))
+    def model(self) -> TermModel:
+        sample, scale, data = self.sample, self.scale, self.sample.data
+        design, covariance = self.layout.design(sample.schema), sample.objective.resolved_covariance(data)
+        if sample.whole:
+            fit = SplineFit(data, design, scale, covariance, self.smoothed)
+            model = replace(fit.model(), scale=self.corrected)
+        else:
+            fit = SplineFit.of(
+                data, design, scale, covariance, self.layout.smoothing(self.known, FOR_NUMBERS)
+            )
+            model = corrected_to_mean(fit.model(), data)
+        remark = (
+            f"The model is fitted to {scale.label(scale.target)}, as are the statistics of the fit. Predictions are "
+            f"corrected to the mean of {scale.target}."
+        )
+        return self._finished(model, fit.smoothed.fit.edf, [remark] if scale.bends else [])
 
 
 def _summed(sample: Sample, U: Array, index: Array | None = None) -> Independent:
@@ -219,14 +201,14 @@ def _summed(sample: Sample, U: Array, index: Array | None = None) -> Independent
 
 def additive_trials(sample: Sample) -> list[Regression]:
     """A fit without pairs on each scale."""
-    target, layout = require_one_target(sample.data), sample.first_layout()
-    sample.survey.centre(True)
+    target, layout = require_one_target(sample.data), first_layout(sample)
     trials: list[Regression] = []
-    for scale in scales_for(sample.survey):
+    for scale in scales_for(sample.survey) if sample.transforms else [IDENTITY]:
         trials.append(Regression.of(sample, layout, scale.named(target), trials[-1].known if trials else {}))
     return trials
 
 
+@shared
 def contenders(sample: Sample) -> list[Regression]:
     """The whole models, not yet pruned, on those scales that were in the running without pairs."""
     additive = additive_trials(sample)
@@ -234,9 +216,7 @@ def contenders(sample: Sample) -> list[Regression]:
     return [trial.rewarped().grown().paired() for trial in additive if trial.merit <= bar]
 
 
-def best_of(whole: list[Regression]) -> Regression:
-    return (whole[0] if len(whole) == 1 else min(whole, key=lambda trial: trial.merit)).pruned()
-
-
+@shared
 def best_regression(sample: Sample) -> Regression:
-    return best_of(contenders(sample))
+    whole = contenders(sample)
+    return (whole[0] if len(whole) == 1 else min(whole, key=lambda trial: trial.merit)).pruned()

@@ -1,30 +1,27 @@
-"""What regression and classification share: the rows to learn from, and the steps from splines to pairs."""
+"""The steps from splines to pairs, which are the same under every loss."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import compress
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from batten.arrays import Array, dense
-from batten.data.schema import Schema
-from batten.data.training import Data
-from batten.errors import InputError, listing
-from batten.linalg.survey import Survey
-from batten.models.base import Model
-from batten.models.penalised import Noise
-from batten.models.result import Result
-from batten.rows import Chunk
-from batten.selection.folds import Split, check_cv, is_blocked, splits_of
-from batten.selection.smooth.layout import Key, Layout, effect_of, varying
-from batten.terms.inputs import Inputs
+from batten.arrays import Array
+from batten.errors import InputError
+from batten.models.fit import titled
+from batten.models.term_model import TermModel
+from batten.selection.sample import Sample
+from batten.selection.smooth.layout import Key, Layout, effect_of
+from batten.terms.scale import Scale
 from batten.terms.spline import Spline
 
 MOST_COLUMNS = 2500
-SAMPLE_ROWS = 20_000
+CHANCE = 10
+"""An effect's sum of squares, in units of the noise's variance, that chance seldom passes."""
+
 _GROWING_COLUMNS = 400
 _MOST_PRODUCTS = 250
 _ROWS_TO_DROP, _SLIGHT, _BEYOND_CHANCE = 1000, 0.002, 25
@@ -34,90 +31,23 @@ _ALLOWANCE = 0.01
 """Pairs picked among idle inputs flatter the first search's error."""
 
 
-def _drawn(share: float, chunk: Chunk) -> list[Chunk]:
-    """Whole groups would leave too few of them, so rows are drawn singly, by their positions."""
-    turns = chunk.positions * 0.6180339887498949
-    return [chunk.take(np.flatnonzero(turns - np.floor(turns) < share))]
-
-
-def sample_of(data: Data, survey: Survey) -> Chunk:
-    """Every row of positive weight, or an even spread of them if they are many."""
-    if isinstance(data.rows, Chunk) and survey.n <= SAMPLE_ROWS:
-        return data.rows.weighed()
-    parts = data.rows.reduce(partial(_drawn, SAMPLE_ROWS / survey.n))
-
-    def joined(items: list[Any]) -> Any:
-        return None if items[0] is None else np.concatenate(items)
-
-    columns = zip(*((dense(p.X), p.y, p.weights, p.groups, p.positions) for p in parts), strict=True)
-    return Chunk(*(joined(list(items)) for items in columns))
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The rows on which the model takes shape, out of the data that `survey` describes.
-
-    `splits` hold out groups or stretches. Without them, rows are left out one at a time. `only` names the inputs
-    to use, if not all.
-    """
-
-    data: Data
-    survey: Survey
-    rows: Chunk
-    noise: Noise
-    splits: list[Split] | None
-    only: frozenset[str] | None = None
-
-    @staticmethod
-    def of(data: Data, cv: Any, seed: int) -> "Sample":
-        survey, blocked = data.survey, is_blocked(cv)
-        if survey.n < 3:
-            raise InputError(
-                f"A smooth model needs at least 3 rows, not {survey.n}. Add rows, or fit a line."
-            )
-        rows, noise = sample_of(data, survey), Noise.of(data, blocked)
-        cv, splits = check_cv(cv, data.rows), None
-        if isinstance(cv, list):
-            places = [tuple(np.flatnonzero(np.isin(rows.positions, side)) for side in split) for split in cv]
-            splits = [(train, test) for train, test in places if len(train) and len(test)]
-        elif blocked or data.grouped:
-            splits = splits_of(rows.renumbered(), cv, seed)
-        return Sample(data, survey, rows, noise, splits)
-
-    @property
-    def schema(self) -> Schema:
-        return self.data.schema
-
-    @property
-    def whole(self) -> bool:
-        return len(self.rows) == self.survey.n
-
-    @cached_property
-    def inputs(self) -> Inputs:
-        return Inputs(self.schema, self.rows.X)
-
-    @cached_property
-    def weights(self) -> Array:
-        """With a mean of 1."""
-        return self.rows.full_weights / self.rows.full_weights.mean()
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [name for name in varying(self.schema, self.survey) if self.only is None or name in self.only]
-
-    def first_layout(self, outputs: int = 1) -> Layout:
-        """The more inputs and outputs, the fewer knots for each, down to straight lines."""
-        d = len(self.names)
-        knots = 25 if d == 1 else 15 if d <= 3 else 10 if d < 15 else 6
-        knots = max(min(knots, 1 + 600 // max(d * outputs, 1)), 2)
-        width = sum(self.only is None or item.column.name in self.only for item in self.schema.inputs)
-        if (count := width * outputs) > MOST_COLUMNS:
-            raise InputError(
-                f"A smooth model of these data needs at least {count:,} coefficients, above the limit of "
-                f"{MOST_COLUMNS:,}. Use fewer inputs, levels or classes, or a linear model."
-            )
-        effects = [effect_of(name, self.inputs, self.survey, knots) for name in self.names]
-        return Layout.of(effects, self.inputs, self.weights)
+def first_layout(sample: Sample) -> Layout:
+    """The more inputs and outputs, the fewer knots for each, down to straight lines."""
+    d, outputs = len(sample.names), sample.loss.outputs
+    if sample.survey.n < 3:
+        raise InputError(
+            f"A smooth model needs at least 3 rows, not {sample.survey.n}. Add rows, or fit a line."
+        )
+    knots = 25 if d == 1 else 15 if d <= 3 else 10 if d < 15 else 6
+    knots = max(min(knots, 1 + 600 // max(d * outputs, 1)), 2)
+    width = sum(sample.only is None or item.column.name in sample.only for item in sample.schema.inputs)
+    if (count := width * outputs) > MOST_COLUMNS:
+        raise InputError(
+            f"A smooth model of these data needs at least {count:,} coefficients, above the limit of "
+            f"{MOST_COLUMNS:,}. Use fewer inputs, levels or classes, or a linear model."
+        )
+    effects = [effect_of(name, sample.inputs, sample.survey, knots) for name in sample.names]
+    return Layout.of(effects, sample.inputs, sample.weights)
 
 
 class SmoothFit(ABC):
@@ -125,6 +55,7 @@ class SmoothFit(ABC):
 
     sample: Sample
     layout: Layout
+    scale: Scale
 
     @property
     @abstractmethod
@@ -133,12 +64,12 @@ class SmoothFit(ABC):
 
     @property
     @abstractmethod
-    def used(self) -> Array:
+    def edf(self) -> Array:
         """The effective degrees of freedom of each of the layout's columns, for one output."""
 
     @property
     @abstractmethod
-    def pulls(self) -> Array:
+    def scores(self) -> Array:
         """The weighted residuals, outputs by rows."""
 
     @property
@@ -163,15 +94,26 @@ class SmoothFit(ABC):
     @property
     @abstractmethod
     def error(self) -> float:
-        """The root mean square error of `held_out`, or its log loss."""
+        """That of `held_out`, in the loss's own metric."""
 
     @property
     @abstractmethod
-    def model(self) -> Model: ...
+    def model(self) -> TermModel:
+        """The knots, pairs and scale are kept, and the penalties and coefficients are those of all the rows."""
 
-    @abstractmethod
-    def refit(self, data: Data) -> Model:
-        """Keep the knots, pairs and scale, and find the penalties and coefficients for other rows."""
+    def _finished(self, model: TermModel, edf: Array, remarks: Sequence[str] = ()) -> TermModel:
+        """`edf` are those of the design's columns."""
+        noun = "smooth model" if model.classes is None else "smooth classifier"
+        model = titled(model, "smooth", self.sample.objective.heading(noun))
+        return replace(model, parts=self.layout.parts(edf[1:]), remarks=[*model.remarks, *remarks])
+
+    @property
+    def size(self) -> float:
+        return (1 + float(self.edf.sum())) * self.sample.loss.outputs
+
+    @property
+    def edf_of_pairs(self) -> float:
+        return float(self.edf[self.layout.term.starts[-1] :].sum()) if len(self.layout.term.left) else 0.0
 
     @abstractmethod
     def on(self, layout: Layout) -> Self:
@@ -187,11 +129,11 @@ class SmoothFit(ABC):
 
     def grown(self) -> Self:
         """Double a spline's knots for as long as the data use them."""
-        sample, trial, outputs = self.sample, self, len(self.pulls)
+        sample, trial, outputs = self.sample, self, len(self.scores)
         while len(trial.layout.Z) * outputs < _GROWING_COLUMNS:
-            term, residuals = trial.layout.term, trial.pulls[0] if sample.splits is None else None
+            term, residuals = trial.layout.term, trial.scores[0] if sample.singly else None
             effects = [
-                effect.finer(trial.used[term.parts[j,]], sample.inputs, residuals)
+                effect.finer(trial.edf[term.parts[j,]], sample.inputs, residuals)
                 if isinstance(effect, Spline) and len(effect.knots) > 2
                 else effect
                 for j, effect in enumerate(term.effects)
@@ -205,9 +147,9 @@ class SmoothFit(ABC):
         return self.on(layout)
 
     def paired(self, proven: bool = False) -> Self:
-        n, outputs = len(self.sample.rows), len(self.pulls)
+        n, outputs = len(self.sample.rows), len(self.scores)
         most = int(np.clip(n, 30, _MOST_PRODUCTS)) // outputs
-        layout = self.layout.with_pairs(self.pulls, self.sample.weights, self.strengths, most, proven)
+        layout = self.layout.with_pairs(self.scores, self.sample.weights, self.strengths, most, proven)
         return self if layout is self.layout else self.on(layout)
 
     def pruned(self) -> Self:
@@ -219,7 +161,7 @@ class SmoothFit(ABC):
         squares = np.square(self.slopes[:, first:]).mean(axis=0) * (
             np.square(self.layout.Z[first:]) @ self.information
         )
-        worth = np.maximum(self.used[first:], squares)
+        worth = np.maximum(self.edf[first:], squares)
         order, idle = np.argsort(worth, kind="stable"), np.zeros(len(worth), bool)
         idle[order] = np.cumsum(worth[order]) < max(0.25, len(self.sample.rows) / 1000)
         return self.on(self.layout.without(idle)) if idle.any() else self
@@ -234,9 +176,3 @@ class SmoothFit(ABC):
             return self
         trial = search(replace(self.sample, only=frozenset(compress(names, active))))
         return trial if trial.error <= (1 + _ALLOWANCE) * self.error else self
-
-    def result(self) -> Result:
-        sample = self.sample
-        left_out = [name for name in varying(sample.schema, sample.survey) if name not in sample.names]
-        remark = f"Left out, as adding too little to earn a term: {listing(left_out, 20)}."
-        return Result.of(sample.data, self.model, remarks=(remark,) * bool(left_out))

@@ -1,0 +1,126 @@
+"""The fast paths of least squares, which need only a Gram matrix: exact without penalties, and by REML with them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from batten.arrays import Array, spans
+from batten.data.training import Data
+from batten.fitting.estimate import Estimate
+from batten.fitting.penalised import Noise, Smoothed, refined, smooth_rows
+from batten.linalg.eigen import symmetric_eigen
+from batten.linalg.gram import block_rows
+from batten.linear.statistics import model_statistics
+from batten.linear.working import fit_columns, mapped
+from batten.losses.squared import SQUARED
+from batten.models.base import one_or_each
+from batten.models.term_model import TermModel
+from batten.rows import Chunk
+from batten.solvers.reml import Smoothing
+from batten.terms.design import Design
+from batten.terms.scale import Scale
+
+_LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+
+
+def fit_exactly(data: Data, design: Design, scale: Scale, covariance: str) -> TermModel:
+    """`covariance` is resolved. Penalties are not applied."""
+    rows = mapped(data.rows, partial(design.response, scale=scale))
+    fit = fit_columns(rows, design.lifted, design.names, design.intercept, covariance, data.time)
+    estimate = Estimate.of_fit(fit)
+    figures = model_statistics(fit.survey, fit.rss, fit.model_df, design.intercept, estimate.covariance.wald)
+    return TermModel(
+        "formula", design, estimate, data.survey, fit.model_df, scale, statistics=one_or_each(figures)
+    )
+
+
+def _bias_sums(model: TermModel, chunk: Chunk) -> float:
+    return float(chunk.full_weights @ model.scale.biases(model.residuals(chunk)))
+
+
+def corrected_to_mean(model: TermModel, data: Data) -> TermModel:
+    """A least squares model on a root or log scale, corrected so that it predicts the target's mean."""
+    if not model.scale.bends or model.loss != SQUARED:
+        return model
+    return replace(
+        model, scale=model.scale.to_mean(data.rows.reduce(partial(_bias_sums, model)) / data.survey.weight)
+    )
+
+
+def _residuals(design: Design, scale: Scale, estimate: Estimate, chunk: Chunk) -> tuple[Array, Array]:
+    Z = design.columns(chunk.X)
+    return Z, design.response(chunk, scale).y[:, 0] - estimate.values(Z)
+
+
+def _meat(design: Design, scale: Scale, estimate: Estimate, power: int, chunk: Chunk) -> Array:
+    """Σ (w·residual)² u uᵀ / (1 − leverage)^power, for the whitened rows u."""
+    meat = np.zeros((design.size, design.size))
+    for part in spans(len(chunk), block_rows(design.size)):
+        rows = chunk.take(part)
+        (Z, residuals), w = _residuals(design, scale, estimate, rows), rows.full_weights
+        whitened = estimate.whitened(Z)
+        rest = np.maximum(1 - w * np.square(whitened).sum(axis=1), 1e-8)
+        whitened *= (w * residuals / rest ** (power / 2))[:, None]
+        meat += whitened.T @ whitened
+    return meat
+
+
+def _robust(data: Data, design: Design, scale: Scale, smoothed: Smoothed, kind: str) -> Estimate:
+    """The sandwich stands in for the noise's share of the posterior covariance, and the penalties' share stays."""
+    estimate, fit = smoothed.estimate(), smoothed.fit
+    meat = (
+        data.rows.reduce(partial(_meat, design, scale, estimate, _LEVERAGE_POWERS[kind])) / estimate.sigma**2
+    )
+    meat *= smoothed.n / (smoothed.df or 1.0) if kind == "HC1" else 1.0
+    values, vectors = symmetric_eigen(meat + (fit.root.T * fit.precision) @ fit.root)
+    factors = (vectors * np.sqrt(np.maximum(values, 0)))[None]
+    return replace(estimate, covariance=replace(estimate.covariance, kind=kind, factors=factors))
+
+
+@dataclass(frozen=True)
+class SplineFit:
+    """Under "cluster" and "HAC" the noise's correlation is estimated with the penalties, and enters the fit."""
+
+    data: Data
+    design: Design
+    scale: Scale
+    covariance: str
+    smoothed: Smoothed
+
+    @staticmethod
+    def of(
+        data: Data, design: Design, scale: Scale, covariance: str, smoothing: Smoothing | None = None
+    ) -> "SplineFit":
+        smoothed = smooth_rows(data.rows, data.survey, design, scale, Noise.of(data, covariance), smoothing)
+        return SplineFit(data, design, scale, covariance, smoothed)
+
+    @property
+    def score(self) -> float:
+        """The REML criterion."""
+        return self.smoothed.fit.score
+
+    def finer(self) -> Design | None:
+        survey, residuals = self.data.survey, None
+        if self.covariance not in ("cluster", "HAC"):
+            residuals = _residuals(self.design, self.scale, self.smoothed.estimate(), survey.rows)[1]
+        return refined(self.design, self.smoothed.fit.edf, survey, residuals)
+
+    def model(self) -> TermModel:
+        data, design, smoothed, edf = self.data, self.design, self.smoothed, self.smoothed.fit.edf
+        robust = self.covariance in _LEVERAGE_POWERS
+        estimate = (
+            _robust(data, design, self.scale, smoothed, self.covariance) if robust else smoothed.estimate()
+        )
+        term_df = [float(edf[place].sum()) for place in design.places]
+        return TermModel(
+            "formula",
+            design,
+            replace(estimate, unidentified=(edf < 1e-9) & ~design.smooth_columns),
+            data.survey,
+            design.intercept + sum(term_df),
+            self.scale,
+            term_df=term_df,
+            facts=Noise.of(data, self.covariance).facts(smoothed.correlation),
+            statistics=smoothed.statistics(),
+        )

@@ -1,1 +1,0 @@
-"""The automatic choice of terms under a loss other than squares, or under a shape."""

@@ -1,0 +1,169 @@
+"""The one rule: discard the candidates that extrapolate implausibly, and take the shortest that is adequate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from batten.arrays import EPS, Array, positive
+from batten.data.training import in_memory
+from batten.losses.family import ExponentialFamily
+from batten.models.class_weights import as_evidence
+from batten.models.spread import Spread
+from batten.rows import Chunk
+from batten.selection import edges
+from batten.selection.candidate import TOLERANCE, UNNAMED, Candidate
+from batten.selection.likely import judged_rows, likely_rows, spans_decades
+from batten.selection.sample import Sample
+
+_MOST_CHANCE = 10.0
+"""The allowance may reach what so many idle parameters would gain by chance, which is 10/n of an RMSE. It never passes
+the standard error of the difference: a shorter model that is so near is likely to be the more accurate too."""
+
+_SLIGHT_DEVIANCE = 0.01
+"""A difference in a classifier's mean deviance that matters to nobody, however small the deviances are."""
+
+_WORST_DEVIANCE = -2 * np.log(1e-3)
+"""One row that a classifier all but rules out counts for no more than this."""
+
+
+def _precisions(sample: Sample, rows: Chunk, predicted: Array, likely: Array) -> Array:
+    """A row counts in inverse proportion to the size of its noise, so that a few large ones cannot decide.
+
+    A resistant loss sees to that itself, unless the target spans decades. One that caps its residuals at a single
+    scale then needs them all of one size, and takes the square.
+    """
+    y, loss = rows.y[:, 0], sample.loss
+    if not np.isfinite(predicted).all() or (loss.resists and not spans_decades(y[likely])):
+        return np.ones(len(rows))
+    residuals = (y - predicted) * np.sqrt(rows.full_weights / rows.full_weights.mean())
+    spread = Spread.of(rows.X[likely], predicted[likely], residuals[likely], inputs=False)
+    shares = (
+        spread.size(rows.X, predicted) ** (-2 if loss.has_scale else -1) if spread else np.ones(len(rows))
+    )
+    return np.asarray(shares / shares.mean())
+
+
+def row_losses(sample: Sample, held_out: Array, y: Array, w: Array) -> Array:
+    """Candidates by rows. A loss that has a scale takes that of the closest candidate."""
+    loss = sample.loss
+    with np.errstate(all="ignore"):
+        if loss.has_scale:
+            held_out = np.clip(held_out, -1e150, 1e150)
+            loss = loss.scaled_to(y - held_out, w)
+        losses = np.fmin(loss.weighted_losses(held_out, y, w), np.inf)
+    return losses if sample.data.classes is None else np.minimum(losses, w * _WORST_DEVIANCE)
+
+
+def scored(sample: Sample, predictions: Sequence[Array]) -> tuple[Array, Array]:
+    """Flags for the rows that are judged and that every candidate held out, and the predictions for those."""
+    held_out = np.array(predictions)
+    kept = judged_rows(sample) & ~np.isnan(held_out).reshape(len(held_out), len(sample.rows), -1).any(
+        axis=(0, 2)
+    )
+    return kept, held_out[:, kept]
+
+
+def mean_loss(sample: Sample, held_out: Array) -> float:
+    kept, predicted = scored(sample, [held_out])
+    w = sample.weights[kept]
+    return float(row_losses(sample, predicted, sample.rows.y[kept, 0], w / w.mean()).mean())
+
+
+def unexplained(sample: Sample, held_out: Array) -> float:
+    """The share of a constant's loss that is left."""
+    return min(
+        mean_loss(sample, held_out) / (sample.loss.baseline(sample.rows.y[:, 0], sample.weights) or 1.0), 1.0
+    )
+
+
+def _known_allowance(sample: Sample, saved: Array) -> Array | float:
+    """A likelihood knows its noise, so some chance gains are never evidence: two, or for counts and shares what BIC
+    charges beyond AIC for the coefficients that are `saved`."""
+    if not isinstance(sample.loss, ExponentialFamily):
+        return 0.0
+    if sample.data.classes is not None:
+        return 2.0
+    return np.maximum(saved * (np.log(max(sample.rows.full_weights.sum(), len(sample.rows))) / 2 - 1), 2.0)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`errors` are the candidates' on held-out rows, with `standard_errors`.
+
+    `excess` is how far each lies behind the best, as a share, once it has paid for its `search_df`. `allowance` is
+    how much of that counts as equal. `price` is the share that one coefficient is worth: twice its chance gain, or
+    half the tolerance.
+    """
+
+    errors: Array
+    standard_errors: Array
+    excess: Array
+    allowance: Array
+    price: float
+
+    @staticmethod
+    def of(sample: Sample, candidates: Sequence[Candidate]) -> "Comparison":
+        (kept, held_out), loss, rows = (
+            scored(sample, [own.held_out for own in candidates]),
+            sample.loss,
+            sample.rows,
+        )
+        if sample.objective.class_weight is not None:
+            rows = in_memory(as_evidence(sample.objective.class_weight, sample.own, rows), "A sample")
+        rows = rows.take(kept)
+        y, w, n = rows.y[:, 0], rows.full_weights / rows.full_weights.mean(), len(rows)
+        unit = loss.baseline(y, w) or 1.0
+        losses = weighed = np.minimum(row_losses(sample, held_out, y, w) / unit, 1e100)
+        rounding = 1e-12
+        if loss.has_noise:
+            best = held_out[loss.error(losses).mean(axis=1).argmin()]
+            shares = _precisions(sample, rows, best, likely_rows(sample)[kept])
+            weighed = np.minimum(row_losses(sample, held_out, y, w * shares) / unit, 1e100)
+            rounding = (1e3 * EPS * (np.ptp(y) + np.abs(y).max())) ** (1 + loss.squares) / unit
+        weighed = weighed + max(rounding, 1e-200)
+        means, search_df = weighed.mean(axis=1), np.array([own.search_df for own in candidates])
+        optimism = loss.optimism(means * unit, rows.full_weights) / n
+        merits = loss.error(means * np.exp(np.minimum(optimism * search_df, 100)))
+        top, power = weighed[merits.argmin()], 0.5 if loss.squares else 1.0
+        doubt = power * (weighed - top).std(axis=1) / np.sqrt(n) / top.mean()
+        tolerance = np.array([own.tolerance for own in candidates]) * sample.simple
+        if sample.data.classes is not None:
+            tolerance = tolerance * (1 + _SLIGHT_DEVIANCE / TOLERANCE / (top.mean() * unit))
+        errors = loss.error(losses.mean(axis=1) * unit)
+        spreads = errors * power * losses.std(axis=1) / np.sqrt(n) / positive(losses.mean(axis=1))
+        chance = power * float(optimism[merits.argmin()])
+        sizes = np.array([own.size for own in candidates])
+        least = chance * _known_allowance(sample, sizes[merits.argmin()] - sizes)
+        allowance = np.maximum(tolerance, np.clip(doubt, least, _MOST_CHANCE * chance))
+        return Comparison(
+            errors, spreads, merits / merits.min() - 1, allowance, max(TOLERANCE / 2, 2 * chance)
+        )
+
+    def contenders(self, candidates: Sequence[Candidate]) -> list[int]:
+        """The adequate candidates, shortest first, and then those within twice their allowance.
+
+        A line and a named form of as many coefficients go by their errors, once the form has paid for its length.
+        """
+        adequate = self.excess <= self.allowance + 1e-9
+        lengths = np.where(adequate, [own.length for own in candidates], np.inf)
+        names, ranks = np.modf(lengths / UNNAMED)
+        order = np.lexsort([self.excess + self.price * UNNAMED * names, ranks]).tolist()
+        return [at for at in order if self.excess[at] <= 2 * self.allowance[at] + 1e-9]
+
+
+def choose(sample: Sample, proposed: Sequence[Candidate]) -> tuple[list[Candidate], Comparison, int]:
+    """The candidates that showed no flaw, their comparison, and the winner.
+
+    A contender extrapolates implausibly where it strays much further, just outside the data, than another does.
+    """
+    candidates, comparison, X = list(proposed), Comparison.of(sample, proposed), edges.probes(sample)
+    strays: dict[int, float] = {}
+    for at in comparison.contenders(candidates):
+        if (result := candidates[at].result) is None:
+            return choose(sample, candidates[:at] + candidates[at + 1 :])
+        strays[at] = edges.extrapolation_excess(result.model, X, sample)
+        if not strays[at]:
+            break
+    most = edges.tolerated(min(strays.values()))
+    return candidates, comparison, next(at for at, own in strays.items() if own <= most)

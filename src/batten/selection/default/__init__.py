@@ -1,1 +1,0 @@
-"""The default search: the shortest adequate model of any kind."""

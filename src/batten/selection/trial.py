@@ -1,0 +1,80 @@
+"""One design under a sample's loss: what it predicts for held-out rows, and its model of all the data."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from batten.arrays import Array
+from batten.errors import BattenWarning, collect_warnings, warn
+from batten.fitting.problem import gram_of
+from batten.losses.squared import SQUARED
+from batten.models.fit import fit_design, titled, with_enough_knots
+from batten.models.fitted import Fitted
+from batten.models.least_squares import corrected_to_mean
+from batten.models.term_model import TermModel
+from batten.selection.held_out import fitted_left_out, terms_left_out
+from batten.selection.sample import Sample
+from batten.selection.swings import LEVERAGE_LIMIT, Gaps
+from batten.solvers.ordered import inverse_root
+from batten.terms.design import Design
+from batten.terms.scale import IDENTITY, Scale
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`scale` is the target's."""
+
+    sample: Sample
+    design: Design
+    scale: Scale = IDENTITY
+
+    @cached_property
+    def _attempt(self) -> tuple[Fitted, list[BattenWarning]]:
+        fit = partial(Fitted.of, self.sample.objective, self.sample.own, scale=self.scale)
+        with collect_warnings() as raised:
+            return with_enough_knots(fit, self.design), raised
+
+    @property
+    def fitted(self) -> Fitted:
+        """The fit to the sample."""
+        return self._attempt[0]
+
+    @cached_property
+    def held_out(self) -> Array:
+        if self.sample.objective.is_least_squares:
+            return terms_left_out(self.sample, self.design, self.scale)
+        return fitted_left_out(self.sample, self.fitted)
+
+    def swings(self, gaps: Gaps) -> bool:
+        """Whether the curve could move far between the rows without their noticing."""
+        if not len(gaps.X):
+            return False
+        problem = self.fitted.held
+        root = inverse_root(gram_of(problem.columns[0], problem.chunk.full_weights))
+        leverages = np.square(problem.coordinates.columns(gaps.X)[0] @ root).sum(axis=1) * gaps.weights
+        return bool(leverages.max() > LEVERAGE_LIMIT)
+
+    def model(self, kind: str, noun: str, degree: int | None = None) -> TermModel:
+        """Under least squares, predictions from a root or log scale are corrected to the mean."""
+        sample, objective = self.sample, self.sample.final_objective
+        if objective.is_least_squares or sample.own is not sample.data:
+            model = corrected_to_mean(
+                fit_design(sample.data, self.design, objective, self.scale), sample.data
+            )
+        else:
+            for warning in self._attempt[1]:
+                warn(warning)
+            model = replace(self.fitted, objective=objective).model()
+        return titled(model, kind, objective.heading(noun), degree)
+
+
+def scale_remarks(model: TermModel, target: str) -> tuple[str, ...]:
+    """What a reader must know of a model that a search put on a root or log scale."""
+    if not model.scale.bends or model.loss.link.bends:
+        return ()
+    corrected = ", corrected to its mean" if model.loss == SQUARED else ""
+    return (
+        f"The coefficients and the statistics of the fit are for {model.scale.label(target)}. Predictions and the "
+        f"equation are in the units of {target}{corrected}.",
+    )
