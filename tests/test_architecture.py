@@ -6,6 +6,7 @@ import re
 
 from batten.records import BY_TAG
 from batten.store.codec import import_stored_classes
+from batten.store.model_file import Saved
 from tests.support import ROOT
 
 SOURCE = ROOT / "src"
@@ -70,4 +71,4 @@ def test_the_manual_lists_every_stored_key():
         for tag, layout in BY_TAG.items()
         if layout.kind.__module__.startswith("batten.")
     }
-    assert listed == ours
+    assert listed == ours and BY_TAG["saved"].kind is Saved
