@@ -26,10 +26,12 @@ _ROWS = 200
 
 def _reads(model: Any) -> set[str] | None:
     """The columns that a model computes from. None stands for all."""
-    found = list(parts(model, Design, Basis))
-    if not found or any(isinstance(part, Basis) and part.degree for part in found):
-        return None
-    return {name for part in found if isinstance(part, Design) for name in part.used}
+    used, designs = set[str](), 0
+    for design in parts(model, Design):
+        if design.basis is not None and design.basis.degree:
+            return None
+        used, designs = used.union(design.used), designs + 1
+    return used if designs else None
 
 
 def _unused_names(result: Result) -> set[str]:
