@@ -9,6 +9,7 @@ from batten.answers import review
 from batten.answers.anova import Anova, anova
 from batten.answers.applicable import kept_fields
 from batten.answers.classes import ClassScores, class_scores
+from batten.answers.derive import CoefficientCovariance, Derived, coefficient_covariance, derive
 from batten.answers.detection import DetectionLimits, detection_limits
 from batten.answers.diagnostics import Diagnostics
 from batten.answers.effects import CodedEffects, coded_effects
@@ -87,6 +88,17 @@ class Answering(FittedModel):
             )
         settings = require_number("k", k, zero=False), require_count("replicates", replicates, 1)
         return detection_limits(StandardCurve.of(self._result, "detection_limits"), alpha, *settings)
+
+    def coefficient_covariance(self) -> CoefficientCovariance:
+        """The coefficients' `names`, and their covariance `matrix` in the user's units."""
+        return coefficient_covariance(self._result)
+
+    def derive(self, expression: str, level: float = 0.95) -> Derived:
+        """A function of the coefficients, such as "log(2)/k", with its `std_error`, `low` and `high`.
+
+        Write an odd name in backticks. The expression is read by batten's own parser, and cannot run code.
+        """
+        return derive(self._result, expression, require_fraction("level", level))
 
     def anova(self) -> Anova:
         """Each term's sequential sum of squares and F test, and its test given the other terms."""

@@ -176,6 +176,12 @@ class CurveModel(TermModel):
         }
         return (_Whole(self.design, self.estimate, self.scale, self.residuals, crowded=frozenset(crowded)),)
 
+    def whitened_coefficients(self) -> Array:
+        return np.where(self.slopes.lost[:, None], np.nan, self.estimate.whitened(self.slopes.factor))
+
+    def named_values(self, schema: Schema) -> tuple[Sequence[str], Array]:
+        return list(self.slopes.parameters), self.slopes.values[:, None]
+
     def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients:
         """The parameters, with profile intervals. A fixed one has no error."""
         slopes, estimate = self.slopes, self.estimate

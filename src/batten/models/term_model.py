@@ -104,7 +104,8 @@ class TermModel(Model):
             [estimate.times(design.columns(X[part]), matrix, exact) for part in self._blocks(X)]
         )
 
-    def _whitened(self, X: Matrix) -> Array:
+    def whitened(self, X: Matrix) -> Array:
+        """The slopes of η by the coordinates in which the classical covariance is σ²·I."""
         return self._times(X, self.estimate.covariance.whitener, self.estimate.covariance.exact)
 
     def eta(self, X: Matrix) -> Array:
@@ -142,7 +143,7 @@ class TermModel(Model):
         eta = self._checked_eta(X)
         errors, df = np.empty(eta.shape), estimate.df if covariance.freedom is None else np.empty(eta.shape)
         for part in self._blocks(X) if self.loss.outputs == 1 else spans(len(eta), 256):
-            whitened = self._whitened(X[part])
+            whitened = self.whitened(X[part])
             with np.errstate(invalid="ignore"):
                 if self.loss.outputs > 1 and covariance.factors is not None:
                     eta[part], errors[part] = log_odds_of_each(eta[part], whitened, covariance.factors)
@@ -215,7 +216,7 @@ class TermModel(Model):
             if region is not None:
                 found |= region.excludes(dense(rows))
             elif np.isfinite(greatest):
-                found |= ~(np.square(self._whitened(rows)).sum(axis=1) <= greatest * (1 + 1e-6))
+                found |= ~(np.square(self.whitened(rows)).sum(axis=1) <= greatest * (1 + 1e-6))
             if covariance.null_probe is not None:
                 found |= np.abs(self._times(rows, Double.of(covariance.null_probe), False)[:, 0]) > 1e-6
             return np.asarray(found)
@@ -244,6 +245,16 @@ class TermModel(Model):
         if (matrix := unshifting(design)) is None:
             return theta.hi, whitener.hi, flags
         return (Double.of(matrix) @ theta).hi, (Double.of(matrix) @ whitener).hi, (matrix != 0) @ flags
+
+    def whitened_coefficients(self) -> Array:
+        """As `whitened`, for each of `coefficients`. One that the data leave open has a row of NaN."""
+        _, whitened, unidentified = self._in_user_units()
+        return np.where(unidentified[:, None], np.nan, whitened)[~self.design.smooth_columns]
+
+    def named_values(self, schema: Schema) -> tuple[Sequence[str], Array]:
+        """The names and estimates of `coefficients`, without the work of their intervals."""
+        found = self.coefficients(schema)
+        return found.names, found.estimates
 
     def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients:
         """Those of the terms without a penalty of their own."""
@@ -308,7 +319,7 @@ class TermModel(Model):
     def tangent(self, rows: Chunk) -> tuple[Array, Array] | None:
         if self.alpha or self.estimate.covariance.kind == "none" or "shape" in self.statistics:
             return None
-        return self._whitened(rows.X), self.residuals(rows)
+        return self.whitened(rows.X), self.residuals(rows)
 
     @property
     def predictors(self) -> Sequence[Predictor]:
