@@ -83,7 +83,7 @@ class Paragraphs:
     lines: Sequence[str]
 
     def text(self) -> str:
-        wrapper = textwrap.TextWrapper(100, "  ", "    ", break_long_words=False, break_on_hyphens=False)
+        wrapper = textwrap.TextWrapper(80, "  ", "    ", break_long_words=False, break_on_hyphens=False)
         return "\n".join([printable(self.title), *(wrapper.fill(printable(line)) for line in self.lines)])
 
     def html(self) -> str:

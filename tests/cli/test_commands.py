@@ -25,12 +25,12 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 def test_fit_predict_show():
-    printed = cli("fit", TREES, "--target", "volume_ft3", "--save", "m").stdout
+    printed = cli("fit", TREES, "--target", "volume_ft3", "--save", "m", "--details").stdout
     assert all(
         part in printed
         for part in ("cross-validated error", "<- chosen", "volume_ft3 = ", "std. error", "nested")
     )
-    assert cli("show", "m").stdout == printed
+    assert cli("show", "m", "--details").stdout == printed
     trees, rows = example("trees"), cli_table("predict", "m", TREES, "--interval", 0.9)
     model = batten.BattenRegressor().fit(trees[:, :2], trees[:, 2])
     assert rows[:, :3].equals(trees) and not rows["extrapolating"].any()

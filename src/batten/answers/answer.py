@@ -18,6 +18,10 @@ class Answer:
     def sections(self) -> Sequence[Section]:
         raise NotImplementedError
 
+    def brief(self) -> Sequence[Section]:
+        """What a summary without its details shows."""
+        return self.sections()
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)  # type: ignore[call-overload]
 
@@ -28,7 +32,7 @@ class Answer:
         return "".join(section.html() for section in self.sections())
 
 
-@stored("kept_answer", "shown fields level")
+@stored("kept_answer", "shown fields level short")
 @dataclass(frozen=True, repr=False)
 class KeptAnswer(Answer):
     """An answer as it was given while the rows were at hand. `level` is None if it has no interval."""
@@ -36,9 +40,13 @@ class KeptAnswer(Answer):
     shown: Sequence[Section]
     fields: Any
     level: float | None
+    short: Sequence[Section] | None = None
 
     def sections(self) -> Sequence[Section]:
         return self.shown
+
+    def brief(self) -> Sequence[Section]:
+        return self.shown if self.short is None else self.short
 
     def to_dict(self) -> Any:
         return self.fields

@@ -18,6 +18,7 @@ from batten.answers.experiment import is_block, is_designed
 from batten.answers.half_response import half_response
 from batten.answers.importance import importance
 from batten.answers.optimum import GOALS, Optimum, optimum
+from batten.answers.ratios import ratios
 from batten.answers.recovery import Recovery, recovery
 from batten.answers.standard_curve import StandardCurve
 from batten.answers.stationary import Quadratic
@@ -48,6 +49,9 @@ class BestSettings(Answer):
     def sections(self) -> list[Section]:
         lines = [line for item in self.found for line in item.lines()]
         return [Paragraphs("The best setting", lines + self.found[0].shape())]
+
+    def brief(self) -> list[Section]:
+        return [Paragraphs("The best setting", [line for item in self.found for line in item.lines()])]
 
 
 def _best_settings(result: Result, level: float) -> BestSettings | None:
@@ -126,14 +130,17 @@ LEADING: dict[str, Question] = {
 }
 """What the fit was for. These follow the equation and its error, under their names in the JSON object."""
 
+_AFTER = ("importance", "diagnostics")
+
 SUPPORTING: dict[str, Question] = {
+    "ratios": ratios,
     "coded_effects": _coded_effects,
     "anova": _anova,
     "recovery": _recovery,
     "detection_limits": _detection_limits,
     "lack_of_fit": lambda result, level: review.lack_of_fit(result),
 }
-"""These follow the coefficients."""
+"""These follow the coefficients, in the details."""
 
 _KEPT = {
     "optimum": True,
@@ -159,6 +166,12 @@ class Answers:
     @property
     def supporting(self) -> list[Section]:
         return self._sections(SUPPORTING)
+
+    def brief(self, after: bool) -> list[Section]:
+        """Those that stand before the coefficients in a summary without its details, or those `after` them."""
+        shown = set(self.found) - ({"importance"} if "optimum" in self.found else set())
+        names = (name for name in LEADING if name in shown and (name in _AFTER) == after)
+        return [section for name in names for section in self.found[name].brief()]
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -192,7 +205,9 @@ def with_answers(result: Result, level: float = 0.95) -> Result:
     if (result := review.reviewed(result)).review is None or not len(result.model.survey.sample):
         return result
     answers = {
-        name: KeptAnswer(tuple(answer.sections()), answer.to_dict(), level if _KEPT[name] else None)
+        name: KeptAnswer(
+            tuple(answer.sections()), answer.to_dict(), level if _KEPT[name] else None, tuple(answer.brief())
+        )
         for name, answer in _asked(result, level, _KEPT).items()
     }
     return replace(result, review=replace(result.review, answers=answers))

@@ -33,6 +33,12 @@ class ClassScores(Answer):
             found.append(Table("Probabilities on held-out rows", [], lines, labels=2))
         return found + confusion_tables("Held-out rows by predicted class", labels, self.confusion, True)
 
+    def brief(self) -> list[Section]:
+        title = "Held-out rows by predicted class"
+        if self.calibration is not None:
+            title += f" (log loss {number(self.log_loss, 3)}, AUC {number(self.auc, 3)})"
+        return [*confusion_tables(title, list(map(str, self.classes)), self.confusion, True)]
+
 
 def class_scores(result: Result) -> ClassScores:
     if result.classes is None:

@@ -18,9 +18,9 @@ from batten.models.base import METRICS, Model
 from batten.models.result import Result
 from batten.rows import Chunk
 from batten.selection.rule import target_shares
-from batten.tables import Section, Table, number
+from batten.tables import Paragraphs, Section, Table, number
 
-MOST_INPUTS = 200
+MOST_INPUTS, _MOST_BRIEF = 200, 5
 _VALUES, _MOST_LEVELS = 6, 12
 _WORK, _FEWEST_ROWS = 1e7, 200
 
@@ -39,6 +39,13 @@ class Importance(Answer):
         return [
             Table("What matters", ["input", "", f"rise in {self.metric} without it"], rows, labels=2, bars=1)
         ]
+
+    def brief(self) -> list[Section]:
+        shown = [f"{name} {number(rise, 3)}" for name, rise in self.rises.items() if rise > 0]
+        line = ", ".join([*shown[:_MOST_BRIEF], *["…"] * (len(shown) > _MOST_BRIEF)])
+        return (
+            [Paragraphs(f"What matters (the rise in {self.metric} without it)", [line])] if shown[1:] else []
+        )
 
 
 def _explained(others: Array, values: Array, w: Array) -> Array:

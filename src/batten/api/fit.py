@@ -113,12 +113,15 @@ class Fit(Answering, Exporting, Regressing, Classifying):
             return Regressing.predict(self, X, True)
         return Regressing.predict(self, X) if self.classes is None else Classifying.predict(self, X)
 
-    def summary(self, level: float = 0.95) -> Summary:
-        """The equation, its error, the coefficients with intervals at `level`, and how the model was chosen."""
-        return self._summary(self._with_error(), level)
+    def summary(self, level: float = 0.95, *, details: bool = False) -> Summary:
+        """The equation, its error, the coefficients with intervals at `level`, and any cautions.
 
-    def _summary(self, result: Result, level: float = 0.95) -> Summary:
-        return summary(result, level, result.provenance.get("notes", ()))
+        `details` adds the fit's statistics, its tests, and how the model was chosen.
+        """
+        return self._summary(self._with_error(), level, details)
+
+    def _summary(self, result: Result, level: float = 0.95, details: bool = False) -> Summary:
+        return summary(result, level, result.provenance.get("notes", ()), details)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `batten fit --json` prints, with keywords for flags in its notes and warnings."""

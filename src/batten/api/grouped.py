@@ -124,9 +124,9 @@ class Grouped(Generic[Member]):
     def _results(self) -> dict[str, Result]:
         return {level: saved_form(model).result for level, model in self.models.items()}
 
-    def summary(self, level: float = 0.95) -> Summary:
+    def summary(self, level: float = 0.95, *, details: bool = False) -> Summary:
         """Each group's summary, and a table of them all."""
-        return groups_summary(self.by, self._results(), self.skipped, level)
+        return groups_summary(self.by, self._results(), self.skipped, level, details)
 
     def to_dict(self) -> dict[str, Any]:
         return groups_json(self.by, self._results(), self.skipped)

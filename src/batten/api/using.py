@@ -191,10 +191,10 @@ class FittedModel:
         with collect_warnings():
             return self._each_row(X, self._fitted.model.extrapolating, True)
 
-    def summary(self, level: float = 0.95) -> Summary:
+    def summary(self, level: float = 0.95, *, details: bool = True) -> Summary:
         """The equation, the coefficients with intervals at `level`, the statistics, and how the model was chosen."""
         with threads.single_blas:
-            return summary(self._fitted, level)
+            return summary(self._fitted, level, (), details)
 
     def plot(
         self,

@@ -1,6 +1,5 @@
 """Model files and summaries as the command uses them, with no scikit-learn."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,11 +39,9 @@ def save_model(fitted: Fit | Grouped, path: Path, settings: dict[str, Any], rows
     save(path, by, {level: Saved(_estimator(r.model), settings, r) for level, r in results.items()}, rows)
 
 
-def as_text(fitted: Fit | Grouped, warnings: bool) -> str:
+def as_text(fitted: Fit | Grouped, details: bool, warned: bool) -> str:
     by, models = _by_level(fitted)
     results = {level: result_of(model) for level, model in models.items()}
-    if not warnings:
-        results = {level: replace(result, warnings=()) for level, result in results.items()}
-    return repr(
-        summary(results[""]) if by is None else groups_summary(by, results, getattr(fitted, "skipped", {}))
-    )
+    if by is None:
+        return repr(summary(results[""], details=details, warned=warned))
+    return repr(groups_summary(by, results, getattr(fitted, "skipped", {}), details=details, warned=warned))

@@ -9,7 +9,7 @@ from typer import Option
 from batten.cli import options
 from batten.cli.console import print_json, progress_bar, say
 
-_NOT_KEYWORDS = ("file", "target", "json")
+_NOT_KEYWORDS = ("file", "target", "json", "details")
 
 
 def fit(
@@ -112,6 +112,7 @@ def fit(
     report: Annotated[
         Path | None, Option(metavar="OUT.html", help="Write a self-contained report here.")
     ] = None,
+    details: options.Details = False,
     json: options.Json = False,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Read and summarise the files on this Dask cluster.")
@@ -132,11 +133,15 @@ def fit(
     )
     given["cv"] = options.value_of("--cv", cv, int, "blocked")
     _fit(
-        file, target or "", {name: value for name, value in given.items() if name not in _NOT_KEYWORDS}, json
+        file,
+        target or "",
+        {name: value for name, value in given.items() if name not in _NOT_KEYWORDS},
+        json,
+        details,
     )
 
 
-def _fit(file: str, target: str, keywords: dict[str, Any], json: bool) -> None:
+def _fit(file: str, target: str, keywords: dict[str, Any], json: bool, details: bool) -> None:
     from batten.api.entry import fit_table, recipe_of
     from batten.api.grouped import formula_of, notes_of
     from batten.cli.files import as_text, save_model
@@ -156,4 +161,4 @@ def _fit(file: str, target: str, keywords: dict[str, Any], json: bool) -> None:
     if json:
         print_json(fitted.to_dict())
     else:
-        print(as_text(fitted, warnings=False))
+        print(as_text(fitted, details, warned=True))

@@ -24,6 +24,9 @@ Out = Annotated[
     Path | None,
     Option(metavar="FILE", help="Write .csv, .tsv or .parquet here instead of to standard output."),
 ]
+Details = Annotated[
+    bool, Option("--details", help="Add the fit's statistics, its tests and the models tried.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 By = Annotated[str | None, Option(metavar="COL", help="Fit each level of this column on its own.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]

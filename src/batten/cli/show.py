@@ -17,6 +17,7 @@ def show(
             help="Print only the equation: text, latex, python, excel, c, c32, sql, postgresql or javascript.",
         ),
     ] = None,
+    details: options.Details = False,
 ) -> None:
     """Describe a saved model, or print its equation."""
     from batten.api.grouped import members
@@ -28,7 +29,7 @@ def show(
 
     saved = open_model(model)
     if equation is None:
-        print(as_text(saved, warnings=True))
+        print(as_text(saved, details, warned=False))
         return
     require_choice("--equation", equation, FORMATS)
     for heading, member in members(saved).items():

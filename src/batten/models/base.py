@@ -90,6 +90,7 @@ class Written:
 class Description:
     """A model's own part of a summary: what follows the coefficients, notes, and `Summary.statistics`.
 
+    Without its details, a summary has `brief` in place of `sections`, and leaves out `small_print`.
     `captions` stand under the equation. Where that is too long to read, `left` = the sum of `terms` stands for it,
     after a `constant` if there is one.
     """
@@ -101,6 +102,8 @@ class Description:
     terms: Sequence[str] = ()
     left: str = "{}"
     constant: bool = True
+    brief: Sequence[Section] = ()
+    small_print: Sequence[str] = ()
 
 
 class Model(ABC):

@@ -231,9 +231,8 @@ class CurveModel(TermModel):
             [f"{', '.join(fixed)} {'were' if fixed[1:] else 'was'} fixed, and not fitted."] if fixed else []
         )
         if (self.rows.y.size or self.survey.outline) and self.loss == SQUARED:
-            remarks.append(
-                "The parameters' intervals follow the profile of the fit, so they need not be symmetric."
-            )
+            line = "The parameters' intervals follow the profile of the fit, so they need not be symmetric."
+            found = replace(found, small_print=[line])
         caption = f"from {self.scale.label(outputs[0])} = {self.formula}"
         return replace(found, remarks=[*found.remarks, *remarks], captions=[caption])
 

@@ -130,8 +130,10 @@ class LocalModel(Model):
         lines = [[name, ", ".join(map(number, np.ravel(v)))] for name, v in facts.items() if v is not None]
         apart = ["Each combination of categories is smoothed on its own."] if fit.is_indicator.any() else []
         n = np.full(len(explained), float(len(fit.y)))
+        tables = [Table("Fit", [], [["kernel", fit.window.kernel], *lines], labels=2)]
         return Description(
-            [Table("Fit", [], [["kernel", fit.window.kernel], *lines], labels=2)],
+            tables,
             [*map(str, raised), *apart],
             one_or_each({"n": n, "df": fit.effective_df, "sigma": fit.sigma, "r_squared": explained}),
+            brief=tables,
         )

@@ -66,7 +66,7 @@ class CandidateRow:
     "result",
     "schema targets flat classes model ladder candidates ladder_of_degrees wider error warnings remarks "
     "held_classes review "
-    "descent running provenance judged_by spread shortest",
+    "descent running provenance judged_by spread shortest small_print",
 )
 @dataclass(frozen=True)
 class Result:
@@ -79,6 +79,7 @@ class Result:
     shortest : beside a model that is no short equation, the best one, and by what share its error is greater
     wider : a more flexible model, whose band covers what the choice of `model` may have missed
     remarks : sentences for the summary about how the model was chosen
+    small_print : those that only the summary's details show
     held_classes : how a classifier did on the held-out rows that gave `error`
     review : the diagnostics and other answers that were found while every row was at hand
     descent, running : an iterative solver's history, and what `partial_fit` carries on from
@@ -104,6 +105,7 @@ class Result:
     shortest: tuple[Model, float] | None = None
     held_classes: HeldClasses | None = None
     review: Any = None
+    small_print: tuple[str, ...] = ()
 
     @staticmethod
     def of(data: Data, model: Model, **rest: Any) -> "Result":

@@ -22,6 +22,7 @@ from batten.linalg.survey import Survey
 from batten.linear.fit import raw_coefficients
 from batten.linear.statistics import log_likelihood, model_statistics, t_quantile
 from batten.linear.support import Region, outside_range
+from batten.losses.family import ExponentialFamily
 from batten.losses.loss import Facts, Forecast, Loss
 from batten.losses.squared import SQUARED, LogLink
 from batten.models.base import Coefficients, Description, Model, Written, one_or_each
@@ -440,6 +441,8 @@ class TermModel(Model):
         boundary = self._boundary(schema)
         terms = list(self.parts) or [term.label for term in design.terms if self._smooth_terms]
         left = self.scale.label("{}") if self.classes is None else "{}"
-        return Description(
-            sections, remarks, statistics, [f"Shape: {boundary}."] if boundary else [], terms, left
-        )
+        captions = [f"Shape: {boundary}."] if boundary else []
+        telling = self.scoring is not None and not isinstance(self.loss, ExponentialFamily)
+        own_facts = [fact for fact in self.facts if telling and fact[0] != "formula"]
+        brief = [Table("Fit", [], own_facts, labels=2)] if own_facts else []
+        return Description(sections, remarks, statistics, captions, terms, left, brief=brief)

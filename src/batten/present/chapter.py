@@ -20,7 +20,7 @@ from batten.present.plots.canvas import Panel
 from batten.present.plots.panels import panels, views
 from batten.present.plots.view import View
 from batten.present.report import Chapter, page
-from batten.present.summary import details, equation_lines, outline, shortest_lines
+from batten.present.summary import body_of, equation_lines, outline, shortest_lines
 from batten.rows import Chunk
 from batten.tables import Section
 
@@ -132,7 +132,7 @@ def chapter(result: Result, prefix: str = "", rows: bool = True) -> Chapter:
         plots=_plots(result, view, shown),
         tables={
             "answers": answers.leading,
-            "details": details(result, description, 0.95, (), answers.supporting)[0],
+            "details": body_of(result, description, 0.95, (), answers.supporting)[0],
             "choice": choice_sections(result),
         },
     )

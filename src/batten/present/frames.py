@@ -12,8 +12,8 @@ from batten.arrays import Array, Matrix, dense
 from batten.data.schema import Schema
 from batten.errors import InputError, UnavailableError
 from batten.models.result import Result
+from batten.present.coefficients import term_table
 from batten.present.json_object import error_fields
-from batten.present.summary import term_table
 from batten.terms.inputs import Inputs
 
 _STATISTICS = ("sigma", "r_squared", "adj_r_squared", "log_likelihood", "aic", "bic")

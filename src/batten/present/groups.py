@@ -1,7 +1,7 @@
 """The results of `--by`, one for each level, as a summary and as JSON."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from batten.models.result import Result
 from batten.present.json_object import error_fields, json_object, plain
-from batten.present.summary import Summary, summary
+from batten.present.summary import Summary, more_hint, summary
 from batten.tables import Paragraphs, Table, number, printable
 
 
@@ -47,15 +47,27 @@ class _Headed(Paragraphs):
 
 
 def groups_summary(
-    by: str, results: Mapping[str, Result], skipped: Mapping[str, str], level: float = 0.95
+    by: str,
+    results: Mapping[str, Result],
+    skipped: Mapping[str, str],
+    level: float = 0.95,
+    details: bool = False,
+    warned: bool = False,
 ) -> Summary:
-    each = [_Headed(f"{by} = {name}", (), summary(result, level)) for name, result in results.items()]
+    each = [
+        _Headed(f"{by} = {name}", (), replace(summary(result, level, (), details, warned), _footer=""))
+        for name, result in results.items()
+    ]
     missing = (
         [Paragraphs("Not fitted", [f"{name}: {reason}" for name, reason in skipped.items()])]
         if skipped
         else []
     )
-    return Summary(f"One model for each {by}", [*each, overview(by, results), *missing])
+    return Summary(
+        f"One model for each {by}",
+        [*each, overview(by, results), *missing],
+        _footer="" if details else more_hint(),
+    )
 
 
 def _pooled(results: Sequence[Result]) -> dict[str, Any]:

@@ -13,6 +13,19 @@ from batten.errors import InputError, collect_warnings
 from batten.models.result import Assessment, Result
 from batten.present.equations import equation
 
+_STATISTICS = (
+    "df_model",
+    "df_residual",
+    "sigma",
+    "r_squared",
+    "adj_r_squared",
+    "f_statistic",
+    "f_p",
+    "log_likelihood",
+    "aic",
+    "bic",
+)
+
 
 def plain(value: Any) -> Any:
     """JSON has no NaN or infinity, so they become None."""
@@ -73,7 +86,12 @@ def json_object(result: Result) -> dict[str, Any]:
         if ladder is None
         else [dict(zip(ladder.dtype.names or (), row.tolist(), strict=True)) for row in ladder]
     )
+    description = model.describe(result.schema, result.outputs)
     closing = {
+        "statistics": {
+            name: description.statistics[name] for name in _STATISTICS if name in description.statistics
+        },
+        "remarks": [*description.remarks, *result.remarks, *description.small_print, *result.small_print],
         "units": result.schema.units(),
         "ladder": rungs,
         "candidates": [asdict(item) for item in result.tried],

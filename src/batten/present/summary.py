@@ -1,4 +1,9 @@
-"""The summary of a fitted model: the equation, its error, the coefficients, and last how it was chosen."""
+"""The summary of a fitted model. It answers first: the equation, its error, the coefficients, and any cautions.
+
+To add a line to it, put a sentence in the `remarks` of the `Result` or of the model's `Description`. One that changes
+nothing that the user does goes in `small_print`, which only the details show. To add a section, put an `Answer` in
+`LEADING`, or for the details alone in `SUPPORTING`.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,21 +12,21 @@ from html import escape
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from batten.answers.applicable import answers_of
+from batten.answers.applicable import Answers, answers_of
+from batten.answers.diagnostics import Diagnostics
 from batten.arrays import Array
 from batten.errors import InputError, collect_warnings, require_fraction
-from batten.linear.statistics import t_quantile
-from batten.models.base import Coefficients, Description
+from batten.models.base import Description
 from batten.models.result import Result
 from batten.present.choices import choice_sections
+from batten.present.coefficients import coefficient_tables, term_table
 from batten.present.equations import class_rule, equation
-from batten.selection.rule import table
-from batten.tables import Paragraphs, Section, Table, number, printable, probability
+from batten.present.verdict import error_sentence, greater_by, passed_over
+from batten.tables import Paragraphs, Section, printable
+from batten.wording import option, uses_flags
 
 _LONGEST_EQUATION = 60, 2000  # terms, characters
-_MOST_TERMS = 200
 _MOST_OUTLINED = 24
 
 
@@ -38,111 +43,67 @@ class Summary:
     statistics: dict[str, Any] = field(default_factory=dict)
     terms: Array | None = None
     ladder: Array | None = None
+    _footer: str = ""
 
     def __repr__(self) -> str:
-        return "\n\n".join([printable(self.title), *(section.text() for section in self._sections)])
+        parts = [printable(self.title), *(section.text() for section in self._sections), self._footer]
+        return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
-        return (
-            f"<div><h3>{escape(self.title)}</h3>{''.join(section.html() for section in self._sections)}</div>"
-        )
+        body = "".join(section.html() for section in self._sections)
+        footer = self._footer and f"<p><small>{escape(self._footer)}</small></p>"
+        return f"<div><h3>{escape(self.title)}</h3>{body}{footer}</div>"
 
 
-def term_table(found: Coefficients, outputs: Sequence[str], level: float) -> Array:
-    """One row for each output and term. The test is z where the degrees of freedom are infinite."""
-    df, normal = np.broadcast_to(found.df, found.estimates.shape), bool(np.isinf(found.df).all())
-    with np.errstate(divide="ignore", invalid="ignore"):
-        errors = found.errors if found.untested is None else np.where(found.untested, np.nan, found.errors)
-        ratio, reach = found.estimates / errors, t_quantile(df, level) * errors
-    low, high = (
-        (found.estimates - reach, found.estimates + reach)
-        if found.limits is None
-        else found.limits.transpose(2, 0, 1)
-    )
-    columns = {
-        "estimate": found.estimates,
-        "std_error": found.errors,
-        "z" if normal else "t": ratio,
-        "p": 2 * (special.ndtr(-np.abs(ratio)) if normal else special.stdtr(df, -np.abs(ratio))),
-        "low": low,
-        "high": high,
-        "df": df,
-    }
-    return table(
-        target=np.repeat(outputs, len(found.names)),
-        term=np.tile(np.array(found.names, str), len(outputs)),
-        **{name: values.T.ravel() for name, values in columns.items()},
-    )
+def more_hint() -> str:
+    return f"{option('details', True, python='summary(details=True)')} adds statistics, tests and the models tried."
 
 
-def _coefficient_table(title: str, names: Array, columns: dict[str, list[str]]) -> Table:
-    rows = [[str(name), *cells] for name, *cells in zip(names[:_MOST_TERMS], *columns.values(), strict=True)]
-    more = [[f"and {len(names) - len(rows):,} more", *[""] * len(columns)]] if len(names) > len(rows) else []
-    return Table(title, ["term", *columns], rows + more)
+def small_print(result: Result, description: Description, terms: Array | None) -> list[str]:
+    """How to read the figures."""
+    lines, ladder = [*description.small_print, *result.small_print], result.ladder
+    if terms is not None:
+        searched = result.candidates or (ladder is not None and len(ladder) > 1)
+        if searched and np.isfinite(terms["std_error"][bool(description.terms) :]).any():
+            lines.append(
+                "Standard errors and p take the chosen model as given. After a search they are optimistic."
+            )
+    if ladder is not None and "vc_bound" in (ladder.dtype.names or ()) and (ladder["vc_bound"] >= 1).any():
+        lines.append("A vacuous VC bound is above 1, and so says nothing about an error rate.")
+    return lines
 
 
-def _coefficient_tables(result: Result, covariance: str, terms: Array, level: float) -> list[Section]:
-    def cells(own: Array, name: str, digits: int) -> list[str]:
-        return [probability(v) if name == "p" else number(v, digits) for v in own[name][:_MOST_TERMS]]
-
-    parts, test = np.split(terms, len(result.outputs)), (terms.dtype.names or ())[4]
-    if result.classes is not None and np.isnan(terms["std_error"]).all():
-        labels = map(str, result.classes) if len(parts) > 1 else ["estimate"]
-        side_by_side = {label: cells(own, "estimate", 10) for label, own in zip(labels, parts, strict=True)}
-        return [_coefficient_table("Coefficients", parts[0]["term"], side_by_side)]
-    if covariance == "none":
-        return [_coefficient_table("Coefficients", terms["term"], {"estimate": cells(terms, "estimate", 10)})]
-    shown = {
-        "estimate": ("estimate", 10),
-        "std. error" + (f" ({covariance})" if covariance != "classical" else ""): ("std_error", 6),
-        test: (test, 4),
-        **({"df": ("df", 4)} if covariance in ("cluster", "HAC") else {}),
-        "p": ("p", 3),
-        f"{100 * level:g}% low": ("low", 6),
-        f"{100 * level:g}% high": ("high", 6),
-    }
-    return [
-        _coefficient_table(
-            "Coefficients" + (f" of {output}" if len(parts) > 1 else ""),
-            own["term"],
-            {header: cells(own, *how) for header, how in shown.items()},
-        )
-        for output, own in zip(result.outputs, parts, strict=True)
-    ]
+def _baselines(result: Result, names: Sequence[str]) -> list[str]:
+    named, lines = set(names), []
+    for column in result.schema.columns:
+        bases = [level for level in column.levels if f"{column.name}[{level}]" not in named]
+        if len(bases) == 1 < len(column.levels):
+            lines.append(f"The levels of {column.name} are compared with {bases[0]!r}.")
+    return lines
 
 
-def details(
+def body_of(
     result: Result,
     description: Description,
     level: float = 0.95,
     notes: Sequence[str] = (),
     beside: Sequence[Section] = (),
+    details: bool = True,
 ) -> tuple[list[Section], Array | None]:
     """The coefficients, the model's own tables, those `beside` them and the notes; and the coefficients as an array."""
-    schema, ladder, sections = result.schema, result.ladder, [*description.sections, *beside]
-    remarks = [f"{name} counts in {measure}." for name, measure in schema.units().items()]
+    sections = [*(description.sections if details else description.brief), *beside]
+    remarks = [f"{name} counts in {measure}." for name, measure in result.schema.units().items()]
     remarks += [*notes, *description.remarks, *result.remarks]
-    found, terms = result.model.coefficients(schema, level), None
+    found, terms = result.model.coefficients(result.schema, level), None
     if found is not None:
         terms = term_table(found, result.outputs, level)
-        sections[:0] = (
-            _coefficient_tables(result, found.covariance, terms, level)
-            if len(found.names) > (found.intercept and len(description.terms) > 0)
-            else []
+        repeats = (
+            not details and len(result.outputs) > 1 and result.classes is not None and equation_lines(result)
         )
-        if np.isfinite(found.errors[bool(description.terms) :]).any() and (
-            result.candidates or (ladder is not None and len(ladder) > 1)
-        ):
-            remarks.append(
-                "Standard errors and p take the chosen model as given. After a search they are optimistic."
-            )
-        named = set(found.names)
-        for column in schema.columns:
-            bases = [level for level in column.levels if f"{column.name}[{level}]" not in named]
-            if len(bases) == 1 < len(column.levels):
-                remarks.append(f"The levels of {column.name} are compared with {bases[0]!r}.")
-    if ladder is not None and "vc_bound" in (ladder.dtype.names or ()) and (ladder["vc_bound"] >= 1).any():
-        remarks.append("A vacuous VC bound is above 1, and so says nothing about an error rate.")
+        if len(found.names) > (found.intercept and len(description.terms) > 0) and not repeats:
+            sections[:0] = coefficient_tables(result, found.covariance, terms, level, details)
+        remarks += _baselines(result, found.names)
+    remarks = list(dict.fromkeys(remarks + (small_print(result, description, terms) if details else [])))
     return [*sections, *([Paragraphs("Notes", remarks)] if remarks else [])], terms
 
 
@@ -169,8 +130,8 @@ def outline(result: Result, description: Description) -> list[str]:
     )
     return [
         f"{left} = {'a constant + ' * description.constant}{' + '.join(shown)}",
-        ("Each s is a spline. " if any(term.startswith("s(") for term in shown) else "")
-        + "`batten show MODEL --equation FORMAT`, or equation(format), writes the terms out in full.",
+        ("Each s is a smooth curve. " if any(term.startswith("s(") for term in shown) else "")
+        + f"{'`batten show MODEL --equation text`' if uses_flags() else 'equation()'} writes it out.",
     ]
 
 
@@ -179,30 +140,58 @@ def shortest_lines(result: Result) -> list[str]:
     if result.shortest is None:
         return []
     (model, excess), target = result.shortest, result.targets[0]
-    cost = f"{excess:.0%} greater" if excess < 1 else f"{1 + excess:,.1f} times as great"
-    verdict = f"Its error is {cost}." if excess > 0.005 else "Its error on these rows is no greater."
+    verdict = (
+        f"Its error is {greater_by(excess)}." if excess > 0.005 else "Its error on these rows is no greater."
+    )
     with collect_warnings():
         return [*(equation_lines(replace(result, model=model)) or [model.title(target) + "."]), verdict]
 
 
-def summary(result: Result, level: float = 0.95, notes: Sequence[str] = ()) -> Summary:
+def unrepeated(answers: Answers, warnings: Sequence[str]) -> Answers:
+    """Without the diagnostics that open as a warning does, and so name the same fault."""
+    if not isinstance(found := answers.found.get("diagnostics"), Diagnostics):
+        return answers
+    said = [warning.split()[:4] for warning in warnings]
+    new = Diagnostics([finding for finding in found if finding.text.split()[:4] not in said])
+    return Answers(answers.found | {"diagnostics": new})
+
+
+def _error_lines(result: Result, description: Description, details: bool) -> list[str]:
+    if details or result.error is None:
+        return [*([str(result.error)] if result.error else []), *passed_over(result)]
+    share, plain = description.statistics.get("r_squared"), description.left == "{}"
+    known = plain and isinstance(share, float) and 0 < share <= 1
+    digits = min(max(2 - int(np.log10(1 - share + 1e-8)), 3), 8) if known else 0  # type: ignore[operator]
+    return [
+        error_sentence(result.error) + (f" R-squared is {share:.{digits}f}." if known else ""),
+        *passed_over(result),
+    ]
+
+
+def summary(
+    result: Result, level: float = 0.95, notes: Sequence[str] = (), details: bool = True, warned: bool = False
+) -> Summary:
+    """`warned` says that the reader has seen the fit's warnings already."""
     model, level = result.model, require_fraction("level", level)
     description = model.describe(result.schema, result.outputs)
     with collect_warnings() as raised:
         lines = [*(equation_lines(result) or outline(result, description)), *description.captions]
-    answers = answers_of(result, level)
-    body, terms = details(result, description, level, [*notes, *map(str, raised)], answers.supporting)
+    answers, notes = unrepeated(answers_of(result, level), result.warnings), [*notes, *map(str, raised)]
     opening = {
         "Equation": lines,
-        "Error on new rows": ([str(result.error)] if result.error else []),
+        "Error on new rows": _error_lines(result, description, details),
         "Best short equation": shortest_lines(result),
     }
+    beside = answers.supporting if details else answers.brief(after=True)
+    body, terms = body_of(result, description, level, notes, beside, details)
     sections = [
         *(Paragraphs(title, text) for title, text in opening.items() if text),
-        *answers.leading,
+        *(answers.leading if details else answers.brief(after=False)),
         *body,
-        *([Paragraphs("Warnings", result.warnings)] if result.warnings else []),
-        *choice_sections(result),
+        *([Paragraphs("Warnings", result.warnings)] if result.warnings and not warned else []),
+        *(choice_sections(result) if details else ()),
     ]
     title = f"{model.title(', '.join(result.targets))}, fitted to {model.survey.n:,} rows"
-    return Summary(title, sections, description.statistics, terms, result.ladder)
+    return Summary(
+        title, sections, description.statistics, terms, result.ladder, "" if details else more_hint()
+    )

@@ -12,7 +12,7 @@ from batten.models.base import METRICS, Model
 from batten.models.result import CandidateRow, Result
 from batten.models.spread import Spread
 from batten.rows import Chunk
-from batten.selection.candidate import TOLERANCE, Candidate
+from batten.selection.candidate import Candidate
 from batten.selection.choose import Comparison
 from batten.selection.degrees import warn_of_choice
 from batten.selection.nesting import warn_of_nesting
@@ -89,14 +89,10 @@ def explained(
     has_bands = loss.covariances is not None and errors[chosen] > 1e-9 * np.ptp(sample.rows.y)
     if result.wider is None and has_bands and (wider := _wider(candidates, winner)):
         result = replace(result, wider=replace(wider[0], survey=sample.survey.without_rows()))  # type: ignore[type-var]
-        remarks.append(f"Confidence bands allow for the choice: they come from the {wider[1]}.")
+        line = f"Confidence bands allow for the choice: they come from the {wider[1]}."
+        result = replace(result, small_print=(*result.small_print, line))
     if data.classes is None and not winner.is_short:
         result = replace(result, shortest=_shortest(candidates, comparison, chosen))
-    if errors[chosen] > (1 + TOLERANCE) * errors.min() and winner.family != "average":
-        remarks.append(
-            "Another model scored a lower error, but not by enough: the choice allows for chance, for each kind's "
-            "own search, and for behaviour just outside the data."
-        )
     if data.classes is not None and sample.objective.scoring is None:
         errors, doubts, result = errors / 2, doubts / 2, replace(result, judged_by="log loss")
     elif data.classes is not None:

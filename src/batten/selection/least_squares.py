@@ -134,7 +134,8 @@ class LeastSquaresSpec(Spec):
             return result
         fit, remarks = _fit_for_bands(ladder, settings) if banded else None, swing_remarks(ladder.refused)
         if fit is not None:
-            remarks += (f"Confidence bands allow for the choice: they come from degree {fit.basis.degree}.",)
+            line = f"Confidence bands allow for the choice: they come from degree {fit.basis.degree}."
+            result = replace(result, small_print=(line,))
         return replace(
             result,
             ladder=ladder.table(),

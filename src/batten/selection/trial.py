@@ -73,8 +73,7 @@ def scale_remarks(model: TermModel, target: str) -> tuple[str, ...]:
     """What a reader must know of a model that a search put on a root or log scale."""
     if not model.scale.bends or model.loss.link.bends:
         return ()
-    corrected = ", corrected to its mean" if model.loss == SQUARED else ""
+    mean = "the mean of " if model.loss == SQUARED else ""
     return (
-        f"The coefficients and the statistics of the fit are for {model.scale.label(target)}. Predictions and the "
-        f"equation are in the units of {target}{corrected}.",
+        f"The coefficients and statistics are for {model.scale.label(target)}. The equation gives {mean}{target}.",
     )
