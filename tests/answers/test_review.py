@@ -20,7 +20,7 @@ def test_sound_fits_raise_few_alarms():
 
 @pytest.mark.parametrize("kind", FAULTS)
 def test_each_fault_is_named(kind):
-    assert sum(kind in kinds for kinds in alarms(FAULTS[kind], 8)) >= 7
+    assert sum(kind in kinds for kinds in alarms(FAULTS[kind], 8, covariance="classical")) >= 7
 
 
 def test_wrong_rows_are_named_by_their_lines_in_the_file(tmp_path):

@@ -52,7 +52,10 @@ def test_every_flag_remains():
 
 @pytest.mark.parametrize("name", now.FIXED)
 def test_a_named_model_gives_the_same_json(name):
-    assert_holds(now.fitted(now.FIXED[name]), THEN["commands"][name])
+    assert_holds(
+        now.fitted(now.FIXED[name] + " --covariance classical" * (name == "polynomial")),
+        THEN["commands"][name],
+    )
 
 
 @pytest.mark.parametrize("name", now.CHOSEN)

@@ -45,7 +45,8 @@ def in_small_batches(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "most"),
     [
-        ("--max-degree 4", 5),
+        ("--max-degree 4 --covariance classical", 5),
+        ("--max-degree 4", 7),
         ("--model linear --solver batch --alpha 3", 5),
         ("--degree 3 --group site --covariance classical", 6),
         ("--degree 3 --group site", 8),

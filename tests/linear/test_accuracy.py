@@ -47,8 +47,8 @@ def test_skewed_and_correlated_inputs(kind, d, degree):
 )
 def test_large_problems_equal_the_small_ones_they_repeat(kind):
     X, y = awkward(kind, 2, 300, 0)
-    small = PolynomialRegression(6).fit(X, y)
-    large = PolynomialRegression(6).fit(np.tile(X, (600, 1)), np.tile(y, 600))
+    small = PolynomialRegression(6, covariance="classical").fit(X, y)
+    large = PolynomialRegression(6, covariance="classical").fit(np.tile(X, (600, 1)), np.tile(y, 600))
     assert_allclose(all_coefficients(large), all_coefficients(small), rtol=1e-9)
     assert_allclose(large.coef_se_ / large.sigma_ * 600**0.5, small.coef_se_ / small.sigma_, rtol=1e-5)
 
@@ -61,7 +61,7 @@ def test_weights_ridge_and_layout(intercept, alpha, layout):
     X = rng.normal(size=(60, 18)) * 10.0 ** rng.integers(-4, 5, 18) * (rng.random((60, 18)) < 0.6)
     X[:, 0] = 1.8e9 + rng.integers(0, 500, 60)
     y, w = rng.normal(size=60), rng.lognormal(size=60)
-    model = LinearRegression(alpha, intercept).fit(layout(X), y, sample_weight=w)
+    model = LinearRegression(alpha, intercept, covariance="classical").fit(layout(X), y, sample_weight=w)
     theta, errors = exact_fit(X, y, 1, w, intercept, alpha)
     assert_allclose(all_coefficients(model), theta, rtol=4e-16)
     assert_allclose(model.predict(layout(X)), model.predict(X), atol=1e-12)

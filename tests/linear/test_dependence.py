@@ -108,7 +108,7 @@ def test_a_group_that_is_also_an_input_leaves_the_slope_as_within_groups():
 
 def test_auto_follows_what_was_declared():
     kinds = [resolve_covariance("auto", grouped, blocked) for grouped in (0, 1) for blocked in (0, 1)]
-    assert kinds == ["classical", "HAC", "cluster", "cluster"]
+    assert kinds == ["auto", "HAC", "cluster", "cluster"]
     assert resolve_covariance("HC1", True, True) == "HC1"
 
 
@@ -140,12 +140,14 @@ def test_warnings_about_a_series():
     rng, t = np.random.default_rng(7), np.arange(200.0)[:, None]
     with pytest.warns(BattenWarning, match="too short"):
         LinearRegression(covariance="HAC").fit(t[:30], ar1(rng, 30, 0.8))
-    for model in (LinearRegression(), PolynomialRegression(2, covariance="HC3")):
+    for model in (LinearRegression(covariance="classical"), PolynomialRegression(2, covariance="HC3")):
         with pytest.warns(BattenWarning, match="autocorrelated in row order"):
             model.fit(t, ar1(rng, 200, 0.7))
     order = rng.permutation(200)
     with pytest.warns(BattenWarning, match="autocorrelated in time order"):
-        LinearRegression().fit(pl.DataFrame({"day": order.astype("M8[D]")}), ar1(rng, 200, 0.7)[order])
+        LinearRegression(covariance="classical").fit(
+            pl.DataFrame({"day": order.astype("M8[D]")}), ar1(rng, 200, 0.7)[order]
+        )
     for _ in range(200):  # a warning would fail the test
         LinearRegression().fit(t, t[:, 0] * rng.standard_t(2, 200))
 

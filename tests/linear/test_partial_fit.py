@@ -39,7 +39,7 @@ def sorted_rows(n=6000):
 )
 @pytest.mark.parametrize("n", [300, 6000])
 def test_sorted_chunks_equal_one_fit(model, n):
-    X, y, w = sorted_rows(n)
+    (X, y, w), model = sorted_rows(n), clone(model).set_params(covariance="classical")
     whole, chunked = (
         clone(model).fit(X, y, w),
         in_chunks(clone(model), X, y, [1, 5, 40, 120, n // 2, n - 1], w),
@@ -75,7 +75,7 @@ def test_collinear_chunks_warn_and_match():
 @pytest.mark.parametrize("first", [100, 4000])
 def test_carries_on_from_fit_and_from_a_file(model, first, tmp_path):
     X, y, _ = sorted_rows()
-    X, y = X[:, :2], np.c_[y, y**2]
+    X, y, model = X[:, :2], np.c_[y, y**2], clone(model).set_params(covariance="classical")
     clone(model).fit(X[:first], y[:first]).partial_fit(X[first:5000], y[first:5000]).save(tmp_path / "m")
     resumed, whole = batten.load(tmp_path / "m").partial_fit(X[5000:], y[5000:]), clone(model).fit(X, y)
     assert_allclose(resumed.predict(X, True), whole.predict(X, True), atol=1e-9)

@@ -66,7 +66,7 @@ def fit_like_r(case, **settings):
 @pytest.mark.parametrize("name", r_answers("lm"))
 def test_summary_agrees_with_lm(name):
     case = r_answers("lm")[name]
-    summary = fit_like_r(case).summary()
+    summary = fit_like_r(case, covariance="classical").summary()
     ours = np.stack(
         [summary.terms[field] for field in ("estimate", "std_error", "t", "p", "low", "high")], axis=1
     )
@@ -94,7 +94,7 @@ def test_robust_errors_agree_with_sandwich(name, kind):
 @pytest.mark.parametrize("name", r_answers("lm"))
 def test_intervals_agree_with_predict_lm(name):
     case = r_answers("lm")[name]
-    model, at = fit_like_r(case), np.array(case["at"])
+    model, at = fit_like_r(case, covariance="classical"), np.array(case["at"])
     assert_allclose(model.predict(at, return_std=True)[1], case["se_fit"], rtol=1e-9)
     for kind in ("confidence", "prediction"):
         limits = model.predict_interval(at, 0.9, kind, sample_weight=1)  # as R assumes

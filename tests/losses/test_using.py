@@ -156,9 +156,9 @@ def test_two_classes_make_a_classifier_with_an_effective_dose(tables):
 
 def test_overdispersion_and_missing_trials_are_pointed_out(tables):
     with pytest.warns(BattenWarning, match='overdispersed.*covariance="quasi"'):
-        batten.fit(tables["breaks"], "breaks ~ wool * tension", loss="poisson")
+        batten.fit(tables["breaks"], "breaks ~ wool * tension", loss="poisson", covariance="classical")
     with pytest.warns(BattenWarning, match="trials as the weight"):
-        batten.fit(tables["menarche"], "share ~ age", loss="binomial")
+        batten.fit(tables["menarche"], "share ~ age", loss="binomial", covariance="classical")
 
 
 def test_the_terms_that_separate_are_named():

@@ -25,7 +25,14 @@ def as_in(case):
         ROWS["w"] if case["weighted"] else None,
         ROWS["g"].cast(int) if case["grouped"] else None,
     )
-    return by_formula(case["formula"], ROWS, weights=weights, groups=groups, classes=case["classes"])
+    return by_formula(
+        case["formula"],
+        ROWS,
+        "auto" if case["grouped"] else "classical",
+        weights=weights,
+        groups=groups,
+        classes=case["classes"],
+    )
 
 
 @pytest.mark.parametrize("case", [c for c in R["fits"] if not c["classes"]], ids=lambda case: case["formula"])
@@ -142,7 +149,7 @@ def test_robust_errors_follow_the_noise():
     frame = pl.DataFrame({"x": x, "y": np.sin(4 * x) + x * x * rng.normal(size=1500)})
     ends = np.array([[0.1], [0.9]])
     ratios = by_formula("y ~ s(x)", frame, "HC3").standard_errors(ends) / by_formula(
-        "y ~ s(x)", frame
+        "y ~ s(x)", frame, "classical"
     ).standard_errors(ends)
     assert ratios[0, 0] < 0.7 and ratios[1, 0] > 1.4
 

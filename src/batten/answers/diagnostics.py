@@ -91,19 +91,18 @@ def _noise(result: Result, residuals: Residuals) -> tuple[Finding | None, Callab
         own = result.model.predict(rows.X)[:, 0] if column is None else dense(rows.X)[:, column]
         return np.interp(own, values[order], typical[order])
 
-    if residuals.covariance != "classical":
+    if residuals.covariance != "classical" and not residuals.tested:
         return None, law
     slant = np.corrcoef(ranks(values), np.log(typical))[0, 1]
     verb = "grows" if slant > 0.8 else "shrinks" if slant < -0.8 else "changes"
-    remedies = ["Give each row a weight (--weight) of 1/variance"]
+    remedies = ["give each row a weight (--weight) of 1/variance"]
     form = result.model.linear_form(result.schema)
     if verb == "grows" and result.model.survey.y_low[0] > 0 and not (form and form.scale.bends):
         remedies.append(f"fit log({target}) in a formula")
-    if form and form.sources:
-        remedies.append('keep the fit and correct its errors with covariance="HC3" (--covariance HC3)')
     text = (
         f"The noise {verb} with {name}, by a factor of about {float(f'{high / low:.2g}'):g} "
-        f"(p {probability(chance)}), and the standard errors assume that it is even. {', or '.join(remedies)}."
+        f"(p {probability(chance)}){'' if residuals.tested else ', and the standard errors assume that it is even'}. "
+        f"For a more precise fit, {', or '.join(remedies)}."
     )
     return Finding("changing_noise", text), law
 
@@ -209,9 +208,10 @@ def findings_of(
     residuals, test = residuals.without(far), None if far else test
     if residuals.df < 3 or (far and law is None and np.abs(residuals.values).max() < 1e-9):
         return (rows,) if rows else ()
-    lack = serial = None
+    lack, serial, trusting = None, None, residuals.covariance == "classical" or residuals.tested
     if residuals.covariance not in ("cluster", "HAC") and residuals.rows.groups is None:
-        lack = _lack_of_fit(result, residuals, test) if residuals.covariance == "classical" or law else None
-        if lines and not (lack and time is None):  # in sorted rows a missed curve looks like autocorrelation
+        lack = _lack_of_fit(result, residuals, test) if trusting or law else None
+        # In sorted rows a missed curve looks like autocorrelation. Along a date, the covariance has seen to it.
+        if lines and not (lack if time is None else residuals.tested):
             serial = _serial(residuals, time)
     return tuple(finding for finding in (rows, lack, noise, serial) if finding)

@@ -23,7 +23,7 @@ class Residuals:
 
     Q : rows whose squared lengths are the leverages, where the model has them and they are cheap
     size : the degrees of freedom that the fit took from these rows
-    covariance : the kind that the fit's standard errors use
+    covariance, tested : the kind that the fit's standard errors use, and whether tests chose it
     """
 
     rows: Chunk
@@ -31,6 +31,7 @@ class Residuals:
     Q: Array | None
     size: float
     covariance: str = "classical"
+    tested: bool = False
 
     @staticmethod
     def of(result: Result, rows: Chunk) -> "Residuals":
@@ -52,7 +53,8 @@ class Residuals:
         parts = [form.residuals(block, cheap) for block in blocks]
         size = n - form.estimate.df if 0 <= form.estimate.df <= n else model.size
         values = np.concatenate([part[0] for part in parts])
-        return Residuals(rows, values, parts[0][1], size * len(rows) / n, form.estimate.covariance.kind)
+        own = form.estimate.covariance
+        return Residuals(rows, values, parts[0][1], size * len(rows) / n, own.kind, own.tested)
 
     @property
     def df(self) -> float:

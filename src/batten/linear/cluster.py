@@ -24,7 +24,7 @@ _BLOCK_CELLS = 1 << 21
 _PASS_CELLS = 1 << 25
 _KEPT_GROUPS = 512
 _JOINT_FLOPS = 1e10
-_SUMMED_TERMS = 32
+_SUMMED_TERMS, _FEW_TERMS = 32, 10
 
 
 @stored("freedom", "rows slack=one_less_leverage starts counts coupling expected pooled pooled_df moments")
@@ -135,6 +135,24 @@ class Freedom:
         total = coupled.mT @ (reach * self.counts[:, None])
         selves = np.einsum("qgk,qgk->qg", coupled, reach) ** 2 @ self.counts
         return own + np.maximum(np.einsum("qij,qji->q", total, total) - selves, 0.0)
+
+
+def row_freedom(Q: Array, sizes: Array, residual_df: float) -> Freedom | Array:
+    """Bell and McCaffrey's degrees of freedom where each row is a group, and its noise has the given size.
+
+    `Q` is the weighted, whitened design. What one row's residual shares with the others is counted through its
+    leverage, which is exact for a comparison of means. Many terms share the median over the fitted values.
+    """
+    terms, rest = Q.shape[1], np.maximum(1 - np.einsum("ij,ij->i", Q, Q), 0.25)
+    loads, most = Q * sizes[:, None], max(residual_df, 1.0)
+    if terms > _FEW_TERMS:
+        squares = np.square(Q[np.argsort(np.square(Q).sum(axis=1))[:: len(Q) // 100 + 1]] @ loads.T)
+        spreads = np.square(squares) @ (1 / rest) / positive(np.square(squares.sum(axis=1)))
+        return np.array([min(np.median(1 / positive(spreads)), most)])
+    pairs = (loads[:, :, None] * loads[:, None]).reshape(len(Q), -1)
+    moments, none = ((pairs.T / rest) @ pairs).reshape((terms,) * 4), np.empty(0)
+    nothing, starts = np.zeros((terms, terms)), np.empty(0, np.intp)
+    return Freedom(Q[:0].copy(), none, starts, none, nothing, loads.T @ loads, nothing, most, moments)
 
 
 @dataclass(frozen=True)

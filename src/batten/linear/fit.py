@@ -1,6 +1,6 @@
 """A fitted global model: the solver's answer carried to the user's units, with its covariance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,20 +13,21 @@ from batten.errors import PrecisionWarning, RankWarning, listing, warn
 from batten.linalg.double import Double
 from batten.linalg.eigen import symmetric_eigen
 from batten.linalg.survey import Survey
-from batten.linear.cluster import Freedom
+from batten.linear.cluster import Freedom, Lift
 from batten.linear.problems import Settings
-from batten.linear.robust import robust_covariance
+from batten.linear.robust import Fitting
 from batten.linear.sandwich import Wald
 from batten.linear.support import greatest_leverage
+from batten.linear.tested import covariance_of
 from batten.records import stored
-from batten.rows import Chunk
+from batten.rows import Chunk, Rows
 from batten.solvers.problem import Geometry, Problem, Solution
 from batten.wording import option
 
 _FLOAT_GROWTH = 1e4
 
 
-@stored("covariance", "kind whitener exact factors greatest_leverage null_probe freedom wald")
+@stored("covariance", "kind whitener exact factors greatest_leverage null_probe freedom wald tested")
 @dataclass(frozen=True)
 class Covariance:
     """Cov(θ) for target t is sigma[t]²·W·F·Fᵀ·Wᵀ, with W the whitener and F = factors[t].
@@ -43,6 +44,8 @@ class Covariance:
     """A random combination of terms that vanishes on the training rows, if the rank is deficient."""
     freedom: Freedom | Array | None = None
     wald: Wald | None = None
+    tested: bool = False
+    """Whether tests of the residuals chose the kind."""
 
     def df(self, whitened: Array, residual_df: float) -> Array | float:
         """The degrees of freedom of `lengths`, in a shape that broadcasts against it."""
@@ -158,29 +161,45 @@ def _lift(basis: Basis, whitener: Double, exact: bool, theta: Double, chunk: Chu
     return basis.combine(chunk.X, whitener, exact).T, basis.combine(chunk.X, -theta, True, chunk.y).T
 
 
-def _covariance(
-    problem: Problem, solution: Solution, geometry: Geometry, settings: Settings, df: float
-) -> Covariance:
-    basis, whitener, rss, kind = solution.basis, geometry.whitener, solution.rss, settings.covariance
-    exact, freedom, wald = geometry.growth > _FLOAT_GROWTH, None, None
-    factors = None if geometry.data_part is None else np.stack([matrix_root(geometry.data_part)] * len(rss))
-    if kind != "classical" and df > 1e-9 and whitener.shape[1]:
-        lift = partial(_lift, basis, whitener, exact, solution.theta)
-        robust = robust_covariance(
-            kind,
-            problem.rows,
-            lift,
-            whitener.shape[1],
-            problem.survey,
-            rss,
-            df,
-            basis.intercept,
-            settings.time,
+def with_covariance(
+    fit: GlobalFit, kind: str, rows: Rows, time: int | None, source: tuple[Lift, Survey, Chunk] | None = None
+) -> GlobalFit:
+    """A classical fit under a resolved `kind`. Where the basis is not of the inputs of `rows`, `source` holds what
+    lifts them, their survey, and its sample."""
+    own, df = fit.covariance, fit.residual_df
+    if own is None or kind == "classical":
+        return fit
+    plain = partial(_lift, fit.basis, own.whitener, own.exact, fit.theta), fit.survey, fit.survey.rows
+    (lift, inputs, sample), robust = source or plain, None
+    if fit.rank and df > 1e-9:
+        intercept = fit.basis.intercept
+        fitting = Fitting(rows, lift, fit.rank, fit.survey, fit.rss, df, intercept, time, inputs, sample)
+        robust = covariance_of(kind, fitting)
+    if robust is None:
+        return replace(
+            fit, covariance=replace(own, tested=True) if kind == "auto" else replace(own, kind=kind)
         )
-        factors = np.stack(
-            [matrix_root(part) for part in robust.covariance / positive(rss / df)[:, None, None]]
-        )
-        freedom, wald = robust.freedom, robust.wald
+    factors = np.stack(
+        [matrix_root(part) for part in robust.covariance / positive(fit.rss / df)[:, None, None]]
+    )
+    own = replace(
+        own,
+        kind=robust.kind,
+        factors=factors,
+        freedom=robust.freedom,
+        wald=robust.wald,
+        tested=kind == "auto",
+    )
+    with np.errstate(invalid="ignore"):
+        errors = own.lengths(to_raw(fit.basis, own.whitener), fit.sigma)
+    return replace(fit, covariance=own, raw_se=np.where(np.isnan(fit.raw_se), np.nan, errors))
+
+
+def _classical(problem: Problem, solution: Solution, geometry: Geometry) -> Covariance:
+    basis, whitener, exact = solution.basis, geometry.whitener, geometry.growth > _FLOAT_GROWTH
+    factors = None
+    if geometry.data_part is not None:
+        factors = np.stack([matrix_root(geometry.data_part)] * len(solution.rss))
     greatest, probe = np.inf, None
     if basis.width > 1:
         greatest = greatest_leverage(
@@ -189,7 +208,7 @@ def _covariance(
         if geometry.null is not None and geometry.null.size and not exact:
             probe = geometry.null @ np.random.default_rng(0).uniform(1, 2, (geometry.null.shape[1], 1))
             probe /= np.abs(probe).max()
-    return Covariance(kind, whitener, exact, factors, greatest, probe, freedom, wald)
+    return Covariance("classical", whitener, exact, factors, greatest, probe)
 
 
 def assemble(problem: Problem, solution: Solution, settings: Settings) -> GlobalFit:
@@ -201,13 +220,13 @@ def assemble(problem: Problem, solution: Solution, settings: Settings) -> Global
         rank = geometry.whitener.shape[1]
         model_df = float(rank if geometry.data_part is None else np.trace(geometry.data_part))
         df = survey.n - model_df
-        covariance = _covariance(problem, solution, geometry, settings, df)
+        covariance = _classical(problem, solution, geometry)
         unidentified = _undetermined(basis, geometry.null) & (problem.alpha == 0)
         with np.errstate(invalid="ignore"):
             errors = covariance.lengths(to_raw(basis, geometry.whitener), residual_sigma(solution.rss, df))
         errors[unidentified] = np.nan
         _warn_of_rank(problem, geometry, unidentified, settings)
-    return GlobalFit(
+    fit = GlobalFit(
         basis,
         solution.theta,
         raw,
@@ -220,3 +239,4 @@ def assemble(problem: Problem, solution: Solution, settings: Settings) -> Global
         solution.route,
         covariance,
     )
+    return with_covariance(fit, settings.covariance, problem.rows, settings.time)

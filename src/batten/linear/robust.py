@@ -1,8 +1,9 @@
 """A global fit's robust covariance, and the warnings about dependent rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,61 @@ from batten.rows import Chunk, Rows
 from batten.wording import option
 
 _CHECKED_ROWS = 4096
+SERIES_ROWS, STRETCHES = 20_000, 64
+"""A dated series of more rows, or one that is not in memory, is judged by so many stretches of time."""
+
+
+def _in_stretches(time: int, low: float, high: float, summarise: Callable[[Chunk], Any], chunk: Chunk) -> Any:
+    share = (dense(chunk.X[:, [time]])[:, 0] - low) / ((high - low) or 1.0)
+    return summarise(replace(chunk, groups=np.clip(share * STRETCHES, 0, STRETCHES - 1).astype(np.int64)))
+
+
+@dataclass(frozen=True)
+class _Stretches:
+    """Rows whose groups are equal stretches of the input `time`, in whatever order and pieces they come."""
+
+    rows: Rows
+    time: int
+    low: float
+    high: float
+
+    @property
+    def width(self) -> int:
+        return self.rows.width
+
+    def reduce(self, summarise: Callable[[Chunk], Any]) -> Any:
+        return self.rows.reduce(partial(_in_stretches, self.time, self.low, self.high, summarise))
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """A fit of `terms` whitened columns to `rows`, as a robust covariance needs it.
+
+    survey : that of the fitted targets
+    rss, df : each target's residual sum of squares, and their degrees of freedom
+    time : the input that orders a series
+    inputs, sample : the survey of the inputs, and its sample as `rows` would give it
+    """
+
+    rows: Rows
+    lift: Lift
+    terms: int
+    survey: Survey
+    rss: Array
+    df: float
+    intercept: bool
+    time: int | None
+    inputs: Survey
+    sample: Chunk
+
+    @property
+    def reach(self) -> Array:
+        """The targets' greatest sizes."""
+        return np.maximum(np.abs(self.survey.y_low), np.abs(self.survey.y_high))
+
+    def by_stretch(self) -> Rows:
+        assert self.time is not None
+        return _Stretches(self.rows, self.time, self.inputs.low[self.time], self.inputs.high[self.time])
 
 
 @dataclass(frozen=True)
@@ -26,9 +82,10 @@ class RobustCovariance:
     `freedom` gives the degrees of freedom: by contrast, by target, or None for the residuals' own.
     """
 
+    kind: str
     covariance: Array
     freedom: Freedom | Array | None
-    wald: Wald
+    wald: Wald | None = None
 
 
 def _projections(lift: Lift, terms: int, centre: Array, chunk: Chunk) -> Array:
@@ -70,32 +127,34 @@ def _series(rows: Rows, lift: Lift, time: int | None) -> SeriesCovariance:
 
 
 def robust_covariance(
-    kind: str,
-    rows: Rows,
-    lift: Lift,
-    terms: int,
-    survey: Survey,
-    rss: Array,
-    df: float,
-    intercept: bool,
-    time: int | None,
+    kind: str, fitting: Fitting, freedom: Freedom | Array | None = None
 ) -> RobustCovariance:
-    """`df` are the residuals' degrees of freedom, and `time` is the input that orders a series."""
+    """`freedom` replaces the residuals' degrees of freedom for an HC kind."""
+    rows, lift, terms, survey = fitting.rows, fitting.lift, fitting.terms, fitting.survey
+    rss, df, intercept, time = fitting.rss, fitting.df, fitting.intercept, fitting.time
     projections = rows.reduce(partial(_projections, lift, terms, survey.centre(intercept)))
     slopes = np.linalg.qr(projections[:, :1], mode="complete")[0].T[1:] if intercept else np.eye(terms)
 
     def tested(covariance: Array, df: Array | float, hotelling: bool = False) -> Wald:
         return wald_test(slopes @ projections[:, 1:], slopes @ covariance @ slopes.T, df, hotelling)
 
-    if kind == "HAC":
+    def found(covariance: Array, freedom: Freedom | Array | None, most: float) -> RobustCovariance:
+        if not isinstance(freedom, Freedom):
+            return RobustCovariance(
+                kind, covariance, freedom, tested(covariance, df if freedom is None else freedom)
+            )
+        joint = freedom.joint(slopes) if 0 < len(slopes) < most else np.nan
+        return RobustCovariance(kind, covariance, freedom, tested(covariance, joint, True))
+
+    long = time is not None and not (isinstance(rows, Chunk) and survey.n <= SERIES_ROWS)
+    if kind == "HAC" and not long:
         serial = _series(rows, lift, time)
-        return RobustCovariance(serial.covariance, serial.df, tested(serial.covariance, serial.df))
-    if kind != "cluster":
+        return found(serial.covariance, serial.df, np.inf)
+    if kind not in ("cluster", "HAC"):
         meat = rows.reduce(partial(sandwich_meat, lift, terms, kind, rss / df))
-        meat *= survey.n / df if kind == "HC1" else 1.0
-        return RobustCovariance(meat, None, tested(meat, df))
-    clustered = cluster_covariance(rows, lift, terms, rss / df, df)
-    if clustered.lone:
+        return found(meat * (survey.n / df if kind == "HC1" else 1.0), freedom, np.inf)
+    clustered = cluster_covariance(fitting.by_stretch() if kind == "HAC" else rows, lift, terms, rss / df, df)
+    if clustered.lone and kind == "cluster":
         warn(
             BattenWarning(
                 f"The terms single out {clustered.lone:,} of the {clustered.groups:,} groups, so nothing measures how "
@@ -103,14 +162,12 @@ def robust_covariance(
                 "narrow; comparisons within groups are unaffected. Add groups, or drop the input that names them."
             )
         )
-    joint = clustered.freedom.joint(slopes) if 0 < len(slopes) < clustered.groups else np.nan
-    return RobustCovariance(
-        clustered.covariance, clustered.freedom, tested(clustered.covariance, joint, True)
-    )
+    return found(clustered.covariance, clustered.freedom, clustered.groups)
 
 
 def warn_if_serial(rows: Chunk, predict: Callable[[Array], Array], time: int | None) -> None:
-    """Warn of plain autocorrelation, in the order of the input `time` or else of the rows."""
+    """Warn of plain autocorrelation, in the order of the input `time` or else of the rows, that the covariance does
+    not allow for."""
     if time is not None:
         rows = rows.take(np.argsort(rows.X[:, time], kind="stable")[:_CHECKED_ROWS])
     elif len(rows) > _CHECKED_ROWS:

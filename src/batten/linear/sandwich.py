@@ -17,9 +17,9 @@ COVARIANCES = ("auto", "classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"
 
 
 def resolve_covariance(covariance: str, grouped: bool, blocked: bool) -> str:
-    """Check the setting, and settle "auto" by the dependence that was declared."""
+    """Check the setting, and settle "auto" by any dependence that was declared. Otherwise the fit's tests settle it."""
     if require_choice("covariance", covariance, COVARIANCES) == "auto":
-        return "cluster" if grouped else "HAC" if blocked else "classical"
+        return "cluster" if grouped else "HAC" if blocked else "auto"
     if covariance == "cluster" and not grouped:
         raise InputError(
             f"{option('covariance', 'cluster')} needs to know which rows belong together. Pass "

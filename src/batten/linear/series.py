@@ -41,14 +41,19 @@ def autocorrelation(residuals: Array) -> float:
     return rho if rho > 0.3 and products.sum() > 3.5 * np.sqrt(products @ products) else 0.0
 
 
+def is_sorted(columns: Array) -> Array:
+    """Flag the columns that nearly always move one way down the rows."""
+    steps = np.sign(np.diff(columns, axis=0))
+    moves = np.abs(steps).sum(axis=0)
+    return np.asarray((np.abs(steps.sum(axis=0)) >= 0.8 * moves) & (moves >= 5))
+
+
 def is_sorted_by_target(X: Array, y: Array) -> bool:
-    """Whether the target nearly always moves one way down the rows, though no input does.
+    """Whether the target is sorted, though no input is.
 
     Neighbours' residuals then agree because of the sorting, and the order says nothing about dependence.
     """
-    steps = np.sign(np.diff(np.column_stack([y, X]), axis=0))
-    moves = np.abs(steps).sum(axis=0)
-    one_way = (np.abs(steps.sum(axis=0)) >= 0.8 * moves) & (moves >= 5)
+    one_way = is_sorted(np.column_stack([y, X]))
     return bool(one_way[0] and not one_way[1:].any())
 
 

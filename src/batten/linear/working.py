@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from batten.arrays import Array, positive, spans
-from batten.basis.units import to_raw
+from batten.arrays import Array, spans
 from batten.data.sizes import require_within
 from batten.linalg.survey import Survey
-from batten.linear.fit import GlobalFit, assemble, matrix_root
+from batten.linear.fit import GlobalFit, assemble, with_covariance
 from batten.linear.problems import Settings, linear_problem, polynomial_problem
-from batten.linear.robust import robust_covariance
 from batten.linear.small import fit_small
 from batten.rows import Chunk, Rows, merge
 from batten.solvers.direct import solve_direct
@@ -52,6 +50,13 @@ def mapped(rows: Rows, change: Callable[[Chunk], Chunk], width: int | None = Non
     return Mapped(rows, change, width or rows.width)
 
 
+def sampled(rows: Rows, survey: Survey) -> Chunk:
+    """The survey's sample, changed as `rows` change the surveyed ones. Rows in memory stand for themselves."""
+    if isinstance(rows, Mapped):
+        return rows.change(sampled(rows.rows, survey)) if len(survey.sample) else survey.rows
+    return rows if isinstance(rows, Chunk) else survey.rows
+
+
 def _slopes(columns: Columns, intercept: bool, chunk: Chunk) -> Chunk:
     Z = columns(chunk)[:, intercept:]
     return replace(chunk, X=Z if Z.shape[1] else np.zeros((len(Z), 1)))
@@ -71,10 +76,12 @@ def fit_columns(
     intercept: bool,
     covariance: str = "classical",
     time: int | None = None,
+    survey: Survey | None = None,
 ) -> GlobalFit:
     """Fit `rows`, whose targets and weights may be a working problem's, as a linear model of their columns.
 
     `names` has one name for each column, `covariance` is resolved, and `time` is the input that orders a series.
+    `survey` is that of the inputs, which rows that are not in memory need.
     """
     settings = Settings(
         0.0, intercept, "classical", tuple(names[intercept:]), remedy="Drop a redundant term."
@@ -91,16 +98,9 @@ def fit_columns(
         fit = assemble(problem, solve_direct(problem), settings)
     if settings.names:  # a power of an input can be too small for its coefficient to be held
         require_within(settings.names, fit.survey.low, fit.survey.high)
-    df = fit.residual_df
-    if covariance == "classical" or fit.covariance is None or not fit.rank or df < 1e-9:
+    if covariance == "classical":
         return fit
-    lift = partial(_whitened, fit, columns)
-    robust = robust_covariance(covariance, rows, lift, fit.rank, fit.survey, fit.rss, df, intercept, time)
-    factors = np.stack(
-        [matrix_root(part) for part in robust.covariance / positive(fit.rss / df)[:, None, None]]
+    survey = survey or rows.reduce(Survey.of)
+    return with_covariance(
+        fit, covariance, rows, time, (partial(_whitened, fit, columns), survey, sampled(rows, survey))
     )
-    found = replace(
-        fit.covariance, kind=covariance, factors=factors, freedom=robust.freedom, wald=robust.wald
-    )
-    errors = found.lengths(to_raw(fit.basis, found.whitener), fit.sigma)
-    return replace(fit, covariance=found, raw_se=np.where(np.isnan(fit.raw_se), np.nan, errors))

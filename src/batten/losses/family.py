@@ -38,6 +38,8 @@ from batten.wording import option
 
 _WARM_FROM = 40_000
 """From so many rows, the fit of a sample saves about half of the passes."""
+_DOUBTED = 0.04
+"""The share of sound fits that are taken to be overdispersed."""
 _EDGE = 1e-6
 """How near a mean without a link may come to the end of its range before the deviance goes on as a parabola."""
 
@@ -224,6 +226,13 @@ class ExponentialFamily(Loss):
             statistics |= criteria(likelihood - deviance / 2, size, n)
         return replace(found, dispersion=statistics["dispersion"], statistics=statistics)
 
+    def dispersion(self, linear: Linearised) -> float | None:
+        """Targets that are not whole events have no dispersion but their own."""
+        if "dispersion_p" not in (s := linear.statistics):
+            return None
+        fractional = "log_likelihood" not in s and not np.isnan(s["dispersion_p"])
+        return linear.dispersion if fractional or is_overdispersed(linear, _DOUBTED) else None
+
     def _null_loss(self, problem: LossProblem) -> float:
         """The loss of the offset with a constant, or of the offset alone where the model has no intercept."""
         design, survey = problem.design, problem.survey
@@ -293,8 +302,8 @@ def criteria(log_likelihood: float, size: float, n: int) -> dict[str, float]:
     }
 
 
-def is_overdispersed(linear: Linearised) -> bool:
-    return bool(linear.statistics["dispersion_p"] < 0.01 and linear.statistics["dispersion"] > 1.2)
+def is_overdispersed(linear: Linearised, chance: float = 0.01) -> bool:
+    return bool(linear.statistics["dispersion_p"] < chance and linear.statistics["dispersion"] > 1.2)
 
 
 def least_count(reached: Callable[[Array], Array], most: Array) -> Array:

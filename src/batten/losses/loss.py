@@ -20,10 +20,10 @@ from batten.fitting.coordinates import Coordinates
 from batten.fitting.estimate import Estimate
 from batten.fitting.passes import first_step, parabola_of
 from batten.fitting.problem import Linearised, LossProblem, working_rows
-from batten.linear.cluster import Freedom
-from batten.linear.robust import robust_covariance
+from batten.linear.robust import SERIES_ROWS, Fitting, RobustCovariance
 from batten.linear.statistics import t_quantile
-from batten.linear.working import mapped
+from batten.linear.tested import covariance_of
+from batten.linear.working import mapped, sampled
 from batten.rows import Chunk
 from batten.solvers.newton import Minimum, Parabola, newton
 from batten.solvers.reml import Smoothing
@@ -225,16 +225,30 @@ class Loss(ABC):
         found = Linearised.at(problem, rows, minimum.hessian).with_noise(squares, problem.n)
         return replace(found, statistics={"rss": squares})
 
+    def dispersion(self, linear: Linearised) -> float | None:
+        """The measured dispersion, where the loss fixes one that the rows plainly do not have."""
+        return None
+
     def sandwich(
-        self, problem: LossProblem, minimum: Minimum, linear: Linearised, kind: str, time: int | None
-    ) -> tuple[Array, Freedom | Array | None]:
-        """The covariance of rootᵀ·QᵀW·r under a robust `kind`, and its degrees of freedom."""
-        spare = problem.n - float(linear.edf.sum())
+        self,
+        problem: LossProblem,
+        minimum: Minimum,
+        linear: Linearised,
+        kind: str,
+        time: int | None,
+        even: bool,
+    ) -> RobustCovariance | None:
+        """The covariance of rootᵀ·QᵀW·r, or None where the classical one serves. `even` is as in `covariance_of`."""
+        if kind == "auto" and even and time is None and problem.n > SERIES_ROWS:
+            return None
+        spare, rows, survey = problem.n - float(linear.edf.sum()), linear.rows(), problem.survey
         lift, squares = partial(_whitened, problem.coordinates, linear.root), np.array([linear.noise * spare])
-        found = robust_covariance(
-            kind, linear.rows(), lift, problem.size, problem.survey, squares, spare, False, time
+        reach = np.zeros(1) if self.link.bends else np.maximum(-survey.y_low, survey.y_high)
+        working = replace(survey, y_low=-reach, y_high=reach)
+        fitting = Fitting(
+            rows, lift, problem.size, working, squares, spare, False, time, survey, sampled(rows, survey)
         )
-        return found.covariance[0], found.freedom
+        return covariance_of(kind, fitting, even)
 
     def findings(
         self, problem: LossProblem, minimum: Minimum, linear: Linearised, estimate: Estimate, scale: Scale

@@ -15,6 +15,8 @@ from batten.fitting.estimate import Estimate
 from batten.fitting.passes import blocks
 from batten.fitting.problem import Columns, Linearised, LossProblem
 from batten.linalg.survey import Survey
+from batten.linear.robust import RobustCovariance
+from batten.linear.tested import WIDER
 from batten.losses.binomial import Binomial
 from batten.losses.family import criteria
 from batten.losses.loss import ROBUST_COVARIANCES, Findings, Forecast, Working
@@ -121,10 +123,23 @@ class Multinomial(Binomial):
         )
 
     def sandwich(
-        self, problem: LossProblem, minimum: Minimum, linear: Linearised, kind: str, time: int | None
-    ) -> tuple[Array, Array | None]:
+        self,
+        problem: LossProblem,
+        minimum: Minimum,
+        linear: Linearised,
+        kind: str,
+        time: int | None,
+        even: bool,
+    ) -> RobustCovariance | None:
         """From the scores of rows, groups or stretches. A row has no one leverage, so HC2 and HC3 take the mean's."""
         rows, n, root = problem.rows, problem.n, linear.root
+        if kind == "auto":
+            if time is None or n < 10 * _STRETCHES or not isinstance(rows, Chunk):
+                return None
+            found = self.sandwich(problem, minimum, linear, "HAC", time, even)
+            assert found is not None
+            ratio, df = np.trace(found.covariance[0]) / linear.edf.sum(), (_STRETCHES - 2) * self.outputs
+            return found if ratio > WIDER**2 and special.chdtrc(df, ratio * df) < 0.02 else None
         if kind == "HAC":
             rows = in_memory(rows, "A series")
             ranks = np.arange(n) if time is None else np.argsort(np.argsort(rows.X[:, time], kind="stable"))
@@ -134,9 +149,13 @@ class Multinomial(Binomial):
         )
         if isinstance(sums, Clustered):
             count, scores = len(sums.keys), sums.sums[:, 1:] @ root
-            return scores.T @ scores * count / max(count - 1, 1), np.array([count - 1.0])
+            return RobustCovariance(
+                kind, (scores.T @ scores * count / max(count - 1, 1))[None], np.array([count - 1.0])
+            )
         inflation = n / max(n - linear.edf.sum() / self.outputs, 1)
-        return root.T @ sums.gram @ root * inflation ** {"HC0": 0, "HC3": 2}.get(kind, 1), None
+        return RobustCovariance(
+            kind, (root.T @ sums.gram @ root * inflation ** {"HC0": 0, "HC3": 2}.get(kind, 1))[None], None
+        )
 
     def findings(
         self, problem: LossProblem, minimum: Minimum, linear: Linearised, estimate: Estimate, scale: Scale

@@ -14,7 +14,7 @@ from batten.errors import BattenWarning, InputError, require_fraction, warn
 from batten.fitting.alternation import alternate
 from batten.fitting.estimate import Estimate
 from batten.fitting.problem import Linearised, LossProblem, gram_of
-from batten.linear.cluster import Freedom
+from batten.linear.robust import RobustCovariance
 from batten.losses.loss import Findings, Forecast, Loss, weighted_quantile
 from batten.records import stored
 from batten.solvers.interior import solve_quantile
@@ -138,12 +138,18 @@ class Quantile(Loss):
         return replace(found, noise=noise, df=df, meat=spread * gram_of(problem.arrays[0], w * w))
 
     def sandwich(
-        self, problem: LossProblem, minimum: Minimum, linear: Linearised, kind: str, time: int | None
-    ) -> tuple[Array, Freedom | Array | None]:
+        self,
+        problem: LossProblem,
+        minimum: Minimum,
+        linear: Linearised,
+        kind: str,
+        time: int | None,
+        even: bool,
+    ) -> RobustCovariance | None:
         """The classical errors allow for uneven scatter already, so they are those of every HC kind too."""
-        if kind in ("cluster", "HAC") or linear.meat is None:
-            return super().sandwich(problem, minimum, linear, kind, time)
-        return linear.root.T @ linear.meat @ linear.root, None
+        if kind.startswith("HC") and linear.meat is not None:
+            return None
+        return super().sandwich(problem, minimum, linear, kind, time, True)
 
     def findings(
         self, problem: LossProblem, minimum: Minimum, linear: Linearised, estimate: Estimate, scale: Scale

@@ -45,7 +45,8 @@ class Coefficients:
     """Arrays of names by outputs, in the user's units. With `intercept`, the first name is "intercept".
 
     `df` holds each estimate's degrees of freedom, infinite for a z test. `limits` (names by outputs by 2)
-    replaces the symmetric interval, at the level that was asked for. `untested` flags estimates that get no test.
+    replaces the symmetric interval, at the level that was asked for, and `p_values` the test that goes with it.
+    `untested` flags estimates that get no test.
     """
 
     names: Sequence[str]
@@ -56,6 +57,7 @@ class Coefficients:
     limits: Array | None = None
     covariance: str = "classical"
     untested: Array | None = None
+    p_values: Array | None = None
 
     def as_attributes(self) -> dict[str, Array]:
         """The estimators' four arrays, with the outputs along the first axis."""

@@ -7,6 +7,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from batten.arrays import Array, Matrix, dense, spans
 from batten.curves.form import Form
@@ -191,9 +192,22 @@ class CurveModel(TermModel):
         df = estimate.freedom(whitened)
         limits = self.parameter_limits(level, errors * t_quantile(df, level))
         columns = slopes.values[:, None], errors[:, None], df[:, None]
-        return Coefficients(
+        found = Coefficients(
             list(slopes.parameters), *columns, False, limits[:, None], estimate.covariance.kind
         )
+        if not self._lists_classical_errors:
+            return found
+        classical = np.where(np.isnan(errors), np.nan, estimate.sigma * np.linalg.norm(whitened, axis=1))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            chances = 2 * special.stdtr(df, -np.abs(slopes.values / errors))
+        return replace(found, errors=classical[:, None], covariance="classical", p_values=chances[:, None])
+
+    @property
+    def _lists_classical_errors(self) -> bool:
+        """The user's own expression lists the standard errors that `nls` gives and NIST certifies. Its limits, tests
+        and bands follow the covariance that holds."""
+        own, typed = self.estimate.covariance, self.kind == "curve" and not self.name
+        return typed and self.loss == SQUARED and own.tested and own.kind != "classical"
 
     @cached_property
     def _profiled(self) -> dict[float, Array]:
@@ -233,6 +247,14 @@ class CurveModel(TermModel):
         if (self.rows.y.size or self.survey.outline) and self.loss == SQUARED:
             line = "The parameters' intervals follow the profile of the fit, so they need not be symmetric."
             found = replace(found, small_print=[line])
+        if self._lists_classical_errors:
+            errors = self.estimate.errors(self.estimate.whitened(slopes.factor))
+            listed = ", ".join(
+                f"{name} {number(own, 3)}" for name, own in zip(slopes.parameters, errors, strict=True)
+            )
+            remarks.append(
+                f"The table lists the classical standard errors. Those behind its limits and p are: {listed}."
+            )
         caption = f"from {self.scale.label(outputs[0])} = {self.formula}"
         return replace(found, remarks=[*found.remarks, *remarks], captions=[caption])
 
@@ -282,12 +304,14 @@ def curve_model(
         curve, solution.values, problem.lower, problem.upper, problem.positive, solution.lost, factor
     )
     design, rank = Design(data.schema, (slopes,), False, slopes.filled(curve)), factor.shape[1]
-    if covariance == "classical" or not rank:
-        estimate = Estimate.of(np.zeros(rank), np.eye(rank), np.sqrt(solution.variance), solution.df)
-        survey = data.survey
-    else:
+    estimate = Estimate.of(np.zeros(rank), np.eye(rank), np.sqrt(solution.variance), solution.df)
+    survey = data.survey
+    if covariance != "classical" and rank:
         touching = fit_exactly(data, design, scale, covariance)
-        estimate, survey = replace(touching.estimate, theta=Double.of(np.zeros((rank, 1)))), touching.survey
+        if (own := touching.estimate.covariance).kind == "classical":
+            estimate = replace(estimate, covariance=replace(estimate.covariance, tested=own.tested))
+        else:
+            estimate = replace(touching.estimate, theta=Double.of(np.zeros((rank, 1))))
     statistics = _statistics(solution, survey)
     facts = [("R-squared", number(statistics["r_squared"], 8))]
     words: dict[str, Any] = {

@@ -173,10 +173,18 @@ class Fitted:
             problem.n - float(linear.edf.sum()),
             None if linear.meat is None else root.T @ linear.meat @ root,
         )
+        tested = kind == "auto"
+        if tested and loss.dispersion(linear) is not None:
+            kind = "quasi"
         if kind == "quasi" and linear.dispersion is not None:
             noise, df = linear.dispersion, spare
-        elif kind in ROBUST_COVARIANCES and spare > 1e-9:
-            meat, freedom = loss.sandwich(problem, self.minimum, linear, kind, self.data.time)
+        if (tested or kind in ROBUST_COVARIANCES) and spare > 1e-9:
+            even, measured = not (loss.has_noise or kind == "quasi"), replace(linear, noise=noise)
+            if found := loss.sandwich(
+                problem, self.minimum, measured, "auto" if tested else kind, self.data.time, even
+            ):
+                kind, meat, freedom = found.kind, found.covariance[0], found.freedom
+        kind = "classical" if kind == "auto" else kind
         prior = 0.0 if meat is None or problem.precision is None else (root.T * problem.precision) @ root
         factors = None if meat is None or not noise else matrix_root(meat / noise + prior)[None]
         theta, whitener = scores_of(loss, coordinates, self.minimum.theta), coordinates.mix
@@ -185,7 +193,7 @@ class Fitted:
         else:
             factors = _class_factors(root if factors is None else root @ factors[0], loss.outputs)
         covariance = Covariance(
-            kind, whitener, coordinates.exact, factors, np.inf, coordinates.null_probe, freedom
+            kind, whitener, coordinates.exact, factors, np.inf, coordinates.null_probe, freedom, tested=tested
         )
         sigmas, sample = np.full(theta.shape[1], np.sqrt(noise)), problem.survey.rows
         estimate = Estimate(coordinates.centre, theta, covariance, sigmas, df, coordinates.unidentified)

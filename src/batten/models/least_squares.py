@@ -5,14 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from batten.arrays import Array, spans
+from batten.arrays import Array
 from batten.data.training import Data
 from batten.fitting.estimate import Estimate
 from batten.fitting.penalised import Noise, Smoothed, refined, smooth_rows
-from batten.linalg.eigen import symmetric_eigen
-from batten.linalg.gram import block_rows
+from batten.linear.fit import matrix_root
+from batten.linear.robust import Fitting
 from batten.linear.statistics import model_statistics
-from batten.linear.working import fit_columns, mapped
+from batten.linear.tested import covariance_of
+from batten.linear.working import fit_columns, mapped, sampled
 from batten.losses.squared import SQUARED
 from batten.models.base import one_or_each
 from batten.models.term_model import TermModel
@@ -21,13 +22,11 @@ from batten.solvers.reml import Smoothing
 from batten.terms.design import Design
 from batten.terms.scale import Scale
 
-_LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
-
 
 def fit_exactly(data: Data, design: Design, scale: Scale, covariance: str) -> TermModel:
     """`covariance` is resolved. Penalties are not applied."""
     rows = mapped(data.rows, partial(design.response, scale=scale))
-    fit = fit_columns(rows, design.lifted, design.names, design.intercept, covariance, data.time)
+    fit = fit_columns(rows, design.lifted, design.names, design.intercept, covariance, data.time, data.survey)
     estimate = Estimate.of_fit(fit)
     figures = model_statistics(fit.survey, fit.rss, fit.model_df, design.intercept, estimate.covariance.wald)
     return TermModel(
@@ -53,29 +52,27 @@ def _residuals(design: Design, scale: Scale, estimate: Estimate, chunk: Chunk) -
     return Z, design.response(chunk, scale).y[:, 0] - estimate.values(Z)
 
 
-def _meat(design: Design, scale: Scale, estimate: Estimate, power: int, chunk: Chunk) -> Array:
-    """Σ (w·residual)² u uᵀ / (1 − leverage)^power, for the whitened rows u."""
-    meat = np.zeros((design.size, design.size))
-    for part in spans(len(chunk), block_rows(design.size)):
-        rows = chunk.take(part)
-        (Z, residuals), w = _residuals(design, scale, estimate, rows), rows.full_weights
-        whitened = estimate.whitened(Z)
-        rest = np.maximum(1 - w * np.square(whitened).sum(axis=1), 1e-8)
-        whitened *= (w * residuals / rest ** (power / 2))[:, None]
-        meat += whitened.T @ whitened
-    return meat
+def _lift(design: Design, estimate: Estimate, chunk: Chunk) -> tuple[Array, Array]:
+    Z = design.columns(chunk.X)
+    return estimate.whitened(Z), chunk.y - estimate.values(Z)[:, None]
 
 
 def _robust(data: Data, design: Design, scale: Scale, smoothed: Smoothed, kind: str) -> Estimate:
     """The sandwich stands in for the noise's share of the posterior covariance, and the penalties' share stays."""
-    estimate, fit = smoothed.estimate(), smoothed.fit
-    meat = (
-        data.rows.reduce(partial(_meat, design, scale, estimate, _LEVERAGE_POWERS[kind])) / estimate.sigma**2
+    estimate, fit, survey = smoothed.estimate(), smoothed.fit, data.survey
+    rows, own = mapped(data.rows, partial(design.response, scale=scale)), estimate.covariance
+    rss, lift = np.array([estimate.sigma**2 * smoothed.df]), partial(_lift, design, estimate)
+    on_scale = replace(survey, y_low=scale.to(survey.y_low), y_high=scale.to(survey.y_high))
+    fitting = Fitting(
+        rows, lift, design.size, on_scale, rss, smoothed.df, False, data.time, survey, sampled(rows, survey)
     )
-    meat *= smoothed.n / (smoothed.df or 1.0) if kind == "HC1" else 1.0
-    values, vectors = symmetric_eigen(meat + (fit.root.T * fit.precision) @ fit.root)
-    factors = (vectors * np.sqrt(np.maximum(values, 0)))[None]
-    return replace(estimate, covariance=replace(estimate.covariance, kind=kind, factors=factors))
+    if not (rss[0] > 0 and (found := covariance_of(kind, fitting))):
+        return replace(estimate, covariance=replace(own, tested=kind == "auto"))
+    meat = found.covariance[0] / estimate.sigma**2 + (fit.root.T * fit.precision) @ fit.root
+    own = replace(
+        own, kind=found.kind, factors=matrix_root(meat)[None], freedom=found.freedom, tested=kind == "auto"
+    )
+    return replace(estimate, covariance=own)
 
 
 @dataclass(frozen=True)
@@ -108,7 +105,7 @@ class SplineFit:
 
     def model(self) -> TermModel:
         data, design, smoothed, edf = self.data, self.design, self.smoothed, self.smoothed.fit.edf
-        robust = self.covariance in _LEVERAGE_POWERS
+        robust = self.covariance not in ("classical", "cluster", "HAC")
         estimate = (
             _robust(data, design, self.scale, smoothed, self.covariance) if robust else smoothed.estimate()
         )

@@ -22,6 +22,7 @@ from batten.linalg.survey import Survey
 from batten.linear.fit import raw_coefficients
 from batten.linear.statistics import log_likelihood, model_statistics, t_quantile
 from batten.linear.support import Region, outside_range
+from batten.linear.tested import reason_for
 from batten.losses.family import ExponentialFamily
 from batten.losses.loss import Facts, Forecast, Loss
 from batten.losses.squared import SQUARED, LogLink
@@ -431,6 +432,7 @@ class TermModel(Model):
                 remarks.append(
                     f"The ridge (alpha {self.alpha:.4g}) biases the estimates; the intervals leave that out."
                 )
+        remarks += reason_for(covariance.kind) * covariance.tested
         sections: list[Section] = [parts_table(self._smooth_terms)] if self._smooth_terms else []
         for target, own in zip(outputs, each, strict=False):
             if lines := [*fit_lines(own, self.estimate.df, design.intercept, covariance.kind), *facts]:

@@ -28,11 +28,12 @@ def term_table(found: Coefficients, outputs: Sequence[str], level: float) -> Arr
         if found.limits is None
         else found.limits.transpose(2, 0, 1)
     )
+    chances = 2 * (special.ndtr(-np.abs(ratio)) if normal else special.stdtr(df, -np.abs(ratio)))
     columns = {
         "estimate": found.estimates,
         "std_error": found.errors,
         "z" if normal else "t": ratio,
-        "p": 2 * (special.ndtr(-np.abs(ratio)) if normal else special.stdtr(df, -np.abs(ratio))),
+        "p": chances if found.p_values is None else found.p_values,
         "low": low,
         "high": high,
         "df": df,

@@ -7,10 +7,12 @@ from operator import attrgetter
 import numpy as np
 
 from batten.errors import collect_warnings
+from batten.linear.fit import Covariance
 from batten.linear.robust import warn_if_serial
 from batten.models.base import METRICS, Model
 from batten.models.result import CandidateRow, Result
 from batten.models.spread import Spread
+from batten.records import parts
 from batten.rows import Chunk
 from batten.selection.candidate import Candidate
 from batten.selection.choose import Comparison
@@ -19,6 +21,7 @@ from batten.selection.nesting import warn_of_nesting
 from batten.selection.sample import Sample
 from batten.selection.serial import warn_if_noise_was_fitted
 from batten.selection.sizes import narrowing_of
+from batten.solvers.correlated import Independent
 
 _ROWS_FOR_SPREAD = 30
 """Fewer held-out residuals say too little of the noise's shape."""
@@ -65,7 +68,11 @@ def _shortest(
 
 def _warn_of_dependence(sample: Sample, winner: Candidate, model: Model) -> None:
     data, (X, y) = sample.data, (sample.rows.X, sample.rows.y[:, 0])
-    if sample.objective.resolved_covariance(data) not in ("cluster", "HAC") and not data.grouped:
+    if (
+        not data.grouped
+        and not any(own.kind == "HAC" for own in parts(model, Covariance))
+        and sample.noise.kind is Independent
+    ):
         warn_if_serial(
             data.rows if isinstance(data.rows, Chunk) else sample.survey.rows, model.predict, data.time
         )

@@ -14,7 +14,7 @@ from batten.data.checks import check_flag, check_seed, is_auto
 from batten.data.columns import require_finite
 from batten.data.training import Data, in_memory
 from batten.errors import NotFiniteError, collect_warnings, require_count, require_number
-from batten.linear.fit import GlobalFit, assemble
+from batten.linear.fit import GlobalFit, assemble, with_covariance
 from batten.linear.incremental import Shape, add_directly, add_stochastically
 from batten.linear.problems import Settings, is_sparse
 from batten.linear.robust import warn_if_serial
@@ -119,7 +119,7 @@ class LeastSquaresSpec(Spec):
 
     def _checked(self, data: Data, fit: GlobalFit, settings: Settings, converged: bool = True) -> TermModel:
         """Rows that are not in memory are judged by the survey's sample, which keeps their order."""
-        if converged and not data.grouped and settings.covariance != "HAC":
+        if converged and not data.grouped and (fit.covariance is None or fit.covariance.kind != "HAC"):
             rows = data.rows if isinstance(data.rows, Chunk) else fit.survey.rows
             warn_if_serial(rows, fit.predict_roughly, settings.time)
         return polynomial_model(self.kind, data.schema, fit)
@@ -187,7 +187,7 @@ class LinearSpec(LeastSquaresSpec):
 
     def fit(self, data: Data) -> Result:
         settings = self.settings(data)
-        plain = self.alpha == 0 and self.solver == "direct" and settings.covariance == "classical"
+        plain = self.alpha == 0 and self.solver == "direct" and settings.covariance in ("auto", "classical")
         with suppress(NotFiniteError):  # the general route names the cell
             if (
                 plain
@@ -195,6 +195,7 @@ class LinearSpec(LeastSquaresSpec):
                 and isinstance(data.rows, Chunk)
                 and (fit := fit_small(data.rows))
             ):
+                fit = with_covariance(fit, settings.covariance, data.rows, settings.time)
                 return Result.of(data, self._checked(data, fit, settings))
         return super().fit(data)
 

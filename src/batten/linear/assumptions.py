@@ -1,0 +1,101 @@
+"""Tests of what the classical standard errors assume: that the scatter is even, and the rows independent.
+
+`Q` is a whitened design, so its rows' squared lengths are the leverages. It and the residuals are already multiplied
+by the roots of any weights.
+"""
+
+import numpy as np
+from scipy import special
+
+from batten.arrays import Array, Matrix, positive
+
+_FEWEST_DF = 11
+_MOST_DRIVERS, _LEVERAGE_SHARE = 30, 0.2
+_FULL_LEVERAGE_GAP = 1e-6
+_MEMORIES = np.array([0.0, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.88, 0.94, 0.98])
+_MOST_BENDS = 60
+_BEYOND_CHANCE = 3.5
+"""Twice the log-likelihood that a memory must gain. Independent noise gains so much in about 3% of series."""
+
+
+def drivers_of(X: Matrix, *others: Array) -> Array:
+    """What the size of the noise may follow, as columns: the inputs, unless they are sparse or many, and `others`."""
+    few = isinstance(X, np.ndarray) and X.shape[1] <= _MOST_DRIVERS
+    return np.column_stack([X if few else np.empty((X.shape[0], 0)), *others])
+
+
+def _unit(columns: Array) -> Array:
+    """Centred, and of length 1. A column that varies by rounding alone becomes 0."""
+    columns = columns / positive(np.abs(columns).max(axis=0))
+    columns -= columns.sum(axis=0) / len(columns)
+    lengths = np.sqrt(np.einsum("ij,ij->j", columns, columns))
+    return columns / np.where(lengths > 1e-11, lengths, np.inf)
+
+
+def uneven_scatter(residuals: Array, leverages: Array, drivers: Array) -> tuple[float, Array | None]:
+    """The p-value of even scatter, and each row's relative standard deviation by the driver that it follows most.
+
+    It is Glejser's test with Im's correction for skew, and Bonferroni's for the number of drivers. Sizes and drivers
+    are capped, so that no single row decides. The leverage is a driver too, but a lesser one: it mostly shows misfit.
+    """
+    free = leverages < 1 - _FULL_LEVERAGE_GAP
+    if (df := len(residuals) - leverages.sum()) < _FEWEST_DF:
+        return 1.0, None
+    n, e = len(residuals), residuals / np.sqrt(np.where(free, 1 - leverages, np.inf))
+    sizes = np.abs(e) - np.sign(e).sum() / n * e
+    if not (typical := sizes.sum() / free.sum()) > 0:
+        return 1.0, None
+    sizes = np.where(free, np.minimum(sizes / typical, 4.0), 1.0)
+    unit = _unit(np.clip(_unit(np.column_stack([drivers, leverages])), -2.5 / n**0.5, 2.5 / n**0.5))
+    gaps = sizes - sizes.sum() / n
+    slopes = gaps @ unit
+    chances = special.betainc(df / 2, 0.5, np.maximum(1 - slopes**2 / (gaps @ gaps or 1.0), 0.0))
+    chances[-1] /= _LEVERAGE_SHARE
+    best, count = int(chances.argmin()), np.count_nonzero(slopes[:-1]) + _LEVERAGE_SHARE
+    return float(chances[best] * count), np.maximum(1 + slopes[best] * unit[:, best], 0.3)
+
+
+def widening(Q: Array, meat: Array, variance: float) -> float:
+    """The greatest ratio of a robust standard error to the classical one, over the fitted values and their gaps from
+    the mean. `meat` is the robust covariance of Qᵀe."""
+    contrasts = np.concatenate([Q, Q - Q.mean(axis=0)])
+    robust, classical = (np.einsum("ij,ij->i", contrasts @ own, contrasts) for own in (meat, Q.T @ Q))
+    kept = classical > 1e-9 * classical.max()
+    return float(np.sqrt((robust[kept] / classical[kept]).max(initial=0.0) / variance))
+
+
+def neighbours_agree(Q: Array, residuals: Array) -> float:
+    """How many standard errors the correlation of neighbouring residuals lies above what the fit alone would leave.
+
+    The products are scaled by their own size, so neither outliers nor uneven scatter raise an alarm.
+    """
+    products = residuals[1:] * residuals[:-1]
+    absorbed = np.vdot(Q[1:], Q[:-1]) * (residuals @ residuals) / len(residuals)
+    return float((products.sum() + absorbed) / (np.sqrt(products @ products) or np.inf))
+
+
+def memory(y: Array, Z: Array, place: Array) -> float:
+    """The noise's correlation between neighbours, or 0 where a smooth curve and independent noise explain y as well.
+
+    Rows are in order, at `place` from 0 to 1, and Z is in every model. A flexible curve absorbs correlated noise, and a
+    stiff one leaves its misfit to look like such noise. So the number of bends and the correlation are chosen together,
+    by BIC.
+    """
+    n = len(y)
+    count = min(_MOST_BENDS, (n - Z.shape[1]) // 4)
+    if count < 2:
+        return 0.0
+    waves = np.cos(np.pi * np.outer(place, np.arange(1, count + 1)))
+    U, sizes, _ = np.linalg.svd(np.c_[np.full(n, n**-0.5), _unit(np.c_[place, Z])], full_matrices=False)
+    fixed = U[:, sizes > 1e-8]
+    columns = np.c_[fixed, place**2, place**3, waves, _unit(y[:, None])]
+    criteria = []
+    for rho in _MEMORIES:
+        white = np.concatenate([columns[:1] * np.sqrt(1 - rho**2), columns[1:] - rho * columns[:-1]])
+        gains = np.square(np.asarray(np.linalg.qr(white, mode="r"))[fixed.shape[1] :, -1])
+        left, bends = np.cumsum(gains[::-1])[::-1], np.arange(len(gains))
+        if left[-1] < 1e-18:  # there is no noise
+            return 0.0
+        criteria.append((n * np.log(left) - np.log(1 - rho**2) + bends * np.log(n)).min())
+    best = int(np.argmin(criteria))
+    return float(_MEMORIES[best]) if criteria[0] - criteria[best] > _BEYOND_CHANCE else 0.0

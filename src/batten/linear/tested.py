@@ -1,0 +1,171 @@
+"""The covariance "auto": the classical one, unless a test rejects what it assumes and the matching one is wider."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from batten.arrays import Array, dense, positive, spans
+from batten.errors import collect_warnings, warn
+from batten.linalg.gram import block_rows
+from batten.linalg.survey import spread_out
+from batten.linear.assumptions import drivers_of, memory, neighbours_agree, uneven_scatter, widening
+from batten.linear.cluster import row_freedom
+from batten.linear.robust import SERIES_ROWS, STRETCHES, Fitting, RobustCovariance, robust_covariance
+from batten.linear.series import autocorrelation, is_sorted
+from batten.rows import Chunk
+
+WIDER = 1.15
+"""A robust covariance is taken only if it widens some interval by this factor."""
+
+_TESTED_ROWS, _MOST_TERMS = 2000, 500
+_PLAIN, _LIKELY, _FAR_WIDER = 0.003, 0.05, 1.8
+"""Scatter counts as uneven below the first p-value, or below the second if that widens an interval so greatly."""
+_FEWEST_PERIODS = 10
+_DATED = 1.75
+"""The standard errors by which neighbours in time must agree. Independent noise does so in 4% of fits."""
+_SMOOTH = 0.75
+"""Where neighbours' differences agree more than this, the residuals are a missed curve and not noise."""
+
+_REASONS = {
+    "HC3": "The scatter is uneven, so the tests and intervals allow for that (HC3).",
+    "HAC": "Neighbouring rows err alike, so the tests and intervals allow for autocorrelation (HAC).",
+    "quasi": "The scatter is not what the distribution fixes, so the tests and intervals use the "
+    "measured dispersion (quasi).",
+}
+
+
+def reason_for(kind: str) -> list[str]:
+    """The summary's line about a covariance that the tests chose."""
+    return [_REASONS[kind]] if kind in _REASONS else []
+
+
+def _lifted(fitting: Fitting, rows: Chunk) -> tuple[Array, Array, Array]:
+    """The weighted design, the weighted residuals in units of their σ, and the fitted values.
+
+    Residuals that are mere rounding count as 0.
+    """
+    Q, residuals = fitting.lift(rows)
+    real = np.abs(residuals).max(axis=0) > 1e-10 * fitting.reach
+    unit, fitted = residuals / np.where(real, np.sqrt(fitting.rss / fitting.df), np.inf), rows.y - residuals
+    if rows.weights is None:
+        return Q, unit, fitted
+    root = np.sqrt(rows.weights)[:, None]
+    return Q * root, unit * root, fitted
+
+
+def _uneven(fitting: Fitting, rows: Chunk, Q: Array, unit: Array, fitted: Array) -> Array | None:
+    """The sample's relative standard deviations, if they differ, and by enough to matter."""
+    leverages = np.einsum("ij,ij->i", Q, Q)
+    weights = [] if rows.weights is None else [np.log(rows.weights)]
+    for e, own in zip(unit.T, fitted.T, strict=True):
+        moves = [own] if rows.width > 1 and np.ptp(own) > 1e-9 * fitting.reach.max() else []
+        chance, sizes = uneven_scatter(e, leverages, drivers_of(rows.X, *moves, *weights))
+        if chance < _LIKELY:
+            scores = Q * (e / np.maximum(1 - leverages, 1e-3))[:, None]
+            wider = widening(Q, scores.T @ scores, e @ e / (len(e) - leverages.sum()))
+            if wider > (WIDER if chance < _PLAIN else _FAR_WIDER):
+                return sizes
+    return None
+
+
+def _agree_in_time(times: Array, Q: Array, unit: Array) -> bool:
+    """Whether neighbouring rows err alike, or neighbouring periods do."""
+    order = np.argsort(times, kind="stable")
+    starts = np.flatnonzero(np.diff(times[order], prepend=-np.inf))
+    if len(starts) < _FEWEST_PERIODS:
+        return False
+    sizes = np.sqrt(np.diff(starts, append=len(times)))[:, None]
+    views = [(Q[order], unit[order])]
+    if len(starts) < len(times):
+        views.append(
+            (np.add.reduceat(Q[order], starts) / sizes, np.add.reduceat(unit[order], starts) / sizes)
+        )
+    return any(neighbours_agree(design, e) > _DATED for design, each in views for e in each.T)
+
+
+def _agree_in_order(rows: Chunk, Q: Array, unit: Array) -> bool:
+    """Whether undated rows are plainly a series. Sorting makes neighbours agree too, unless it is by a clock's even
+    steps, and so does a curve that the model misses."""
+    if not (alike := [e for e in unit.T if autocorrelation(e)]) or not isinstance(rows.X, np.ndarray):
+        return False
+    steps = np.diff(rows.X, axis=0)
+    clocks = (np.ptp(steps, axis=0) <= 0.15 * np.abs(steps).min(axis=0)) & steps.all(axis=0)
+    if not clocks.any() and is_sorted(np.column_stack([rows.y, rows.X])).any():
+        return False
+    place, Z = np.linspace(0, 1, len(rows)), Q[:, : len(rows) // 4]
+    return any(autocorrelation(np.diff(e)) < _SMOOTH and memory(e, Z, place) for e in alike)
+
+
+def _stretch_sums(fitting: Fitting, chunk: Chunk) -> Array:
+    """For each stretch, its rows' weight and their weighted residuals."""
+    sums = np.zeros((1 + len(fitting.rss), STRETCHES))
+    for block in map(chunk.take, spans(len(chunk), block_rows(fitting.terms))):
+        assert block.groups is not None
+        w = block.full_weights
+        sums += [np.bincount(block.groups, own, STRETCHES) for own in (w, *(fitting.lift(block)[1].T * w))]
+    return sums
+
+
+def _agree_in_stretches(fitting: Fitting) -> bool:
+    """Whether the mean residuals of long stretches of time scatter more than independent rows' would."""
+    weights, *sums = fitting.by_stretch().reduce(
+        partial(_stretch_sums, replace(fitting, rows=fitting.sample))
+    )
+    count, ratios = np.count_nonzero(weights), np.square(sums) @ (1 / positive(weights))
+    ratios /= positive(fitting.rss / fitting.df)
+    real = fitting.rss / fitting.survey.weight > np.square(1e-10 * fitting.reach)
+    return bool(count >= _FEWEST_PERIODS and (real & (special.chdtrc(count - 1, ratios) < 0.02)).any())
+
+
+def _is_serial(fitting: Fitting, rows: Chunk, Q: Array, unit: Array) -> bool:
+    """`rows` are the sample. Of a long series in memory, its first rows stand for the order of the rest."""
+    whole, time = fitting.rows, fitting.time
+    if time is not None and fitting.survey.n > SERIES_ROWS:
+        return _agree_in_stretches(fitting)
+    if len(rows) < fitting.survey.n:
+        if not isinstance(whole, Chunk):
+            return time is not None and _agree_in_stretches(fitting)
+        rows = whole.take(slice(0, _TESTED_ROWS if time is None else len(whole))).weighed()
+        if len(rows) < _FEWEST_PERIODS:
+            return False
+        Q, unit, _ = _lifted(fitting, rows)
+    if time is not None:
+        return _agree_in_time(dense(rows.X[:, [time]])[:, 0], Q, unit)
+    return _agree_in_order(rows, Q, unit)
+
+
+def _as_series(fitting: Fitting, Q: Array) -> RobustCovariance | None:
+    with collect_warnings() as raised:
+        found = robust_covariance("HAC", fitting)
+    share, variances = len(Q) / fitting.survey.n, positive(fitting.rss / fitting.df)
+    if max(map(partial(widening, Q), found.covariance * share, variances)) <= WIDER:
+        return None
+    for warning in raised:
+        warn(warning)
+    return found
+
+
+def covariance_of(kind: str, fitting: Fitting, even: bool = False) -> RobustCovariance | None:
+    """The covariance of that `kind`, or None for the classical one. With `even`, "auto" takes the scatter as right.
+
+    Many rows are judged by a sample, so that a sound fit costs no further pass.
+    """
+    if kind != "auto":
+        return None if kind == "classical" else robust_covariance(kind, fitting)
+    if isinstance(rows := fitting.rows, Chunk):
+        rows = (
+            rows if len(rows) <= _TESTED_ROWS else rows.take(spread_out(len(rows), _TESTED_ROWS))
+        ).weighed()
+    elif len(rows := fitting.sample) == fitting.survey.n:
+        fitting = replace(fitting, rows=rows)
+    if fitting.terms > _MOST_TERMS or len(rows) < _FEWEST_PERIODS or fitting.df < _FEWEST_PERIODS - 2:
+        return None
+    Q, unit, fitted = _lifted(fitting, rows)
+    if _is_serial(fitting, rows, Q, unit) and (found := _as_series(fitting, Q)):
+        return found
+    if even or (sizes := _uneven(fitting, rows, Q, unit, fitted)) is None:
+        return None
+    freedom = row_freedom(Q, sizes, fitting.df) if len(rows) == fitting.survey.n else None
+    return robust_covariance("HC3", fitting, freedom)
