@@ -43,7 +43,7 @@ def _blas() -> ThreadpoolController:
 
 
 class _SingleBlas:
-    """Holds BLAS to one thread for as long as any caller, on any thread, is inside."""
+    """Holds BLAS to one thread for as long as any caller, on any thread, is inside. A worker's owner already is."""
 
     def __init__(self) -> None:
         self.reset()
@@ -54,12 +54,16 @@ class _SingleBlas:
         self._limit: Any = None
 
     def __enter__(self) -> None:
+        if _in_worker.get():
+            return
         with self._lock:
             if self._users == 0:
                 self._limit = _blas().limit(limits=1)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
+        if _in_worker.get():
+            return
         with self._lock:
             self._users -= 1
             if self._users == 0:
@@ -80,6 +84,20 @@ def progress() -> Iterator[Callable[[float], None]]:
         yield report or (lambda share: None)
     finally:
         on_progress.reset(token)
+
+
+def in_worker() -> bool:
+    return _in_worker.get()
+
+
+@contextmanager
+def as_worker() -> Iterator[None]:
+    """The other cores are busy, so work inside stays on this one."""
+    token = _in_worker.set(True)
+    try:
+        yield
+    finally:
+        _in_worker.reset(token)
 
 
 def _work(function: Callable[[Item], Result], item: Item, abandoned: threading.Event) -> Result:

@@ -59,6 +59,7 @@ def progress_bar(task: str, shown: bool = True) -> Iterator[None]:
     bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     line, timer = bar.add_task(task, total=None), threading.Timer(_QUIET_SECONDS, bar.start)
     token = on_progress.set(lambda share: bar.update(line, total=1.001, completed=share))
+    timer.daemon = True  # or nothing would fork
     timer.start()
     try:
         yield

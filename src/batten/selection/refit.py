@@ -1,13 +1,13 @@
-"""Cross-validate a whole fitting procedure. Every refit in a fold goes through `score_folds`."""
+"""Cross-validate a whole fitting procedure, by refitting it in each fold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from batten import threads
+from batten import forks, threads
 from batten.arrays import Array
 from batten.basis.levels import FEW_ROWS
 from batten.data.training import Data, in_memory
@@ -43,6 +43,9 @@ _LONE_FOLD, _FEWEST_COMPARED = 3, 4
 Losses = Callable[[Chunk], Array]
 """Gives some rows' losses: one column, or one for each of several measures."""
 
+Part = Callable[[], tuple[Rows, Rows]]
+"""Makes a fold's training rows and its test rows."""
+
 
 @dataclass(frozen=True)
 class _FoldRows:
@@ -65,15 +68,12 @@ class _FoldRows:
         return summarise(mine) if len(mine) else None
 
 
-def _parts(rows: Rows, folds: Folds) -> list[Callable[[], tuple[Rows, Rows]]]:
-    """For each fold, a function that makes its training rows and its test rows."""
-
+def _parts(rows: Rows, folds: Folds) -> list[Part]:
     def taken(split: Split) -> tuple[Rows, Rows]:
         assert isinstance(rows, Chunk)
         return rows.take(split[0]), rows.take(split[1])
 
     def viewed(fold: int) -> tuple[Rows, Rows]:
-
         return _FoldRows(rows, folds, fold, False), _FoldRows(rows, folds, fold, True)
 
     if isinstance(rows, Chunk):
@@ -88,32 +88,32 @@ def _weighted_sums(losses: Losses, chunk: Chunk) -> Array:
         return np.append(weights @ losses(chunk), weights.sum())
 
 
-def score_folds(
-    learn: Callable[[Rows], Losses], rows: Rows, folds: Folds, side_by_side: bool = False
-) -> Scores:
-    """`learn` fits the rows outside a fold. Rows in memory keep their `positions` in the whole."""
-    parts, sums = _parts(rows, folds), []
-    if not parts:
+def _fold_losses(learn: Callable[[Rows], Losses], part: Part) -> Array:
+    train, test = part()
+    with collect_warnings():
+        measure = partial(_weighted_sums, learn(train))
+    return measure(test) if isinstance(test, Chunk) else test.reduce(measure)
+
+
+def _in_turn(function: Callable[[Part], Any], parts: Sequence[Part]) -> list[Any]:
+    results = []
+    with threads.progress() as report:
+        for part in parts:
+            results.append(function(part))
+            report(len(results) / len(parts))
+    return results
+
+
+def _scores(sums: Sequence[Array]) -> Scores:
+    if not sums:
         raise InputError("No fold has rows of positive weight both to fit and to test. Choose another cv.")
-
-    def fit(part: Callable[[], tuple[Rows, Rows]]) -> tuple[Losses, Rows]:
-        train, test = part()
-        with collect_warnings():
-            return learn(train), test
-
-    def score(fitted: tuple[Losses, Rows]) -> None:
-        measure, test = partial(_weighted_sums, fitted[0]), fitted[1]
-        sums.append(measure(test) if isinstance(test, Chunk) else test.reduce(measure))
-
-    if side_by_side:
-        threads.run(fit, parts, score)
-    else:
-        with threads.progress() as report:
-            for done, part in enumerate(parts, 1):
-                score(fit(part))
-                report(done / len(parts))
     table = np.array(sums).T
     return Scores(table[:-1], table[-1])
+
+
+def score_folds(learn: Callable[[Rows], Losses], rows: Rows, folds: Folds) -> Scores:
+    """`learn` fits the rows outside a fold. Rows in memory keep their `positions` in the whole."""
+    return _scores(_in_turn(partial(_fold_losses, learn), _parts(rows, folds)))
 
 
 def losses_of(predicted: Array, y: Array, classes: bool, shares: Array, loss: Loss | None = None) -> Array:
@@ -160,11 +160,25 @@ def refit_scores(
 ) -> Scores:
     judge = partial(losses_of, classes=data.classes is not None, shares=target_shares(survey), loss=loss)
 
-    def learn(rows: Rows) -> Losses:
+    def learn(noted: HeldOutProbabilities | None, rows: Rows) -> Losses:
         own = replace(data, rows=rows.renumbered() if isinstance(rows, Chunk) else rows)
-        return partial(_model_losses, spec.fit(own).model, judge, loss is not None, probabilities)
+        return partial(_model_losses, spec.fit(own).model, judge, loss is not None, noted)
 
-    return score_folds(learn, data.rows, folds, isinstance(data.rows, Chunk) and spec.is_costly(data))
+    def score(part: Part) -> tuple[Array, HeldOutProbabilities | None]:
+        noted = probabilities and replace(probabilities, seen=[])
+        return _fold_losses(partial(learn, noted), part), noted
+
+    parts = _parts(data.rows, folds)
+    if not isinstance(data.rows, Chunk):
+        outcomes = _in_turn(score, parts)
+    elif spec.is_costly(data) and not forks.available():
+        outcomes = threads.gather(score, parts)
+    else:
+        outcomes = forks.gather(score, parts, spec.slow)
+    for _, noted in outcomes:
+        if probabilities and noted:
+            probabilities.seen.extend(noted.seen)
+    return _scores([sums for sums, _ in outcomes])
 
 
 def _fold_sums(model: Model, folds: Folds, chunk: Chunk) -> Array:
