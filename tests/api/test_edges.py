@@ -34,7 +34,7 @@ def test_an_empty_list_of_features_is_refused(target):
 @pytest.mark.parametrize("data", [{"x": [1, 2], "y": [3.5, 7.5]}, {"x": [1, 2, None], "y": [0, 1, 1]}])
 def test_two_rows_of_numbers_are_no_classifier(data, target):
     with quiet():
-        fit = batten.fit(data, target)
+        fit = batten.fit(data, target, gaps="drop")
         assert fit.classes is None and repr(fit.summary())
         assert fit.predict({"x": [1.5]}) == pytest.approx(np.mean(data["y"][:2]))
 

@@ -71,8 +71,9 @@ def test_what_the_gaps_cost_is_said():
     frame["y"] = frame.x + (frame.kind == "bus") + 0.1 * rng.normal(size=60)
     frame.loc[frame.kind == "van", "idle"] = np.nan
     with quiet():
-        text = notes(batten.fit(frame, "y"))
-    assert "no row whose kind is 'van'" in text and "does not use 'idle'" in text
+        text = notes(batten.fit(frame, "y", model="linear"))
+        assert "no row whose kind is 'van'" in text
+        assert "'idle' cost no rows" in notes(batten.fit(frame, "y", gaps="drop"))
 
 
 def test_rows_sorted_by_the_target_are_no_series():

@@ -100,7 +100,7 @@ def test_gaps_identifiers_and_extrapolation():
     rows = [f"{i},s{i},{'NA' if i == 3 else i % 7},5,{'' if i == 4 else 2 * (i % 7) + 1}" for i in range(30)]
     with open("d.csv", "w") as file:
         file.write("\n".join(["id,name,x,batch,y", *rows]))
-    result = cli("fit", "d.csv", "--target", "Y", "--save", "m")
+    result = cli("fit", "d.csv", "--target", "Y", "--gaps", "drop", "--save", "m")
     assert "y = 1 + 2*x" in result.stdout and result.stderr.count("was left out") == 3
     assert "2 rows were dropped: x is missing in 1; y is missing in 1 (line 5, line 6)" in result.stderr
     result = cli("predict", "m", "-", input="x,note\n2,=1+1\n,gap\n9,a\n10,b\n")
@@ -181,7 +181,7 @@ def test_bad_input_gets_one_message(arguments, message):
 
 
 def test_an_unseen_level_names_its_line_and_keeps_the_old_output(tmp_path):
-    cli("fit", IRIS, "--target", "petal_width", "--save", "m")
+    cli("fit", IRIS, "--target", "petal_width", "--model", "linear", "--save", "m")
     (tmp_path / "new.csv").write_text("petal_length,species\n1,setosa\n2,Setosaa\n")
     (tmp_path / "out.csv").write_text("old")
     assert "line 3: species is 'Setosaa'" in cli_error("predict", "m", "new.csv", "--out", "out.csv")

@@ -99,7 +99,7 @@ def weight_law(survey: Survey, predict: OfRows) -> WeightLaw:
     """Whole numbers that follow no law are counts, and a new row then counts once. Unused inputs drive no law."""
     if survey.outline is not None and survey.outline.weight_law is not None:
         return survey.outline.weight_law
-    if survey.weight == survey.n and survey.log_weight == 0:
+    if survey.filled or (survey.weight == survey.n and survey.log_weight == 0):
         return WeightLaw()
     rows, mean = survey.blanked().rows, survey.weight / survey.n
     weights, inputs = rows.full_weights, rows.width if rows.width <= _MOST_INPUTS else 0

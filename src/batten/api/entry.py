@@ -104,10 +104,10 @@ def fit(
 ) -> Fit | Grouped[Fit]:
     """Find the equation for the column `target`, or fit the formula that `target` holds, and return a `Fit`.
 
-    `data` is a pandas, polars or Dask frame, a dict of columns, or a file's path. Rows with gaps are dropped and
-    counted. Every flag of `batten fit` is a keyword of the same name. With `by`, the result holds one `Fit` for
-    each level in `models`. `rows` says whether the files of `save` and `report` hold training rows: by default
-    only the report does.
+    `data` is a pandas, polars or Dask frame, a dict of columns, or a file's path. A search fills gaps in the inputs,
+    and a named model drops such rows and counts them. Every flag of `batten fit` is a keyword of the same name.
+    With `by`, the result holds one `Fit` for each level in `models`. `rows` says whether the files of `save` and
+    `report` hold training rows: by default only the report does.
     """
     fitted, rows = fit_table(data, target, {**options, "by": by}, assess=False), options.get("rows")
     if save := options.get("save"):

@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 class Fit(Answering, Exporting, Regressing, Classifying):
     """A fitted model, as `batten.fit` and the estimators' `result_` give it.
 
-    New rows may be a frame, a dict of columns, an array or a file's path. A row with a gap or an unseen level
-    gets NaN (None for a class), with one warning.
+    New rows may be a frame, a dict of columns, an array or a file's path. After a search, gaps and unseen levels are
+    filled in. Otherwise such a row gets NaN (None for a class), with one warning.
     """
 
     _lenient = _takes_sparse = True
@@ -153,8 +153,8 @@ class Fit(Answering, Exporting, Regressing, Classifying):
         "pandas"; the default is polars, unless `data` is a pandas frame, whose index is then kept.
         """
         result, library = self._with_error() if by == "model" else self._result, library_for(data, library)
-        kept = self._origin and self._origin.data and self._origin.data.rows
-        frame = table_of(result, by, data, level, kept, self._usable)
+        kept = self._origin.data if self._origin else None
+        frame = table_of(result, by, data, level, kept, self._read)
         return in_library(frame, library, data.index if library_for(data, None) == "pandas" else None)
 
     def report(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:

@@ -23,7 +23,7 @@ from batten.data.files.stream import with_categories
 from batten.data.frames import open_table
 from batten.data.levels import respelt
 from batten.data.overwriting import require_replaceable
-from batten.data.untidy import spread, usable_rows
+from batten.data.untidy import kinds_of, leniency, spread, usable_rows
 from batten.errors import BattenWarning, warn
 from batten.models.result import Result
 from batten.present.frames import in_library, stacked
@@ -103,11 +103,14 @@ class Grouped(Generic[Member]):
             from batten.data.distributed import map_rows
 
             return map_rows(self.predict, X, np.full(0, filler))
-        kinds = {column.name: column.kind for column in first.schema.all_columns} | {self.by: "category"}
-        source = open_table(X, Options(expect=tuple(kinds))).as_read_for(first.schema)
+        kinds = kinds_of(first.schema) | {self.by: "category"}
+        fillable, optional = leniency(*(result_of(model).schema for model in self.models.values()))
+        source = open_table(X, Options(expect=tuple(n for n in kinds if n not in optional))).as_read_for(
+            first.schema
+        )
         dropped, places, parts, count = Dropped(), [np.empty(0, int)], [nothing], 0
         for batch, typer in source.batches():
-            frame, complete = read_columns(batch, typer, kinds, dropped)
+            frame, complete = read_columns(batch, typer, kinds, dropped, fillable, optional)
             for model, mine in self.owners(batch, frame[self.by], complete, dropped):
                 if mine.any():
                     usable, predicted = _predicted(model, frame.filter(pl.Series(mine)), dropped)

@@ -51,6 +51,7 @@ class ModelOptions(TypedDict, total=False):
     """What a `Recipe` takes."""
 
     formula: str | None
+    gaps: Literal["auto", "drop"]
     prefer: Literal["simple", "accurate"]
     degree: int | Auto | None
     max_degree: int | None
@@ -78,6 +79,7 @@ class ColumnOptions(TypedDict, total=False):
     """The columns' parts, except that of `by`, which changes what `fit` returns."""
 
     features: Names
+    exclude: Names
     categories: Names
     weight: str | None
     group: str | None
@@ -107,6 +109,7 @@ class FitOptions(ModelOptions, ColumnOptions, ReadingOptions, total=False):
 
 DEFAULTS: dict[str, Any] = dict.fromkeys(FitOptions.__annotations__) | {
     "model": "auto",
+    "gaps": "auto",
     "prefer": "simple",
     "loss": "squared",
     "covariance": "auto",

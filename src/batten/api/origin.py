@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 
 from batten import threads
-from batten.answers.idle import idle_inputs
 from batten.answers.review import reviewed
 from batten.api.unused import settled
 from batten.data.files.numbering import Lines
 from batten.data.files.selection import Dropped
 from batten.data.files.source import Source
 from batten.data.training import Data
+from batten.data.untidy import closed_categories
 from batten.errors import BattenWarning, InputError, collect_warnings, listing, warn
 from batten.linalg.survey import Survey
 from batten.models.result import Result
 from batten.rows import Chunk
+from batten.selection.filling.searching import as_fitted
 from batten.selection.refit import with_error
 from batten.selection.spec import Spec
 from batten.version import VERSION
-from batten.wording import option
 
 
 def run(work: Callable[[], Result]) -> Result:
@@ -40,29 +40,15 @@ def run(work: Callable[[], Result]) -> Result:
 def _lost_levels(result: Result, dropped: Dropped) -> list[str]:
     """Name the levels that went with the dropped rows."""
     notes = []
-    for column in result.schema.columns if dropped.levels else ():
+    for column in closed_categories(result.schema) if dropped.levels else ():
         lost = sorted(
             level for name, level in dropped.levels if name == column.name and level not in column.levels
         )
-        if lost and column.levels:
+        if lost:
             notes.append(
                 f"That left no row whose {column.name} is {listing(lost)}, so the model cannot predict one."
             )
     return notes
-
-
-def _needless_gaps(result: Result, dropped: Dropped) -> list[str]:
-    """Name the inputs with gaps that a search then left out."""
-    searched = result.candidates and result.classes is None and 1 < result.schema.count <= 50
-    if not (dropped.columns and searched and result.model.size > 1):
-        return []
-    with collect_warnings():
-        idle = [name for name in idle_inputs(result, result.model.survey.rows.X) if name in dropped.columns]
-    note = (
-        f"The model does not use {listing(idle)}, whose gaps cost rows. To keep those, name the other "
-        f"inputs in {option('features')}."
-    )
-    return [note] if idle else []
 
 
 def reading_of(source: Source, dropped: Dropped, result: Result) -> dict[str, Any]:
@@ -70,7 +56,6 @@ def reading_of(source: Source, dropped: Dropped, result: Result) -> dict[str, An
         *(source.options.notices | dropped.notices),
         *dropped.sentence("dropped"),
         *_lost_levels(result, dropped),
-        *_needless_gaps(result, dropped),
     )
     return {"data": Path(source.name).name, "rows_dropped": dropped.rows, "notes": notes}
 
@@ -128,9 +113,11 @@ class Origin:
 
     def reviewed(self, result: Result) -> Result:
         """With the answers that need the rows: all of them if they are in memory, and else the model's sample."""
-        held = result.review is None and self.data is not None and isinstance(self.data.rows, Chunk)
+        data = None if result.review is not None or self.data is None else as_fitted(result, self.data)
         with threads.single_blas:
-            return reviewed(result, self._rows().numbered if held else None, self.lines)
+            return reviewed(
+                result, data.numbered if data and isinstance(data.rows, Chunk) else None, self.lines
+            )
 
     def provenance(self, result: Result, settings: dict[str, Any]) -> dict[str, Any]:
         return {

@@ -18,6 +18,7 @@ from batten.selection.spec import Spec
 from batten.wording import option
 
 KINDS = get_args(Kind)
+SEARCHES = ("auto", "equation", "smooth")
 
 IMPLIED = {"span": "local", "bandwidth": "local", "robust": "local", "tol": "local", "class_weight": "smooth"}
 IMPLIED |= dict.fromkeys(["curve", "start", "bounds", "fixed"], "curve")
@@ -31,7 +32,7 @@ SETTINGS = {name: DEFAULTS[name] for name in ModelOptions.__annotations__} | {"f
 
 _OF_THE_LOSS = {"loss", "quantile", "shape", "tolerance"}
 _OF_THE_OBJECTIVE = {*_OF_THE_LOSS, "covariance", "class_weight"}
-_OF_ANY_MODEL = {"cv", "random_state"}
+_OF_ANY_MODEL = {"cv", "gaps", "random_state"}
 
 
 def _as_option(setting: str) -> str:
@@ -65,6 +66,7 @@ class Recipe:
         require_choice(option("model"), kind, KINDS)
         require_choice(option("covariance"), given.get("covariance", "auto"), (*COVARIANCES, "quasi"))
         require_choice(option("weight_kind"), given.get("weight_kind", "auto"), WEIGHT_KINDS)
+        require_choice(option("gaps"), given.get("gaps", "auto"), ("auto", "drop"))
         solver = given.get("solver", "direct")
         solver = (
             solver.name
@@ -139,7 +141,7 @@ class Recipe:
     @property
     def is_search(self) -> bool:
         """Whether a search picks the inputs and their forms, and not just a degree."""
-        return self.kind in ("auto", "equation", "smooth") and not self._is_narrowed
+        return self.kind in SEARCHES and not self._is_narrowed
 
     @property
     def scales_inputs(self) -> bool:

@@ -47,6 +47,7 @@ def find_roles(
     group: str | None,
     by: str | None,
     searched: bool = False,
+    exclude: Names = None,
 ) -> tuple[Roles, str | None]:
     """Match the names that the user typed to the file's, and settle each column's kind.
 
@@ -56,8 +57,16 @@ def find_roles(
 
     target, levelled = find_column(target, batch), listed(categories, batch)
     weight, group, by = (name and find_column(name, batch) for name in (weight, group, by))
-    if not (inputs := listed(features, batch)):
-        inputs = default_features(source, list(filter(None, (target, weight, group, by))), levelled)
+    excluded = listed(exclude, batch)
+    if inputs := listed(features, batch):
+        if both := [name for name in inputs if name in excluded]:
+            raise InputError(
+                f"{listing(both)} is named as an input, and in {option('exclude')} too. Drop one."
+            )
+    else:
+        inputs = default_features(
+            source, list(filter(None, (target, weight, group, by, *excluded))), levelled
+        )
         inputs, coded = settle_labels(source, inputs, levelled, searched)
         levelled += coded
     if target in (*inputs, weight, by) or by in (*inputs, weight or ""):
@@ -78,7 +87,7 @@ def find_roles(
             note_lookalikes(source, typer.read(batch, name, "category").drop_nulls().alias(name))
         elif kinds[name] == "number" and name in inputs:
             note_serial_dates(source, typer.read(batch, name, "number").head(1000).drop_nulls().alias(name))
-    return Roles(tuple(inputs), target, kinds, weight, group), by
+    return Roles(tuple(inputs), target, kinds, weight, group, coded=searched), by
 
 
 def _could_be_codes(values: list[float], rows: int) -> bool:

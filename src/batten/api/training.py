@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -11,12 +12,14 @@ from batten import threads
 from batten.answers.dominance import watched
 from batten.api.fit import Fit
 from batten.api.formulas import rows_as_in
-from batten.api.grouped import Grouped
+from batten.api.grouped import Grouped, members
 from batten.api.origin import Origin, reading_of, run
 from batten.api.recipe import Recipe
 from batten.api.roles import settle
 from batten.api.tallies import spelt_out
+from batten.api.using import result_of
 from batten.data.checks import classification_data, regression_data
+from batten.data.coded import as_they_come, streamed_as_they_come
 from batten.data.files.numbering import Lines
 from batten.data.files.selection import Dropped
 from batten.data.files.source import Source
@@ -26,9 +29,11 @@ from batten.data.memory import available_bytes, require_memory
 from batten.data.schema import Schema
 from batten.data.sizes import require_sizes
 from batten.data.training import Data
-from batten.errors import BattenError, InputError, collect_warnings, warnings_about
+from batten.errors import BattenError, InputError, collect_warnings, listing, warnings_about
 from batten.linalg.survey import spread_out
+from batten.models.result import Result
 from batten.rows import Chunk
+from batten.selection.filling.searching import as_fitted
 from batten.wording import option
 
 _STREAM_BYTES = 64e6
@@ -52,7 +57,8 @@ def _orders(source: Source, roles: Roles, recipe: Recipe) -> dict[str, list[str]
 
 
 def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> Data:
-    schema, X = Schema.of(roles.inputs(frame), recipe.intercept, orders=_orders(source, roles, recipe))
+    orders = _orders(source, roles, recipe)
+    schema, X = Schema.of(roles.inputs(frame), recipe.intercept, orders=orders, coded=roles.coded)
     inputs, y = (
         (source.with_conventions(replace(schema, weight=roles.weight or ""), roles.kinds), X),
         frame[roles.target],
@@ -65,6 +71,7 @@ def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> 
     data = (classification_data if recipe.classify else regression_data)(
         *inputs, y, roles.weights(frame), roles.groups(frame)
     )
+    data = as_they_come(data) if roles.coded else data
     return data if frame[PLACE][-1] == frame.height - 1 else replace(data, places=frame[PLACE].to_numpy())
 
 
@@ -137,8 +144,13 @@ def _fit(
     if isinstance(data.rows, Chunk) or not recipe.scales_inputs:  # streamed least squares serves any size
         require_sizes(data, recipe.scales_inputs)
     origin = Origin.of(recipe.spec(), data, recipe.settings.get("cv"), recipe.seed, source.paths)
+
+    def work() -> Result:
+        result = origin.assessed() if assess else origin.fitted()
+        return watched(result, as_fitted(result, data), lines)
+
     with rows_as_in(source):
-        result = run(lambda: watched(origin.assessed() if assess else origin.fitted(), data, lines))
+        result = run(work)
     if streamed:  # a later batch may have shown a code or a decimal mark
         result = replace(
             result, schema=replace(result.schema, spellings=source.first.spellings(streamed.kinds))
@@ -188,6 +200,10 @@ def _streamed(
     rows = Stream.of(source, roles, recipe.intercept, total, _orders(source, roles, recipe))
     schema = source.with_conventions(replace(rows.schema, weight=roles.weight or ""), roles.kinds)
     data = Data(schema, rows, (roles.target,), True, roles.group is not None)
+    if roles.coded:
+        coded, rows = rows, replace(rows, roles=replace(roles, coded=False))
+        data = streamed_as_they_come(data, rows)
+        rows.dropped, rows = coded.dropped, rows if data.table is None else coded
     if not assess:
         _ = data.survey  # not every fit takes it, and a later error needs it to tell whether the rows changed
     return _fit(source, data, recipe, assess, lambda: rows.dropped, streamed=roles)
@@ -205,6 +221,20 @@ def _on_cluster(source: Source, roles: Roles, recipe: Recipe, address: str) -> F
         return _streamed(source, roles, recipe, Partitions.of_values(pieces).total)
 
 
+def _for_complete_rows(source: Source, roles: Roles, pilot: Fit | Grouped) -> Roles:
+    """A column that a search of every row has no use for must not cost the rows in which it has gaps."""
+    fillings = [result_of(model).schema.filling for model in members(pilot).values()]
+    gappy = {c.name for own in fillings for c, fill in zip(own.columns, own.fills, strict=True) if fill.gaps}
+    needed = {name for own in fillings for name in own.needed}
+    idle = [name for name in roles.features if name in gappy - needed]
+    if not 0 < len(idle) < len(roles.features):
+        return replace(roles, complete=True)
+    source.options.notice(f"The gaps in {listing(idle)} cost no rows, since the model has no use for them.")
+    features = tuple(name for name in roles.features if name not in idle)
+    kinds = {name: kind for name, kind in roles.kinds.items() if name not in idle or name == roles.group}
+    return replace(roles, features=features, kinds=kinds, complete=True)
+
+
 def train(
     source: Source,
     roles: Roles,
@@ -217,7 +247,25 @@ def train(
     say: Callable[[str], None] = lambda text: None,
 ) -> Fit | Grouped:
     """`assess` finds the error now. `total` reads the source on Dask, and `say` warns of a long wait."""
-    recipe, rows = settle(source, roles, recipe), source.rows_estimate
+    recipe = settle(source, roles, recipe)
+    fit = partial(_train, source, by=by, recipe=recipe, scheduler=scheduler, total=total, say=say)
+    if roles.coded and recipe.settings.get("gaps") == "drop":
+        with collect_warnings():
+            roles = _for_complete_rows(source, roles, fit(roles, assess=False))
+    return fit(roles, assess=assess)
+
+
+def _train(
+    source: Source,
+    roles: Roles,
+    by: str | None,
+    recipe: Recipe,
+    assess: bool,
+    scheduler: str | None,
+    total: Total | None,
+    say: Callable[[str], None],
+) -> Fit | Grouped:
+    rows = source.rows_estimate
     if roles.weight is None and "weight_kind" in recipe.settings:
         raise InputError(
             f"{option('weight_kind')} describes the weights. Name their column with {option('weight')}."

@@ -9,36 +9,27 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.basis.polynomial import Basis
+from batten.data.filling import Filling
 from batten.data.schema import Column
 from batten.errors import BattenError, collect_warnings
 from batten.linalg.survey import Survey, spread_out
 from batten.linear.fit import Covariance
 from batten.models.base import Model
 from batten.models.result import Result
-from batten.records import parts, rebuilt
+from batten.records import rebuilt
+from batten.selection.filling.searching import columns_read
 from batten.terms.additive import Additive
-from batten.terms.design import Design
 from batten.terms.expression import ZERO
 from batten.terms.spline import Spline
 
 _ROWS = 200
 
 
-def _reads(model: Any) -> set[str] | None:
-    """The columns that a model computes from. None stands for all."""
-    used, designs = set[str](), 0
-    for design in parts(model, Design):
-        if design.basis is not None and design.basis.degree:
-            return None
-        used, designs = used.union(design.used), designs + 1
-    return used if designs else None
-
-
 def _unused_names(result: Result) -> set[str]:
     """A lone input counts as used, and so does a category or a time that sets the size of the noise."""
     if result.schema.count == 1 or result.running is not None:
         return set()
-    if (used := _reads([result.model, result.shortest])) is None:
+    if (used := columns_read([result.model, result.shortest])) is None:
         return set()
     if result.spread is not None and result.spread.driver >= 0:
         column = result.schema.inputs[result.spread.driver].column
@@ -72,7 +63,7 @@ def _shortfall(whole: Model, held: Model, X: Array) -> float:
 def _band_without(result: Result, wider: Model, names: set[str]) -> Model:
     """`wider` averaged over the unused inputs, and widened by what those might add."""
     held = rebuilt(wider, lambda part: _held(part, names) if isinstance(part, Additive) else part)
-    if (reads := _reads(held)) is None or reads & names:
+    if (reads := columns_read(held)) is None or reads & names:
         held = result.model
     X = result.model.survey.points
     factor = _shortfall(wider, held, X[spread_out(len(X), _ROWS)])
@@ -90,11 +81,13 @@ def settled(result: Result) -> Result:
     """The result with its unused inputs marked. No interval or flag then needs anything that was learnt of them."""
     if result.model.survey.unused is not None or not (names := _unused_names(result)):
         return result
-    if result.wider is not None and ((reads := _reads(result.wider)) is None or reads & names):
+    if result.wider is not None and ((reads := columns_read(result.wider)) is None or reads & names):
         result = replace(result, wider=_band_without(result, result.wider, names))
     unused = np.array([item.column.name in names for item in result.schema.inputs])
 
     def marked(part: Any) -> Any:
+        if isinstance(part, Filling):  # a column that the model leaves out may still help to fill another
+            return result.schema.filling.marked(names)
         if isinstance(part, Column) and part.name in names and part.kind != "number":
             return replace(part, unused=True)
         return replace(part, unused=unused) if isinstance(part, Survey) else part
@@ -110,11 +103,15 @@ def unused_columns(result: Result) -> dict[str, Column]:
 
 def blanked(result: Result) -> Result:
     """Of each unused input only the name, the type and the place among the columns remain."""
-    if not (columns := unused_columns(result := settled(result))):
-        return result
+    columns = unused_columns(result := settled(result))
+    filling = result.schema.filling and result.schema.filling.without(columns)
+    if not columns:
+        return replace(result, schema=replace(result.schema, filling=filling))
     levels = [rf"(?<={re.escape(name)}\[)[^\]]*" for name, column in columns.items() if column.levels]
 
     def blank(part: Any) -> Any:
+        if isinstance(part, Filling):
+            return filling
         if isinstance(part, Survey):
             return part.blanked()
         if isinstance(part, Column) and part.name in columns:

@@ -13,18 +13,18 @@ import numpy as np
 from batten import threads
 from batten.answers.inverse import calibration_of, inverse_limits
 from batten.answers.new_weights import AssumedWeight, complete_weights
+from batten.api import filled
 from batten.api.options import Format, IntervalKind, PlotKind
 from batten.api.origin import Origin
 from batten.api.withholding import save, without_rows
 from batten.arrays import Array, Matrix
 from batten.data import checks
-from batten.data.columns import as_frame
 from batten.data.frames import as_polars
 from batten.data.lazy import paired, require_paired
 from batten.data.overwriting import require_replaceable
 from batten.data.pairing import weight_column
 from batten.data.schema import Schema
-from batten.data.untidy import every_row, spread, usable_rows
+from batten.data.untidy import all_rows, read_rows, spread
 from batten.errors import (
     BattenWarning,
     InputError,
@@ -77,9 +77,9 @@ def _lazily(method: Method) -> Method:
         column = weight if isinstance(weight, str) else schema.weight if weight is None else ""
         in_column = weight_column(getattr(X, "_meta", None), column, named) is not None
         if hasattr(X, "columns"):
-            schema.encode(as_frame(X._meta))
+            checks.encode_inputs(X._meta, schema, type(self).__name__)
         else:
-            checks.encode_inputs(np.zeros((1, *X.shape[1:])), Schema(schema.count), type(self).__name__)
+            checks.encode_inputs(np.zeros((1, *X.shape[1:])), Schema(schema.table.count), type(self).__name__)
         with collect_warnings() as raised:
             trial = options | {"sample_weight": 1.0} if named else options
             like = method(self, checks.Encoded(result.model.survey.any_row), *arguments, **trial)
@@ -156,30 +156,42 @@ class FittedModel:
             )
         return result
 
-    def _inputs(self, X: Any) -> Matrix:
+    def _all_rows(self, X: Any) -> checks.Encoded:
         X = as_polars(X) if isinstance(X, dict) and not hasattr(X, "tocsr") else X
-        return every_row(X, self._fitted.schema, type(self).__name__, sparse=self._takes_sparse)
+        return all_rows(X, self._fitted.schema, type(self).__name__, sparse=self._takes_sparse)
+
+    def _inputs(self, X: Any) -> Matrix:
+        return self._all_rows(X).X
 
     def _usable(self, X: Any) -> tuple[Matrix, Array | None]:
         """The inputs of the rows that can be predicted, and a flag for each row unless all can."""
-        if not self._lenient:
-            return self._inputs(X), None
+        inputs, usable = self._read(X)
+        return inputs.X, usable
+
+    def _read(self, X: Any) -> tuple[checks.Encoded, Array | None]:
+        """As `_usable`, with what was filled in."""
+        inputs, usable = self._leniently(X) if self._lenient else (self._all_rows(X), None)
+        if self._lenient and not isinstance(X, checks.Encoded):
+            filled.warn_of_novelty(self._fitted, inputs)
+        return inputs, usable
+
+    def _leniently(self, X: Any) -> tuple[checks.Encoded, Array | None]:
         with suppress(InputError, TypeError):
             if not (schema := self._fitted.schema).has_codes:
-                inputs = checks.encode_inputs(X, schema, type(self).__name__, sparse=self._takes_sparse)
-                if self._fitted.model.knows(inputs).all():
+                inputs = checks.encoded(X, schema, type(self).__name__, sparse=self._takes_sparse)
+                if self._fitted.model.knows(inputs.X).all():
                     return inputs, None
         if isinstance(X, checks.Encoded):
-            inputs, usable, causes = X.X, np.ones(len(X.X), bool), {}
+            inputs, usable, causes = X, np.ones(len(X.X), bool), {}
         else:
-            inputs, usable, counted = usable_rows(X, self._fitted.schema)
+            inputs, usable, counted = read_rows(X, self._fitted.schema)
             causes = dict(counted)
-        if not (known := self._fitted.model.knows(inputs)).all():
+        if not (known := self._fitted.model.knows(inputs.X)).all():
             usable[usable], causes["the model is not defined"] = known, int((~known).sum())
         if not usable.all():
             reasons = "; ".join(f"{cause} in {count:,}" for cause, count in causes.items())
             warn(BattenWarning(f"{(~usable).sum():,} of {len(usable):,} rows have no prediction: {reasons}."))
-        return inputs[known], None if usable.all() else usable
+        return inputs.take(known), None if usable.all() else usable
 
     def _each_row(self, X: Any, compute: Callable[[Matrix], Array], filler: Any = np.nan) -> Array:
         inputs, usable = self._usable(X)
@@ -187,9 +199,11 @@ class FittedModel:
 
     @_lazily
     def extrapolating(self, X: Any) -> Array:
-        """Flag rows outside the training data: beyond an input's range, or an unseen combination of inputs."""
+        """Flag rows outside the training data: beyond an input's range, an unseen level or an unseen combination."""
         with collect_warnings():
-            return self._each_row(X, self._fitted.model.extrapolating, True)
+            inputs, usable = self._read(X)
+            flags = filled.extrapolating(self._fitted, inputs)
+        return flags if usable is None else spread(flags, usable, True)
 
     def summary(self, level: float = 0.95, *, details: bool = True) -> Summary:
         """The equation, the coefficients with intervals at `level`, the statistics, and how the model was chosen."""
@@ -275,7 +289,8 @@ class Regressing(FittedModel):
         comes from the column that the fit was weighted by, or else is inferred from the training weights.
         """
         require_paired(X, sample_weight=sample_weight)
-        (inputs, usable), result, named = self._usable(X), self._fitted, isinstance(sample_weight, str)
+        (rows, usable), result, named = self._read(X), self._fitted, isinstance(sample_weight, str)
+        inputs = rows.X
         kept, n = (slice(None), inputs.shape[0]) if usable is None else (usable, len(usable))
         if kind == "prediction" and (named or sample_weight is None):
             given = weight_column(X, sample_weight or result.schema.weight, required=named)
@@ -285,8 +300,8 @@ class Regressing(FittedModel):
             )
         else:
             weights = _given_weights(1.0 if named or sample_weight is None else sample_weight, n)[kept]
-        limits = result.interval(
-            inputs, require_fraction("level", level), require_choice("kind", kind, INTERVALS), weights
+        limits = filled.interval(
+            result, rows, require_fraction("level", level), require_choice("kind", kind, INTERVALS), weights
         )
         return self._shaped(limits if usable is None else spread(limits, usable, np.nan))
 

@@ -1,6 +1,6 @@
 """Apply a saved model to the rows of a file."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from batten.data.files.selection import Dropped, read_columns
 from batten.data.files.stream import with_categories
 from batten.data.files.typed import Typer
 from batten.data.schema import Column
+from batten.data.untidy import closed_categories, kinds_of, leniency
 from batten.errors import InputError, listing, suggestion
 from batten.models.result import Result
 
@@ -24,15 +25,22 @@ def first_result(saved: Any) -> Result:
     return result_of(next(iter(members(saved).values())))
 
 
+def _leniency(saved: Any) -> tuple[Collection[str], Collection[str]]:
+    return leniency(*(result_of(model).schema for model in members(saved).values()))
+
+
 def needed(saved: Any) -> dict[str, str]:
-    """The columns that a model reads, with their kinds."""
-    kinds = {column.name: column.kind for column in first_result(saved).schema.all_columns}
+    """The columns that a model must be given, with their kinds."""
+    optional = _leniency(saved)[1]
+    kinds = {
+        name: kind for name, kind in kinds_of(first_result(saved).schema).items() if name not in optional
+    }
     return kinds | ({saved.by: "category"} if isinstance(saved, Grouped) else {})
 
 
 def _named_by_position(saved: Any, batch: Batch) -> Batch:
     """A model fitted on an array takes a file's columns in order, unless they are called x0, x1, …"""
-    schema, frame = first_result(saved).schema, batch.frame
+    schema, frame = first_result(saved).schema.table, batch.frame
     names = [column.name for column in schema.all_columns]
     if schema.named or set(names) <= set(map(folded, frame.columns)):
         return batch
@@ -58,9 +66,15 @@ def _require_known(column: Column, values: pl.Series, batch: Batch, rows: Array)
 def usable_parts(
     saved: Any, batch: Batch, typer: Typer, dropped: Dropped, also: dict[str, str]
 ) -> Iterator[tuple[Any, Array, pl.DataFrame]]:
-    """Yield each model with the complete rows that are its to predict: their places and their typed columns."""
+    """Yield each model with the usable rows that are its to predict: their places and their typed columns."""
     renamed = _named_by_position(saved, batch)
-    frame, complete = read_columns(renamed, typer, needed(saved) | also, dropped)
+    kinds, (fillable, optional) = (
+        kinds_of(first_result(saved).schema) | needed(saved) | also,
+        _leniency(saved),
+    )
+    frame, complete = read_columns(
+        renamed, typer, kinds, dropped, set(fillable) - set(also), set(optional) - set(also)
+    )
     owners: list[tuple[Any, Array]] = [(saved, complete)]
     if isinstance(saved, Grouped):
         owners = saved.owners(batch, frame[saved.by], complete, dropped)
@@ -68,14 +82,13 @@ def usable_parts(
         rows = np.flatnonzero(mine)
         if len(rows):
             part = frame if len(rows) == frame.height else frame[rows]
-            for column in result_of(model).schema.columns:
-                if column.levels and not column.unused:
-                    _require_known(column, part[column.name], batch, rows)
+            for column in closed_categories(result_of(model).schema):
+                _require_known(column, part[column.name], batch, rows)
             yield model, rows, part
 
 
 def inputs_of(model: Any, part: pl.DataFrame) -> pl.DataFrame:
-    return with_categories(part[[column.name for column in result_of(model).schema.all_columns]])
+    return with_categories(part[list(kinds_of(result_of(model).schema))])
 
 
 def weights_in(saved: Any, batch: Batch, typer: Typer, name: str | None) -> Array:

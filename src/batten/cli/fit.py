@@ -21,6 +21,10 @@ def fit(
     features: Annotated[
         str | None, Option(metavar="A,B", help="The inputs. By default, every other usable column.")
     ] = None,
+    exclude: Annotated[str | None, Option(metavar="A,B", help="Columns that are not inputs.")] = None,
+    gaps: Annotated[
+        str, Option(metavar="WAY", help="auto, by which a search fills gaps in the inputs, or drop.")
+    ] = "auto",
     model: Annotated[
         str,
         Option(

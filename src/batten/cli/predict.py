@@ -13,11 +13,13 @@ from batten.errors import BattenWarning, InputError, collect_warnings, require_c
 
 def _results(model: Any, X: Any, interval: float | None, kind: str, weights: Any = None) -> dict[str, Any]:
     from batten.answers.new_weights import complete_weights
+    from batten.api.filled import warn_of_novelty
     from batten.api.using import result_of
-    from batten.data.checks import Encoded, encode_inputs
+    from batten.data.checks import encoded
 
     result = result_of(model)
-    X = Encoded(encode_inputs(X, result.schema, "the model"))
+    X = encoded(X, result.schema, "the model")
+    warn_of_novelty(result, X)
     predicted, columns = model.predict(X), {}
     if result.classes is not None:
         columns["prediction"] = predicted.tolist()

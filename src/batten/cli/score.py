@@ -111,9 +111,7 @@ def score(
         y = table[target] if records[0].classes is None else as_labels(table[target])
         holdout = Holdout(table, y, table[weight] if weight else None)
         pairs = zip(models.items(), frames, strict=True)
-        errors = score_together(
-            holdout, {path: (m, with_categories(frame[list(needed(m))])) for (path, m), frame in pairs}
-        )
+        errors = score_together(holdout, {path: (m, with_categories(frame)) for (path, m), frame in pairs})
     if len({error.metric for error in errors.values()}) > 1:
         raise InputError(
             "These models minimise different losses, so they have no error in common. Score each alone."

@@ -41,4 +41,4 @@ def show(
             written = str(error)
         print_equation((f"== {heading} ==\n" if heading else "") + written)
     if equation == "excel":
-        say("Note", f"The formula reads {excel_cells(result_of(member).schema.all_columns)}.")
+        say("Note", f"The formula reads {excel_cells(result_of(member).schema.table.all_columns)}.")

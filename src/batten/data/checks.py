@@ -1,5 +1,7 @@
 """Turn what users pass into checked arrays."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import call
 from typing import Any
@@ -8,7 +10,7 @@ import narwhals as nw
 import numpy as np
 
 from batten import threads
-from batten.arrays import Array, Matrix, contiguous
+from batten.arrays import Array, Matrix, contiguous, dense
 from batten.data.column_sample import MAX_LEVELS
 from batten.data.columns import as_frame, declared_orders, refuse_gap, require_finite, require_unmasked
 from batten.data.labelled import LabelledArray
@@ -84,9 +86,18 @@ def _matrix(X: Any, sparse: bool) -> Matrix:
 
 
 def learn_inputs(
-    X: Any, *, intercept: bool = True, sparse: bool = False, finite: bool = True, ordered: bool = False
+    X: Any,
+    *,
+    intercept: bool = True,
+    sparse: bool = False,
+    finite: bool = True,
+    ordered: bool = False,
+    coded: bool = False,
 ) -> tuple[Schema, Matrix]:
-    """Return the schema and the numeric inputs of training data. `ordered` keeps declared orders of levels."""
+    """Return the schema and the numeric inputs of training data. `ordered` keeps declared orders of levels.
+
+    `coded` inputs have one number for each column, and may have gaps.
+    """
     require_unmasked(X, "X")
     if is_lazy(X):
         raise InputError(
@@ -94,11 +105,11 @@ def learn_inputs(
         )
     table = X if _is_mixed(X, None) else as_frame(X)
     if table is not None:
-        return Schema.of(table, intercept, finite, declared_orders(table) if ordered else None)
+        return Schema.of(table, intercept, finite, declared_orders(table) if ordered else None, coded)
     labels = X.labels if isinstance(X, LabelledArray) else ()
     X = _matrix(X, sparse)
     if finite and isinstance(X, np.ndarray):
-        require_finite(X, "X")
+        require_finite(X, "X", gaps=coded)
     if len(set(labels)) == X.shape[1]:
         return Schema(X.shape[1], tuple(map(Column, labels)), named=True), X
     return Schema(X.shape[1]), X
@@ -106,28 +117,60 @@ def learn_inputs(
 
 @dataclass(frozen=True)
 class Encoded:
-    """Inputs that are a model's own numbers already."""
+    """Inputs that are a model's own numbers already. If any was filled in, `coded` has the rows as they came."""
 
-    X: Array
+    X: Matrix
+    coded: Array | None = None
+
+    def take(self, kept: Array) -> "Encoded":
+        return Encoded(self.X[kept], None if self.coded is None else self.coded[kept])
 
 
 def encode_inputs(X: Any, schema: Schema, owner: str, *, sparse: bool = False) -> Matrix:
     """Return the numeric inputs of new data."""
+    return encoded(X, schema, owner, sparse=sparse).X
+
+
+def encoded(X: Any, schema: Schema, owner: str, *, sparse: bool = False) -> Encoded:
+    """After a search, gaps and unseen levels are filled in."""
     if isinstance(X, Encoded):
-        return X.X
+        return X
+    if (filling := schema.filling) is None:
+        return Encoded(_as_numbers(X, schema, owner, sparse))
+    if filling.is_plain:
+        with suppress(InputError):
+            return Encoded(_as_numbers(X, schema, owner, sparse))
+    if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "fiu":
+        X = np.ma.filled(X.astype(np.float64), np.nan)
+    coded = coded_inputs(X, schema.table, owner, filling.optional)
+    if filling.drops and (lacking := np.argwhere(filling.lacking(coded))).size:
+        row, at = lacking[0].tolist()
+        refuse_gap("X", row, filling.columns[at].name, "a gap or a level that the fit never saw")
+    return Encoded(filling.inputs(coded), coded)
+
+
+def coded_inputs(X: Any, table: Schema, owner: str, optional: Collection[str] = ()) -> Array:
+    """One number for each cell, and NaN for a gap."""
+    return dense(_as_numbers(X, table, owner, False, optional))
+
+
+def _as_numbers(
+    X: Any, schema: Schema, owner: str, sparse: bool, optional: Collection[str] | None = None
+) -> Matrix:
+    """The rows are coded if some or no columns are named as `optional`."""
     require_unmasked(X, "X")
     if isinstance(X, list) and not schema.numeric:
         X = np.array(X, dtype=object)
     table = X if _is_mixed(X, schema) else as_frame(X)
     if table is not None:
-        return schema.encode(table)
+        return schema.encode(table) if optional is None else schema.coded(table, optional)
     X = _matrix(X, sparse)
     if X.shape[1] != schema.count:
         raise InputError(
             f"X has {X.shape[1]} features, but {owner} is expecting {schema.count} features as input."
         )
     if isinstance(X, np.ndarray):
-        require_finite(X, "X", schema.names if schema.named else None)
+        require_finite(X, "X", schema.names if schema.named else None, optional is not None)
     return X
 
 

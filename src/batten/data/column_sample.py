@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from batten.data.columns import Values, declared_levels, from_array, from_series
+from batten.data.columns import Values, declared_levels, from_array, from_series, with_gaps
 from batten.errors import InputError
 
 MAX_LEVELS = 1000
+MAX_SHRUNK_LEVELS = 100_000
+"""A search shrinks the levels' effects, and so needs no indicator for each."""
 KINDS = {"number": "numbers", "time": "dates or times", "duration": "durations", "category": "categories"}
 
 
@@ -19,11 +21,11 @@ def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{j}" for j in range(count))
 
 
-def reader(table: Any) -> Callable[[int, str], Values]:
+def reader(table: Any, gaps: bool = False) -> Callable[[int, str], Values]:
     if isinstance(table, np.ndarray):
-        return lambda j, name: from_array(name, table[:, j])
+        return lambda j, name: (with_gaps if gaps else from_array)(name, table[:, j])
     labels = table.columns
-    return lambda j, name: from_series(name, table.get_column(labels[j]))
+    return lambda j, name: (with_gaps if gaps else from_series)(name, table.get_column(labels[j]))
 
 
 def has_names(table: Any) -> bool:
@@ -35,8 +37,21 @@ def _telling(values: Values) -> Values:
     """As few of the values as give the same `Column`."""
     data = values.data
     if values.kind == "category":
-        return replace(values, data=np.unique(data)[: 10 * MAX_LEVELS])
-    return replace(values, data=data[:1] if values.kind == "number" else data[[data.argmin(), data.argmax()]])
+        data = np.unique(data)[: 2 * MAX_SHRUNK_LEVELS]
+    else:
+        data = data[:1] if values.kind == "number" else data[[data.argmin(), data.argmax()]]
+    return replace(values, data=data, present=None)
+
+
+def _joined(mine: Values, theirs: Values) -> Values:
+    if not (len(mine.data) and len(theirs.data)):  # a piece that holds only gaps says nothing of the type
+        return mine if len(mine.data) else theirs
+    if mine.kind != theirs.kind:
+        raise InputError(
+            f"Column {mine.name!r} holds {KINDS[mine.kind]} in some rows and {KINDS[theirs.kind]} "
+            "in others. Give it one type."
+        )
+    return _telling(replace(mine, data=np.concatenate([mine.data, theirs.data])))
 
 
 @dataclass(frozen=True)
@@ -47,17 +62,17 @@ class ColumnSample:
     named: bool
 
     @staticmethod
-    def whole(table: Any) -> "ColumnSample":
+    def whole(table: Any, gaps: bool = False) -> "ColumnSample":
         named = has_names(table)
         names, read = (
             list(map(str, table.columns)) if named else default_names(table.shape[1]),
-            reader(table),
+            reader(table, gaps),
         )
         return ColumnSample(tuple(read(j, name) for j, name in enumerate(names)), named)
 
     @staticmethod
-    def of(table: Any) -> "ColumnSample | None":
-        whole = ColumnSample.whole(table) if table.shape[0] else None
+    def of(table: Any, gaps: bool = False) -> "ColumnSample | None":
+        whole = ColumnSample.whole(table, gaps) if table.shape[0] else None
         return whole and ColumnSample(tuple(map(_telling, whole.values)), whole.named)
 
     @staticmethod
@@ -73,13 +88,5 @@ class ColumnSample:
         return ColumnSample(tuple(values), whole.named)
 
     def __add__(self, other: "ColumnSample") -> "ColumnSample":
-        pairs = list(zip(self.values, other.values, strict=True))
-        for mine, theirs in pairs:
-            if mine.kind != theirs.kind:
-                raise InputError(
-                    f"Column {mine.name!r} holds {KINDS[mine.kind]} in some rows and {KINDS[theirs.kind]} "
-                    "in others. Give it one type."
-                )
-        return ColumnSample(
-            tuple(_telling(replace(a, data=np.concatenate([a.data, b.data]))) for a, b in pairs), self.named
-        )
+        pairs = zip(self.values, other.values, strict=True)
+        return ColumnSample(tuple(_joined(*pair) for pair in pairs), self.named)

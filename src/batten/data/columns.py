@@ -3,7 +3,7 @@
 import datetime
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NoReturn
@@ -17,12 +17,16 @@ from batten.errors import InputError, listing
 
 @dataclass(frozen=True)
 class Values:
-    """One column. `kind` is "number", "time" (in UTC), "duration" or "category" (as strings)."""
+    """One column. `kind` is "number", "time" (in UTC), "duration" or "category" (as strings).
+
+    Where `present` flags some of the rows, `data` has only theirs.
+    """
 
     name: str
     kind: str
     data: Array
     zone: str = ""
+    present: Array | None = None
 
 
 def refuse_gap(what: str, row: int, column: str | int | None, value: str) -> NoReturn:
@@ -32,14 +36,14 @@ def refuse_gap(what: str, row: int, column: str | int | None, value: str) -> NoR
     )
 
 
-def require_finite(values: Matrix, what: str, names: Sequence[str] | None = None) -> None:
-    """Name the first NaN or infinity in a dense or CSR array."""
+def require_finite(values: Matrix, what: str, names: Sequence[str] | None = None, gaps: bool = False) -> None:
+    """Name the first NaN or infinity in a dense or CSR array. With `gaps`, NaN is allowed."""
     stored = values if isinstance(values, np.ndarray) else values.data
     with np.errstate(all="ignore"):
-        if np.isfinite(stored.sum()):
+        if np.isfinite(stored.sum()) or (gaps and not np.isinf(stored).any()):
             return
     for part in spans(len(stored), 8192):
-        bad = np.argwhere(~np.isfinite(stored[part]))
+        bad = np.argwhere(np.isinf(stored[part]) if gaps else ~np.isfinite(stored[part]))
         if len(bad):
             row, column = part.start + int(bad[0, 0]), int(bad[0, -1])
             value = "NaN" if np.isnan(stored[part][tuple(bad[0])]) else "infinity"
@@ -167,6 +171,28 @@ def declared_orders(table: Any) -> dict[str, list[str]]:
         for name in kinds
         if kinds[name] in (nw.Enum, nw.Categorical, nw.String)
     }
+
+
+def with_gaps(name: str, column: Any) -> Values:
+    """Type a narwhals series or an array that may have gaps. Among floats they stay, as NaN."""
+    if not isinstance(column, np.ndarray):
+        if column.dtype == nw.Float64 and not column.implementation.is_pandas_like():
+            return Values(name, "number", column.to_numpy())
+        if not column.null_count():
+            return from_series(name, column)
+        present = ~np.asarray(column.is_null().to_numpy(), bool)
+        values = from_series(name, column.drop_nulls()) if present.any() else None
+    else:
+        if column.dtype.kind == "O":
+            present = np.array([not _is_gap(item) for item in column], bool)
+        else:
+            present = ~np.isnat(column) if column.dtype.kind in "Mm" else np.ones(len(column), bool)
+        values = from_array(name, column[present]) if present.any() else None
+    return replace(values or Values(name, "number", np.empty(0)), present=present)
+
+
+def _is_gap(item: Any) -> bool:
+    return item is None or type(item).__name__ == "NAType" or bool(item != item)
 
 
 def from_series(name: str, series: Any) -> Values:

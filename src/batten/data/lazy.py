@@ -1,7 +1,7 @@
 """Training data from Dask collections. Dask is imported only once one turns up."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.data import checks
 from batten.data.checks import check_labels, classes_of, target_names
+from batten.data.coded import as_they_come, streamed_as_they_come
 from batten.data.column_sample import ColumnSample
 from batten.data.columns import as_frame, declared_orders
 from batten.data.pairing import pandas_index, require_same_order
@@ -28,17 +29,18 @@ class _Labels:
 
 
 def _look(
-    frames: bool, labelled: bool, X: Any, y: Any, *_: Any
+    frames: bool, labelled: bool, coded: bool, X: Any, y: Any, *_: Any
 ) -> tuple[ColumnSample | None, _Labels | None] | None:
     if not X.shape[0]:
         return None
     labels = _Labels(classes_of(check_labels(y, X.shape[0]))[0]) if labelled else None
-    return ColumnSample.of(X if isinstance(X, np.ndarray) else as_frame(X)) if frames else None, labels
+    return ColumnSample.of(X if isinstance(X, np.ndarray) else as_frame(X), coded) if frames else None, labels
 
 
 def _summarise(
     schema: Schema,
     classes: Array | None,
+    coded: bool,
     summarise: Callable[[Chunk], Summary],
     X: Any,
     y: Any,
@@ -55,7 +57,8 @@ def _summarise(
     if not n or (weights is not None and not np.any(weights)):
         return None
     y = checks.check_targets(y, n) if classes is None else np.searchsorted(classes, check_labels(y, n)) * 1.0
-    inputs, weights = checks.encode_inputs(X, schema, "the model"), checks.check_weights(weights, n)
+    encode = checks.coded_inputs if coded else checks.encode_inputs
+    inputs, weights = encode(X, schema, "the model"), checks.check_weights(weights, n)
     return Chunk(inputs, y.reshape(n, -1), weights, checks.check_groups(groups, n)).summarise(summarise)
 
 
@@ -64,13 +67,16 @@ class _LazyRows:
     partitions: Any
     schema: Schema
     classes: Array | None
+    coded: bool = False
 
     @property
     def width(self) -> int:
-        return len(self.schema.names)
+        return self.schema.count if self.coded else len(self.schema.names)
 
     def reduce(self, summarise: Callable[[Chunk], Summary]) -> Summary:
-        return require_rows(self.partitions.total(partial(_summarise, self.schema, self.classes, summarise)))
+        return require_rows(
+            self.partitions.total(partial(_summarise, self.schema, self.classes, self.coded, summarise))
+        )
 
 
 def lazy_data(
@@ -82,6 +88,7 @@ def lazy_data(
     intercept: bool = True,
     labelled: bool = False,
     ordered: bool = False,
+    coded: bool = False,
 ) -> Data:
     """Categories, dates and class labels cost one pass; plain numbers none."""
     from batten.data.distributed import aligned
@@ -96,14 +103,20 @@ def lazy_data(
     )
     column_sample, labels = None, None
     if labelled or not numeric:
-        column_sample, labels = require_rows(partitions.total(partial(_look, not numeric, labelled)))
+        column_sample, labels = require_rows(partitions.total(partial(_look, not numeric, labelled, coded)))
     if column_sample is None and framed:
         column_sample = ColumnSample.whole(as_frame(X._meta))
     orders = declared_orders(as_frame(X._meta)) if ordered and framed else None
-    schema = Schema(X.shape[1]) if column_sample is None else Schema.learnt(column_sample, intercept, orders)
+    schema = (
+        Schema(X.shape[1])
+        if column_sample is None
+        else Schema.learnt(column_sample, intercept, orders, coded)
+    )
     classes, flat = labels and labels.classes, labelled or np.ndim(y) == 1
     targets = ("y",) if flat and not hasattr(y, "index") else target_names(y, 1 if flat else np.shape(y)[1])
-    return Data(schema, _LazyRows(partitions, schema, classes), targets, flat, groups is not None, classes)
+    rows = _LazyRows(partitions, schema, classes, coded)
+    data = Data(schema, rows, targets, flat, groups is not None, classes)
+    return streamed_as_they_come(data, replace(rows, coded=False)) if coded else data
 
 
 def require_paired(X: Any, **others: Any) -> None:
@@ -135,8 +148,11 @@ def training_data(
     X: Any, y: Any, weights: Any, groups: Any, labelled: bool, intercept: bool = True, **options: Any
 ) -> Data:
     """Check arrays, frames or Dask collections. `options` are those of `learn_inputs`."""
+    ordered, coded = options.get("ordered", False), options.get("coded", False)
     if checks.is_lazy(X):
-        ordered = options.get("ordered", False)
-        return lazy_data(X, y, weights, groups, intercept=intercept, labelled=labelled, ordered=ordered)
+        return lazy_data(
+            X, y, weights, groups, intercept=intercept, labelled=labelled, ordered=ordered, coded=coded
+        )
     build = checks.classification_data if labelled else checks.regression_data
-    return build(*checks.learn_inputs(X, intercept=intercept, **options), y, weights, groups)
+    data = build(*checks.learn_inputs(X, intercept=intercept, **options), y, weights, groups)
+    return as_they_come(data) if coded else data

@@ -1,6 +1,6 @@
 """How a table's columns become a model's numeric inputs. The schema is saved with the model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
@@ -9,12 +9,23 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array
-from batten.data.column_sample import KINDS, MAX_LEVELS, ColumnSample, default_names, has_names, reader
+from batten.data.column_sample import (
+    KINDS,
+    MAX_LEVELS,
+    MAX_SHRUNK_LEVELS,
+    ColumnSample,
+    default_names,
+    has_names,
+    reader,
+)
 from batten.data.columns import Values, looks_numeric, require_finite
 from batten.errors import BattenWarning, InputError, listing, suggestion, warn
 from batten.records import stored
 
 Orders = Mapping[str, Sequence[str]]
+UNSEEN = -1.0
+"""The code of a level that the fit never saw."""
+
 SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "year": 31_557_600}
 
 
@@ -24,7 +35,7 @@ def _split_seconds(data: Array) -> tuple[Array, Array]:
     return whole.astype(np.int64), (data - whole) / np.timedelta64(1, "s")
 
 
-@stored("column", "name kind levels baseline origin unit zone day_start unused")
+@stored("column", "name kind levels baseline origin unit zone day_start unused lenient")
 @dataclass(frozen=True)
 class Column:
     """One column of the table.
@@ -33,6 +44,7 @@ class Column:
     its `levels`, less the first where that is the `baseline`. A clock's time before `day_start`, in seconds,
     belongs to the next day. That is 86,400 if the times ran on for days, so that only their order tells the day.
     A category or a time that the model leaves `unused` is encoded as 0, whatever it holds.
+    In exported code, a `lenient` column may have a gap or an unseen level.
     """
 
     name: str
@@ -44,16 +56,17 @@ class Column:
     zone: str = ""
     day_start: int = 0
     unused: bool = False
+    lenient: bool = False
 
     @staticmethod
-    def of(values: Values) -> "Column":
+    def of(values: Values, most: int = MAX_LEVELS) -> "Column":
         if values.kind == "number":
             return Column(values.name)
         if values.kind == "category":
             levels = np.unique(values.data)
-            if len(levels) > MAX_LEVELS:
+            if len(levels) > most:
                 raise InputError(
-                    f"Column {values.name!r} has {len(levels):,} different texts, above the limit of {MAX_LEVELS:,} "
+                    f"Column {values.name!r} has {len(levels):,} different texts, above the limit of {most:,} "
                     "levels for a category. Leave it out, or convert it to numbers or dates."
                 )
             return Column(values.name, "category", tuple(levels.tolist()))
@@ -95,11 +108,7 @@ class Column:
         elapsed = np.round(values * (SECONDS[self.unit] * 1e6)).astype("m8[us]")
         return np.datetime64(self.origin, "s") + elapsed if self.kind == "time" else elapsed
 
-    def encode(self, values: Values, out: Array) -> None:
-        """Fill this column's part of X."""
-        if self.unused:
-            out[:] = 0.0
-            return
+    def _matched(self, values: Values) -> Values:
         if (values.kind, self.kind) == ("number", "category") and all(map(looks_numeric, self.levels)):
             spelt = {float(level): level for level in self.levels}
             found, at = np.unique(values.data, return_inverse=True)
@@ -111,6 +120,32 @@ class Column:
                 f"Column {self.name!r} held {KINDS[self.kind]} when the model was fitted, "
                 f"but now holds {KINDS[values.kind]}. Convert it to the same type."
             )
+        return values
+
+    def code(self, values: Values, out: Array) -> None:
+        """Fill `out` with one number for each row: a level's place or `UNSEEN` for a category, and NaN for a gap."""
+        own = out if values.present is None else np.empty(len(values.data))
+        if values.kind == "number" != self.kind and np.isnan(values.data).all():
+            own[:] = np.nan
+        elif self.levels and not self.unused:
+            levels, data = np.array(self.levels), self._matched(values).data
+            order = np.argsort(levels)
+            at = order[np.minimum(np.searchsorted(levels, data, sorter=order), len(order) - 1)]
+            own[:] = np.where(levels[at] == data, at, UNSEEN)
+            if values.kind == "number":
+                own[np.isnan(values.data)] = np.nan
+        else:
+            self.encode(values, own[:, None])
+        if values.present is not None:
+            out[:] = np.nan
+            out[values.present] = own
+
+    def encode(self, values: Values, out: Array) -> None:
+        """Fill this column's part of X."""
+        if self.unused:
+            out[:] = 0.0
+            return
+        values = self._matched(values)
         if self.kind == "number":
             out[:, 0] = values.data
         elif self.kind == "category":
@@ -170,7 +205,7 @@ class Spelling:
     century: int = 0
 
 
-@stored("inputs", "count columns named weight as_shown spellings")
+@stored("inputs", "count columns named weight as_shown spellings filling")
 @dataclass(frozen=True)
 class Schema:
     """`columns` is empty for a plain numeric array, whose columns are called x0, x1, …
@@ -178,6 +213,7 @@ class Schema:
     `weight` names the column that the training weights came from, if they came from one. `as_shown` says
     that the rows came from a file, with a workbook's 12% read as 12 and clock times counted on past midnight.
     `spellings` says how the inputs, the target and the weights were written, so that new rows are read alike.
+    After a search, `filling` is the `Filling` that makes these columns of those of the user's `table`.
     """
 
     count: int
@@ -186,43 +222,62 @@ class Schema:
     weight: str = ""
     as_shown: bool = False
     spellings: tuple[Spelling, ...] = ()
+    filling: Any = None
 
     @staticmethod
     def of(
-        table: Any, intercept: bool = True, finite: bool = True, orders: Orders | None = None
+        table: Any,
+        intercept: bool = True,
+        finite: bool = True,
+        orders: Orders | None = None,
+        coded: bool = False,
     ) -> tuple["Schema", Array]:
-        """Learn the schema of a narwhals frame or a mixed array, and encode it."""
+        """Learn the schema of a narwhals frame or a mixed array, and encode it, or give its rows `coded`."""
         if 0 in table.shape:
             raise InputError(
                 f"X has {table.shape[0]} rows and {table.shape[1]} columns; it needs at least one of each."
             )
         if _is_floats(table):
             schema = Schema.learnt(ColumnSample.whole(table.head(0)), intercept)
-            return schema, schema.encode(table, finite)
-        column_sample = ColumnSample.whole(table)
-        schema = Schema.learnt(column_sample, intercept, orders)
+            return schema, schema.coded(table) if coded else schema.encode(table, finite)
+        column_sample = ColumnSample.whole(table, coded)
+        schema = Schema.learnt(column_sample, intercept, orders, coded)
+        if coded:
+            return schema, schema._codes(table.shape[0], lambda j, _: column_sample.values[j])
         return schema, schema._fill(table, column_sample.values)
 
     @staticmethod
-    def learnt(column_sample: ColumnSample, intercept: bool, orders: Orders | None = None) -> "Schema":
+    def learnt(
+        column_sample: ColumnSample, intercept: bool, orders: Orders | None = None, coded: bool = False
+    ) -> "Schema":
         """Levels are sorted, unless `orders` lists them. A list that lacks one sorts numbers by value."""
-        columns, named = [Column.of(item) for item in column_sample.values], column_sample.named
+        most, named = MAX_SHRUNK_LEVELS if coded else MAX_LEVELS, column_sample.named
+        columns = [Column.of(item, most) for item in column_sample.values]
         for j, column in enumerate(columns):
             if orders and column.name in orders:
                 order = (
                     orders[column.name] if set(column.levels) <= set(orders[column.name]) else column.by_value
                 )
-                columns[j] = replace(column, levels=tuple(name for name in order if name in column.levels))
+                columns[j] = replace(column, levels=tuple(filter(set(column.levels).__contains__, order)))
         first = next((j for j, column in enumerate(columns) if column.levels), None)
         if first is not None and not intercept:  # its levels then take the intercept's place
             columns[first] = replace(columns[first], baseline=False)
         schema = Schema(len(columns), tuple(columns), named)
-        if not schema.inputs:
+        if all(column.levels and not column.indicated for column in columns):
             raise InputError(
                 f"{listing(column.name for column in columns)} holds one value only, so there is nothing to "
                 "fit on. Add a column."
             )
         return schema
+
+    @cached_property
+    def table(self) -> "Schema":
+        """The columns as the user's table has them."""
+        if self.filling is None:
+            return self
+        columns = self.filling.columns
+        plain = not self.named and columns == Schema(len(columns)).all_columns
+        return replace(self, count=len(columns), columns=() if plain else columns, filling=None)
 
     @property
     def all_columns(self) -> tuple[Column, ...]:
@@ -261,7 +316,7 @@ class Schema:
     @property
     def has_codes(self) -> bool:
         """Whether some number in an input stands for a gap."""
-        return any(spelling.codes and spelling.name in self.places for spelling in self.spellings)
+        return any(spelling.codes and spelling.name in self.table.places for spelling in self.spellings)
 
     def units(self) -> dict[str, str]:
         return {column.name: column.measure for column in self.columns if column.measure}
@@ -284,10 +339,7 @@ class Schema:
             places = {str(name): j for j, name in enumerate(table.columns)}
             missing = [name for name in wanted if name not in places]
             if missing:
-                raise InputError(
-                    f"X lacks the column {listing(missing)}, which the model was fitted on."
-                    f"{suggestion(missing[0], map(str, table.columns))} Its columns are {listing(table.columns)}."
-                )
+                raise _lacks(missing, table)
             if list(places) != wanted:
                 table = table[:, [places[name] for name in wanted]]
         elif table.shape[1] != self.count:
@@ -302,6 +354,45 @@ class Schema:
         read = reader(table)
         return self._fill(table, [read(j, column.name) for j, column in enumerate(columns)])
 
+    def coded(self, table: Any, optional: Collection[str] = ()) -> Array:
+        """One number for each cell of a narwhals frame or a mixed array, as `Column.code` gives it.
+
+        An `optional` column that is absent, or cannot be read, is all gaps.
+        """
+        places: list[int | None] = list(range(self.count))
+        if wanted := self._labels_in(table):
+            found = {str(name): j for j, name in enumerate(table.columns)}
+            places = list(map(found.get, wanted))
+        pairs = zip(wanted or (), places, self.all_columns, strict=False)
+        if missing := [label for label, at, column in pairs if at is None and column.name not in optional]:
+            raise _lacks(missing, table)
+        if not wanted and table.shape[1] != self.count:
+            raise InputError(f"X has {table.shape[1]} columns, but the model was fitted on {self.count}.")
+        if self.numeric and places == list(range(table.shape[1])) and _is_floats(table) and not optional:
+            X = np.asarray(table.to_numpy(), dtype=np.float64)
+            require_finite(X, "X", self.names, gaps=True)
+            return X
+        read, nothing = reader(table, True), np.full(table.shape[0], np.nan)
+
+        def values(j: int, name: str) -> Values:
+            return Values(name, "number", nothing) if (at := places[j]) is None else read(at, name)
+
+        return self._codes(table.shape[0], values, optional)
+
+    def _codes(self, n: int, read: Callable[[int, str], Values], optional: Collection[str] = ()) -> Array:
+        X, columns = np.empty((n, self.count), order="F"), self.all_columns
+        for j, column in enumerate(columns if n else ()):
+            try:
+                column.code(read(j, column.name), X[:, j])
+            except InputError:
+                if column.name not in optional:
+                    raise
+                X[:, j] = np.nan
+            if column.name in optional:
+                X[np.isinf(X[:, j]), j] = np.nan
+        require_finite(X, "X", [column.name for column in columns], gaps=True)
+        return X
+
     def _fill(self, table: Any, values: Sequence[Values]) -> Array:
         X, at = np.empty((table.shape[0], len(self.inputs)), order="F"), 0
         for column, item in zip(self.all_columns, values, strict=True):
@@ -310,6 +401,13 @@ class Schema:
             at += width
         require_finite(X, "X", self.names)
         return X
+
+
+def _lacks(missing: list[str], table: Any) -> InputError:
+    return InputError(
+        f"X lacks the column {listing(missing)}, which the model was fitted on."
+        f"{suggestion(missing[0], map(str, table.columns))} Its columns are {listing(table.columns)}."
+    )
 
 
 def _is_floats(table: Any) -> bool:

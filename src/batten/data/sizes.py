@@ -14,7 +14,7 @@ _UNSCALED_LIMIT = 1e70  # and so must a fourth power
 
 def require_within(names: Sequence[str], low: Array, high: Array, limit: float = _SCALED_LIMIT) -> None:
     """Each column's greatest magnitude must be 0, or lie between 1/limit and the limit."""
-    sizes = np.maximum(np.abs(low), np.abs(high))
+    sizes = np.where(low > high, 0.0, np.maximum(np.abs(low), np.abs(high)))  # a column may hold only gaps
     outside = (sizes > limit) | ((sizes > 0) & (sizes < 1 / limit))
     if outside.any():
         at = int(outside.argmax())

@@ -16,6 +16,7 @@ class Data:
 
     `flat` says that y came as one column without a second axis, and `grouped` that the rows have groups.
     `places` has each row's number in the user's table, where some of its rows were left out.
+    Where there is a `table`, the rows are coded as that schema codes them, with gaps, and only a search takes them.
     """
 
     schema: Schema
@@ -25,6 +26,7 @@ class Data:
     grouped: bool = False
     classes: Array | None = None
     places: Array | None = None
+    table: Schema | None = None
 
     @property
     def numbered(self) -> Chunk:
@@ -42,6 +44,11 @@ class Data:
     def survey(self) -> Survey:
         """The first pass over the rows, made once."""
         return self.rows.reduce(Survey.of)
+
+    def surveyed(self, survey: Survey) -> "Data":
+        """The same data, whose first pass has been made already."""
+        vars(self)["survey"] = survey
+        return self
 
     def take(self, index: Array) -> "Data":
         """Some of the rows, as a data set of their own."""

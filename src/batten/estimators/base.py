@@ -90,10 +90,14 @@ class Estimator(FittedModel, BaseEstimator, ABC):
         if (descent := result.descent) is not None:
             found |= {"history_": descent.history(result.flat), "converged_": descent.converged}
             found |= {"n_iter_": descent.iterations, "n_updates_": descent.updates}
-        names = result.provenance.get("columns_given") or [column.name for column in result.schema.columns]
+        names = result.provenance.get("columns_given") or [
+            column.name for column in result.schema.table.columns
+        ]
         if result.schema.named:
             found["feature_names_in_"] = np.array(names, dtype=object)
-        self.__dict__.update(found, n_features_in_=len(names) or result.schema.count, ladder_=result.ladder)
+        self.__dict__.update(
+            found, n_features_in_=len(names) or result.schema.table.count, ladder_=result.ladder
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_result" in vars(self)

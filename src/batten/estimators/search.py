@@ -8,10 +8,9 @@ from sklearn.base import RegressorMixin, is_classifier
 
 from batten.answers.dominance import watched
 from batten.api.formulas import formula_inputs
-from batten.api.recipe import Recipe
+from batten.api.recipe import SEARCHES, Recipe
 from batten.api.using import Exporting, Regressing
-from batten.arrays import Matrix
-from batten.data.checks import is_lazy
+from batten.data.checks import Encoded, is_lazy
 from batten.data.column_sample import has_names
 from batten.data.columns import as_frame
 from batten.data.labelled import LabelledArray
@@ -19,7 +18,11 @@ from batten.data.sizes import require_sizes
 from batten.data.training import Data
 from batten.estimators.base import Classifier, Estimator, PairedScore
 from batten.models.result import Result
+from batten.selection.filling.searching import as_fitted
 from batten.selection.spec import Spec
+
+_NAMING = ("curve", "start", "bounds", "fixed", "tolerance")
+"""The parameters that name a model, which then takes no gaps."""
 
 
 class _Search(Estimator):
@@ -34,13 +37,20 @@ class _Search(Estimator):
 
     def _result_of(self, spec: Spec, data: Data) -> Result:
         require_sizes(data, self._recipe().scales_inputs)
-        return watched(spec.fit(data), data)
+        result = spec.fit(data)
+        return watched(result, as_fitted(result, data))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        plain = self.formula is None and self.degree is None and self.model in SEARCHES
+        tags.input_tags.allow_nan = plain and all(getattr(self, name, None) is None for name in _NAMING)
+        return tags
 
     def _data(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Data:
         if self.formula is not None:
             X = np.asarray(X) if isinstance(X, LabelledArray) else X  # a formula calls its columns x0, x1, …
             X = formula_inputs(X, self._recipe().settings["formula"])
-        return super()._data(X, y, sample_weight, groups, ordered=True)
+        return super()._data(X, y, sample_weight, groups, ordered=True, coded=self._recipe().is_search)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to X, an array or a frame. Rows with the same value in `groups` share a fold."""
@@ -52,14 +62,14 @@ class _Search(Estimator):
             self._keep(replace(result, provenance=result.provenance | given), self._origin)
         return self
 
-    def _inputs(self, X: Any) -> Matrix:
+    def _all_rows(self, X: Any) -> Encoded:
         """An array may hold every column that `fit` was given, or only those that the formula reads."""
         given = self._fitted.provenance.get("columns_given", ())
         if given and isinstance(X, np.ndarray | list):
             table = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
             if table.shape[1:] == (len(given),):
                 X = table[:, [given.index(column.name) for column in self._fitted.schema.columns]]
-        return super()._inputs(X)
+        return super()._all_rows(X)
 
 
 class BattenRegressor(PairedScore, RegressorMixin, Regressing, Exporting, _Search):

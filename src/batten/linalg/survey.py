@@ -63,13 +63,14 @@ class Outline:
         return found
 
 
-@stored("survey", "n weight log_weight low high y_low y_high y_mean y_scatter sample unused outline")
+@stored("survey", "n weight log_weight low high y_low y_high y_mean y_scatter sample unused outline filled")
 @dataclass(frozen=True)
 class Survey:
     """What one pass learns about the rows of positive weight.
 
     `sample` holds [X, y, weight] for all rows of a small data set, or an even spread of a large one.
     `outline` stands for it in a saved model. `unused` flags the inputs that the model does not use, if there are any.
+    `filled` says that the weights do no more than allow for rows that were filled in.
     """
 
     n: int
@@ -84,10 +85,12 @@ class Survey:
     sample: Array
     unused: Array | None = None
     outline: Outline | None = None
+    filled: bool = False
 
     def matches(self, other: "Survey") -> bool:
         return all(
-            np.array_equal(getattr(self, item.name), getattr(other, item.name)) for item in fields(self)
+            np.array_equal(getattr(self, item.name), getattr(other, item.name), item.name == "sample")
+            for item in fields(self)
         )
 
     @staticmethod

@@ -74,7 +74,7 @@ def _error_lines(error: Assessment | None, view: View) -> tuple[str, list[str]]:
 
 
 def _equations(result: Result) -> dict[str, str]:
-    found, cells = {}, excel_cells(result.schema.all_columns)
+    found, cells = {}, excel_cells(result.schema.table.all_columns)
     for key, name in _TITLES.items() if result.model.size <= _MOST_TERMS else ():
         with suppress(InputError):  # there is no equation, or it does not fit this format
             found[f"{name} ({cells})" if key == "excel" else name] = equation(result, key)

@@ -1,16 +1,20 @@
 """A result's equation, in any format."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
+from batten.data.schema import Column
 from batten.errors import InputError, UnavailableError, require_choice
 from batten.models.base import Written
 from batten.models.result import Result
 from batten.present.export import FORMATS, digits_needed, export
+from batten.present.filled import as_code, fill_lines
 from batten.present.single import single_precision_remark
 from batten.terms.inputs import Inputs
 from batten.wording import option
 
 _MOST_READ = 500
+_OF_COMPLETE_ROWS = ("text", "latex", "sympy")
 
 
 def class_rule(result: Result) -> list[str]:
@@ -53,5 +57,13 @@ def equation(result: Result, format: str = "text") -> str:
         digits = _digits(result, written)
     remark = single_precision_remark(result, written.expressions) if format == "c32" else written.precision
     classes = [] if result.classes is None else result.classes.tolist()
-    text = export(outputs, schema.all_columns, format, digits=digits or 17, remark=remark, classes=classes)
-    return "\n".join([text, *class_rule(result)]) if format == "text" else text
+    columns: Sequence[Column] = schema.all_columns
+    if format not in _OF_COMPLETE_ROWS:
+        expressions, columns = as_code(written.expressions, schema)
+        outputs = dict(zip(outputs, expressions, strict=True))
+    text = export(outputs, columns, format, digits=digits or 17, remark=remark, classes=classes)
+    return (
+        "\n".join([text, *fill_lines(written.expressions, schema), *class_rule(result)])
+        if format == "text"
+        else text
+    )

@@ -71,7 +71,7 @@ def json_object(result: Result) -> dict[str, Any]:
     found = {
         "model": model.kind,
         "target": result.targets[0],
-        "features": [column.name for column in result.schema.all_columns],
+        "features": [column.name for column in result.schema.table.all_columns],
         "rows_used": model.survey.n,
         "error": error_fields(result.error, model.metric),
     }

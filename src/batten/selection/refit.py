@@ -10,6 +10,7 @@ import numpy as np
 from batten import forks, threads
 from batten.arrays import Array
 from batten.basis.levels import FEW_ROWS
+from batten.data.filling import Filling, completed
 from batten.data.training import Data, in_memory
 from batten.errors import BattenError, InputError, SelectionWarning, collect_warnings, warn, was_raised
 from batten.linalg.survey import Survey
@@ -140,13 +141,18 @@ def _model_losses(
     return judge(values, chunk.y)
 
 
+def _once_filled(losses: Losses, filling: Filling, chunk: Chunk) -> Array:
+    return losses(completed(filling, chunk, weigh=False))
+
+
 def scoring_of(spec: Spec, data: Data, result: Result | None = None) -> Loss | None:
     """A loss that needs the noise's scale takes it from the fit of all the rows."""
     if (loss := spec.scoring) is None or not loss.has_scale:
         return loss
     with collect_warnings():
-        model = (result or spec.for_a_fold(None).fit(data)).model
+        model = (result := result or spec.for_a_fold(None).fit(data)).model
     rows = in_memory(data.rows, "A robust fit").weighed()
+    rows = rows if data.table is None else completed(result.schema.filling, rows, weigh=False)
     return loss.scaled_to((rows.y - model.predict(rows.X)).T, np.ones(len(rows)), model.size)
 
 
@@ -162,7 +168,9 @@ def refit_scores(
 
     def learn(noted: HeldOutProbabilities | None, rows: Rows) -> Losses:
         own = replace(data, rows=rows.renumbered() if isinstance(rows, Chunk) else rows)
-        return partial(_model_losses, spec.fit(own).model, judge, loss is not None, noted)
+        result = spec.fit(own)
+        losses = partial(_model_losses, result.model, judge, loss is not None, noted)
+        return losses if data.table is None else partial(_once_filled, losses, result.schema.filling)
 
     def score(part: Part) -> tuple[Array, HeldOutProbabilities | None]:
         noted = probabilities and replace(probabilities, seen=[])
@@ -302,7 +310,8 @@ def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None
         except BattenError as error:
             warn(SelectionWarning(f"The error on new rows could not be estimated. {error}"))
             return result
-    found = ErrorScale.of(data, result.model.survey, spec.scoring).assessment(scores, LEVEL)
+    survey = result.model.survey if data.table is None else data.survey  # without the filled rows' weights
+    found = ErrorScale.of(data, survey, spec.scoring).assessment(scores, LEVEL)
     result = replace(result, error=found, held_classes=probabilities.account() if probabilities else None)
     if remark := _lone_fold(scores, found):
         result = replace(result, remarks=(remark, *result.remarks))

@@ -20,6 +20,7 @@ from batten.selection.choose import Comparison, choose
 from batten.selection.classifier import ClassifierSpec
 from batten.selection.climbing import LadderSettings, can_hold_out
 from batten.selection.explaining import explained
+from batten.selection.filling.searching import as_fitted, hidden_size, ready_for_gaps, searched_with_gaps
 from batten.selection.folds import distinct_groups, inner_cv, obstacle_to_folds
 from batten.selection.given import DegreeSpec
 from batten.selection.least_squares import LadderSpec
@@ -73,6 +74,7 @@ class Search(Spec):
     fit_intercept: bool = True
     cv: Any = None
     bare: bool = False
+    gaps: str = "auto"
 
     def __post_init__(self) -> None:
         require_choice("prefer", self.prefer, PREFERENCES)
@@ -108,7 +110,8 @@ class Search(Spec):
                 return None
             size = max([fit().model.size, *(item.size for item in fit().candidates)])
             method = f"all rows' residuals, corrected for the search, which saw {SAMPLE_ROWS:,} of them"
-            return corrected_residuals(fit().model, data, size, seed, method)
+            rows = as_fitted(fit(), data, weigh=False)
+            return corrected_residuals(fit().model, rows, size + hidden_size(fit()), seed, method)
 
         return Shortcut(fit, scores)
 
@@ -168,7 +171,8 @@ class Search(Spec):
     def for_many_groups(self, pilots: Sequence[Data]) -> tuple[str, str | None] | None:
         if self.model != "auto" or self.prefer != "simple" or self.objective.asked:
             return None
-        samples = [self._sample(data) for data in pilots if data.classes is None and self._can_compare(data)]
+        plain = (data for data in pilots if data.classes is None and data.table is None)
+        samples = [self._sample(data) for data in plain if self._can_compare(data)]
         return (
             common_kind([self._outcome(own, _proposed(own, FAMILIES)) for own in samples])
             if samples
@@ -176,6 +180,16 @@ class Search(Spec):
         )
 
     def fit(self, data: Data) -> Result:
+        if data.table is not None:
+            return searched_with_gaps(
+                self._of_complete_rows, data, self.objective, self.bare, self.gaps == "drop"
+            )
+        result = self._of_complete_rows(data)
+        if self.bare or self.model in ("polynomial", "curve"):
+            return result
+        return ready_for_gaps(result, data, self.gaps == "drop")
+
+    def _of_complete_rows(self, data: Data) -> Result:
         data.survey.centre(True)  # refuses a target whose squares cannot be held
         if self.model in ("auto", "polynomial") and not self._can_compare(data):
             return self._without_search(data)

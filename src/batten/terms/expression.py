@@ -91,6 +91,10 @@ class Parameter(Expression):
     name: str
 
 
+GAP = "\0"
+"""In exported code, the level of any column that a gap has."""
+
+
 @dataclass(frozen=True)
 class Indicator(Expression):
     """1 where the category `name` has this level, and otherwise 0."""

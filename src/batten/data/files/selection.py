@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -38,7 +38,6 @@ class Dropped:
     causes: Counter[str] = field(default_factory=Counter)
     places: list[str] = field(default_factory=list)
     notices: dict[str, None] = field(default_factory=dict)  # of a piece that another process read
-    columns: set[str] = field(default_factory=set)  # that have gaps
     levels: set[tuple[str, str]] = field(default_factory=set)  # of the categories in those rows
 
     def __add__(self, other: "Dropped") -> "Dropped":
@@ -48,7 +47,6 @@ class Dropped:
             self.causes + other.causes,
             places,
             self.notices | other.notices,
-            self.columns | other.columns,
             self.levels | other.levels,
         )
 
@@ -75,16 +73,34 @@ class Dropped:
         return f"{causes} ({places})"
 
 
+def _read(batch: Batch, typer: Typer, name: str, kind: str, optional: bool) -> pl.Series:
+    try:
+        return typer.read(batch, find_column(name, batch), kind).alias(name)
+    except InputError:
+        if not optional:
+            raise
+        return pl.Series(name, np.full(batch.frame.height, np.nan))
+
+
 def read_columns(
-    batch: Batch, typer: Typer, kinds: dict[str, str], dropped: Dropped
+    batch: Batch,
+    typer: Typer,
+    kinds: dict[str, str],
+    dropped: Dropped,
+    fillable: Collection[str] = (),
+    optional: Collection[str] = (),
 ) -> tuple[pl.DataFrame, Array]:
-    """Type the named columns, and flag the rows in which none is missing or infinite."""
-    columns = [typer.read(batch, find_column(name, batch), kind).alias(name) for name, kind in kinds.items()]
+    """Type the named columns, and flag the rows in which none is missing or infinite.
+
+    A `fillable` column may have gaps. An `optional` one rules out no row, and is all gaps if it cannot be read.
+    """
+    columns = [_read(batch, typer, name, kind, name in optional) for name, kind in kinds.items()]
     complete = np.ones(batch.frame.height, bool)
-    for column in columns:
+    for column in (column for column in columns if column.name not in optional):
         numeric = column.dtype == pl.Float64
         if column.null_count() or (numeric and not np.isfinite(float(column.sum()))):
-            missing = (column.fill_nan(None) if numeric else column).is_null().to_numpy()
+            missing = (column.is_nan().fill_null(True) if numeric else column.is_null()).to_numpy()
+            missing = missing & (column.name not in fillable)
             infinite = column.is_infinite().fill_null(False).to_numpy() if numeric else missing & False
             dropped.causes += Counter(
                 {
@@ -93,7 +109,6 @@ def read_columns(
                 }
             )
             complete &= ~(missing | infinite)
-            dropped.columns |= {column.name} if missing.any() else set()
     dropped.count(batch, ~complete)
     if not complete.all():
         lacking = pl.Series(~complete)
@@ -105,12 +120,17 @@ def read_columns(
 
 
 def complete_rows(
-    source: Source, kinds: dict[str, str], dropped: Dropped, place: str = "", lines: Lines | None = None
+    source: Source,
+    kinds: dict[str, str],
+    dropped: Dropped,
+    place: str = "",
+    lines: Lines | None = None,
+    fillable: Collection[str] = (),
 ) -> Iterator[pl.DataFrame]:
     """`place` names a further column, for each row's number in the source. `lines` collects their lines."""
     start = 0
     for batch, typer in source.batches(list(kinds)):
-        frame, complete = read_columns(batch, typer, kinds, dropped)
+        frame, complete = read_columns(batch, typer, kinds, dropped, fillable)
         frame, start = frame.with_row_index(place, start) if place else frame, start + frame.height
         if lines is not None:
             lines.batches.append((batch.source, batch.unit, batch.lines))

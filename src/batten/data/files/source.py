@@ -45,7 +45,7 @@ class Source:
     def _options_for(self, schema: Schema, aliases: Mapping[str, str]) -> Options:
         fitted = {spelling.name: spelling for spelling in schema.spellings}
         fitted |= {alias: fitted[name] for alias, name in aliases.items() if name in fitted}
-        starts = {column.name: column.day_start for column in schema.columns}
+        starts = {column.name: column.day_start for column in schema.table.columns}
         return replace(self.options, as_shown=schema.as_shown, day_starts=starts, fitted=fitted)
 
     def as_read_for(self, schema: Schema, aliases: Mapping[str, str] | None = None) -> "Source":

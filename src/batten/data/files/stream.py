@@ -10,6 +10,7 @@ import polars as pl
 
 from batten import threads
 from batten.arrays import Array, spans
+from batten.data.coded import MOST_INDICATED
 from batten.data.column_sample import MAX_LEVELS, ColumnSample
 from batten.data.files.numbering import Lines
 from batten.data.files.selection import Dropped, complete_rows
@@ -31,6 +32,8 @@ class Roles:
     """Which columns play which part, and the kind that each is read as.
 
     `derive` computes the target and the weight from the columns read, where the table does not hold them as such.
+    With `coded`, a category is one column of numbers, and rows are kept despite gaps in their features, unless
+    they must be `complete`.
     """
 
     features: tuple[str, ...]
@@ -39,6 +42,12 @@ class Roles:
     weight: str | None = None
     group: str | None = None
     derive: Callable[[pl.DataFrame], pl.DataFrame] | None = None
+    coded: bool = False
+    complete: bool = False
+
+    @property
+    def fillable(self) -> set[str]:
+        return set(self.features) - {self.group} if self.coded and not self.complete else set()
 
     def derived(self, frame: pl.DataFrame) -> pl.DataFrame:
         return self.derive(frame) if self.derive else frame
@@ -50,7 +59,7 @@ class Roles:
         """About how many numbers a row becomes, counting an indicator for each level in the first batch."""
         first = source.first.first.frame
         return len(self.kinds) + sum(
-            min(first[name].n_unique(), MAX_LEVELS) - 1
+            min(first[name].n_unique(), MOST_INDICATED if self.coded else MAX_LEVELS) - 1
             for name in self.features
             if self.kinds[name] == "category"
         )
@@ -69,7 +78,12 @@ class Roles:
     def chunk(self, frame: pl.DataFrame, schema: Schema) -> Chunk:
         groups, y = self.groups(frame), frame[self.target].to_numpy()[:, None]
         keys = None if groups is None else group_keys(groups)
-        return Chunk(schema.encode(self.inputs(frame), finite=False), y, self.weights(frame), keys)
+        X = (
+            schema.coded(self.inputs(frame))
+            if self.coded
+            else schema.encode(self.inputs(frame), finite=False)
+        )
+        return Chunk(X, y, self.weights(frame), keys)
 
 
 Total = Callable[[Callable[[Source], Any]], Any]
@@ -79,7 +93,8 @@ Total = Callable[[Callable[[Source], Any]], Any]
 def _read(roles: Roles, function: Callable[[pl.DataFrame], Any], source: Source) -> tuple[Any, Dropped]:
     dropped, total, seen = Dropped(), None, 0
     with threads.progress() as report:
-        for frame in threads.ahead(map(roles.derived, complete_rows(source, roles.kinds, dropped))):
+        frames = complete_rows(source, roles.kinds, dropped, fillable=roles.fillable)
+        for frame in threads.ahead(map(roles.derived, frames)):
             total, seen = merge(total, function(frame) if frame.height else None), seen + frame.height
             if not source.is_piece:
                 report(min((seen + dropped.rows) / source.rows_estimate, 1.0))
@@ -87,13 +102,15 @@ def _read(roles: Roles, function: Callable[[pl.DataFrame], Any], source: Source)
 
 
 def _sample_columns(roles: Roles, frame: pl.DataFrame) -> ColumnSample | None:
-    return ColumnSample.of(roles.inputs(frame))
+    return ColumnSample.of(roles.inputs(frame), roles.coded)
 
 
 def _summarise(roles: Roles, schema: Schema, summarise: Callable[[Chunk], Any], frame: pl.DataFrame) -> Any:
     """A category's indicators can make a batch a thousand times wider, so it is encoded a part at a time."""
     total = None
-    for part in spans(frame.height, max(_ENCODED_CELLS // len(schema.names), 1)):
+    for part in spans(
+        frame.height, max(_ENCODED_CELLS // (schema.count if roles.coded else len(schema.names)), 1)
+    ):
         chunk = replace(roles.chunk(frame[part], schema), position=part.start)
         total = merge(total, chunk.summarise(summarise))
     return total
@@ -118,11 +135,11 @@ class Stream:
             )
         else:
             column_sample = stream._pass(partial(_sample_columns, roles))
-        return replace(stream, schema=Schema.learnt(column_sample, intercept, orders))
+        return replace(stream, schema=Schema.learnt(column_sample, intercept, orders, roles.coded))
 
     @property
     def width(self) -> int:
-        return len(self.schema.names)
+        return self.schema.count if self.roles.coded else len(self.schema.names)
 
     def _pass(self, function: Callable[[pl.DataFrame], Any]) -> Any:
         total, self.dropped = self.total(partial(_read, self.roles, function))
@@ -145,7 +162,7 @@ PLACE = "\0row"
 
 def gathered(source: Source, roles: Roles, dropped: Dropped, lines: Lines | None = None) -> pl.DataFrame:
     """The complete rows, with their numbers in the column `PLACE`."""
-    frames = list(_agreed(complete_rows(source, roles.kinds, dropped, PLACE, lines)))
+    frames = list(_agreed(complete_rows(source, roles.kinds, dropped, PLACE, lines, roles.fillable)))
     try:
         frame = pl.concat(frames, how="vertical_relaxed")
     except pl.exceptions.PolarsError as error:

@@ -103,6 +103,11 @@ class Python(_Language):
         as_text = f"({name} == {level!a})"
         return Code(f"(({name} == {native}) | {as_text})" if native else as_text, floating=False)
 
+    def missing(self, column: Column) -> Code:
+        name = self.names[column.name]
+        as_text = f" | ({name} == None) | ({name} == '')" * bool(column.levels)
+        return Code(f"(({name} != {name}){as_text})", floating=False)
+
     def operation(self, node: Operation, arguments: list[Code]) -> Code:
         if node.name == "^":
             base, power = self.as_float(arguments[0]), node.arguments[1]
@@ -192,8 +197,20 @@ class C(_Braces):
     def indicator(self, column: Column, level: str) -> Code:
         name, padding = self.names[column.name], (" " if column.name in self.trimmed else "")
         if is_boolean(column):
-            return Code(f"({name} {'!=' if level == 'true' else '=='} 0)", floating=False)
+            true = ">" if column.lenient else "!="
+            return Code(f"({name} {true if level == 'true' else '=='} 0)", floating=False)
         return Code(f'is_level({name}, {_c_string(level)}, "{padding}")', floating=False)
+
+    def missing(self, column: Column) -> Code:
+        name = self.names[column.name]
+        test = (
+            f"{name} < 0"
+            if is_boolean(column)
+            else f"!{name} || !*{name}"
+            if column.levels
+            else f"{name} != {name}"
+        )
+        return Code(f"({test})", floating=False)
 
     def write(self) -> str:
         parameters = [
@@ -244,6 +261,10 @@ class JavaScript(_Braces):
         name = self.names[column.name]
         tests = (f"{name} === {json.dumps(text)}" for text in dict.fromkeys([level, native]))
         return Code(f"({' || '.join(tests)} ? 1 : 0)")
+
+    def missing(self, column: Column) -> Code:
+        name = self.names[column.name]
+        return Code(f"({f'!{name}' if column.levels else f'Number.isNaN({name})'} ? 1 : 0)")
 
     def _converted(self, column: Column) -> str:
         """Text from a form becomes a number, and null or an empty text becomes a gap."""

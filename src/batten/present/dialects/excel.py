@@ -74,6 +74,10 @@ class Excel(Printer):
         same = f"EXACT({f'TRIM({cell})' if trim else cell}, {_string(level)})"
         return Code(f"OR({same}, AND(ISNUMBER({cell}), {cell}={number}))" if number else same, floating=False)
 
+    def missing(self, column: Column) -> Code:
+        cell = self.cell(column)
+        return Code(f'(TRIM({cell})="")' if column.levels else f"NOT(ISNUMBER({cell}))", floating=False)
+
     def free_name(self, hint: str) -> str:
         return excel_cell(len(self.columns) + len(self.outputs) + len(self.shared))
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from batten.data.schema import Column
 from batten.errors import InputError
 from batten.terms.expression import (
+    GAP,
     ONE,
     ZERO,
     Expression,
@@ -157,6 +158,10 @@ class Printer:
     def indicator(self, column: Column, level: str) -> Code:
         raise NotImplementedError
 
+    def missing(self, column: Column) -> Code:
+        """1 for a gap, and otherwise 0."""
+        raise NotImplementedError
+
     def piecewise(self, x: Code, breaks: list[str], pieces: list[Code]) -> Code:
         raise NotImplementedError
 
@@ -244,7 +249,8 @@ class Printer:
             case Variable(name):
                 return self.variable(self.columns[name])
             case Indicator(name, level):
-                return self.indicator(self.columns[name], level)
+                column = self.columns[name]
+                return self.missing(column) if level == GAP else self.indicator(column, level)
             case Parameter(name):
                 return self.parameter(name)
             case Piecewise(_, breaks):
@@ -284,7 +290,8 @@ class Printer:
 
         used = {node.name for node in nodes if isinstance(node, Indicator)}
         value = self.as_float(fold([root], visit)[0])
-        return self.guard(value, [c for c in self.columns.values() if c.name in used]) if used else value
+        closed = [c for c in self.columns.values() if c.name in used and c.levels and not c.lenient]
+        return self.guard(value, closed) if closed else value
 
     def is_arithmetic(self) -> bool:
         """Whether the outputs need no function from a library."""

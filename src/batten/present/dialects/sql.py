@@ -92,6 +92,11 @@ class Sql(Printer):
     def indicator(self, column: Column, level: str) -> Code:
         return Code(_double(f"CASE WHEN {self._holds(column, [level])} THEN 1 ELSE 0 END"))
 
+    def missing(self, column: Column) -> Code:
+        name = quoted(column.name, '"')
+        known = self._is_number(column) if self.takes_number(column) else f"TRIM(CAST({name} AS TEXT)) <> ''"
+        return Code(_double(f"CASE WHEN {known} THEN 0 ELSE 1 END"))
+
     def piecewise(self, x: Code, breaks: list[str], pieces: list[Code]) -> Code:
         tests = [f"{x.text} < {end}" for end in breaks] + [f"{x.text} >= {breaks[-1]}"]
         rows = (f"WHEN {test} THEN {self.as_float(p).text}" for test, p in zip(tests, pieces, strict=True))
@@ -130,7 +135,7 @@ class Sql(Printer):
         known = " AND ".join(
             self._holds(column, column.levels) if column.levels else self._is_number(column)
             for column in self.columns.values()
-            if column.name in used and (column.levels or self.takes_number(column))
+            if column.name in used and not column.lenient and (column.levels or self.takes_number(column))
         )
         return f"CASE WHEN {known} THEN {value} END" if known else value
 
