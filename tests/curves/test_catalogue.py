@@ -64,7 +64,7 @@ def test_intervals_cover():
 def test_a_falling_dose_response_with_a_dose_of_zero():
     dose = np.repeat([0, 0.01, 0.1, 0.3, 1, 3, 10, 100], 2)
     fit = batten.fit({"dose": dose, "y": 5 + 95 / (1 + (dose / 2) ** 0.8)}, "y", curve="4pl")
-    assert fit.coefficients == pytest.approx({"bottom": 5, "top": 100, "ec50": 2, "hill": 0.8})
+    assert fit.coefficients == pytest.approx({"bottom": 5, "top": 100, "ec50": 2, "hill": -0.8})
     assert_allclose(fit.predict({"dose": [0.0]}), 100)
 
 

@@ -61,6 +61,7 @@ class ModelOptions(TypedDict, total=False):
     start: Mapping[str, float] | None
     bounds: Mapping[str, tuple[float | None, float | None]] | None
     fixed: Mapping[str, float] | None
+    shared: Names
     span: float | Auto | None
     bandwidth: float | Sequence[float] | Auto | None
     robust: int

@@ -21,7 +21,7 @@ KINDS = get_args(Kind)
 SEARCHES = ("auto", "equation", "smooth")
 
 IMPLIED = {"span": "local", "bandwidth": "local", "robust": "local", "tol": "local", "class_weight": "smooth"}
-IMPLIED |= dict.fromkeys(["curve", "start", "bounds", "fixed"], "curve")
+IMPLIED |= dict.fromkeys(["curve", "start", "bounds", "fixed", "shared"], "curve")
 """The settings that only one kind takes, and so settle "auto"."""
 
 _OF_POLYNOMIALS = {"degree", "max_degree", "alpha", "fit_intercept", "solver"}
@@ -192,10 +192,10 @@ class Recipe:
             return {"formula": "given.FormulaSpec", "local": "local.LocalSpec"}[kind], {}
         if kind == "curve" and "curve" in settings:
             return "curves.CurveSpec", {}
-        if kind == "curve" and settings.keys() & {"start", "bounds", "fixed"}:
+        if kind == "curve" and settings.keys() & {"start", "bounds", "fixed", "shared"}:
             raise InputError(
-                f"{option('start')}, {option('bounds')} and {option('fixed')} are for one curve's parameters. Name it "
-                f"with {option('curve')}."
+                f"{option('start')}, {option('bounds')}, {option('fixed')} and {option('shared')} are for one curve's "
+                f"parameters. Name it with {option('curve')}."
             )
         if kind in ("auto", "equation", "smooth", "curve") and not self._is_narrowed:
             return "search.Search", {"model": kind}

@@ -45,6 +45,10 @@ def fit(
         Option(metavar="A=0:1,B=0:", help="Limits on a curve's parameters. An end may be left open."),
     ] = None,
     fixed: Annotated[str | None, Option(metavar="A=0", help="Parameters of a curve that are known.")] = None,
+    shared: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Parameters of a curve that the levels of a category have in common."),
+    ] = None,
     prefer: Annotated[
         str, Option(metavar="GOAL", help="simple, the shortest adequate model, or accurate, the least error.")
     ] = "simple",

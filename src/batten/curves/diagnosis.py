@@ -1,6 +1,6 @@
 """What is wrong with a fitted curve: parameters that the data leave open, poles, and failure to converge."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.special import stdtrit
@@ -13,6 +13,17 @@ from batten.curves.solution import CurveSolution
 from batten.errors import ConvergenceError, RankWarning, listing
 from batten.terms.calculus import evaluate
 from batten.terms.expression import Expression, Operation, apply, walk
+
+
+class Undetermined(RankWarning):
+    """Very different values of some parameters fit about as well."""
+
+    @staticmethod
+    def of(names: Sequence[str], remedy: str) -> "Undetermined":
+        return Undetermined(
+            f"The data do not determine {listing(names)}: very different values fit about as well, so the "
+            f"estimates and their standard errors mean little. {remedy}"
+        )
 
 
 def unidentified(solution: CurveSolution, entry: Entry | None, errors: float) -> list[str]:
@@ -56,7 +67,9 @@ def undetermined(solution: CurveSolution, entry: Entry | None = None) -> list[st
 def _best_place(solution: CurveSolution, index: int) -> str:
     """Where one more row would do most to settle a parameter."""
     problem, best = solution.problem, (0.0, "rows over a wider range")
-    for name, x in problem.inputs.items():
+    for name, x in () if problem.form.varying else problem.inputs.items():
+        if not isinstance(name, str) or not np.ptp(x):
+            continue
         low, high = x.min(), x.max()
         probes = {other: np.full(2, np.median(column)) for other, column in problem.inputs.items()}
         probes[name] = np.array([low / 5 if low >= 0 else 2 * low - high, 3 * high - 2 * low])
@@ -73,7 +86,7 @@ def _best_place(solution: CurveSolution, index: int) -> str:
 
 def doubts(solution: CurveSolution, entry: Entry | None = None) -> list[RankWarning]:
     """Warnings about parameters that the data do not determine, or that stopped at a bound."""
-    problem, found = solution.problem, []
+    problem, open_, found = solution.problem, [], []
     names, values = problem.form.names, solution.values
     if open_names := undetermined(solution, entry):
         if entry:
@@ -82,10 +95,7 @@ def doubts(solution: CurveSolution, entry: Entry | None = None) -> list[RankWarn
             remedy = "Fix one, or write the curve with fewer parameters, unless a wider range of rows can part them."
         else:
             remedy = f"Add {_best_place(solution, names.index(open_names[0]))}, or fix a value known from elsewhere."
-        found.append(
-            f"The data do not determine {listing(open_names)}: very different values fit about as well, so the "
-            f"estimates and their standard errors mean little. {remedy}"
-        )
+        open_.append(Undetermined.of(open_names, remedy))
     if solution.df < 1:
         found.append("The curve has as many parameters as rows, so nothing is left to check it by. Add rows.")
     for i in np.flatnonzero(problem.free & ((values <= problem.lower) | (values >= problem.upper))):
@@ -93,7 +103,7 @@ def doubts(solution: CurveSolution, entry: Entry | None = None) -> list[RankWarn
             f"{names[i]!r} stopped at its bound, {values[i]:g}: the data favour a value beyond it. "
             "Standard errors ignore the bound. Widen it, or fix the parameter there."
         )
-    return [RankWarning(message) for message in found]
+    return [*open_, *map(RankWarning, found)]
 
 
 def no_convergence(problem: CurveProblem, best: CurveSolution | None, remedy: str = "") -> ConvergenceError:
@@ -125,7 +135,9 @@ def _divisors(expression: Expression) -> list[Expression]:
 def find_pole(solution: CurveSolution) -> Mapping[str, float] | None:
     """A point among the rows at which the curve is infinite."""
     problem, parameters = solution.problem, solution.parameters
-    rows = problem.sample(2000).inputs
+    if problem.form.varying:  # the line between two rows would pass from one level to another
+        return None
+    rows = {name: x for name, x in problem.sample(2000).inputs.items() if isinstance(name, str)}
     if len(rows) == 1:
         rows = {name: np.union1d(x, np.linspace(x.min(), x.max(), 500)) for name, x in rows.items()}
 

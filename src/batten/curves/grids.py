@@ -85,6 +85,12 @@ def step(x: Array, y: Array) -> Grid:
     return _cross(np.array([2.0, 5.0, 12.0, 35.0]) / _span(x), _quantiles(x, 9))
 
 
+def blurred_step(x: Array, y: Array) -> Grid:
+    """A width and the place of the turn."""
+    rates, places = step(x, y)
+    return 1.7 / rates, places
+
+
 def signed_step(x: Array, y: Array) -> Grid:
     return _cross(np.array([3.0, 8.0, 25.0, -3.0, -8.0, -25.0]) / _span(x), _quantiles(x, 8))
 
@@ -101,6 +107,15 @@ def wave(x: Array, y: Array) -> Grid:
     cycles, phases = peaks(x, y, 3)
     periods = _span(x) / cycles
     return periods, phases - 2 * np.pi * x.min() / periods
+
+
+def fading_wave(x: Array, y: Array) -> Grid:
+    """The waves of all the rows, and those of the first third, which a quick decay leaves."""
+    early = x <= x.min() + _span(x) / 3
+    found = [wave(x, y), *([wave(x[early], y[early])] if len(np.unique(x[early])) > 5 else [])]
+    periods, phases = map(np.concatenate, zip(*found, strict=True))
+    rates, at = _cross(np.array([0.5, 2.5, 7.0, 18.0]) / _span(x), np.arange(len(periods)))
+    return rates, periods[at], phases[at]
 
 
 def knot(x: Array, y: Array) -> Grid:

@@ -64,7 +64,7 @@ def _inverse(triangle: Array) -> Array:
 class _Descent:
     def __init__(self, problem: CurveProblem) -> None:
         bounded, free = problem.bounded.tolist(), problem.free.tolist()
-        solved = [i for i in problem.form.linear if not bounded[i]]
+        solved = [i for i in problem.linear if not bounded[i]]
         stepped = [i for i in range(len(free)) if free[i] and i not in solved]
         self.problem, self.columns, self.k = problem, solved + stepped, len(solved)
         self.solved, self.stepped = np.array(solved, int), np.array(stepped, int)
@@ -115,7 +115,7 @@ class _Descent:
             there, problem = point.values[self.stepped] + step, self.problem
             if np.any((there < problem.lower[self.stepped]) | (there > problem.upper[self.stepped])):
                 return False
-        return all(abs(step[j]) <= REACH * point.values[i] for j, i in self.factors)
+        return all(abs(step[j]) <= REACH * abs(point.values[i]) for j, i in self.factors)
 
     def damped(self, point: _Point, damping: float) -> Array:
         """The damped step. A parameter that would go too far stops at its limit, and the rest adapt."""
@@ -123,8 +123,11 @@ class _Descent:
         here, scale = point.values[self.stepped], positive(lengths(slopes))
         low, high = self.problem.lower[self.stepped] - here, self.problem.upper[self.stepped] - here
         for j, _ in self.factors:
-            floor = math.log1p(low[j] / here[j]) if low[j] > -here[j] else -REACH
-            low[j], high[j] = max(floor, -REACH) * here[j], min(high[j], REACH * here[j])
+            size, flipped = abs(here[j]), here[j] < 0
+            down, up = (-high[j], -low[j]) if flipped else (low[j], high[j])
+            floor = math.log1p(down / size) if down > -size else -REACH
+            down, up = max(floor, -REACH) * size, min(up, REACH * size)
+            low[j], high[j] = (-up, -down) if flipped else (down, up)
         step, free = np.zeros(len(here)), ~self.blocked(point) if self.bounded else np.ones(len(here), bool)
         while free.any():
             step[free] = 0.0

@@ -7,7 +7,8 @@ import numpy as np
 from batten.arrays import Array
 from batten.curves.catalogue import Entry
 from batten.curves.diagnosis import unidentified
-from batten.curves.fitting import NO_LIMITS, from_start, require_rows, settled
+from batten.curves.fitting import NO_LIMITS, from_start, require_rows, settled, the_best
+from batten.curves.levels import fit_levels
 from batten.curves.limits import Limits
 from batten.curves.marquardt import FULL, Effort, polish
 from batten.curves.problem import CurveProblem
@@ -17,22 +18,46 @@ from batten.curves.search import SAMPLE, SECOND_SAMPLE, best_of, better, leaders
 from batten.curves.solution import CurveSolution
 from batten.errors import InputError
 
+_GAPS = 4
+
 
 def from_grid(
     entry: Entry, scatter: Points, problem: CurveProblem, effort: Effort = FULL
 ) -> CurveSolution | None:
     rows = problem.sample(SAMPLE)
     with np.errstate(all="ignore"):
-        tries = entry.tries + 2 * (rows is not problem)
+        tries = 1 + entry.cornered + 2 * (rows is not problem)
         starts = scatter.starts(entry, problem if entry.hunts else problem.sample(SECOND_SAMPLE))
         return best_of(problem, leaders(rows, *project(rows, starts), tries), effort)
+
+
+def _between_rows(entry: Entry, problem: CurveProblem) -> CurveSolution | None:
+    """The RSS is smooth only between two rows, so each likely gap is searched on its own (Hudson, 1966)."""
+    rows, at = problem.sample(SAMPLE), problem.form.names.index(entry.place)
+    edges = np.unique(np.clip(np.unique(rows.inputs["x"])[1:-1], problem.lower[at], problem.upper[at]))
+    places = edges[:-1, None] + np.diff(edges)[:, None] * [1e-6, 0.5, 1 - 1e-6]
+    starts, found = np.zeros((places.size, len(problem.lower))), []
+    if not len(starts):
+        return None
+    starts[:, at] = places.ravel()
+    starts, rss = project(rows, np.clip(starts, problem.lower, problem.upper))
+    rss = rss.reshape(places.shape)
+    starts = starts.reshape(*places.shape, -1)[np.arange(len(rss)), rss.argmin(axis=1)]
+    for i in np.argsort(rss.min(axis=1))[:_GAPS]:
+        lower, upper = problem.lower.copy(), problem.upper.copy()
+        lower[at], upper[at] = np.nextafter(edges[i], np.inf), np.nextafter(edges[i + 1], -np.inf)
+        found.append(polish(replace(rows, lower=lower, upper=upper), starts[i]))
+    best = the_best(*found)
+    return best and best_of(problem, [best.values])
 
 
 def _candidates(
     entry: Entry, scatter: Points, problem: CurveProblem, limits: Limits
 ) -> list[CurveSolution | None]:
-    given = from_start(problem, limits.start) if limits.start else None
+    given = from_start(problem, scatter.oriented(entry, limits).start) if limits.start else None
     found = from_grid(entry, scatter, problem)
+    if found is not None and entry.cornered:
+        return [given, found, _between_rows(entry, problem)]
     if found is not None and found.converged and not limits.bounds and not unidentified(found, entry, 6.0):
         return [given, found]
     rows = problem.sample(SAMPLE)  # weak data may have several minima, so descend from the whole grid
@@ -41,34 +66,22 @@ def _candidates(
         return [given, found, best_of(problem, starts)]
 
 
-def _by_level(entry: Entry, scatter: Points, problem: CurveProblem, limits: Limits) -> CurveSolution | None:
-    """Each level's own fit, joined so that the levels share one noise."""
-    names = problem.form.names
-    joined = scatter.spread(problem, [name for name in names if name not in limits.held])
-    start = np.zeros(len(joined.form.names))
-    for level, rows, places in zip(
-        scatter.levels, scatter.members, scatter.places(joined.form, names), strict=True
-    ):
-        part = problem.take(rows)
-        if len(np.unique(part.inputs["x"])) < max(problem.free.sum(), 3):
-            raise InputError(
-                f"The level {level.level!r} of {level.name!r} has too few distinct inputs for a curve of its own. "
-                "Drop that level, or leave the category out."
-            )
-        best = None
-        for found in _candidates(entry, scatter, part, limits):
-            best = found if better(found, best) else best
-        if best is None:
+def _by_level(entry: Entry, formula: str, scatter: Points, limits: Limits) -> CurveSolution | None:
+    def pose(rows: Array | slice, own: Limits) -> CurveProblem:
+        return scatter.part(rows).pose(entry, formula, own)
+
+    def solve(rows: Array | slice, own: Limits) -> CurveSolution | None:
+        if not np.ptp((part := scatter.part(rows)).x):
             return None
-        start[places] = best.values
-    return polish(joined, start)
+        return the_best(*_candidates(entry, part, part.pose(entry, formula, own), own))
+
+    return fit_levels(scatter, pose, solve, limits)
 
 
 def _fit_formula(entry: Entry, formula: str, scatter: Points, limits: Limits) -> list[CurveSolution | None]:
-    problem = scatter.pose(entry, formula, limits)
-    require_rows(problem)
     if scatter.levels:
-        return [_by_level(entry, scatter, problem, limits)]
+        return [_by_level(entry, formula, scatter, limits)]
+    require_rows(problem := scatter.pose(entry, formula, limits))
     return _candidates(entry, scatter, problem, limits)
 
 
@@ -90,18 +103,38 @@ def tidied(entry: Entry, scatter: Points, solution: CurveSolution) -> CurveSolut
     return solution if again is None else replace(again, converged=solution.converged)
 
 
-def fit_entry(entry: Entry, scatter: Points, limits: Limits = NO_LIMITS) -> CurveSolution:
-    """The least-squares fit of a named curve, whose input is called `x`. Each level gets its own parameters."""
-    if objection := scatter.objection(entry):
-        raise InputError(f"The curve {entry.name!r} does not apply: {objection}.")
+def _may_go_the_other_way(entry: Entry, found: CurveSolution | None, limits: Limits) -> bool:
+    """The rows' trend is only a guess at the direction. Plateaus that are free show a wrong one by their order."""
+    if not entry.slope or limits.is_negative(entry.slope):
+        return False
+    if found is None or not found.converged or limits.bounds.keys() & {"top", "bottom"}:
+        return True
+    return found.parameters["top"] < found.parameters["bottom"]
+
+
+def _solutions(entry: Entry, scatter: Points, limits: Limits) -> list[CurveSolution | None]:
     found = _fit_formula(entry, entry.formula, scatter, limits)
     fits = [solution for solution in found if solution is not None and solution.converged]
     if entry.mirror and (not fits or scatter.levels or _mirror_may_win(entry, scatter, fits[-1], limits)):
         mirrored = _fit_formula(entry, entry.mirror, scatter, limits)
         found += [other for other in mirrored if all(better(other, fit, 10 / fit.problem.n) for fit in fits)]
+    return found
+
+
+def fit_entry(entry: Entry, scatter: Points, limits: Limits = NO_LIMITS) -> CurveSolution:
+    """The least-squares fit of a named curve, whose input is called `x`. Levels differ in what is not shared."""
+    if objection := scatter.objection(entry):
+        raise InputError(f"The curve {entry.name!r} does not apply: {objection}.")
+    if entry.slope and limits.is_negative(entry.slope) and not scatter.falls:
+        scatter = scatter.turned()
+    found = _solutions(entry, scatter, limits)
+    if not scatter.levels and _may_go_the_other_way(entry, best := the_best(*found), limits):
+        others = _solutions(entry, scatter.turned(), limits)
+        inverted = best is not None and best.parameters["top"] < best.parameters["bottom"]
+        found = [*others, *found] if inverted else [*found, *others]
     converged = [solution for solution in found if solution is not None and solution.converged]
-    problem = converged[0].problem if converged else scatter.pose(entry, entry.formula, limits)
-    if not converged and not scatter.levels:
+    problem = converged[0].problem if converged else scatter.pose(entry, entry.formula, limits.at(None))
+    if not converged and not scatter.levels and not (entry.slope and scatter.falls):
         found.append(search(problem))
     return tidied(entry, scatter, settled(problem, *found, remedy=entry.remedy))
 

@@ -19,7 +19,10 @@ CHUNK = 16_384
 class CurveProblem:
     """Minimise Σ w (y − f)² within the bounds. Equal bounds fix a parameter.
 
-    `root` holds the square roots of the weights. A `positive` parameter moves by factors, and never reaches 0.
+    `root` holds the square roots of the weights. A `positive` parameter moves by factors, and so keeps
+    the sign of its start. Only the slope of a falling curve starts below 0.
+
+    Where `y` and the inputs have a row for each of several data sets, so do the values: see `stacks`.
     """
 
     form: Form
@@ -32,7 +35,12 @@ class CurveProblem:
 
     @property
     def n(self) -> int:
-        return len(self.y)
+        return self.y.shape[-1]
+
+    @property
+    def linear(self) -> list[int]:
+        """The parameters in which the residuals are linear."""
+        return self.form.linear
 
     @cached_property
     def free(self) -> Array:
@@ -47,6 +55,14 @@ class CurveProblem:
         """Σ w y², which sets the level of rounding."""
         weighted = self.weigh(self.y)
         return float(weighted @ weighted)
+
+    @property
+    def scatter(self) -> float:
+        """The RSS of a constant."""
+        gaps = self.weigh(
+            self.y - np.average(self.y, weights=None if self.root is None else np.square(self.root))
+        )
+        return float(gaps @ gaps)
 
     def weigh(self, values: Array) -> Array:
         return values if self.root is None else values * self.root
@@ -90,7 +106,7 @@ class CurveProblem:
             rows[..., i, :] = slopes[column]
         np.subtract(self.y, fitted, out=rows[..., -1, :])
         if self.root is not None:
-            rows *= self.root
+            rows *= self.root[..., None, :]
         return rows
 
     @cached_property

@@ -10,9 +10,13 @@ from batten.arrays import Array
 from batten.curves.marquardt import ROUGH, polish
 from batten.curves.problem import CurveProblem
 from batten.curves.solution import CurveSolution
+from batten.curves.stacks import profile_ends
 
 FARTHEST = 1e4
 """An end is open if the RSS has not risen at this many times the Wald distance, or this factor if positive."""
+_FLAT = 1e-4
+"""So it is if a long way out the height changes by less. Further on, a rise could only be a refit that failed."""
+_STACKED_CELLS = 2_000_000
 
 
 class _Profile:
@@ -27,8 +31,9 @@ class _Profile:
         self.wald = t * float(solution.standard_errors[index])
         self.room = abs(self.bound - centre)
         if self.logarithmic:
-            self.bound = max(self.bound, 0.0)
-            self.wald = min(self.wald / centre, 1.0)
+            self.bound = self.bound if self.bound * centre > 0 else 0.0
+            self.side = side if centre > 0 else -side
+            self.wald = min(self.wald / abs(centre), 1.0)
             self.room = abs(math.log(self.bound / centre)) if self.bound else math.inf
         self.inner, self.values = 0.0, solution.values
         own = solution.factor[index]
@@ -68,7 +73,8 @@ class _Profile:
         limit = min(self.room, math.log(farthest) if self.logarithmic else farthest * self.wald)
         distance, below = min(self.wald, limit), 0.0
         while (height := self.height(distance)) < 1:
-            if distance >= limit:
+            flat = distance > 2 * self.wald and abs(height - below) < _FLAT and not math.isfinite(self.room)
+            if distance >= limit or flat:
                 return None
             below, distance = height, min(distance * min(1.05 / max(height, 1e-9) ** 2, 3.0), limit)
             distance = min(max(distance, self.inner * (1.5 if distance > 2 * self.wald else 1.0)), limit)
@@ -116,15 +122,15 @@ def is_open(solution: CurveSolution, index: int, t: float) -> bool:
     return False
 
 
-def _stationary(problem: CurveProblem, values: Array) -> CurveSolution | None:
-    """The fit at `values`, of the rows less whatever part of their residuals would pull the curve elsewhere."""
+def _stationary(problem: CurveProblem, values: Array, whole: bool) -> CurveSolution | None:
+    """The fit at `values`. Unless the rows are `whole`, they lose whatever would pull the curve elsewhere."""
     columns = np.flatnonzero(problem.free).tolist()
     with np.errstate(all="ignore"):
         if problem.n <= len(columns) or (found := problem.triangle(values, columns)) is None:
             return None
     here = CurveSolution(problem, values, 0.0, True, columns, found[0][:-1, :-1])
     residuals, design = here.linearised()
-    if not np.any(problem.free & ((values <= problem.lower) | (values >= problem.upper))):
+    if not whole and not np.any(problem.free & ((values <= problem.lower) | (values >= problem.upper))):
         projected = design @ (residuals @ design)
         problem, residuals = (
             replace(problem, y=problem.y - projected / problem.weigh(np.ones(problem.n))),
@@ -133,15 +139,25 @@ def _stationary(problem: CurveProblem, values: Array) -> CurveSolution | None:
     return replace(here, problem=problem, rss=float(residuals @ residuals))
 
 
-def profile_limits(problem: CurveProblem, values: Array, reach: Array) -> Array:
+def profile_limits(problem: CurveProblem, values: Array, reach: Array, rise: float | None = None) -> Array:
     """Parameters by (lower, upper), where `reach` is the half-width of each symmetric interval.
 
-    The rise in RSS is the one at which a straight profile would end at `reach`. With every row and the classical
-    covariance that is t² variances. Otherwise the rows, which may be a sample, give the profile only its bend.
+    Unless it is given, the `rise` in RSS is the one at which a straight profile would end at `reach`. With every row
+    and the classical covariance that is t² variances. Otherwise the rows, which may be a sample, give the profile
+    only its bend.
     """
     limits = np.stack([values - reach, values + reach], axis=1)
-    if solution := _stationary(problem, values):
-        for i, error in enumerate(solution.standard_errors.tolist()):
-            if reach[i] > 0 and 0 < error < math.inf:
-                limits[i] = profile_interval(solution, i, reach[i] / error)
+    if not (solution := _stationary(problem, values, rise is not None)):
+        return limits
+    errors, free, ends = solution.standard_errors, problem.free, np.full(limits.shape, np.nan)
+    with np.errstate(all="ignore"):
+        t = reach / errors if rise is None else np.full(len(values), np.sqrt(rise / solution.variance))
+        usable = (reach > 0) & (errors > 0) & np.isfinite(errors)
+        small = 2 * len(values) ** 2 * problem.n <= _STACKED_CELLS
+        if small and usable[free].all() and not is_exact(solution):
+            ends[free] = profile_ends(solution.problem, values[None], np.square(t[free]) * solution.variance)[
+                0
+            ]
+    for i in np.flatnonzero(usable).tolist():
+        limits[i] = profile_interval(solution, i, t[i]) if np.isnan(ends[i]).any() else ends[i]
     return limits

@@ -54,7 +54,7 @@ def flaw_of(entry: Entry, solution: CurveSolution | None) -> str:
     return ""
 
 
-def _score(n: int, square: float, size: int, hunts: bool = False) -> float:
+def _score(n: int, square: float, size: int, hunts: float = 0.0) -> float:
     return n * math.log(square) + max(math.log(n) - 2, 0.5) * size + 1.5 * math.log(n) * hunts
 
 
@@ -113,6 +113,11 @@ def _glance(entry: Entry, scatter: Points) -> CurveFit:
     if scatter.distinct <= len(problem.form.names):  # a curve through every level's mean would be no finding
         return CurveFit(entry, None, "the input has too few distinct values")
     return judge(entry, from_grid(entry, scatter, problem, FIRST_STEPS))
+
+
+def shows_wave(scatter: Points) -> bool:
+    """Whether a sinusoid plainly beats a line. It may do so on rows too sparse for any smoother to follow it."""
+    return scatter.distinct > 10 and _glance(CATALOGUE["sinusoid"], scatter).score < line_score(scatter) - 10
 
 
 def _best(trials: Iterable[CurveFit]) -> CurveFit:

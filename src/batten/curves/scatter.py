@@ -1,8 +1,7 @@
 """The rows of one input, and perhaps a category, posed as the problem of a named curve."""
 
 import re
-from collections.abc import Collection
-from dataclasses import replace
+from copy import copy
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -11,39 +10,42 @@ import numpy as np
 from batten.arrays import Array
 from batten.curves.catalogue import Entry
 from batten.curves.fitting import NO_LIMITS, counted_rows
-from batten.curves.form import Form, SpreadForm
+from batten.curves.form import Form
+from batten.curves.levels import Levelled
 from batten.curves.limits import Limits
 from batten.curves.problem import CurveProblem
 from batten.terms.expression import Indicator
 from batten.terms.parser import parse
+from batten.wording import option
 
 _OTHER_END = {"top": "bottom", "bottom": "top"}
 
 
 @lru_cache(maxsize=256)
-def _form(formula: str, origin: float, falling: bool, held: tuple[str, ...]) -> Form:
+def form_of(formula: str, origin: float, negative: str, held: tuple[str, ...]) -> Form:
+    """A falling curve is written with its `negative` slope negated, so that a dose of 0 has no negative power."""
     if origin:
         formula = re.sub(r"\bx\b", f"(x {'-+'[origin < 0]} {repr(abs(origin)).removesuffix('.0')})", formula)
-    if falling:
+    if negative:
         formula = re.sub("top|bottom", lambda found: _OTHER_END[found[0]], formula)
+        formula = re.sub(rf"\b{negative}\b", f"-{negative}", formula)
     return Form(parse(formula, ["x"]), held, formula)
 
 
-class Points:
-    """`levels` holds a column of zeros and ones for each level of a category. Rows of weight 0 are dropped."""
+class Points(Levelled):
+    """`levels` holds a column of zeros and ones for each level of a category. Rows of weight 0 are dropped.
+
+    `falls` gives the slope its sign, and `backwards` the formula its spelling. They differ only in a level's `part`.
+    """
 
     def __init__(
         self, x: Array, y: Array, weights: Array | None = None, levels: dict[Indicator, Array] | None = None
     ) -> None:
         given: dict[Any, Array] = {"x": x}
-        self.inputs, self.y, self.root = counted_rows(given | (levels or {}), y, weights)
-        self.x, self.levels = self.inputs["x"], tuple(levels or ())
+        inputs, self.y, self.root = counted_rows(given | (levels or {}), y, weights)
+        super().__init__(inputs, tuple(levels or ()))
+        self.x = inputs["x"]
         self.low, self.high = float(self.x.min(initial=np.inf)), float(self.x.max(initial=-np.inf))
-
-    @cached_property
-    def members(self) -> list[Array]:
-        """The rows of each level."""
-        return [np.flatnonzero(self.inputs[level]) for level in self.levels]
 
     @cached_property
     def distinct(self) -> int:
@@ -59,10 +61,31 @@ class Points:
         x, y = (column[:: len(self.x) // 10_000 + 1] for column in (self.x, self.y))
         return bool(np.sign(x - np.sort(x)[len(x) // 2]) @ (y - y.mean()) < 0)
 
+    @cached_property
+    def backwards(self) -> bool:
+        return self.falls
+
+    def turned(self) -> "Points":
+        """The same rows, taken to go the other way."""
+        other = copy(self)
+        other.falls = other.backwards = not self.falls
+        return other
+
+    def part(self, rows: Array | slice) -> "Points":
+        """Some rows without their levels. They keep the whole's formula."""
+        own = Points(self.x[rows], self.y[rows], None if self.root is None else np.square(self.root[rows]))
+        own.low, own.high, own.backwards = self.low, self.high, self.backwards
+        own.falls = self.falls if isinstance(rows, slice) else own.falls
+        return own
+
     def objection(self, entry: Entry) -> str:
         """Why the curve cannot describe these rows, if it cannot."""
         if (self.low < 0 and entry.domain != "any") or (self.low == 0 and entry.domain == "x > 0"):
-            return f"it needs {entry.domain}, and the input goes down to {self.low:g}"
+            logged = (
+                f". If the doses are logarithms, use {option('curve', 'sigmoid')}, which is 4pl on that scale"
+            )
+            hint = logged if "hill" in entry.shape and self.low < 0 else ""
+            return f"it needs {entry.domain}, and the input goes down to {self.low:g}{hint}"
         if not self.low < self.high:
             return "the input has only one value"
         if entry.domain != "any" and self.low == 0 and not np.any((self.x > 0) & (self.x < self.high)):
@@ -72,10 +95,14 @@ class Points:
     def origin(self, entry: Entry) -> float:
         return self.low if entry.shifts and abs(self.low) > 5 * (self.high - self.low) else 0.0
 
+    def oriented(self, entry: Entry, limits: Limits) -> Limits:
+        return limits.negated(entry.slope) if entry.slope and self.falls else limits
+
     def pose(self, entry: Entry, formula: str, limits: Limits = NO_LIMITS) -> CurveProblem:
-        """One curve for every level. `top` names the upper plateau, whichever end it is at."""
-        form = _form(formula, self.origin(entry), "bottom" in formula and self.falls, limits.held)
-        return limits.pose(form, {"x": self.x}, self.y, self.root, entry.positive.split())
+        """One curve for every level."""
+        form = form_of(formula, self.origin(entry), entry.slope and entry.slope * self.backwards, limits.held)
+        inputs, positive = {"x": self.x}, entry.positive.split()
+        return self.oriented(entry, limits).pose(form, inputs, self.y, self.root, positive, entry.slope)
 
     def starts(self, entry: Entry, problem: CurveProblem) -> Array:
         """The entry's grid for some rows of a posed problem, as a row of parameter values for each start."""
@@ -86,20 +113,5 @@ class Points:
         grid = entry.grid(x - origin if origin else x, y)
         starts = np.zeros((len(grid[0]), len(names)))
         for name, values in zip(entry.shape.split(), grid, strict=True):
-            starts[:, names.index(name)] = values
+            starts[:, names.index(name)] = -values if name == entry.slope and self.falls else values
         return np.clip(starts, problem.lower, problem.upper) if problem.bounded.any() else starts
-
-    def spread(self, problem: CurveProblem, varying: Collection[str]) -> CurveProblem:
-        """A posed problem in which each level has its own value of these parameters."""
-        form = SpreadForm(problem.form, self.levels, varying)
-        stems = [problem.form.names.index(stem) for stem in form.stems]
-        lower, upper, positive = (part[stems] for part in (problem.lower, problem.upper, problem.positive))
-        return replace(problem, form=form, inputs=self.inputs, lower=lower, upper=upper, positive=positive)
-
-    def places(self, form: Form, stems: Collection[str]) -> Array:
-        """Levels by stems: where the form has each level's value of each parameter."""
-        at = {name: i for i, name in enumerate(form.names)}
-        suffixes = [f"[{level.level}]" for level in self.levels] or [""]
-        return np.array(
-            [[at[stem if stem in at else stem + suffix] for stem in stems] for suffix in suffixes]
-        )

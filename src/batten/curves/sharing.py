@@ -43,7 +43,7 @@ def _own_starts(entry: Entry, scatter: Points, pooled: CurveSolution) -> Iterato
     """Each level's best start, among its own grid and the pooled fit."""
     for rows in scatter.members:
         part = pooled.problem.take(rows)
-        starts = np.vstack([pooled.values, scatter.starts(entry, part)])
+        starts = np.vstack([pooled.values, scatter.part(rows).starts(entry, part)])
         with np.errstate(all="ignore"):
             values, rss = project(part.sample(SAMPLE), starts)
         yield values[rss.argmin()]
@@ -80,6 +80,6 @@ def variants(entry: Entry, scatter: Points, pooled: CurveSolution) -> Iterator[C
     if free is not None and np.isfinite(free.triangle @ free.values[free.columns]).all():
         places = scatter.places(free.problem.form, form.names)
         varying, table = _worth_varying(free, places)
-        table = np.where(pooled.problem.positive & (table <= 0), pooled.values, table)
+        table = np.where(pooled.problem.positive & (table * free.values[places] <= 0), pooled.values, table)
         if list(varying) != form.linear and len(varying) < len(form.names):
             yield _fit(scatter, pooled, [form.names[j] for j in varying], table)

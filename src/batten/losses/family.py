@@ -237,7 +237,7 @@ class ExponentialFamily(Loss):
         """The loss of the offset with a constant, or of the offset alone where the model has no intercept."""
         design, survey = problem.design, problem.survey
         if not self.linked:
-            return self.baseline(problem.chunk.y[:, 0], problem.chunk.full_weights) * survey.weight
+            return problem.rows.reduce(partial(_loss_of_constant, self, float(survey.y_mean[0])))
         if (
             design.intercept and design.offset == ZERO
         ):  # the loss is linear in y, so its mean stands for every row
@@ -292,6 +292,10 @@ class ExponentialFamily(Loss):
         return np.stack([self.quantiles(tail, mean, doubt, weights, dispersion) for tail in tails], axis=1)[
             :, :, None
         ]
+
+
+def _loss_of_constant(loss: Loss, mean: float, chunk: Chunk) -> float:
+    return float(chunk.full_weights @ loss.losses(np.full(len(chunk), mean), chunk.y[:, 0]))
 
 
 def criteria(log_likelihood: float, size: float, n: int) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """The model of a named curve or an expression. Its errors are those of the linear model that touches it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from itertools import compress
 from typing import Any
@@ -23,8 +23,10 @@ from batten.linalg.double import Double
 from batten.linalg.survey import Survey
 from batten.linear.statistics import t_quantile
 from batten.linear.support import outside_range
+from batten.losses.family import ExponentialFamily
 from batten.losses.squared import SQUARED
 from batten.models.base import TEXT_ERROR, Coefficients, Description, Model, Written
+from batten.models.curve_deviance import DevianceProblem
 from batten.models.least_squares import fit_exactly
 from batten.models.predictor import Part, Predictor
 from batten.models.term_model import KEYS, TermModel
@@ -83,6 +85,11 @@ class Slopes(Term):
             settle_slopes(np.array([np.broadcast_to(slope, inputs.count) for slope in slopes])).T
             @ self.factor
         )
+
+    def problem(self, schema: Schema, scale: Scale, rows: Chunk) -> CurveProblem:
+        inputs = {key: np.ascontiguousarray(x) for key, x in Inputs(schema, rows.X).items()}
+        y, root = scale.to(rows.y[:, 0]), None if rows.weights is None else np.sqrt(rows.weights)
+        return CurveProblem(self.form, inputs, y, root, self.lower, self.upper, self.positive)
 
     def filled(self, expression: Expression) -> Expression:
         """With numbers for the parameters."""
@@ -184,7 +191,7 @@ class CurveModel(TermModel):
         return list(self.slopes.parameters), self.slopes.values[:, None]
 
     def coefficients(self, schema: Schema, level: float = 0.95) -> Coefficients:
-        """The parameters, with profile intervals. A fixed one has no error."""
+        """The parameters, with profile intervals, which a `level` of 0 skips. A fixed one has no error."""
         slopes, estimate = self.slopes, self.estimate
         whitened = estimate.whitened(slopes.factor)
         errors = np.where(slopes.lost | (slopes.lower == slopes.upper), np.nan, estimate.errors(whitened))
@@ -213,21 +220,45 @@ class CurveModel(TermModel):
     def _profiled(self) -> dict[float, Array]:
         return {}
 
+    @property
+    def undetermined(self) -> list[str]:
+        """The parameters that are lost, or that are loose and have an interval with an open end."""
+        slopes, schema = self.slopes, self.design.schema
+        loose = 4 * self.coefficients(schema, 0.0).errors[:, 0] > np.abs(slopes.values)
+        loose &= np.isin(np.arange(len(loose)), slopes.form.shape)
+        if loose.any() and (limits := self.coefficients(schema).limits) is not None:
+            ends = limits[:, 0]
+            loose &= (
+                ~np.isfinite(ends) | (slopes.positive[:, None] & (ends * slopes.values[:, None] <= 0))
+            ).any(axis=1)
+        return list(compress(slopes.parameters, loose | slopes.lost))
+
+    @property
+    def _has_profile(self) -> bool:
+        """A deviance has one where it is a likelihood and every row was kept."""
+        if isinstance(self.loss, ExponentialFamily):
+            whole = len(self.rows) == self.survey.n or (self.survey.outline and self.survey.outline.limits)
+            return bool(whole) and self.estimate.covariance.kind in ("classical", "quasi")
+        return self.loss == SQUARED
+
     def parameter_limits(self, level: float, reach: Array) -> Array:
-        if self.loss != SQUARED:  # a profile of the squares would be another loss's
+        if not level or not self._has_profile:
             return np.asarray(self.slopes.values[:, None] + np.outer(reach, [-1, 1]))
         if self.survey.outline and (kept := self.survey.outline.limits_at(level)) is not None:
             return kept
         if level not in self._profiled:
-            self._profiled[level] = profile_limits(self.problem(self.rows), self.slopes.values, reach)
+            problem, rise = self.problem(self.rows), None
+            if isinstance(self.loss, ExponentialFamily):
+                problem = DevianceProblem(
+                    **{f.name: getattr(problem, f.name) for f in fields(problem)}, loss=self.loss
+                )
+                rise = float(self.estimate.sigma * t_quantile(self.estimate.df, level)) ** 2
+            self._profiled[level] = profile_limits(problem, self.slopes.values, reach, rise)
         return self._profiled[level]
 
     def problem(self, rows: Chunk) -> CurveProblem:
         """Least squares for this curve on some rows of positive weight."""
-        slopes, table = self.slopes, Inputs(self.design.schema, rows.X)
-        inputs = {key: np.ascontiguousarray(x) for key, x in table.items()}
-        y, root = self.scale.to(rows.y[:, 0]), None if rows.weights is None else np.sqrt(rows.weights)
-        return CurveProblem(slopes.form, inputs, y, root, slopes.lower, slopes.upper, slopes.positive)
+        return self.slopes.problem(self.design.schema, self.scale, rows)
 
     def refitted(self, rows: Chunk) -> "CurveModel":
         """Least squares on some of its rows, fit only to predict. Where they leave it open, it stops at a good fit."""
@@ -244,7 +275,7 @@ class CurveModel(TermModel):
         remarks = (
             [f"{', '.join(fixed)} {'were' if fixed[1:] else 'was'} fixed, and not fitted."] if fixed else []
         )
-        if (self.rows.y.size or self.survey.outline) and self.loss == SQUARED:
+        if (self.rows.y.size or self.survey.outline) and self._has_profile:
             line = "The parameters' intervals follow the profile of the fit, so they need not be symmetric."
             found = replace(found, small_print=[line])
         if self._lists_classical_errors:
@@ -268,10 +299,9 @@ class CurveModel(TermModel):
 def _statistics(solution: CurveSolution, survey: Survey) -> dict[str, float]:
     """R² is measured against the mean, on the scale of the fit."""
     problem, df = solution.problem, solution.df
-    n, rss, weights = problem.n, solution.rss, None if problem.root is None else np.square(problem.root)
-    gaps = problem.weigh(problem.y - np.average(problem.y, weights=weights))
+    n, rss = problem.n, solution.rss
     with np.errstate(all="ignore"):
-        unexplained = np.float64(rss) / (gaps @ gaps)
+        unexplained = np.float64(rss) / problem.scatter
         likelihood = (survey.log_weight - n * (np.log(2 * np.pi * rss / n) + 1)) / 2
     found = {
         "n": n,

@@ -1,6 +1,7 @@
 """Fit the curve that the user names or writes out."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from batten.curves.reading import TypedCurve, written_for
 from batten.curves.scatter import Points
 from batten.curves.search import SECOND_SAMPLE, better
 from batten.curves.solution import CurveSolution
+from batten.curves.twins import twin_remarks
 from batten.data.schema import Column, Schema
 from batten.data.training import Data, in_memory
 from batten.errors import BattenWarning, ConvergenceError, InputError, listing, warn
@@ -33,9 +35,10 @@ from batten.terms.expression import (
     walk,
 )
 from batten.terms.inputs import Inputs
+from batten.terms.scale import IDENTITY
 from batten.wording import option
 
-MOST_LEVELS = 20
+MOST_LEVELS, MOST_RANKED_LEVELS = 50, 20
 
 
 def curve_rows(data: Data) -> Chunk:
@@ -46,11 +49,11 @@ def curve_rows(data: Data) -> Chunk:
     return rows
 
 
-def axes(schema: Schema) -> tuple[Column, Column | None] | None:
+def axes(schema: Schema, most: int = MOST_LEVELS) -> tuple[Column, Column | None] | None:
     """The input of a named curve and its category, if the columns are one number and at most one category."""
     numbers = [column for column in schema.all_columns if not column.levels]
     categories = [column for column in schema.all_columns if len(column.levels) > 1]
-    if len(numbers) != 1 or len(categories) > 1 or any(len(c.levels) > MOST_LEVELS for c in categories):
+    if len(numbers) != 1 or len(categories) > 1 or any(len(c.levels) > most for c in categories):
         return None
     return numbers[0], next(iter(categories), None)
 
@@ -65,10 +68,32 @@ def require_axes(schema: Schema) -> tuple[Column, Column | None]:
     )
 
 
+def _indicators(category: Column | None, inputs: Inputs) -> dict[Any, Array]:
+    levels = [Indicator(category.name, level) for level in category.levels] if category else []
+    return {level: inputs[level] for level in levels}
+
+
 def scatter_of(schema: Schema, rows: Chunk) -> Points:
     (number, category), inputs = require_axes(schema), Inputs(schema, rows.X)
-    levels = [Indicator(category.name, level) for level in category.levels] if category else []
-    return Points(inputs[number.name], rows.y[:, 0], rows.weights, {level: inputs[level] for level in levels})
+    return Points(inputs[number.name], rows.y[:, 0], rows.weights, _indicators(category, inputs))
+
+
+def _category(schema: Schema, limits: Limits) -> Column | None:
+    """The one whose levels get parameters of their own."""
+    found = [column for column in schema.all_columns if len(column.levels) > 1]
+    if len(found) > 1 or any(len(column.levels) > MOST_LEVELS for column in found):
+        raise InputError(
+            f"A curve takes at most one category, of up to {MOST_LEVELS} levels, and {listing(c.name for c in found)} "
+            f"would be more. Choose with {option('features')}, or fit each group on its own with {option('by')}."
+        )
+    if not found and limits.needs_levels:
+        subject = option("shared") if limits.shared is not None else repr(limits.by_level[0])
+        raise InputError(
+            f"{subject} is about the levels of a category, and no input is one of two or more levels. Name it in "
+            f"{option('features')}, and not in {option('by')}, which fits the levels apart. If it holds numbers, "
+            f"name it in {option('categories')} too."
+        )
+    return next(iter(found), None)
 
 
 def entry_title(entry: Entry, solution: CurveSolution | None) -> str:
@@ -83,12 +108,15 @@ def named_model(
     form, name = solution.problem.form, require_axes(data.schema)[0].name
     curve = substitute(form.expression, {Variable("x"): Variable(name)})
     formula = written_for(form.text, name)
-    return curve_model(data, solution, curve, formula, covariance, name=entry.name, heading=entry.heading)
+    remarks = [entry.twin] if entry.twin else []
+    return curve_model(
+        data, solution, curve, formula, covariance, IDENTITY, entry.name, entry.heading, remarks
+    )
 
 
 def _about_start(solution: CurveSolution, limits: Limits) -> tuple[str, ...]:
     """Say so if the search has overruled the user's start."""
-    if not limits.start:
+    if not limits.start or solution.problem.form.varying or limits.needs_levels:
         return ()
     rows = solution.problem.sample(SECOND_SAMPLE)
     own, best = from_start(rows, limits.start), polish(rows, solution.values, ROUGH)
@@ -100,30 +128,37 @@ def _about_start(solution: CurveSolution, limits: Limits) -> tuple[str, ...]:
 
 
 def fit_named(data: Data, entry: Entry, limits: Limits, covariance: str) -> CurveModel:
-    """With a category, each level has its own parameters, and all share one noise."""
-    solution = fit_entry(entry, scatter_of(data.schema, curve_rows(data)), limits)
+    """With a category, each level has its own value of each parameter that is not shared. All share one noise."""
+    scatter = scatter_of(data.schema, curve_rows(data))
+    _category(data.schema, limits)
+    solution = fit_entry(entry, scatter, limits)
     for doubt in doubts(solution, entry):
         warn(doubt)
     model = named_model(data, entry, solution, covariance)
-    return model if require_axes(data.schema)[1] else replace(model, remarks=_about_start(solution, limits))
+    if entry.slope and solution.parameters.get(entry.slope, 0) < 0:
+        limits = limits.negated(entry.slope)
+    return replace(model, remarks=(*model.remarks, *_about_start(solution, limits)))
 
 
 def fit_typed(data: Data, typed: TypedCurve, limits: Limits, covariance: str) -> CurveModel:
     """A name with a start, a bound or a fixed value is a parameter, even if a column has it too."""
     rows, known, target = curve_rows(data).weighed(), data.schema.places, data.targets[0]
-    curve, formula = typed.over([name for name in known if name not in limits.names] or known)
+    offered = [name for name in known if name not in limits.names] or list(known)
+    numbers = [name for name in offered if not known[name][0].levels]
+    curve, formula = typed.over(offered if typed.uses(offered) else numbers or offered)
     for name in inputs_of(curve):
         if known[name][0].levels:
             raise InputError(
-                f"The curve uses {name!r}, which is a category, as a number. Fit each level on its own with "
-                f"{option('by')}, or give a named curve the category as a second input."
+                f"The curve uses {name!r}, which is a category, as a number. Take it out of the curve, and name it in "
+                f"{option('features')} to give each level its own parameters, or in {option('by')} to fit them apart."
             )
     typed.check_spelling(curve, known, target, limits.names)
     table, scale = Inputs(data.schema, rows.X), typed.scale.named(target)
     inputs = {name: table[name] for name in inputs_of(curve)}
     _require_defined(curve, inputs, rows, np.isnan)
     try:
-        solution = fit_expression(curve, inputs, scale.of_rows(rows)[:, 0], rows.weights, limits)
+        levels = _indicators(_category(data.schema, limits), table)
+        solution = fit_expression(curve, inputs | levels, scale.of_rows(rows)[:, 0], rows.weights, limits)
     except ConvergenceError:
         _require_defined(curve, inputs, rows, np.isinf)
         raise
@@ -138,8 +173,10 @@ def fit_typed(data: Data, typed: TypedCurve, limits: Limits, covariance: str) ->
             )
         )
     remarks = [f"Predictions undo {scale.label(target)} without a correction, so they estimate a median."]
-    remarks = [*remarks * scale.is_curved, *_about_start(solution, limits)]
-    return curve_model(data, solution, curve, formula, covariance, scale, remarks=remarks)
+    remarks = [*remarks * scale.is_curved, *_about_start(solution, limits), *twin_remarks(solution)]
+    return curve_model(
+        data, solution, solution.problem.form.expression, formula, covariance, scale, remarks=remarks
+    )
 
 
 def _require_defined(curve: Expression, inputs: dict[str, Array], rows: Chunk, fails: np.ufunc) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,22 +11,28 @@ from batten.arrays import Array
 from batten.curves.marquardt import FULL, polish
 from batten.curves.problem import CurveProblem
 from batten.curves.resistant import resistant_start
+from batten.data.schema import Schema
 from batten.data.training import Data
 from batten.errors import ConvergenceError, InputError
 from batten.fitting.coordinates import Coordinates
 from batten.fitting.problem import LossProblem
 from batten.fitting.shape import SIGNS
+from batten.linear.working import mapped
+from batten.losses.family import ExponentialFamily
+from batten.losses.loss import Loss
 from batten.losses.robust import Robust, require_spare_rows
-from batten.models.curve import CurveModel
+from batten.models.curve import CurveModel, Slopes
 from batten.models.fitted import Fitted
 from batten.models.objective import Objective
+from batten.rows import Chunk
 from batten.solvers.newton import Minimum
 from batten.solvers.ordered import Floors
 from batten.terms.design import Design
+from batten.terms.scale import IDENTITY
 from batten.wording import option
 
 _MOST_STEPS, _HALVINGS = 100, 20
-_SETTLED = 1e-9
+_SETTLED, _SETTLED_STREAM = 1e-9, 1e-6
 """A step in the fitted values, as a share of the residuals' size, that ends the search."""
 _NEAR = 1.2
 """Of starts whose losses are within this factor, the last is taken, which is that of the rows most likely right."""
@@ -33,8 +40,9 @@ _NEAR = 1.2
 
 def _floors(problem: CurveProblem, values: Array, factor: Array) -> Floors:
     """The bounds on a step. A positive parameter may fall to a tenth."""
-    lower = np.where(problem.positive, np.maximum(problem.lower, values / 10), problem.lower)
-    matrix, least = np.vstack([factor, -factor]), np.append(lower - values, values - problem.upper)
+    lower = np.where(problem.positive & (values > 0), np.maximum(problem.lower, values / 10), problem.lower)
+    upper = np.where(problem.positive & (values < 0), np.minimum(problem.upper, values / 10), problem.upper)
+    matrix, least = np.vstack([factor, -factor]), np.append(lower - values, values - upper)
     kept = np.isfinite(least) & matrix.any(axis=1)
     return Floors(matrix[kept], least[kept])
 
@@ -66,21 +74,36 @@ class CurveUnderLoss:
         return CurveModel(**parts, name=like.name, formula=like.formula)
 
 
+def _loss_of(loss: Loss, problem: CurveProblem, w: Array, values: Array) -> float:
+    """A mean beyond its range has the loss of the range's end, and so could drift off unchecked without `working`."""
+    with np.errstate(all="ignore"):
+        if isinstance(loss, ExponentialFamily):
+            return loss.working(problem.fitted(values), problem.y, w).loss
+        return float(loss.weighted_losses(problem.fitted(values), problem.y, w).sum())
+
+
+def _loss_of_chunk(loss: Loss, slopes: Slopes, schema: Schema, values: Array, chunk: Chunk) -> float:
+    return _loss_of(loss, slopes.problem(schema, IDENTITY, chunk), chunk.full_weights, values)
+
+
 def _descend(
     objective: Objective, data: Data, like: CurveModel, searched: bool
 ) -> tuple[float, CurveUnderLoss]:
     """The fit from one start, and its loss; for a robust fit, its scale."""
-    numbers, rows = replace(data, classes=None), data.numbered.weighed()
+    numbers, held = replace(data, classes=None), isinstance(data.rows, Chunk)
+    rows = data.numbered.weighed() if held else data.survey.rows
     problem, values, loss, scale = like.problem(rows), like.slopes.values, objective.loss, 0.0
-    rows, w = replace(rows, y=problem.y[:, None]), rows.full_weights
+    w, on_scale = rows.full_weights, partial(Design(data.schema, ()).response, scale=like.scale)
+    whole = replace(rows, y=problem.y[:, None]) if held else mapped(data.rows, on_scale)
     if loss.has_scale:
         require_spare_rows(problem.n, problem.free.sum())
         scale, values = resistant_start(problem, values, objective.seed, searched)
         loss = Robust(scale)
 
     def total(values: Array) -> float:
-        with np.errstate(all="ignore"):
-            return float(loss.weighted_losses(problem.fitted(values), problem.y, w).sum())
+        if held:
+            return _loss_of(loss, problem, w, values)
+        return whole.reduce(partial(_loss_of_chunk, loss, like.slopes, data.schema, values))
 
     def touching(values: Array) -> tuple[LossProblem, Array]:
         if (solution := polish(problem, values, replace(FULL, steps=0))) is None:
@@ -90,9 +113,8 @@ def _descend(
         factor = solution.factor * np.sqrt(w.sum())
         slopes = replace(like.slopes, values=values, lost=solution.lost, factor=factor)
         design = Design(data.schema, (slopes,), False, slopes.filled(slopes.curve))
-        return LossProblem(Coordinates.centred(design, np.zeros(design.size)), rows, data.survey).holding(
-            True
-        ), factor
+        linear = LossProblem(Coordinates.centred(design, np.zeros(design.size)), whole, data.survey)
+        return linear.holding(True) if held else linear, factor
 
     least, converged = total(values), False
     for _ in range(_MOST_STEPS):
@@ -101,13 +123,15 @@ def _descend(
         minimum = loss.minimise(linear, here)
         if (floors.matrix @ minimum.theta < floors.least).any():
             minimum = loss.minimise(replace(linear, floors=floors), here)
-        size = np.median(np.abs(linear.arrays[1])) + 1e-4 * np.abs(problem.y).max()
+        size = np.median(np.abs(problem.y - problem.fitted(values))) + 1e-4 * np.abs(problem.y).max()
+        if converged := np.linalg.norm(minimum.theta) < (_SETTLED if held else _SETTLED_STREAM) * size:
+            break
         trials = (
             np.clip(values + factor @ minimum.theta / 2**k, problem.lower, problem.upper)
             for k in range(_HALVINGS)
         )
         better = next((trial for trial in trials if total(trial) < least), None)
-        if converged := better is None or np.linalg.norm(minimum.theta) < _SETTLED * size:
+        if converged := better is None:
             break
         values, before, least = better, least, total(better)
     else:

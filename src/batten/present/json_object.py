@@ -44,7 +44,7 @@ def error_fields(error: Assessment | None, metric: str) -> dict[str, Any]:
 
 def named_coefficients(result: Result) -> dict[str, Any]:
     """With several targets or more than two classes, each of these holds one entry for each."""
-    found = result.model.coefficients(result.schema)
+    found = result.model.coefficients(result.schema, 0.0)
     if found is None:
         return {}
     keys, names = (

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from batten.arrays import Array, Matrix
 from batten.curves.catalogue import find_entry
-from batten.curves.diagnosis import doubts
+from batten.curves.diagnosis import Undetermined, doubts
 from batten.curves.limits import Limits
 from batten.curves.marquardt import FULL
 from batten.curves.named import ordered_residuals, tidied
@@ -20,10 +20,12 @@ from batten.curves.scatter import Points
 from batten.data.training import Data
 from batten.errors import BattenError, BattenWarning, InputError, SelectionWarning, collect_warnings, warn
 from batten.linalg.survey import spread_out
+from batten.losses.family import ExponentialFamily
 from batten.losses.loss import Loss
 from batten.losses.squared import SQUARED
 from batten.models.curve import CurveModel
 from batten.models.curve_fit import (
+    MOST_RANKED_LEVELS,
     axes,
     curve_rows,
     entry_title,
@@ -34,16 +36,20 @@ from batten.models.curve_fit import (
     scatter_of,
 )
 from batten.models.curve_loss import CurveUnderLoss, require_shape
+from batten.models.curve_rows import on_all_rows
 from batten.models.fitted import as_classifier
 from batten.models.objective import Objective
 from batten.models.result import CandidateRow, Result
 from batten.rows import Chunk
 from batten.selection.likely import for_least_squares
-from batten.selection.sample import Sample
-from batten.selection.spec import Spec
+from batten.selection.refit import corrected_residuals
+from batten.selection.rule import Scores
+from batten.selection.sample import Sample, sample_rows
+from batten.selection.spec import Shortcut, Spec
 from batten.terms.inputs import Inputs
 from batten.wording import option
 
+_ROWS_A_PARAMETER = 10_000
 RANKED_ROWS = 4000
 """The curves are compared on a sample of at most so many rows."""
 
@@ -148,7 +154,7 @@ def rank_curves(data: Data, earlier: Iterable[RankedCurve] | None = None) -> lis
         data.classes is not None
         or len(data.targets) != 1
         or not isinstance(data.rows, Chunk)
-        or not axes(data.schema)
+        or not axes(data.schema, MOST_RANKED_LEVELS)
     ):
         return []
     return [curve for curve in _trials(data, earlier) if not curve.trial.flaw]
@@ -230,6 +236,10 @@ def under_objective(
     return as_classifier(model, data)
 
 
+def _sampled(data: Data) -> Data:
+    return replace(data, rows=sample_rows(data).renumbered())
+
+
 @dataclass(frozen=True)
 class CurveSpec(Spec):
     """The curve that `curve` names or spells out. In a fold it starts from the `whole` fit."""
@@ -239,6 +249,7 @@ class CurveSpec(Spec):
     start: Any = None
     bounds: Any = None
     fixed: Any = None
+    shared: Any = None
     whole: CurveModel | None = None
 
     def __post_init__(self) -> None:
@@ -248,7 +259,11 @@ class CurveSpec(Spec):
 
     @cached_property
     def limits(self) -> Limits:
-        return Limits.of(self.start, self.bounds, self.fixed)
+        return Limits.of(self.start, self.bounds, self.fixed, self.shared)
+
+    @property
+    def streams(self) -> bool:
+        return self.objective.streams
 
     @property
     def slow(self) -> bool:
@@ -262,7 +277,20 @@ class CurveSpec(Spec):
         model = whole.model if whole and isinstance(whole.model, CurveModel) else None
         return replace(self, objective=replace(self.objective.for_a_fold(), shape=None), whole=model)
 
-    def _least_squares(self, data: Data, covariance: str = "classical") -> CurveModel:
+    def shortcut(self, data: Data, cv: Any, seed: int, result: Result | None = None) -> Shortcut:
+        """Where the rows far outnumber the parameters, the fit's own residuals give its error."""
+        fit = cache(lambda: result or self.fit(data))
+
+        def scores() -> Scores | None:
+            plain = self.objective.on(data).is_least_squares and cv is None and not data.grouped
+            if not plain or data.survey.n < _ROWS_A_PARAMETER * (model := fit().model).size:
+                return None
+            method = "all rows' residuals, corrected for the fit's degrees of freedom"
+            return corrected_residuals(model, data, model.size, seed, method)
+
+        return Shortcut(fit, scores)
+
+    def least_squares(self, data: Data, covariance: str = "classical") -> CurveModel:
         if entry := find_entry(self.curve):
             return fit_named(data, entry, self.limits, covariance)
         return fit_typed(data, TypedCurve.read(self.curve), self.limits, covariance)
@@ -275,23 +303,31 @@ class CurveSpec(Spec):
         for own in each:
             try:
                 with collect_warnings() as raised:
-                    starts.append(self._least_squares(own))
+                    starts.append(self.least_squares(own))
                 doubts = raised
             except BattenError as error:
                 failures.append(error)
         if not starts:
             raise failures[0]
         for warning in doubts:
-            warn(warning)
+            if not (isinstance(warning, Undetermined) and isinstance(objective.loss, ExponentialFamily)):
+                warn(warning)
         return starts
 
     def fit(self, data: Data) -> Result:
         objective = self.objective.on(data)
         objective.check(data)
+        held = isinstance(data.rows, Chunk)
         if objective.loss != SQUARED:
-            starts = [self.whole] if self.whole else self._starts(data, objective)
+            starts = [self.whole] if self.whole else self._starts(data if held else _sampled(data), objective)
+        elif not held:
+            rough = self.whole or self.least_squares(_sampled(data))
+            starts = [on_all_rows(rough, data, objective.resolved_covariance(data))]
         elif self.whole:
             starts = [self.whole.refitted(curve_rows(data).weighed())]
         else:
-            starts = [self._least_squares(data, objective.resolved_covariance(data))]
-        return Result.of(data, under_objective(objective, data, starts, searched=self.whole is None))
+            starts = [self.least_squares(data, objective.resolved_covariance(data))]
+        model = under_objective(objective, data, starts, searched=self.whole is None)
+        if isinstance(objective.loss, ExponentialFamily) and not self.whole and (names := model.undetermined):
+            warn(Undetermined.of(names, "Add rows over a wider range, or fix a value known from elsewhere."))
+        return Result.of(data, model)

@@ -81,7 +81,7 @@ class Search(Spec):
 
     @property
     def streams(self) -> bool:
-        return self.objective.streams and self.model != "curve"
+        return self.objective.streams
 
     @property
     def slow(self) -> bool:

@@ -141,6 +141,7 @@ _SLOPES: dict[str, Callable[[Expression, Expression], Operand]] = {
     "log2": lambda x, y: 1 / (math.log(2) * x),
     "abs": lambda x, y: Piecewise(x, (0.0,), (-ONE, ONE)),
     "floor": lambda x, y: 0.0,
+    "erf": lambda x, y: 2 / math.sqrt(math.pi) * apply("exp", -(x * x)),
     "sin": lambda x, y: apply("cos", x),
     "cos": lambda x, y: -apply("sin", x),
     "tan": lambda x, y: 1 + y * y,

@@ -16,6 +16,7 @@ from operator import eq, ge, gt, le, lt, ne
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy import special
 
 from batten.errors import InputError
 
@@ -198,6 +199,7 @@ OPERATIONS: dict[str, Rule] = {
     "min": _chained(np.minimum),
     "max": _chained(np.maximum),
     "mod": Rule(2, np.mod),  # with the sign of the divisor
+    "erf": Rule(1, special.erf),
     "pi": Rule(0, lambda: np.pi),
     **{sign: _compared(test) for sign, test in COMPARISONS.items()},
     **{name: Rule(1, getattr(np, name)) for name in _PLAIN},

@@ -24,7 +24,7 @@ _C_WORDS = (
     f"{_BOTH_WORDS}|alignas|alignof|asm|auto|bool|char|constexpr|double|extern|float|goto|inline|int|linux|long|"
     "nullptr|register|restrict|short|signed|sizeof|static_assert|struct|thread_local|typedef|typeof_unqual|union|"
     r"unix|unsigned|volatile|NULL|NAN|INFINITY|MAXFLOAT|HUGE_VAL\w*|math_errhandling|MATH_ERR\w+|FP_[A-Z0-9]{3,}|"
-    rf"M_(E|L\w+|\w*PI\w*|SQRT\w+)|is_level|local_\w*|pow|fabs|{'|'.join(_COMMON)}"
+    rf"M_(E|L\w+|\w*PI\w*|SQRT\w+)|is_level|local_\w*|pow|fabs|erff?|{'|'.join(_COMMON)}"
 )
 _JAVASCRIPT_WORDS = (
     f"{_BOTH_WORDS}|arguments|await|catch|class|debugger|delete|eval|export|extends|finally|function|implements|"
@@ -187,7 +187,10 @@ def _c_string(text: str) -> str:
 
 
 class C(_Braces):
-    functions: ClassVar = {name: name + "({})" for name in _COMMON} | {"abs": "fabs({})", "^": "pow({})"}
+    functions: ClassVar = {name: name + "({})" for name in (*_COMMON, "erf")} | {
+        "abs": "fabs({})",
+        "^": "pow({})",
+    }
     reserved, local_prefix, gap, declaration = _C_WORDS, "local_", "NAN", "const double"
     real, precision = (
         "double",

@@ -48,7 +48,8 @@ class Excel(Printer):
     """One formula for each output where they fit, and otherwise a row of formulas with helper cells."""
 
     functions: ClassVar = {
-        name: name.upper() + "({})" for name in ("exp", "log10", "sqrt", "abs", "min", "max", "pi", *CIRCULAR)
+        name: name.upper() + "({})"
+        for name in ("exp", "log10", "sqrt", "abs", "min", "max", "pi", "erf", *CIRCULAR)
     } | {"log": "LN({})", "^": "POWER({})", "floor": "INT({})"}
     helpers, deepest = False, 50
 

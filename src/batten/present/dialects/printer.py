@@ -9,6 +9,9 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, ClassVar
 
+import numpy as np
+from scipy import special
+
 from batten.data.schema import Column
 from batten.errors import InputError
 from batten.terms.expression import (
@@ -69,6 +72,16 @@ def _modulo(a: Expression, b: Expression) -> Expression:
     return Piecewise(along, (0.0,), (rest + b, rest))
 
 
+def _error_function(x: Expression) -> Expression:
+    """Its series near 0. Elsewhere erfc(z) = exp(−z²)·p(1/(2 + z)), with p interpolated up to z = 6, where erf is 1."""
+    series = [2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(12)]
+    chebyshev = np.polynomial.chebyshev
+    p = chebyshev.cheb2poly(chebyshev.chebinterpolate(lambda u: special.erfcx(80 / (11 * u + 21) - 2), 17))
+    z = apply("abs", x)
+    rest = 1 - apply("exp", -(z * z)) * horner((80 / (2 + z) - 21) / 11, p.tolist())
+    return Piecewise(x, (-6.0, -0.5, 0.5, 6.0), (-ONE, -rest, x * horner(x * x, series), rest, ONE))
+
+
 # Each operation that some language lacks, in terms of the others. A gap in an argument stays a gap.
 _REWRITES: dict[str, Callable[..., Expression]] = {
     "pi": lambda: Number(math.pi),
@@ -76,6 +89,7 @@ _REWRITES: dict[str, Callable[..., Expression]] = {
     "log1p": lambda x: _near_zero(x, [0, 1, -1 / 2, 1 / 3], apply("log", 1 + x)),
     "expm1": lambda x: _near_zero(x, [0, 1, 1 / 2, 1 / 6], apply("exp", x) - 1),
     "mod": _modulo,
+    "erf": _error_function,
     "<": lambda a, b: _below_zero(a - b),
     ">": lambda a, b: _below_zero(b - a),
     "!=": lambda a, b: _below_zero(-apply("abs", a - b)),

@@ -1,17 +1,20 @@
 """The best of the named curves, where one input explains the target. Least squares ranks them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import special
 
-from batten.arrays import Array
+from batten.arrays import Array, dense
 from batten.data.schema import Schema
 from batten.data.training import Data
-from batten.errors import listing
+from batten.errors import BattenError, ConvergenceError, collect_warnings, listing
 from batten.losses.binomial import Binomial
+from batten.losses.squared import SQUARED
 from batten.models.curve import CurveModel
 from batten.models.fit import fit_design
 from batten.models.result import Result
@@ -52,6 +55,7 @@ _CLEAR_MISFIT = 0.8
 
 
 _KELVINS = (150, 3000)
+_WAVE_ROWS, _FEW_ROWS = 2000, 40
 
 
 if TYPE_CHECKING:
@@ -65,6 +69,14 @@ def _is_needed(sample: Sample, found: Sequence[Candidate]) -> bool:
     return not found or not (Comparison.of(sample, found).excess[plain] < TOLERANCE / 2).any()
 
 
+def _shows_wave(sample: Sample) -> bool:
+    from batten.curves.ranking import shows_wave
+    from batten.models.curve_fit import scatter_of
+
+    lone = len(sample.numbers) == sample.schema.count == 1 and len(sample.rows) <= _WAVE_ROWS
+    return lone and shows_wave(scatter_of(sample.schema, sample.rows))
+
+
 def _active(sample: Sample) -> list[str]:
     """The number and any category that a curve would take, unless the smooth model shows that others matter."""
     schema = sample.schema
@@ -76,7 +88,10 @@ def _active(sample: Sample) -> list[str]:
     numbers = [name for name in ranked if name in sample.numbers][:1]
     kept = numbers + [name for name in ranked if name not in sample.numbers and effects[name] > CHANCE][:1]
     rest = sum(effect for name, effect in effects.items() if name not in kept)
-    return kept if numbers and rest < min(2 * CHANCE + len(sample.rows) / 2, effects[numbers[0]] / 10) else []
+    lead = effects[numbers[0]] if numbers else 0.0
+    return (
+        kept if numbers and rest < max(min(2 * CHANCE + len(sample.rows) / 2, lead / 10), lead / 500) else []
+    )
 
 
 def _narrowed(data: Data, names: list[str]) -> tuple[Data, Array]:
@@ -100,11 +115,17 @@ def _of_every_column(model: CurveModel, data: Data) -> CurveModel:
 
 def _least_squares(sample: Sample, curve: "RankedCurve", names: list[str]) -> CurveModel | None:
     """The curve on all rows."""
+    from batten.models.curve_rows import on_all_rows
     from batten.selection.curves import rank_curves
 
-    exact = [curve] if sample.own is sample.data else rank_curves(_narrowed(sample.data, names)[0], [curve])
-    model = exact[0].model(sample.final_objective.resolved_covariance(sample.data)) if exact else None
-    return _of_every_column(model, sample.data) if model else None
+    data, covariance = sample.data, sample.final_objective.resolved_covariance(sample.data)
+    if not isinstance(data.rows, Chunk):
+        with suppress(ConvergenceError):  # a row outside the sample breaks the curve
+            return (rough := curve.model()) and on_all_rows(rough, data, covariance)
+        return None
+    exact = [curve] if sample.own is data else rank_curves(_narrowed(data, names)[0], [curve])
+    model = exact[0].model(covariance) if exact else None
+    return _of_every_column(model, data) if model else None
 
 
 def _left_out(sample: Sample, curve: "RankedCurve", places: Array) -> Array:
@@ -165,11 +186,12 @@ def _candidate(sample: Sample, curve: "RankedCurve", names: list[str], places: A
 
 def _alone(sample: Sample) -> Result:
     """A fold without a curve still counts, as a constant."""
+    from batten.models.curve_rows import on_all_rows
     from batten.selection.curves import NoCurveError, best_curve, under_objective
 
     data, objective = sample.data, sample.final_objective
     try:
-        if objective.is_least_squares:
+        if objective.is_least_squares and isinstance(data.rows, Chunk):
             return best_curve(data, objective.resolved_covariance(data))
         result = best_curve(for_least_squares(sample).own, "classical")
     except NoCurveError:
@@ -177,27 +199,97 @@ def _alone(sample: Sample) -> Result:
             raise
         return Result.of(data, fit_design(data, Design(data.schema, ()), replace(objective, shape=None)))
     assert isinstance(result.model, CurveModel)
-    return replace(result, classes=data.classes, model=under_objective(objective, data, [result.model]))
+    start = result.model
+    if objective.loss == SQUARED:
+        start = on_all_rows(start, data, objective.resolved_covariance(data))
+    return replace(result, classes=data.classes, model=under_objective(objective, data, [start]))
+
+
+def _dose_response(sample: Sample) -> Iterator[Candidate]:
+    """The logistic curve in the logarithm of a dose, for a chance. A control at a dose of 0 has no logarithm.
+
+    It runs from 0 to 1, unless the controls show a natural rate. The levels of a category share its slope.
+    """
+    from batten.models.curve_fit import MOST_RANKED_LEVELS, axes, scatter_of
+    from batten.models.curve_loss import CurveUnderLoss
+    from batten.selection.curves import CurveSpec, under_objective
+
+    if not (found := axes(sample.schema, MOST_RANKED_LEVELS)) or found[0].kind != "number":
+        return
+    data, objective, scatter = sample.data, sample.final_objective, scatter_of(sample.schema, sample.rows)
+    if scatter.low != 0 or scatter.distinct < 4 or (scatter.x == 0).mean() > 0.5:
+        return
+    start, control = ("top", 1.0) if scatter.falls else ("bottom", 0.0)
+    fixed = {"top": 1.0, "bottom": 0.0}
+    if (scatter.y[scatter.x == 0] != control).any():
+        del fixed[start]
+    name, fixed = ("hill", {"vmax": 1.0}) if len(fixed) == 2 and not scatter.falls else ("4pl", fixed)
+    shared = (["hill", start] if len(fixed) == 1 and name == "4pl" else ["hill"]) if found[1] else None
+    try:
+        with collect_warnings():
+            rough = CurveSpec(objective, name, fixed=fixed, shared=shared).least_squares(
+                replace(sample.own, classes=None)
+            )
+            own = CurveUnderLoss.of(objective, sample.own, [rough])
+    except BattenError:
+        return
+
+    def fit() -> Result:
+        return Result.of(data, under_objective(objective, data, [own.model()], searched=False))
+
+    if own.fitted.minimum.converged and not own.model().undetermined:
+        size = own.fitted.size
+        yield Candidate(
+            name, size, size + NAMED, lambda: fitted_left_out(sample, own.fitted), fit, 1, family="curve"
+        )
+
+
+def _allowing_for_idle(
+    candidate: Candidate,
+    sample: Sample,
+    curve: "RankedCurve",
+    places: Array,
+    found: Sequence[Candidate],
+    narrow: Array,
+) -> Candidate:
+    """On few rows a smooth model gains by chance from an idle input. `narrow` is its `held_out` without any.
+
+    Where the curve's residuals show nothing of those inputs, it is not charged for that gain.
+    """
+    rows = sample.rows
+    idle = np.delete(dense(rows.X), places, axis=1)
+    spare = len(rows) - curve.size - 2 * idle.shape[1] - 1
+    if not idle.size or len(rows) > _FEW_ROWS or spare < 3 or not sample.objective.is_least_squares:
+        return candidate
+    root, gaps = np.sqrt(sample.weights), idle - idle.mean(axis=0)
+    Q = np.linalg.qr(np.c_[np.ones(len(rows)), gaps, gaps * gaps] * root[:, None])[0]
+    residuals = (rows.y[:, 0] - curve.predict(rows.X[:, places])) * root
+    share = np.square(residuals @ Q[:, 1:]).sum() / (residuals @ residuals + 1e-300)
+    if special.betaincc(idle.shape[1], spare / 2, min(share, 1.0)) < 0.01:
+        return candidate
+    rivals = [replace(own, predict=lambda: narrow) if own.family == "smooth" else own for own in found]
+    if Comparison.of(sample, [*rivals, candidate]).contenders([*rivals, candidate])[0] != len(rivals):
+        return candidate
+    return replace(
+        candidate, tolerance=float(Comparison.of(sample, [*found, candidate]).excess[-1]) + TOLERANCE
+    )
 
 
 def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
-    """The best curve whose exact fit shows no flaw. The rows must be in memory.
+    """The best curve whose exact fit shows no flaw.
 
-    A probability gets none: its link is an S-shaped curve already, and one that cannot pass 0 or 1.
+    A chance gets only a dose response: its link is an S-shaped curve already, and one that cannot pass 0 or 1.
     """
-    data = sample.data
     if sample.alone:
         yield Candidate("", 0, 0, lambda: np.zeros(0), partial(_alone, sample))
         return
-    if (
-        isinstance(sample.loss, Binomial)
-        or sample.objective.shape
-        or is_wide(data)
-        or not isinstance(data.rows, Chunk)
-    ):
+    if sample.objective.shape or is_wide(sample.data) or sample.loss.outputs > 1:
+        return
+    if isinstance(sample.loss, Binomial):
+        yield from _dose_response(sample) if sample.objective.class_weight is None else ()
         return
     likely = for_least_squares(sample)
-    if not _is_needed(sample, found) or not (names := _active(likely)):
+    if not (_is_needed(sample, found) or _shows_wave(likely)) or not (names := _active(likely)):
         return
     from batten.selection.curves import rank_curves
 
@@ -213,4 +305,5 @@ def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
         general = [c for c in ranked if c.trial.entry.name == _MORE_GENERAL.get(ranked[0].trial.entry.name)]
         ranked[:0] = [curve for curve in general if curve.score < ranked[0].score + 2]
     if curve := next((curve for curve in ranked[:3] if not curve.polished.flaw), None):
-        yield _candidate(sample, curve, names, places)
+        candidate = _candidate(sample, curve, names, places)
+        yield _allowing_for_idle(candidate, sample, curve, places, found, smooth.held_out)
