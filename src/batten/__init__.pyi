@@ -4,10 +4,15 @@ from .answers.classes import ClassScores as ClassScores
 from .answers.detection import DetectionLimits as DetectionLimits
 from .answers.diagnostics import Diagnostics as Diagnostics
 from .answers.effects import CodedEffects as CodedEffects
+from .answers.explain import Explanation as Explanation
+from .answers.importance import Importance as Importance
 from .answers.lack_of_fit import LackOfFit as LackOfFit
+from .answers.means import Contrasts as Contrasts
+from .answers.means import Means as Means
 from .answers.optimum import Optimum as Optimum
 from .answers.readings import Inverted as Inverted
 from .answers.recovery import Recovery as Recovery
+from .answers.slopes import Slopes as Slopes
 from .answers.trend import Trend as Trend
 from .api.entry import fit as fit
 from .api.fit import Fit as Fit

@@ -28,11 +28,16 @@ def probability(value: float) -> str:
     return "<1e-300" if value < 1e-300 else number(value, 3)
 
 
+def _wrapped(line: str) -> str:
+    wrapper = textwrap.TextWrapper(80, "  ", "    ", break_long_words=False, break_on_hyphens=False)
+    return wrapper.fill(printable(line))
+
+
 def _bar(length: int) -> str:
     return f'<div style="width:{length * 0.4:g}em;margin-top:.3em;border-top:.9em solid #0072b2"></div>'
 
 
-@stored("table", "title headers rows labels bars marked")
+@stored("table", "title headers rows labels bars marked notes")
 @dataclass(frozen=True)
 class Table:
     """The first `labels` columns are text and align left; the rest align right.
@@ -46,6 +51,7 @@ class Table:
     labels: int = 1
     marked: int | None = None
     bars: int | None = None
+    notes: Sequence[str] = ()
 
     def text(self) -> str:
         lines = [
@@ -59,7 +65,7 @@ class Table:
             return cell + gap if j < self.labels else gap + cell
 
         body = ("  " + "  ".join(pad(j, cell) for j, cell in enumerate(line)).rstrip() for line in lines)
-        return "\n".join([printable(self.title), *body])
+        return "\n".join([printable(self.title), *body, *map(_wrapped, self.notes)])
 
     def html(self) -> str:
         def line(tag: str, row: Sequence[str], bold: bool = False) -> str:
@@ -73,7 +79,8 @@ class Table:
         body = "".join(line("td", row, i == self.marked) for i, row in enumerate(self.rows))
         head = f"<thead>{line('th', self.headers)}</thead>" if self.headers else ""
         table = f"<table>{head}<tbody>{body}</tbody></table>"
-        return f'<h4>{escape(self.title)}</h4><div style="overflow-x:auto">{table}</div>'
+        notes = "".join(f"<p><small>{escape(line)}</small></p>" for line in self.notes)
+        return f'<h4>{escape(self.title)}</h4><div style="overflow-x:auto">{table}</div>{notes}'
 
 
 @stored("paragraphs", "title lines")
@@ -83,8 +90,7 @@ class Paragraphs:
     lines: Sequence[str]
 
     def text(self) -> str:
-        wrapper = textwrap.TextWrapper(80, "  ", "    ", break_long_words=False, break_on_hyphens=False)
-        return "\n".join([printable(self.title), *(wrapper.fill(printable(line)) for line in self.lines)])
+        return "\n".join([printable(self.title), *map(_wrapped, self.lines)])
 
     def html(self) -> str:
         return f"<h4>{escape(self.title)}</h4>" + "".join(f"<p>{escape(line)}</p>" for line in self.lines)

@@ -20,6 +20,7 @@ from batten.answers.importance import importance
 from batten.answers.optimum import GOALS, Optimum, optimum
 from batten.answers.ratios import ratios
 from batten.answers.recovery import Recovery, recovery
+from batten.answers.slopes import slopes, work_of_a_row
 from batten.answers.standard_curve import StandardCurve
 from batten.answers.stationary import Quadratic
 from batten.data.files.batch import folded
@@ -31,6 +32,7 @@ Question = Callable[[Result, float], Answer | None]
 """Given a result and a level, it gives None, or raises a `BattenError`, where it does not apply."""
 
 _MOST_SHOWN, _MOST_STANDARDS = 40, 16
+_KEPT_WORK = 1e9
 _NO_AMOUNT = re.compile(
     r"\b(t|time|age|temp|temperature|speed|distance|depth|(second|minute|hour|day|week|month|year)s?)\b"
 )
@@ -142,7 +144,15 @@ SUPPORTING: dict[str, Question] = {
 }
 """These follow the coefficients, in the details."""
 
+_ON_REQUEST: dict[str, Question] = {
+    "slopes": lambda result, level: (
+        slopes(result, None, level) if work_of_a_row(result) * len(result.model.rows) <= _KEPT_WORK else None
+    )
+}
+"""No summary shows these."""
+
 _KEPT = {
+    "slopes": True,
     "optimum": True,
     "importance": False,
     "coded_effects": True,
@@ -157,7 +167,8 @@ class Answers:
     found: dict[str, Answer]
 
     def _sections(self, names: dict[str, Question]) -> list[Section]:
-        return [section for name in names if name in self.found for section in self.found[name].sections()]
+        shown = (self.found[name] for name in names if self.found.get(name))  # no diagnostics, no section
+        return [section for answer in shown for section in answer.sections()]
 
     @property
     def leading(self) -> list[Section]:
@@ -185,7 +196,9 @@ def _asked(result: Result, level: float, names: Iterable[str]) -> dict[str, Answ
     for name in names:
         with collect_warnings(), np.errstate(all="ignore"), suppress(BattenError, np.linalg.LinAlgError):
             known = name in kept and (kept[name].level in (None, level) or not has_rows)
-            if (answer := kept[name] if known else (LEADING | SUPPORTING)[name](result, level)) is not None:
+            if (
+                answer := kept[name] if known else (LEADING | SUPPORTING | _ON_REQUEST)[name](result, level)
+            ) is not None:
                 found[name] = answer
     return found
 

@@ -53,7 +53,10 @@ class Diagnostics(Answer):
         return len(self.findings)
 
     def sections(self) -> list[Section]:
-        return [Paragraphs("Diagnostics", [finding.text for finding in self])] if self else []
+        return [Paragraphs("Diagnostics", [finding.text for finding in self] or ["No fault was found."])]
+
+    def brief(self) -> list[Section]:
+        return self.sections() if self else []
 
     def to_dict(self) -> Any:
         return [asdict(finding) for finding in self]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from batten.answers.answer import Answer
 from batten.answers.detection import detection_limits
@@ -31,8 +32,14 @@ class Inverted(Answer):
     def __getitem__(self, column: str) -> Any:
         return vars(self)[column]
 
+    def frame(self) -> pl.DataFrame:
+        return pl.DataFrame(self.to_dict())
+
     def sections(self) -> list[Section]:
-        columns = (column[:_MOST_SHOWN] for column in vars(self).values())
+        columns = (
+            column[:_MOST_SHOWN]
+            for column in (self.reading, self.estimate, self.lower, self.upper, self.flag)
+        )
         width = max(map(len, self.flag[:_MOST_SHOWN]), default=0)
         rows = [[*map(number, values), flag.ljust(width)] for *values, flag in zip(*columns, strict=True)]
         more = f", the first {_MOST_SHOWN} of {len(self.flag):,}" if len(self.flag) > _MOST_SHOWN else ""

@@ -11,6 +11,7 @@ from batten.answers.diagnostics import Diagnostics, Finding, findings_of
 from batten.answers.lack_of_fit import LackOfFit, lack_of_fit_of
 from batten.answers.residuals import Residuals
 from batten.answers.trend import Trend, clock_of, trend_of
+from batten.arrays import Array
 from batten.data.files.numbering import Lines
 from batten.errors import BattenError, UnavailableError, collect_warnings
 from batten.linalg.survey import spread_out
@@ -35,15 +36,19 @@ def _given(found: Found | str) -> Found:
     return found
 
 
-@stored("review", "findings lack_of_fit trend answers")
+@stored("review", "findings lack_of_fit trend answers centre")
 @dataclass(frozen=True)
 class Review:
-    """Text in place of an answer says why there is none. `answers` are those of the summary that needed rows."""
+    """Text in place of an answer says why there is none. `answers` are those of the summary that needed rows.
+
+    `centre` has the mean of each encoded input.
+    """
 
     findings: tuple[Finding, ...] | str
     lack_of_fit: LackOfFit | str
     trend: Trend | str
     answers: dict[str, KeptAnswer] = field(default_factory=dict)
+    centre: Array | None = None
 
     @staticmethod
     def of(result: Result, rows: Chunk, lines: Lines | None) -> "Review":
@@ -61,16 +66,21 @@ class Review:
             return Review(_or_reason(lambda: findings_of(result, residuals, known, lines, time)), test, trend)
 
 
+def _with_review(result: Result, rows: Chunk, lines: Lines | None) -> Result:
+    centre = result.model.survey.masked(rows.X.mean(axis=0)) if isinstance(rows.X, np.ndarray) else None
+    return replace(result, review=replace(Review.of(result, rows, lines), centre=centre))
+
+
 def reviewed(result: Result, rows: Chunk | None = None, lines: Lines | None = None) -> Result:
     """The result with its review. Without `rows`, those that the model keeps serve, if it keeps any."""
     if result.review is not None:
         return result
     if rows is not None:
-        return replace(result, review=Review.of(result, rows.weighed(), lines or Lines()))
+        return _with_review(result, rows.weighed(), lines or Lines())
     if not len(kept := result.model.survey.rows):
         return result
     whole = len(kept) == result.model.survey.n and not result.provenance.get("rows_dropped")
-    return replace(result, review=Review.of(result, kept, Lines() if whole else None))
+    return _with_review(result, kept, Lines() if whole else None)
 
 
 def _review(result: Result, question: str) -> Review:

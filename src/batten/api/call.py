@@ -9,6 +9,7 @@ import numpy as np
 
 from batten.api.options import DEFAULTS
 from batten.data.frames import is_path
+from batten.data.libraries import library_of
 
 _NO_EFFECT = ("save", "report", "rows", "scheduler")
 
@@ -38,4 +39,5 @@ def call_of(data: Any, target: str, options: Mapping[str, Any]) -> dict[str, Any
             objects.append(name)
     file = os.fspath(data) if is_path(data) else None
     file = Path(file).name if file and os.path.isabs(file) else file
-    return {"file": file, "target": target, "keywords": keywords, "objects": objects}
+    library = {"library": "pandas"} if library_of(data) == "pandas" else {}
+    return {"file": file, "target": target, "keywords": keywords, "objects": objects} | library

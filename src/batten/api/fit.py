@@ -10,16 +10,16 @@ import numpy as np
 import polars as pl
 
 from batten.api.answering import Answering
-from batten.api.frames import library_for, table_of
+from batten.api.frames import table_of
 from batten.api.options import TableKind
 from batten.api.origin import Origin, run
 from batten.api.using import Classifying, Exporting, Regressing
 from batten.api.withholding import without_rows
 from batten.arrays import Array
+from batten.data.libraries import in_library, library_for, library_of
 from batten.data.overwriting import require_replaceable
 from batten.errors import InputError
 from batten.models.result import Assessment, Result
-from batten.present.frames import in_library
 from batten.present.json_object import json_object, named_coefficients
 from batten.present.summary import Summary, summary
 from batten.selection.rule import table
@@ -150,12 +150,15 @@ class Fit(Answering, Exporting, Regressing, Classifying):
         """A table with a row for each "term", "candidate" or "row", or one for the "model".
 
         By row, the fit stands beside `data`, or else beside the rows that were fitted. `library` is "polars" or
-        "pandas"; the default is polars, unless `data` is a pandas frame, whose index is then kept.
+        "pandas"; the default is that of `data`, whose index is kept, or of the data that were fitted, or else polars.
         """
-        result, library = self._with_error() if by == "model" else self._result, library_for(data, library)
+        result, library = (
+            self._with_error() if by == "model" else self._result,
+            library_for(data, library, self._result.library),
+        )
         kept = self._origin.data if self._origin else None
         frame = table_of(result, by, data, level, kept, self._read)
-        return in_library(frame, library, data.index if library_for(data, None) == "pandas" else None)
+        return in_library(frame, library, data.index if library_of(data) == "pandas" else None)
 
     def report(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
         """Write a self-contained HTML page. It plots the data, unless `rows=False`. It replaces only a report."""

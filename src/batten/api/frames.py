@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 
@@ -26,11 +25,6 @@ from batten.rows import Chunk
 
 TABLES = ("term", "model", "candidate", "row")
 Usable = Callable[[Any], tuple[Encoded, Array | None]]
-
-
-def library_for(data: Any, library: str | None) -> str:
-    own = "pandas" if nw.dependencies.is_pandas_dataframe(data) else "polars"
-    return require_choice("library", library or own, ("polars", "pandas"))
 
 
 def _as_they_came(table: Schema, coded: Array) -> pl.DataFrame:

@@ -11,7 +11,6 @@ import numpy as np
 import polars as pl
 
 from batten.api.fit import Fit
-from batten.api.frames import library_for
 from batten.api.options import TableKind
 from batten.api.using import FittedModel, result_of, saved_form
 from batten.api.withholding import save, without_rows
@@ -22,11 +21,12 @@ from batten.data.files.selection import Dropped, read_columns
 from batten.data.files.stream import with_categories
 from batten.data.frames import open_table
 from batten.data.levels import respelt
+from batten.data.libraries import in_library, library_for
 from batten.data.overwriting import require_replaceable
 from batten.data.untidy import kinds_of, leniency, spread, usable_rows
 from batten.errors import BattenWarning, warn
 from batten.models.result import Result
-from batten.present.frames import in_library, stacked
+from batten.present.frames import stacked
 from batten.present.groups import groups_json, groups_summary, overview, skipped_notes
 from batten.present.summary import Summary
 
@@ -143,8 +143,10 @@ class Grouped(Generic[Member]):
     ) -> "pl.DataFrame | pd.DataFrame":
         """The groups' tables, as `Fit.to_frame` gives them, with each row's level in the first column."""
         fits: dict[str, Any] = {name: getattr(model, "result_", model) for name, model in self.models.items()}
-        tables = {name: fit.to_frame(by, level=level) for name, fit in fits.items()}
-        return in_library(stacked(self.by, tables), library_for(None, library))
+        tables = {name: fit.to_frame(by, level=level, library="polars") for name, fit in fits.items()}
+        return in_library(
+            stacked(self.by, tables), library_for(None, library, result_of(next(iter(fits.values()))).library)
+        )
 
     def report(self, path: str | os.PathLike[str], *, rows: bool = True) -> None:
         from batten.present.chapter import write_report

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from batten.answers.review import Review
 from batten.arrays import Array
 from batten.basis.polynomial import Basis
 from batten.data.filling import Filling
@@ -114,6 +115,8 @@ def blanked(result: Result) -> Result:
             return filling
         if isinstance(part, Survey):
             return part.blanked()
+        if isinstance(part, Review) and part.centre is not None:
+            return replace(part, centre=result.model.survey.masked(part.centre))
         if isinstance(part, Column) and part.name in columns:
             return part.blanked()
         if isinstance(part, Basis) and not part.degree:

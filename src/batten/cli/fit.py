@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from batten.cli import options
+from batten.cli import asking, options
 from batten.cli.console import print_json, progress_bar, say
 
-_NOT_KEYWORDS = ("file", "target", "json", "details")
+_NOT_KEYWORDS = ("file", "target", "json", "details", "means", "contrasts", "slopes", "at")
 
 
 def fit(
@@ -120,6 +120,10 @@ def fit(
     report: Annotated[
         Path | None, Option(metavar="OUT.html", help="Write a self-contained report here.")
     ] = None,
+    means: asking.Means = None,
+    contrasts: asking.Contrasts = None,
+    slopes: asking.Slopes = False,
+    at: asking.At = None,
     details: options.Details = False,
     json: options.Json = False,
     scheduler: Annotated[
@@ -146,10 +150,13 @@ def fit(
         {name: value for name, value in given.items() if name not in _NOT_KEYWORDS},
         json,
         details,
+        asking.Questions.of(means, contrasts, slopes, at),
     )
 
 
-def _fit(file: str, target: str, keywords: dict[str, Any], json: bool, details: bool) -> None:
+def _fit(
+    file: str, target: str, keywords: dict[str, Any], json: bool, details: bool, questions: asking.Questions
+) -> None:
     from batten.api.entry import fit_table, recipe_of
     from batten.api.grouped import formula_of, notes_of
     from batten.cli.files import as_text, save_model
@@ -157,6 +164,7 @@ def _fit(file: str, target: str, keywords: dict[str, Any], json: bool, details: 
     save, report, rows = keywords["save"], keywords["report"], keywords["rows"]
     with progress_bar("Fitting"):
         fitted = fit_table(file, target, keywords, assess=True, say=partial(say, "Note"))
+        answers = questions.put(fitted)
         if save:
             recipe = recipe_of(keywords)
             settings = {"model": keywords["model"], "random_state": recipe.seed, **recipe.settings}
@@ -167,6 +175,6 @@ def _fit(file: str, target: str, keywords: dict[str, Any], json: bool, details: 
     for note in notes_of(fitted):
         say("Note", note)
     if json:
-        print_json(fitted.to_dict())
+        print_json(asking.add_fields(fitted.to_dict(), answers))
     else:
-        print(as_text(fitted, details, warned=True))
+        print(as_text(fitted, details, warned=True), *asking.texts(fitted, answers), sep="\n\n")

@@ -40,6 +40,16 @@ def _results(model: Any, X: Any, interval: float | None, kind: str, weights: Any
     return columns | {"extrapolating": model.extrapolating(X)}
 
 
+def _explained(model: Any, X: Any) -> dict[str, Any]:
+    from batten.api.using import result_of
+    from batten.data.checks import encoded
+
+    columns = model.explain(encoded(X, result_of(model).schema, "the model")).columns
+    classes = result_of(model).classes
+    names = list(columns)[classes is not None and len(classes) > 2 :]
+    return {name if name == "baseline" else f"from_{name}": columns[name] for name in names}
+
+
 def predict(
     model: options.ModelPath,
     file: options.File,
@@ -61,6 +71,9 @@ def predict(
             help="The new rows' weights, for a prediction interval. By default the fit's own column, or inferred.",
         ),
     ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add a baseline, and what each input adds to it in the prediction.")
+    ] = False,
     out: options.Out = None,
     sheet: options.Sheet = None,
     separator: options.Separator = None,
@@ -101,11 +114,12 @@ def predict(
     reading = sheet, separator, decimal, dates, header, missing, encoding
     source = options.open_source(file, needed(saved), *reading).as_read_for(first_result(saved).schema)
     require_replaceable(out, "table", [model, *source.paths])
+
+    def results(own: Any, X: Any, weights: Any = None) -> dict[str, Any]:
+        return _results(own, X, interval, kind, weights) | (_explained(own, X) if explain else {})
+
     with collect_warnings():  # every batch gets the same columns, whichever rows it holds
-        samples = (
-            _results(m, Encoded(result_of(m).model.survey.any_row), interval, kind)
-            for m in members(saved).values()
-        )
+        samples = (results(m, Encoded(result_of(m).model.survey.any_row)) for m in members(saved).values())
         empty = pl.concat([pl.DataFrame(sample).clear() for sample in samples], how="diagonal_relaxed")
 
     def frames() -> Iterator[tuple[pl.DataFrame, str]]:
@@ -119,9 +133,7 @@ def predict(
                     parts.append(
                         (
                             rows,
-                            pl.DataFrame(
-                                _results(own, inputs_of(own, part), interval, kind, given), nan_to_null=True
-                            ),
+                            pl.DataFrame(results(own, inputs_of(own, part), given), nan_to_null=True),
                         )
                     )
                 added, seen = spread(parts, batch.frame.height, empty), seen + batch.frame.height

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-from batten.cli import options
-from batten.errors import UnavailableError, require_choice
+from batten.cli import asking, options
+from batten.errors import InputError, UnavailableError, require_choice
 
 
 def show(
@@ -17,6 +17,10 @@ def show(
             help="Print only the equation: text, latex, python, excel, c, c32, sql, postgresql or javascript.",
         ),
     ] = None,
+    means: asking.Means = None,
+    contrasts: asking.Contrasts = None,
+    slopes: asking.Slopes = False,
+    at: asking.At = None,
     details: options.Details = False,
 ) -> None:
     """Describe a saved model, or print its equation."""
@@ -28,6 +32,13 @@ def show(
     from batten.present.export import FORMATS
 
     saved = open_model(model)
+    if answers := asking.texts(saved, asking.Questions.of(means, contrasts, slopes, at).put(saved)):
+        if equation is not None:
+            raise InputError(
+                "--equation prints only the equation. Ask the other questions in a second command."
+            )
+        print(*answers, sep="\n\n")
+        return
     if equation is None:
         print(as_text(saved, details, warned=False))
         return

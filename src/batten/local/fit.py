@@ -78,7 +78,7 @@ class LocalFit:
     def unit(self) -> float:
         return weight_unit(self.weights, self.precisions)
 
-    def _split(self, X: Array) -> Iterator[tuple[int, Array | slice, Array]]:
+    def split(self, X: Array) -> Iterator[tuple[int, Array | slice, Array]]:
         """Yield each combination of categories: its key, its rows, and their numeric predictors."""
         if not self.is_indicator.any():
             yield 0, slice(None), contiguous(X)
@@ -91,7 +91,7 @@ class LocalFit:
     @cached_property
     def strata(self) -> list[Stratum]:
         strata = []
-        for key, rows, X in self._split(self.X):
+        for key, rows, X in self.split(self.X):
             weights = None if self.weights is None else self.weights[rows] / self.unit
             cloud = Cloud(X, weights, self.window.shrink, self.precisions)
             trusts = (
@@ -138,7 +138,7 @@ class LocalFit:
         """Fill an array of rows by `shape` by targets, one stratum and one target at a time."""
         known = {stratum.key: stratum for stratum in self.strata}
         out = np.empty((len(X), *shape, self.y.shape[1]))
-        for key, rows, queries in self._split(X) if len(X) else ():
+        for key, rows, queries in self.split(X) if len(X) else ():
             if key not in known:
                 raise InputError(
                     f"Row {np.arange(len(X))[rows][0]} has a combination of categories that the fit never saw. "
@@ -169,7 +169,7 @@ class LocalFit:
 
     def weights_at(self, query: Array) -> Array:
         """Each row's weight in the fit of the first target at one query."""
-        key, _, point = next(self._split(query[None]))
+        key, _, point = next(self.split(query[None]))
         stratum = next(stratum for stratum in self.strata if stratum.key == key)
         cloud, weights = stratum.smoothers[0].cloud, np.zeros(len(self.X))
         radius = positive(self.window.radii(cloud.sites, point))

@@ -112,6 +112,12 @@ class Result:
         return Result(data.schema, data.targets, data.flat, data.classes, model, **rest)
 
     @property
+    def library(self) -> str | None:
+        """That of the frame that was fitted."""
+        library: str | None = (self.provenance.get("call") or {}).get("library")
+        return library
+
+    @property
     def outputs(self) -> Sequence[str]:
         """The left-hand sides of the equations."""
         if self.classes is None:

@@ -199,6 +199,12 @@ class TermModel(Model):
             return slopes
         return slopes * self.scale.slope(self._checked_eta(X))[:, None]
 
+    def leaves_open(self, X: Matrix) -> Array:
+        """Flag the rows off a collinearity of the training rows, where the data do not fix the prediction."""
+        if (probe := self.estimate.covariance.null_probe) is None:
+            return np.zeros(X.shape[0], bool)
+        return np.asarray(np.abs(self._times(X, Double.of(probe), False)[:, 0]) > 1e-6)
+
     def extrapolating(self, X: Matrix) -> Array:
         """Flag rows outside a used input's range, more remote than any training row, or off a collinearity.
 
@@ -219,9 +225,7 @@ class TermModel(Model):
                 found |= region.excludes(dense(rows))
             elif np.isfinite(greatest):
                 found |= ~(np.square(self.whitened(rows)).sum(axis=1) <= greatest * (1 + 1e-6))
-            if covariance.null_probe is not None:
-                found |= np.abs(self._times(rows, Double.of(covariance.null_probe), False)[:, 0]) > 1e-6
-            return np.asarray(found)
+            return np.asarray(found | self.leaves_open(rows))
 
         region = Region.around(self.survey) if blunt and used.all() and len(used) > 1 else None
         with np.errstate(all="ignore"):

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -85,20 +84,3 @@ def stacked(by: str, frames: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
     whole = pl.concat(frames.values(), how="diagonal_relaxed")
     levels = np.repeat(list(frames), [frame.height for frame in frames.values()])
     return whole.insert_column(0, pl.Series(by + ("_" if by in whole.columns else ""), levels))
-
-
-def in_library(frame: pl.DataFrame, library: str, index: Any = None) -> Any:
-    """A gap is null in polars and NaN in pandas. This needs no pyarrow."""
-    if library == "polars":
-        return frame.fill_nan(None)
-    try:
-        import pandas as pd
-    except ImportError as error:
-        raise InputError('pandas is not installed. Install it, or use library="polars".') from error
-
-    def converted(column: pl.Series) -> Any:
-        zone = getattr(column.dtype, "time_zone", None)
-        values = column.to_numpy()
-        return pd.DatetimeIndex(values, tz="UTC").tz_convert(zone) if zone else values
-
-    return pd.DataFrame({column.name: converted(column) for column in frame}, index=index)
