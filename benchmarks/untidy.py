@@ -23,14 +23,20 @@ def cross_validated(frame, target, classes):
     """Each row's loss, whether it was answered, and whether its prediction interval held it."""
     folds, y, found = np.arange(frame.height) % 5, frame[target].to_numpy(), np.zeros((frame.height, 3))
     for fold in range(5):
-        fit, test, truth = batten.fit(frame.filter(folds != fold), target), frame.filter(folds == fold), y[folds == fold]
+        fit, test, truth = (
+            batten.fit(frame.filter(folds != fold), target),
+            frame.filter(folds == fold),
+            y[folds == fold],
+        )
         if classes:
             chances = fit.predict_proba(test).clip(0.001, 0.999)
             own = (chances * (truth[:, None] == fit.classes)).sum(axis=1).clip(0.001) / chances.sum(axis=1)
             found[folds == fold, :2] = np.c_[-np.log(own), np.isfinite(own)]
         else:
             predicted, (low, high) = fit.predict(test), fit.predict_interval(test, kind="prediction").T
-            found[folds == fold] = np.c_[(predicted - truth) ** 2, np.isfinite(predicted), (low <= truth) & (truth <= high)]
+            found[folds == fold] = np.c_[
+                (predicted - truth) ** 2, np.isfinite(predicted), (low <= truth) & (truth <= high)
+            ]
     return found.T
 
 

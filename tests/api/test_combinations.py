@@ -26,6 +26,9 @@ OPTIONS = {
     "quantile": ("y", {"quantile": 0.75}),
     "minimax": ("y", {"loss": "minimax"}),
     "Poisson": ("count", {"loss": "poisson"}),
+    "negative binomial": ("count", {"loss": "negative-binomial"}),
+    "gamma": ("y", {"loss": "gamma"}),
+    "Tweedie": ("count", {"loss": "tweedie"}),
     "binomial": ("share", {"loss": "binomial", "weight": "trials"}),
     "two classes": ("two", {"loss": "binomial"}),
     "more classes": ("three", {}),
@@ -102,7 +105,7 @@ def test_a_pairing_works_or_says_what_does(model, option, tmp_path):
         assert (low <= high).all() and np.isfinite(high).all() and np.isfinite(fit.gradient(data)).all()
 
 
-@pytest.mark.parametrize("option", list(OPTIONS)[:8])
+@pytest.mark.parametrize("option", list(OPTIONS)[:11])
 @pytest.mark.parametrize("model", ["curve", "local", "equation"])
 def test_other_losses_have_an_error_a_summary_and_a_file(model, option, tmp_path):
     if manual()[model, option] == "✓":

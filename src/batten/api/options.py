@@ -13,7 +13,9 @@ from batten.models.solvers import Solver
 Kind = Literal[
     "auto", "linear", "polynomial", "equation", "curve", "smooth", "local", "formula", "classifier"
 ]
-LossName = Literal["squared", "robust", "minimax", "poisson", "binomial"]
+LossName = Literal[
+    "squared", "robust", "minimax", "poisson", "binomial", "negative-binomial", "gamma", "tweedie"
+]
 CovarianceName = Literal["auto", "classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "quasi"]
 SolverName = Literal["direct", "batch", "stochastic", "logistic", "least_squares", "pla", "pocket"]
 Auto = Literal["auto"]

@@ -56,7 +56,11 @@ def fit(
         str | None, Option(metavar="Q", help="The degree, or auto. With --model local, the local degree.")
     ] = None,
     loss: Annotated[
-        str, Option(metavar="NAME", help="squared, robust, minimax, poisson or binomial.")
+        str,
+        Option(
+            metavar="NAME",
+            help="squared, robust, minimax, poisson, binomial, negative-binomial, gamma or tweedie.",
+        ),
     ] = "squared",
     quantile: Annotated[
         float | None, Option(metavar="P", help="Fit this quantile, such as 0.5 or 0.9.")

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from batten.fitting.coordinates import Coordinates
 from batten.fitting.estimate import Estimate
 from batten.fitting.passes import first_step, parabola_of
 from batten.fitting.problem import Linearised, LossProblem, working_rows
+from batten.linalg.survey import spread_out
 from batten.linear.robust import SERIES_ROWS, Fitting, RobustCovariance
 from batten.linear.statistics import t_quantile
 from batten.linear.tested import covariance_of
@@ -31,6 +32,8 @@ from batten.terms.scale import IDENTITY, Scale
 from batten.wording import option
 
 ROBUST_COVARIANCES = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
+
+_MOST_ESTIMATED = 50_000
 
 Facts = Sequence[tuple[str, str]]
 """Lines of the summary's table of the fit, as (label, text)."""
@@ -77,6 +80,7 @@ class Loss(ABC):
     metric : the key in `METRICS` of what `losses` measures
     squares : whether the losses are like squares, so that the error is the root of their mean
     has_scale : whether the loss depends on the noise's scale
+    has_parameters : whether it has some of its own, which are estimated with the fit
     resists : whether a few wild rows leave the fit as it is
     streams : whether `minimise` needs only `Rows.reduce`
     covariances : those that have a meaning, besides "classical"; None where there are no standard errors at all
@@ -88,6 +92,7 @@ class Loss(ABC):
     metric: ClassVar[str]
     squares: ClassVar[bool] = False
     has_scale: ClassVar[bool] = False
+    has_parameters: ClassVar[bool] = False
     resists: ClassVar[bool] = False
     streams: ClassVar[bool] = True
     covariances: ClassVar[tuple[str, ...] | None] = ROBUST_COVARIANCES
@@ -137,6 +142,14 @@ class Loss(ABC):
 
     def scaled_to(self, residuals: Array, w: Array, terms: float = 0) -> "Loss":
         """The loss for judging models of so many `terms`, each of which has a row of `residuals`."""
+        return self
+
+    def piloted(self, rows: Chunk) -> Self:
+        """The loss with its parameters at rough values for these rows."""
+        return self
+
+    def estimated(self, y: Array, mean: Array, w: Array) -> Self:
+        """The loss with the parameters that suit these means best. It is itself once they have settled."""
         return self
 
     def optimism(self, mean_loss: Array, weights: Array) -> Array:
@@ -272,6 +285,13 @@ class Loss(ABC):
 
 def _whitened(coordinates: Coordinates, root: Array, chunk: Chunk) -> tuple[Array, Array]:
     return coordinates.columns(chunk.X)[0] @ root, chunk.y
+
+
+def fitted_rows(loss: Loss, problem: LossProblem, minimum: Minimum) -> tuple[Chunk, Array]:
+    """The rows in memory, or else a sample of them, with their fitted means."""
+    rows = problem.rows if isinstance(problem.rows, Chunk) else problem.survey.rows
+    rows = rows.take(spread_out(len(rows), _MOST_ESTIMATED))
+    return rows, loss.mean(problem.coordinates.eta(minimum.theta, rows.X))
 
 
 def working_at(loss: Loss, coordinates: Coordinates, theta: Array, chunk: Chunk) -> Chunk:

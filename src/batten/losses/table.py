@@ -2,15 +2,21 @@
 
 from batten.errors import InputError, require_choice
 from batten.losses.binomial import Binomial
+from batten.losses.gamma import Gamma
 from batten.losses.loss import Loss
 from batten.losses.minimax import Minimax
+from batten.losses.negative_binomial import NegativeBinomial
 from batten.losses.poisson import Poisson
 from batten.losses.quantile import Quantile
 from batten.losses.robust import Robust
 from batten.losses.squared import Squared
+from batten.losses.tweedie import Tweedie
 from batten.wording import option
 
-LOSSES: dict[str, type[Loss]] = {kind.name: kind for kind in (Squared, Robust, Minimax, Poisson, Binomial)}
+LOSSES: dict[str, type[Loss]] = {
+    kind.name: kind
+    for kind in (Squared, Robust, Minimax, Poisson, Binomial, NegativeBinomial, Gamma, Tweedie)
+}
 
 
 def choose_loss(loss: str = "squared", quantile: float | None = None, tolerance: float | None = None) -> Loss:

@@ -33,6 +33,9 @@ METRICS = {
     "pinball": "mean pinball loss",
     "max_error": "largest miss",
     "poisson_deviance": "mean Poisson deviance",
+    "negative_binomial_deviance": "mean negative binomial deviance",
+    "gamma_deviance": "mean gamma deviance",
+    "tweedie_deviance": "mean Tweedie deviance",
     "binomial_deviance": "mean binomial deviance",
 }
 OVERFLOW = "The coefficients overflow float64 in these units. Express the inputs in other units."

@@ -22,7 +22,7 @@ from batten.losses.family import ExponentialFamily
 from batten.losses.loss import Loss
 from batten.losses.robust import Robust, require_spare_rows
 from batten.models.curve import CurveModel, Slopes
-from batten.models.fitted import Fitted
+from batten.models.fitted import MOST_TURNS, Fitted
 from batten.models.objective import Objective
 from batten.rows import Chunk
 from batten.solvers.newton import Minimum
@@ -67,7 +67,12 @@ class CurveUnderLoss:
         return [fit for loss, fit in fits if not loss > bar][-1]
 
     def model(self) -> CurveModel:
-        like, model, title = self.like, self.fitted.model(), f" ({self.fitted.loss.title})"
+        fitted = self.fitted
+        for _ in range(MOST_TURNS if fitted.loss.has_parameters else 0):
+            if (turned := fitted.with_estimated_loss()) is fitted:
+                break
+            fitted = _descend(turned.objective, fitted.data, self.like, False)[1].fitted
+        like, model, title = self.like, fitted.model(), f" ({fitted.loss.title})"
         parts: dict[str, Any] = {item.name: getattr(model, item.name) for item in fields(model)}
         parts |= {"kind": "curve", "heading": like.heading.removesuffix(title) + title}
         parts["remarks"] = list(dict.fromkeys([*model.remarks, *like.remarks]))

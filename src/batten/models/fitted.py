@@ -20,7 +20,7 @@ from batten.linalg.double import Double
 from batten.linear.fit import Covariance, matrix_root
 from batten.linear.support import SAMPLE_MARGIN
 from batten.linear.working import mapped
-from batten.losses.loss import ROBUST_COVARIANCES, Loss
+from batten.losses.loss import ROBUST_COVARIANCES, Loss, fitted_rows
 from batten.models.class_weights import as_evidence
 from batten.models.objective import Objective
 from batten.models.term_model import TermModel
@@ -36,6 +36,8 @@ _MOST_COLUMNS = 300
 """Knots are added under a loss while the design stays within so many columns."""
 _JOINT_CELLS = 1_000_000
 """The covariance between the classes is kept while it takes up to so many numbers."""
+
+MOST_TURNS = 20
 
 AnyTermModel = TypeVar("AnyTermModel", bound=TermModel)
 
@@ -236,8 +238,22 @@ class Fitted:
         )
         return [f"The fit is {held} {where}."]
 
+    def with_estimated_loss(self) -> "Fitted":
+        """The same fit, under the loss whose own parameters suit it best."""
+        rows, mean = fitted_rows(self.loss, self.problem, self.minimum)
+        loss = self.loss.estimated(rows.y[:, 0], mean, rows.full_weights)
+        return self if loss is self.loss else replace(self, objective=replace(self.objective, loss=loss))
+
     def model(self) -> TermModel:
-        """It raises the fit's warnings."""
+        """It raises the fit's warnings. A loss's own parameters and the coefficients are first estimated in turn."""
+        fitted = self
+        for _ in range(MOST_TURNS if self.loss.has_parameters and self.loss.link.is_curved else 0):
+            if (turned := fitted.with_estimated_loss()) is fitted:
+                break
+            fitted = replace(turned, minimum=turned.loss.minimise(self.problem, fitted.minimum))
+        return fitted._model()
+
+    def _model(self) -> TermModel:
         data, design, loss, problem = self.data, self.design, self.loss, self.problem
         if not self.minimum.converged and self.minimum.escape is None:
             warn(

@@ -67,11 +67,14 @@ class Objective:
         return replace(self, covariance="classical")
 
     def on(self, data: Data) -> "Objective":
-        """Classes take the loss of logistic regression."""
+        """Classes take the loss of logistic regression. A loss with parameters takes a pilot's."""
         if data.classes is None:
             if self.class_weight is not None:
                 raise InputError("class_weight needs a target of classes. Leave it out, or weigh the rows.")
-            return self
+            if not self.loss.has_parameters:
+                return self
+            self.check(data)
+            return replace(self, loss=self.loss.piloted(data.survey.rows))
         if len(data.classes) < 2:
             raise InputError(
                 "The target holds one class only, so there is nothing to tell apart. Add rows of another."

@@ -146,11 +146,13 @@ def _once_filled(losses: Losses, filling: Filling, chunk: Chunk) -> Array:
 
 
 def scoring_of(spec: Spec, data: Data, result: Result | None = None) -> Loss | None:
-    """A loss that needs the noise's scale takes it from the fit of all the rows."""
-    if (loss := spec.scoring) is None or not loss.has_scale:
+    """A loss that needs the noise's scale, or has parameters, takes them from the fit of all the rows."""
+    if (loss := spec.scoring) is None or not (loss.has_scale or loss.has_parameters):
         return loss
     with collect_warnings():
         model = (result := result or spec.for_a_fold(None).fit(data)).model
+    if loss.has_parameters:
+        return model.loss
     rows = in_memory(data.rows, "A robust fit").weighed()
     rows = rows if data.table is None else completed(result.schema.filling, rows, weigh=False)
     return loss.scaled_to((rows.y - model.predict(rows.X)).T, np.ones(len(rows)), model.size)
@@ -311,7 +313,8 @@ def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None
             warn(SelectionWarning(f"The error on new rows could not be estimated. {error}"))
             return result
     survey = result.model.survey if data.table is None else data.survey  # without the filled rows' weights
-    found = ErrorScale.of(data, survey, spec.scoring).assessment(scores, LEVEL)
+    loss = result.model.loss if spec.scoring and spec.scoring.has_parameters else spec.scoring
+    found = ErrorScale.of(data, survey, loss).assessment(scores, LEVEL)
     result = replace(result, error=found, held_classes=probabilities.account() if probabilities else None)
     if remark := _lone_fold(scores, found):
         result = replace(result, remarks=(remark, *result.remarks))
