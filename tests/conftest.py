@@ -4,12 +4,16 @@ Small data go to the NumPy twins, so the numerical tests run twice: on the twins
 """
 
 import math
+import os
 from collections import Counter
 from zlib import crc32
 
 import pytest
 
 from batten.kernels.jit import policy
+
+# Tests compare bits, so no twin may stand in for a kernel, here or in the processes that they start.
+policy.waits, os.environ["BATTEN_COMPILE"] = True, "wait"
 
 ON_BOTH_ROUTES = {
     "basis/test_lift.py",

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import batten
@@ -15,6 +16,15 @@ jit.policy.use_twins = False
 Z = np.empty((2, 1))
 lift.lift(np.array([[3.0]]), np.array([[1, 0, 0, 0], [2, 0, 0, 0]]), np.array([[0.0, 1.0]] * 2), Z)
 print(Z.ravel(), jit.__file__)
+"""
+
+LARGE = """
+import os, numpy as np
+from batten.kernels import lift
+os.setpriority = lambda *_: None  # other tests keep every core busy
+Z = np.empty((1, 400_000))
+lift.lift(Z.T.copy(), np.zeros((1, 4), int), np.zeros((1, 2)), Z)
+print(Z.sum(), "kernel" if lift.lift._compiled else "twin")
 """
 
 FITS = """
@@ -72,11 +82,23 @@ def test_a_damaged_or_stale_entry_is_compiled_again(tmp_path):
     assert compiles(tmp_path)
 
 
+def test_a_first_large_job_does_not_wait_and_the_next_finds_its_kernel(tmp_path):
+    cache = install(tmp_path) / "__pycache__"
+    first = run(LARGE, tmp_path, BATTEN_COMPILE="")
+    assert (first.stdout, first.stderr) == ("400000.0 twin\n", "")
+    deadline = time.monotonic() + 240
+    while (cache / "compiler.lock").exists() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert not list(cache.glob("*.wanted"))
+    assert run(LARGE, tmp_path, BATTEN_COMPILE="").stdout == "400000.0 kernel\n"
+
+
 def test_an_install_with_nowhere_to_cache(tmp_path):
     """Files stand where the cache folders would go, which stops even the superuser."""
     (install(tmp_path) / "__pycache__").touch()
     (tmp_path / "home").touch()
     assert compiles(tmp_path, HOME=str(tmp_path / "home"))
+    assert run(LARGE, tmp_path, HOME=str(tmp_path / "home"), BATTEN_COMPILE="").stdout == "400000.0 twin\n"
 
 
 def test_fits_run_with_the_compiler_switched_off(tmp_path):

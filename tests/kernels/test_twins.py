@@ -4,13 +4,16 @@ import math
 import subprocess
 import sys
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import batten
 from batten import LinearRegression, LocalRegression, PolynomialRegression
 from batten.basis.levels import row_keys
+from batten.kernels import jit
 from batten.kernels.arithmetic import product_error, sum_rows
 from batten.kernels.jit import Kernel, policy
 from tests.support import EXAMPLES, quiet
@@ -24,6 +27,7 @@ PAIRS = {
     "power_tables": (3, 4),
 }
 SAME_BITS = {"lift", "extent", "shift_rows", "shift_columns", "row_keys", "line_radii"}
+SAME_BITS_TOO = {"gram_from_moments", "piece_moments", "find_pieces", "spline_values"}
 
 
 def exact_size(name, arguments):
@@ -45,6 +49,13 @@ def compared(monkeypatch):
             kernel.plain(*copies)
         kernel.compiled(*arguments)
         names.add(name)
+        if name == "find_pieces":  # only the kernel needs a table
+            copies[2] = arguments[2]
+        if name == "add_moments":  # only the staircase holds moments
+            for own in (copies, arguments):
+                for sums, widths in ((own[-2], own[-4]), *((each, own[-3]) for each in own[-1])):
+                    sums[len(widths) :] = 0
+                    sums[: len(widths)] *= np.arange(sums.shape[1]) < widths[:, None]
         hi, lo = PAIRS.get(name, (None, None))
         if hi:
             gap = (copies[hi] - arguments[hi]) + (copies[lo] - arguments[lo])
@@ -52,7 +63,7 @@ def compared(monkeypatch):
         for i, (plain, compiled) in enumerate(zip(copies, arguments, strict=True)):
             if i in (hi, lo) or np.array_equal(plain, compiled, equal_nan=True):
                 continue
-            if name in SAME_BITS or compiled.dtype != float:
+            if name in SAME_BITS | SAME_BITS_TOO or compiled.dtype != float:
                 assert_array_equal(plain, compiled, name)
             elif name in ("combine", "gradient"):
                 assert_allclose(plain, compiled, 3e-16, 1e-30 * exact_size(name, arguments), err_msg=name)
@@ -79,6 +90,23 @@ def test_global_fits(compared, intercept):
     row_keys(np.array([[0.0, 1.0], [-0.0, 1.0]]), 7)
     row_keys(X, 2**62, X.min(axis=0), np.full(30, 4.0))
     assert compared >= {*PAIRS, *SAME_BITS, "narrow_scatter"} - {"line_radii"}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_twins_that_only_stand_in(compared, weighted):
+    rng = np.random.default_rng(0)
+    X, y, w = rng.random((12_001, 4)), rng.normal(size=(12_001, 2)), rng.random(12_001) if weighted else None
+    with quiet():
+        PolynomialRegression(6).fit(X, y, sample_weight=w)
+        table = {
+            "a": X[:, 0],
+            "b": X[:, 1],
+            "c": X[:, 2],
+            "y": y[:, 0],
+            "w": w if weighted else 1 + 0 * X[:, 0],
+        }
+        batten.fit(table, "y ~ s(a) + s(b) + c", weight="w")
+    assert compared >= {"add_moments", "gram_from_moments", "piece_moments"}
 
 
 @pytest.mark.parametrize("d", [1, 2])
@@ -116,6 +144,21 @@ def test_interchangeable_twins_retire_and_others_do_not(monkeypatch):
             monkeypatch.setattr(policy, "twin_seconds", seconds)
             kernel(n)
     assert served == ["twin", "kernel", "kernel", "twin", "kernel", "twin"]
+
+
+@pytest.mark.parametrize("interchangeable", [True, False])
+def test_a_twin_stands_in_until_its_kernel_is_compiled(monkeypatch, interchangeable):
+    """One that rounds differently stays, so that the moment does not matter."""
+    cache, requests = [None], []
+    kernel = Kernel(lambda n: None, False)
+    kernel.twin(interchangeable=interchangeable, bearable=lambda n: n < 10)(lambda n: "twin")
+    kernel._entry = SimpleNamespace(load=lambda: cache[0], request=lambda: requests.append(1))
+    monkeypatch.setattr(policy, "waits", False)
+    monkeypatch.setattr(jit, "_LOOK_SECONDS", 1e-9)
+    assert [kernel(1), kernel(1), len(requests)] == ["twin", "twin", 1]
+    cache[0] = lambda n: "kernel"
+    assert kernel(1) == ("kernel" if interchangeable else "twin")
+    assert kernel(10) == "kernel"
 
 
 SMALL_FITS = """

@@ -10,11 +10,10 @@ from math import comb
 
 import numpy as np
 
-from batten.arrays import Array, dense, spans
+from batten.arrays import Array, contiguous, dense
 from batten.basis.polynomial import Basis
 from batten.basis.terms import LINEAR_ONLY, MAX_TERMS
-from batten.kernels.moments import add_staircase, gram_from_moments
-from batten.linalg.gram import block_rows
+from batten.kernels.moments import add_moments, gram_from_moments
 from batten.rows import Chunk
 
 _LEAST_WORK = 2e8
@@ -69,14 +68,11 @@ class Moments:
             for top in (2 * q, q)
         )
         plain, with_y = np.zeros((left.size + 3, right.size + 2)), np.zeros((k, low_left + 3, low_right + 2))
-        X, y = dense(chunk.X), (chunk.y - self.centre).T
-        for part in spans(len(chunk), block_rows((left.size + right.size) // 2)):
-            A, B = left.lift(X[part, : self.split]), right.lift(X[part, self.split :])
-            if chunk.weights is not None:
-                A *= chunk.weights[part]
-            add_staircase(A, B, widths, plain)
-            for j in range(k):
-                add_staircase(A[:low_left] * y[j, part], B, with_target, with_y[j])
+        X, y = dense(chunk.X), contiguous((chunk.y - self.centre).T)
+        add_moments(
+            X[:, : self.split], left.layout.ops, left.maps, X[:, self.split :], right.layout.ops, right.maps,
+            y, np.empty(0) if chunk.weights is None else contiguous(chunk.weights), widths, with_target, plain, with_y,
+        )  # fmt: skip
         return plain, with_y, (y if chunk.weights is None else y * chunk.weights) @ y.T
 
     def gram(self, plain: Array, with_y: Array, yy: Array) -> Array:

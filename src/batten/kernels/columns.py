@@ -6,8 +6,9 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.kernels.jit import Mat, OutInts, OutMat, OutVec, Strided, Vec, helper, kernel
-from batten.kernels.vectors import widest_vectors
+from batten.kernels.vectors import prefetch, widest_vectors
 
+_AHEAD = 512  # cells
 _GRID_OFFSET = 0.381966  # keeps round values away from the edges of the cells
 
 
@@ -16,6 +17,8 @@ def shift_rows(X: Mat, y: Strided, centre: Vec, low: OutVec, high: OutVec, out: 
     """Set out = [X − centre, y − centre, 1] and widen X's extent, for row-major X."""
     d, k = X.shape[1], y.shape[1]
     for r in range(X.shape[0]):
+        for j in range(0, d, 8):
+            prefetch(X, r * d + j + _AHEAD)
         for j in range(d):
             value = X[r, j]
             out[r, j] = value - centre[j]

@@ -16,7 +16,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
-from batten.kernels import intrinsics
+from batten.kernels import background, intrinsics
 from batten.kernels.shared import HELPERS, INTRINSICS
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
@@ -81,13 +81,19 @@ def _checksum(files: Iterable[Path]) -> str:
     return f"{zlib.crc32(b''.join(file.read_bytes() for file in sorted(files))):08x}"
 
 
-def _load_quickly(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
+@cache
+def _sources() -> str:
+    return _checksum(Path(__file__).parent.glob("*.py")) + "_" + numba.__version__.replace(".", "_")
+
+
+def _load(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
     """Load cached code without numba's own loader, which first imports its whole compiler, for half a second.
 
-    This uses numba's internals, so it serves only the version that it was tested with.
+    This uses numba's internals, so any version but the one that it was tested with takes the usual way.
     """
     if not numba.__version__.startswith("0.68."):
-        return False
+        dispatcher.compile(signature)
+        return True
     with global_compiler_lock:
         rtsys.initialize(dispatcher.targetctx)
         found = dispatcher._cache._load_overload(signature, dispatcher.targetctx)
@@ -96,33 +102,56 @@ def _load_quickly(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
     return found is not None
 
 
-def _through_cache(function: Any, signature: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """Load or compile. Damaged machine code would crash the process, so an entry must match its checksum."""
-    dispatcher: Any = numba.njit(cache=True, **options)(function)
-    folder = Path(dispatcher.stats.cache_path)
-    entry = f"{Path(function.__code__.co_filename).stem}.{function.__qualname__}"
-    pattern, seal = f"{entry}-*.nb[ic]", folder / f"{entry}.crc"
-    sound = seal.is_file() and seal.read_bytes() == _checksum(folder.glob(pattern)).encode()
-    if not sound:
-        for file in folder.glob(pattern):
-            file.unlink(missing_ok=True)
-    if not (sound and _load_quickly(dispatcher, signature)):
-        dispatcher.compile(signature)
+class Entry:
+    """A kernel's place in the disk cache. Damaged machine code would crash the process, so each has a checksum."""
+
+    def __init__(self, function: Callable[..., Any], reorder: bool) -> None:
+        hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
+        self.signature, self.options = tuple(map(_argument_type, hints)), {"nogil": True, **_options(reorder)}
+        self.linked, module = _linked(function), Path(function.__code__.co_filename).stem
+        # numba notices changes to the kernel's own file only, so the name covers the files of its helpers.
+        self.linked.__qualname__ = f"{function.__name__}_{_sources()}"
+        self.name, self.stem = f"{module}.{function.__name__}", f"{module}.{self.linked.__qualname__}"
+        self.dispatcher: Any = None
+        with suppress(Exception):  # there is nowhere to cache
+            self.dispatcher = numba.njit(cache=True, **self.options)(self.linked)
+
+    @property
+    def _folder(self) -> Path:
+        return Path(self.dispatcher.stats.cache_path)
+
+    @property
+    def _seal(self) -> Path:
+        return self._folder / f"{self.stem}.crc"
+
+    def _files(self) -> list[Path]:
+        return list(self._folder.glob(f"{self.stem}-*.nb[ic]"))
+
+    def _is_sound(self) -> bool:
+        return self._seal.is_file() and self._seal.read_bytes() == _checksum(self._files()).encode()
+
+    def load(self) -> Callable[..., Any] | None:
+        """The machine code, if the cache has it."""
+        with suppress(Exception):
+            if self._is_sound() and _load(self.dispatcher, self.signature):
+                self.dispatcher.disable_compile()
+                return self.dispatcher
+        return None
+
+    def request(self) -> None:
+        """Have another process compile it into the cache."""
+        if self.dispatcher is not None:
+            background.request(self._folder, self.name)
+
+    def compile(self) -> Callable[..., Any]:
+        with event.install_listener("numba:compile", _Notice()):
+            try:
+                for file in [] if self._is_sound() else self._files():
+                    file.unlink(missing_ok=True)
+                self.dispatcher.compile(self.signature)
+            except Exception:  # an unusable cache; an error in the kernel itself is raised again
+                return numba.njit(self.signature, **self.options)(self.linked)
         with suppress(OSError):
-            seal.write_text(_checksum(folder.glob(pattern)))
-    dispatcher.disable_compile()
-    return dispatcher
-
-
-def build(function: Callable[..., Any], reorder: bool) -> Callable[..., Any]:
-    """Return a kernel's machine code, for the signature in its annotations."""
-    hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
-    signature, options = tuple(map(_argument_type, hints)), {"nogil": True, **_options(reorder)}
-    linked = _linked(function)
-    # numba notices changes to the kernel's own file only, so the entry's name covers the files of its helpers.
-    linked.__qualname__ = f"{function.__name__}_{_checksum(Path(__file__).parent.glob('*.py'))}"
-    with event.install_listener("numba:compile", _Notice()):
-        try:
-            return _through_cache(linked, signature, options)
-        except Exception:  # an unusable cache; an error in the kernel itself is raised again below
-            return numba.njit(signature, **options)(linked)
+            self._seal.write_text(_checksum(self._files()))
+        self.dispatcher.disable_compile()
+        return self.dispatcher

@@ -1,14 +1,30 @@
 """Products with a basis in double-double, for residuals that do not cancel."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from batten.arrays import Array, spans
 from batten.kernels.arithmetic import Pair, accumulate, add, multiply, sum_rows, two_sum
-from batten.kernels.jit import Indices, IntMat, Ints, Mat, OutMat, OutVec, Strided, Vec, helper, kernel
+from batten.kernels.jit import (
+    Function,
+    Indices,
+    IntMat,
+    Ints,
+    Kernel,
+    Mat,
+    OutMat,
+    OutVec,
+    Strided,
+    Vec,
+    helper,
+    kernel,
+)
 from batten.kernels.lift import CONSTANT, INPUT, PRODUCT
 
 _BLOCK = 64
 _TWIN_WORK = 1_000_000  # products in one call, which take a twin about 30 ms
+_TWIN_CELLS = 32_768  # of a block of the basis, whose temporaries then stay in cache
 
 
 @helper
@@ -157,6 +173,13 @@ def add_scaled(factors: Vec, Ah: Mat, Al: Mat, Ch: OutMat, Cl: OutMat) -> None:
             Ch[i, j], Cl[i, j] = add(Ch[i, j], Cl[i, j], ph, pl)
 
 
+def _twin_by_work(own: Kernel[..., None], work: Callable[..., int]) -> Callable[[Function], Function]:
+    return own.twin(
+        lambda *arguments: work(*arguments) <= _TWIN_WORK,
+        bearable=lambda *arguments: work(*arguments) <= 20 * _TWIN_WORK,
+    )
+
+
 def _plain_lift(X: Array, ops: Array, maps: Array, terms: int) -> Pair:
     """The basis, terms by rows."""
     H, L = np.ones((len(ops), len(X))), np.zeros((len(ops), len(X)))
@@ -169,7 +192,7 @@ def _plain_lift(X: Array, ops: Array, maps: Array, terms: int) -> Pair:
     return H[len(ops) - terms :], L[len(ops) - terms :]
 
 
-@product.twin(lambda Ah, Al, Bh, *_: len(Ah) * Bh.size <= _TWIN_WORK)
+@_twin_by_work(product, lambda Ah, Al, Bh, *_: len(Ah) * Bh.size)
 def _plain_product(Ah: Array, Al: Array, Bh: Array, Bl: Array, Ch: Array, Cl: Array) -> None:
     for rows in spans(len(Ah), max(16_384 // max(Bh.size, 1), 1)):
         ah, al = Ah[rows].T[:, :, None], Al[rows].T[:, :, None]
@@ -179,25 +202,31 @@ def _plain_product(Ah: Array, Al: Array, Bh: Array, Bl: Array, Ch: Array, Cl: Ar
         )
 
 
-@combine.twin(lambda X, y, ops, maps, Ah, *_: len(X) * (len(ops) + Ah.size) <= _TWIN_WORK)
+@_twin_by_work(combine, lambda X, y, ops, maps, Ah, *_: len(X) * (len(ops) + Ah.size))
 def _plain_combine(X: Array, y: Array, ops: Array, maps: Array, Ah: Array, Al: Array, out: Array) -> None:
     out[:] = 0.0
     out[len(out) - y.shape[1] :] = y.T
-    _plain_product(Ah.T, Al.T, *_plain_lift(X, ops, maps, len(Ah)), out, np.zeros_like(out))
+    for part in spans(len(X), max(_TWIN_CELLS // len(ops), 64)):
+        own = out[:, part]
+        _plain_product(Ah.T, Al.T, *_plain_lift(X[part], ops, maps, len(Ah)), own, np.zeros_like(own))
 
 
-@gradient.twin(lambda X, y, w, ops, maps, Th, *_: len(X) * (len(ops) + 2 * Th.size) <= _TWIN_WORK)
+@_twin_by_work(gradient, lambda X, y, w, ops, maps, Th, *_: len(X) * (len(ops) + 2 * Th.size))
 def _plain_gradient(
     X: Array, y: Array, w: Array, ops: Array, maps: Array, Th: Array, Tl: Array, Gh: Array, Gl: Array, rss: Array
 ) -> None:  # fmt: skip
-    H, L = _plain_lift(X, ops, maps, len(Th))
-    eh, el = -y.T, np.zeros(y.T.shape)
-    _plain_product(Th.T, Tl.T, H, L, eh, el)
-    wh, wl = multiply(eh.T, el.T, w[:, None], 0.0)
-    rss += sum_rows(*multiply(wh, wl, eh.T, el.T))[0]
-    _plain_product(H, L, wh, wl, Gh, Gl)
+    squares = np.zeros(len(rss)), np.zeros(len(rss))
+    for part in spans(len(X), max(_TWIN_CELLS // len(ops), 64)):
+        H, L = _plain_lift(X[part], ops, maps, len(Th))
+        eh, el = -y[part].T, np.zeros(y[part].T.shape)
+        _plain_product(Th.T, Tl.T, H, L, eh, el)
+        wh, wl = multiply(eh.T, el.T, w[part, None], 0.0)
+        own = sum_rows(*multiply(wh, wl, eh.T, el.T))
+        squares = add(*squares, *own) if part.start else own
+        _plain_product(H, L, wh, wl, Gh, Gl)
+    rss += squares[0]
 
 
-@add_scaled.twin(lambda factors, Ah, *_: Ah.size <= _TWIN_WORK)
+@_twin_by_work(add_scaled, lambda factors, Ah, *_: Ah.size)
 def _plain_add_scaled(factors: Array, Ah: Array, Al: Array, Ch: Array, Cl: Array) -> None:
     Ch[:], Cl[:] = add(Ch, Cl, *multiply(Ah, Al, factors[:, None], 0.0))

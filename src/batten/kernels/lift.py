@@ -5,7 +5,7 @@ row i of `maps` is the (centre, scale) of an INPUT operation.
 """
 
 from batten.arrays import Array
-from batten.kernels.jit import IntMat, Mat, OutMat, Strided, kernel
+from batten.kernels.jit import IntMat, Mat, OutMat, Strided, helper, kernel
 from batten.kernels.vectors import widest_vectors
 
 CONSTANT = 0  # 1
@@ -14,8 +14,8 @@ PRODUCT = 2  # z[a] * z[b]
 RECURRENCE = 3  # 2 * z[a] * z[b] - z[c]
 
 
-@kernel
-def lift(X: Strided, ops: IntMat, maps: Mat, Z: OutMat) -> None:
+@helper
+def lift_rows(X: Array, ops: Array, maps: Array, Z: Array) -> None:
     """Fill Z (functions by rows), so that every inner loop runs along the rows."""
     widest_vectors()
     n = X.shape[0]
@@ -36,8 +36,14 @@ def lift(X: Strided, ops: IntMat, maps: Mat, Z: OutMat) -> None:
                 Z[i, r] = 2.0 * Z[a, r] * Z[b, r] - Z[c, r]
 
 
+@kernel
+def lift(X: Strided, ops: IntMat, maps: Mat, Z: OutMat) -> None:
+    widest_vectors()
+    lift_rows(X, ops, maps, Z)
+
+
 @lift.twin(lambda X, ops, *_: len(X) * len(ops) <= 300_000)
-def _plain_lift(X: Array, ops: Array, maps: Array, Z: Array) -> None:
+def plain_lift(X: Array, ops: Array, maps: Array, Z: Array) -> None:
     for i, (operation, a, b, c) in enumerate(ops.tolist()):
         if operation == CONSTANT:
             Z[i] = 1.0

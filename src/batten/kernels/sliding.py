@@ -19,6 +19,7 @@ from batten.kernels.vectors import widest_vectors
 _LANES = 18  # powers 0 to 17: the tricube's 9, and twice a quartic's 4
 _NARROW = 16  # lanes that serve up to a quadratic
 _BLOCK = 64
+_STRIDE = _BLOCK + 8  # rows a power of two apart would evict each other from the cache
 _DRIFT = 0.3
 _WINDOW_FIT_COST = 1000  # a window fit costs about as much as adding this many sites
 
@@ -186,8 +187,8 @@ def slide(
     """
     widest_vectors()
     p, powers, total, n = degree + 1, shape.shape[0] + 2 * degree, queries.shape[0], x.shape[0]
-    S, scratch = np.zeros((2, 2, powers, _BLOCK)), np.empty((2, 512))
-    facts, W, M = np.zeros((6, _BLOCK)), np.empty((2, shape.shape[0], _BLOCK)), np.empty((p + 2, p, _BLOCK))
+    S, scratch = np.zeros((2, 2, powers, _STRIDE)), np.empty((2, 512))
+    facts, W, M = np.zeros((6, _BLOCK)), np.empty((2, shape.shape[0], _STRIDE)), np.empty((p + 2, p, _BLOCK))
     left, middle, right, wide = 0, 0, 0, powers >= _NARROW
     centre, shrink, peak_mass, peak_size = 0.0, np.nan, 0.0, 0.0
     for start in range(0, total, _BLOCK):

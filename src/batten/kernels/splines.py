@@ -3,6 +3,8 @@
 Piece 0 lies left of the first knot, and measures u from that knot too.
 """
 
+from itertools import accumulate
+
 import numpy as np
 
 from batten.arrays import Array, contiguous
@@ -85,3 +87,20 @@ def piece_moments(at: IntMat, u: Mat, others: Mat, w: Vec, among: OutCube, besid
                     for q in range(4):
                         among[i, j, 4 * p + q] += value * powers[q]
                     value *= x
+
+
+@piece_moments.twin()
+def _(at: Array, u: Array, others: Array, w: Array, among: Array, beside: Array) -> None:
+    """`np.add.at` adds in the kernel's order."""
+    powers = [(1.0, y, y * y, y * y * y) for y in u]
+    for a, x in enumerate(u):
+        for c, other in enumerate(others):
+            value = w * other
+            for p in range(4):
+                np.add.at(beside[:, c, p], at[a], value)
+                value *= x
+        weighted = list(accumulate([w, x, x, x], np.multiply))
+        for b in range(a, len(u)):
+            cells = at[a] * among.shape[1] + at[b]
+            for k, sums in enumerate(among.reshape(-1, 16).T):
+                np.add.at(sums, cells, weighted[k // 4] * powers[b][k % 4])

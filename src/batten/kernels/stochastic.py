@@ -68,7 +68,7 @@ def sparse_steps(
     for start in range(0, order.shape[0], batch):
         rows = min(batch, order.shape[0] - start)
         for r in range(rows):
-            i, value, norm = order[start + r], theta[0], free
+            i, value, norm = order[start + r], 0.0, free
             last = order.shape[0] - 1
             coming, later = order[min(start + r + 2, last)], order[min(start + r + 4 * _AHEAD, last)]
             prefetch(starts, order[min(start + r + 8 * _AHEAD, last)])
@@ -86,9 +86,10 @@ def sparse_steps(
                 )
             for at in range(starts[i], starts[i + 1] if drifts else 0):
                 value -= rate * waiting * values[at] * factor[columns[at]] * drift[columns[at] + 1]
-            error, weight = value - (y[i] if y.shape[0] else 0.0), w[i] if w.shape[0] else 1.0
+            # The intercept comes last, since it is all that a row must wait for from the row before.
+            error, weight = value - (y[i] if y.shape[0] else 0.0) + theta[0], w[i] if w.shape[0] else 1.0
             squares += weight * error * error
-            steps[r] = rate * weight * error / (1.0 + rate * rows * weight * norm if implicit else 1.0)
+            steps[r] = error * (rate * weight / (1.0 + rate * rows * weight * norm if implicit else 1.0))
         waiting += rows
         due = waiting >= period * batch or start + rows == order.shape[0]
         for j in range(d if due else 0):
@@ -114,11 +115,12 @@ def sparse_steps(
 @kernel
 def sparse_columns(values: Vec, columns: Indices, starts: Ints, w: Vec, out: OutMat) -> None:
     """Update each column's row of (least, greatest, stored entries, Σ w·x²)."""
+    last = np.uint64(max(columns.shape[0] - 1, 0))
     for i in range(starts.shape[0] - 1):
         weight = w[i] if w.shape[0] else 1.0
         for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            prefetch(out, 4 * np.int64(columns[min(at + np.uint64(8 * _AHEAD), last)]))
             column, value = np.uint64(columns[at]), values[at]
-            out[column, 0] = value if value < out[column, 0] else out[column, 0]
-            out[column, 1] = value if value > out[column, 1] else out[column, 1]
-            out[column, 2] += 1.0
-            out[column, 3] += weight * value * value
+            least, most, stored, squares = out[column, 0], out[column, 1], out[column, 2], out[column, 3]
+            out[column, 0], out[column, 1] = min(least, value), max(most, value)
+            out[column, 2], out[column, 3] = stored + 1.0, squares + weight * value * value

@@ -8,7 +8,7 @@ wanted. The equivalent kernel is l = a·K·p, with p a polynomial, and the fit i
 import numpy as np
 
 from batten.arrays import Array
-from batten.kernels.jit import Cube, IntMat, Ints, Mat, OutInts, OutMat, Vec, fast_helper, fast_kernel
+from batten.kernels.jit import Cube, IntMat, Ints, Mat, OutInts, OutMat, Vec, fast_helper, fast_kernel, never
 from batten.kernels.weights import GAUSSIAN, box_distances, twins_serve, weigh
 from batten.kernels.window_twin import (
     CANCELLED,
@@ -225,4 +225,4 @@ def _is_small(points: Array, *rest: Array) -> bool:
     return twins_serve(points.shape[1], len(rest[-2]))  # `status` has one entry for each query
 
 
-fit_windows.twin(_is_small, interchangeable=False)(plain_fit_windows)
+fit_windows.twin(_is_small, interchangeable=False, bearable=never)(plain_fit_windows)

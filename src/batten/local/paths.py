@@ -11,6 +11,7 @@ from batten.basis.terms import layout
 from batten.kernels.sliding import running_sums, slide
 from batten.kernels.surface import fit_surface
 from batten.kernels.weights import twins_serve
+from batten.kernels.window_fit import fit_windows
 from batten.local.boxes import on_busy_boxes, on_lattice
 from batten.local.cells import interpolate_cells
 from batten.local.sites import Sites, visiting_order
@@ -86,6 +87,7 @@ def _fast(loads: Loads, window: Window, degree: int, queries: Array, radii: Arra
     """Values and leverages, with NaN for every query that no fast path serves."""
     d = queries.shape[1]
     if len(queries) * len(loads.sites) >= LEAST_WORK and not twins_serve(len(loads.sites), len(queries)):
+        fit_windows.prepare()  # so that the two are not compiled in turn
         if d > 1 and term_count(d, 2 * degree) <= _MOST_MOMENTS:
             return _surface(loads, window, degree, queries, radii)
         if d == 1 and window.kernel in _SHAPES:
