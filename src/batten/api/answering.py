@@ -31,7 +31,6 @@ from batten.arrays import Array
 from batten.data.untidy import spread
 from batten.errors import InputError, require_choice, require_count, require_fraction, require_number
 from batten.models.result import Result
-from batten.rows import Chunk
 
 
 def _numbers(name: str, values: Any, n: int | None = None) -> Array:
@@ -166,10 +165,8 @@ class Answering(FittedModel):
         """Each numeric input's slope, averaged over the rows, with any inputs in `at` held at those values."""
         if at is None and (kept := kept_fields(self._result, "slopes", require_fraction("level", level))):
             return Slopes.from_kept(self._result.review.answers["slopes"].shown[0], kept, level)
-        rows = self._origin and self._origin.data and self._origin.data.rows
-        return slopes(
-            self._result, at, require_fraction("level", level), rows if isinstance(rows, Chunk) else None
-        )
+        rows = self._origin.encoded_rows(self._result) if self._origin else None
+        return slopes(self._result, at, require_fraction("level", level), rows)
 
     @_asked
     def explain(self, rows: Any) -> Explanation:

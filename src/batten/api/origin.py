@@ -119,6 +119,11 @@ class Origin:
                 result, data.numbered if data and isinstance(data.rows, Chunk) else None, self.lines
             )
 
+    def encoded_rows(self, result: Result) -> Chunk | None:
+        """All the rows as the model takes them, if they are in memory."""
+        held = self.data is not None and isinstance(self.data.rows, Chunk)
+        return as_fitted(result, self._rows()).numbered if held else None
+
     def provenance(self, result: Result, settings: dict[str, Any]) -> dict[str, Any]:
         return {
             "version": VERSION,
