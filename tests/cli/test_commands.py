@@ -101,7 +101,7 @@ def test_gaps_identifiers_and_extrapolation():
     with open("d.csv", "w") as file:
         file.write("\n".join(["id,name,x,batch,y", *rows]))
     result = cli("fit", "d.csv", "--target", "Y", "--gaps", "drop", "--save", "m")
-    assert "y = 1 + 2*x" in result.stdout and result.stderr.count("was left out") == 3
+    assert "y = 1 + 2*x" in result.stdout and "id, name were left out" in result.stderr
     assert "2 rows were dropped: x is missing in 1; y is missing in 1 (line 5, line 6)" in result.stderr
     result = cli("predict", "m", "-", input="x,note\n2,=1+1\n,gap\n9,a\n10,b\n")
     assert result.stdout.splitlines()[1:4] == ["2,'=1+1,5.0,false", ",gap,,", "9,a,19.0,true"]

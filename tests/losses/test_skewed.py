@@ -29,8 +29,9 @@ def test_negative_binomial_as_glm_nb():
     counts = {"x": np.arange(1, 17), "k": [0, 1, 14, 2, 0, 7, 3, 25, 1, 9, 0, 31, 12, 4, 55, 8]}
     fit = batten.fit(counts, "k ~ x", loss="negative-binomial", covariance="classical")
     expected = [0.1526210821, 0.06794426104, 0.7132184573, 18.3389388797, 23.0914360685, 108.2550016844]
-    assert_allclose(figures(fit, "theta", "deviance", "null_deviance", "aic"), expected, rtol=1e-6)
-    assert fit.to_dict()["theta"] == pytest.approx(0.7132184573)
+    with quiet():
+        assert_allclose(figures(fit, "theta", "deviance", "null_deviance", "aic"), expected, rtol=1e-6)
+        assert fit.to_dict()["theta"] == pytest.approx(0.7132184573)
 
 
 def test_gamma_as_glm():

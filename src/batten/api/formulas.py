@@ -13,7 +13,7 @@ from batten.data.checks import is_lazy
 from batten.data.column_sample import default_names, has_names
 from batten.data.columns import as_frame, level_names
 from batten.data.files.batch import Options, find_column
-from batten.data.files.selection import default_features
+from batten.data.files.labels import default_features
 from batten.data.files.source import Source
 from batten.data.frames import is_path, open_table
 from batten.errors import InputError, OutsideDomain
@@ -68,6 +68,7 @@ def formula_columns(
     categories = [*declared, *formula.categories]
     others = (options.get(part) for part in ("weight", "group", "by"))
     taken = [*formula.left, *(find_column(name, batch) for name in others if name)]
+    taken += listed(options.get("exclude"), batch)
     if formula.has_dot:
         formula = formula.over(features or default_features(source, taken, categories))
     formula.require_one_reading(

@@ -6,11 +6,10 @@ from itertools import accumulate
 from batten.api.options import Names
 from batten.api.recipe import Recipe
 from batten.data.files.batch import Batch, find_column
-from batten.data.files.labels import settle_labels
+from batten.data.files.labels import default_features, labels_among
 from batten.data.files.selection import (
     Dropped,
     complete_rows,
-    default_features,
     first_values,
     note_lookalikes,
     note_serial_dates,
@@ -64,11 +63,9 @@ def find_roles(
                 f"{listing(both)} is named as an input, and in {option('exclude')} too. Drop one."
             )
     else:
-        inputs = default_features(
-            source, list(filter(None, (target, weight, group, by, *excluded))), levelled
-        )
-        inputs, coded = settle_labels(source, inputs, levelled, searched)
-        levelled += coded
+        taken = list(filter(None, (target, weight, group, by, *excluded)))
+        inputs = default_features(source, taken, levelled, searched)
+        levelled += labels_among(source, target, inputs, levelled, searched)
     if target in (*inputs, weight, by) or by in (*inputs, weight or ""):
         raise InputError(
             f"{target if target in (*inputs, weight, by) else by!r} is given two parts in the fit. "

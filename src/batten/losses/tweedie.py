@@ -86,12 +86,16 @@ class Tweedie(PowerVariance):
         return replace(found, statistics=found.statistics | {"power": self.power}, facts=[*found.facts, fact])
 
     def quantiles(self, level: float, mean: Array, doubt: Array, weights: Array, dispersion: float) -> Array:
-        """The chance of 0 is exact. Above it, a gamma distribution has the right mean and variance."""
+        """The chance of 0 is exact. Above it, a shifted gamma distribution has the right three moments."""
         mean = np.maximum(mean, 1e-100)
         variance = np.maximum(dispersion * self.variance(mean) / weights + doubt, 1e-24 * mean**2)
         some = np.maximum(-np.expm1(-(mean**2) / variance / (2 - self.power)), 1e-100)
-        spread = (variance + mean**2) / some - (mean / some) ** 2
-        return gamma_quantiles(np.maximum(1 - (1 - level) / some, 0), mean / some, spread)
+        share, above = variance / mean**2, 1 - (1 - level) / some  # the moments are in units of the mean
+        second = (share + (1 - 1 / some)) / some
+        third = self.power * share**2 / some + (1 - 1 / some) * (3 * share + 1 - 2 / some) / some
+        reach = 2 * second**2 / third
+        found = 1 / some - reach + gamma_quantiles(np.maximum(above, 0), reach, second)
+        return np.where(above > 0, mean * np.maximum(found, 0), 0.0)
 
     def check(self, chunk: Chunk, target: str) -> None:
         refuse_rows(

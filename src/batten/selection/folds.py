@@ -2,11 +2,12 @@
 
 Rows are dealt singly, so that each level's replicates are spread over the folds. Only groups tie rows
 together. A row's fold follows from its values, so it depends on neither row order nor how the data are
-cut into chunks. The exception is identical rows, whose copies go to successive folds.
+cut into chunks. The exception is identical rows: natural ties go to successive folds, and copies
+share one.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -17,6 +18,7 @@ from batten.basis.levels import FEW_ROWS, Distinct, row_keys
 from batten.errors import InputError, require_count
 from batten.linalg.survey import Survey
 from batten.rows import Chunk, Rows
+from batten.selection.copies import originals
 
 NEVER = -1
 """The label of rows that are never held out."""
@@ -200,9 +202,26 @@ def few_rows(rows: Rows, survey: Survey) -> Chunk | None:
     return survey.rows if len(survey.sample) == survey.n else None
 
 
+def _by_originals(make: Callable[..., Folds], cv: Any, rows: Rows, seed: int) -> Listed | None:
+    """Where rows are copies, the folds of the distinct rows."""
+    if (first := originals(rows)) is None:
+        return None
+    assert isinstance(rows, Chunk)
+    places, kinds = np.unique(first, return_inverse=True)
+    distinct = rows.take(places).renumbered()
+    folds, labels = (
+        make(cv, distinct, Survey.of(distinct), None, seed),
+        np.full(rows.positions.max() + 1, NEVER),
+    )
+    labels[rows.positions] = folds.labels(distinct)[kinds]
+    return Listed(folds.count, labels)
+
+
 def class_folds(cv: Any, rows: Rows, survey: Survey, groups: Distinct | None, seed: int) -> Folds:
     """Stratified folds, unless `cv` says otherwise. Hashing many rows stratifies them well enough."""
     if cv is None or isinstance(cv, int | np.integer):
+        if (copied := _by_originals(class_folds, cv, rows, seed)) is not None:
+            return copied
         if groups is None and (few := few_rows(rows, survey)) is not None:
             return stratified(_whole_rows(few), few.y[:, 0], fold_count(cv, True), seed)
         if groups is not None and (pairs := rows.reduce(_labelled_groups).rows) is not None:
@@ -287,6 +306,8 @@ def make_folds(cv: Any, rows: Rows, survey: Survey, groups: Distinct | None, see
             return Hashed(fold_count(cv, False), seed)
         keys = np.sort(groups.rows, axis=0)
         return Dealt.of(keys, _deal(fold_count(cv, True), len(keys), seed))
+    if (copied := _by_originals(make_folds, cv, rows, seed)) is not None:
+        return copied
     if (few := few_rows(rows, survey)) is not None:
         one_by_one = cv is None and survey.n <= LEAVE_ONE_OUT_ROWS
         return _dealt_rows(few, survey.n if one_by_one else fold_count(cv, True), seed)

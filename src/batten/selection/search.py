@@ -19,6 +19,7 @@ from batten.selection.candidate import Candidate, Family
 from batten.selection.choose import Comparison, choose
 from batten.selection.classifier import ClassifierSpec
 from batten.selection.climbing import LadderSettings, can_hold_out
+from batten.selection.copies import copy_counts
 from batten.selection.explaining import explained
 from batten.selection.filling.searching import as_fitted, hidden_size, ready_for_gaps, searched_with_gaps
 from batten.selection.folds import distinct_groups, inner_cv, obstacle_to_folds
@@ -103,9 +104,8 @@ class Search(Spec):
         fit = cache(lambda: result or self.fit(data))
 
         def scores() -> Scores | None:
-            plain = (
-                self.model == "auto" and self.objective.on(data).is_least_squares and len(data.targets) == 1
-            )
+            plain = self.model == "auto" and self.objective.is_least_squares and data.classes is None
+            plain &= len(data.targets) == 1
             if not plain or data.survey.n < 2.5 * SAMPLE_ROWS or data.grouped or cv is not None:
                 return None
             size = max([fit().model.size, *(item.size for item in fit().candidates)])
@@ -180,6 +180,12 @@ class Search(Spec):
         )
 
     def fit(self, data: Data) -> Result:
+        """A table in which every row recurs equally often is fitted as its distinct rows."""
+        counts = copy_counts(data.rows) if self.cv is None or isinstance(self.cv, int | str) else None
+        if counts is not None and np.ptp(counts[counts > 0]) == 0:
+            result = self.fit(data.take(np.flatnonzero(counts)))
+            remark = f"Every row occurs {counts.max()} times, and was counted once."
+            return replace(result, remarks=(remark, *result.remarks))
         if data.table is not None:
             return searched_with_gaps(
                 self._of_complete_rows, data, self.objective, self.bare, self.gaps == "drop"
@@ -194,6 +200,8 @@ class Search(Spec):
         if self.model in ("auto", "polynomial") and not self._can_compare(data):
             return self._without_search(data)
         sample = self._sample(data)
+        if (counts := copy_counts(sample.rows)) is not None:
+            sample = sample.take(counts > 0)
         proposed = _proposed(sample, (self.model,) if sample.alone else FAMILIES)
         outcome = self._outcome(sample, proposed) if len(proposed) > 1 else None
         result, raised = (outcome[0][outcome[2]] if outcome else proposed[0]).outcome
@@ -203,5 +211,6 @@ class Search(Spec):
         for warning in raised:
             warn(warning)
         result = explained(sample, *outcome, result) if outcome else result
-        remark = f"The model was chosen on {len(sample.rows):,} of the rows, and then fitted to all of them."
+        chosen_on = "of the rows" if counts is None else "rows that are no copies of others"
+        remark = f"The model was chosen on {len(sample.rows):,} {chosen_on}, and then fitted to all of them."
         return result if sample.whole else replace(result, remarks=(*result.remarks, remark))

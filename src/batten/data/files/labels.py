@@ -1,63 +1,185 @@
-"""Columns that name subjects, blocks or batches, whether in words or by number."""
+"""What a column is: an input, a label written as a number, or a name or a row's number that is no input."""
 
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
-from batten.data.column_sample import MAX_LEVELS
-from batten.data.files.selection import name_in_words
+from batten.data.column_sample import MAX_LEVELS, MAX_SHRUNK_LEVELS
+from batten.data.files.batch import folded
+from batten.data.files.relevance import Relevance
+from batten.data.files.selection import first_values
 from batten.data.files.source import Source
+from batten.errors import InputError, listing
 from batten.wording import option
 
+_ROW_NAME = re.compile(r"index|idx|row( ?(no|number|names?))?|#|no\.?|unnamed: \d+|index level \d+")
+_IDENTIFIER = re.compile(rf"(.*[ .])?(id|uuid|key)|{_ROW_NAME.pattern}")
+_COUNTER = re.compile(
+    r"((std|standard|run|trial|test) ?order|(run|trial|obs|observation|sample|exp|experiment|case|record|"
+    r"serial|subject|specimen|item|entry|line|seq|sequence|std|order) ?(no\.?|nr\.?|num|number|#)?)"
+)
 _PEOPLE = "subject|subj|patient|participant"
 _THINGS = (
     "individual|animal|rat|mouse|chick|pig|cow|dog|tree|plant|seed|litter|plot|block|batch|plate|run|site|lab|"
-    "operator|machine|specimen"
+    "operator|machine|specimen|store|shop|branch|region|district|county|state|country|city|village|hospital|clinic|"
+    "firm|company|team|station|department|dept|occupation|industry|product|customer"
+)
+_POSTAL = re.compile(
+    r"(.*[ .])?((zip|post|postal|area|fips|sic|naics)[ .]?code|zip\d?|postal|plz|fips|naics|sku)"
 )
 _SURE = re.compile(
-    rf"{_PEOPLE}|(.*[ .])?id|({_PEOPLE}|{_THINGS}|lot|school|person)[ .]?(no\.?|nr\.?|number|#|code)"
+    rf"{_PEOPLE}|(.*[ .])?id|({_PEOPLE}|{_THINGS}|lot|school|person)[ .]?(no\.?|nr\.?|number|#|code)|{_POSTAL.pattern}"
 )
-_LIKELY = re.compile(_THINGS)
+_LIKELY = re.compile(rf"{_THINGS}|.*[ .]code")
 """These may be measurements, so they count only where each value recurs."""
 
+_CONSTANT, _EMPTY, _NAMES = "constant", "empty", "names"
+_REASONS = {
+    _CONSTANT: ("it is constant", "they are constant"),
+    _EMPTY: ("it is empty", "they are empty"),
+    _NAMES: (
+        "it looks like an identifier, a row number or free text",
+        "they look like identifiers, row numbers or free text",
+    ),
+}
 
-def _is_coded(column: pl.Series) -> bool:
-    """With two values, a number and a category give the same fit."""
-    return column.dtype == pl.Float64 and (column == column.round()).all() and column.n_unique() > 2
+
+def _in_words(name: str) -> str:
+    """Folded, and with a closing ID or Code set apart: patientID is "patient id"."""
+    return folded(re.sub("(?<=[a-z])(?=(I[Dd]|Code)$)", " ", name))
 
 
-def settle_labels(
-    source: Source, features: Sequence[str], categories: Sequence[str], change: bool
-) -> tuple[list[str], list[str]]:
-    """The features, and those among them whose whole numbers are labels.
+def _is_whole(column: pl.Series) -> bool:
+    return column.dtype == pl.Float64 and bool((column == column.round()).all())
 
-    With `change`, such a column is treated as it would be if it held text. Without, it only gets a notice.
-    """
-    typer, kept, coded = source.first, list(features), []
-    for name in features:
-        plain = name_in_words(name)
-        if name in categories or not (_SURE.fullmatch(plain) or _LIKELY.fullmatch(plain)):
-            continue
-        column = typer.read(typer.first, name, typer.kind(name)).drop_nulls()
-        levels = column.n_unique()
-        many = levels > MAX_LEVELS or levels > len(column) / 2
-        if not _is_coded(column) or (many and not _SURE.fullmatch(plain)):
-            continue
-        if not change or (many and len(kept) == 1):
-            notice = (
-                f"looks like a label, but is used as a number. If it is one, name it in {option('categories')} "
-                f"or {option('group')}."
+
+def _counts_rows(values: pl.Series) -> bool:
+    """Whether a column holds consecutive whole numbers in any order."""
+    if len(values) < 3 or not _is_whole(values):
+        return False
+    steps = values.sort().diff().drop_nulls()
+    return bool((steps >= 1).all() and (steps == 1).sum() >= 0.8 * len(steps))
+
+
+class _Columns:
+    """Judges each column by the table's first batch."""
+
+    def __init__(self, source: Source, target: str, names: Sequence[str], searched: bool) -> None:
+        self.source, self.typer, self.searched = source, source.first, searched
+        self.headed = "column_2" not in self.typer.first.frame.columns
+        self.relevance = Relevance(self.typer, target, names)
+
+    def _column(self, name: str) -> pl.Series:
+        return self.typer.read(self.typer.first, name, self.typer.kind(name))
+
+    def _values(self, name: str) -> pl.Series:
+        column = self._column(name)
+        return (column.fill_nan(None) if column.dtype == pl.Float64 else column).drop_nulls()
+
+    def _is_varied(self, name: str) -> bool:
+        """A quick look, which settles most numbers."""
+        if (head := self._column(name).head(1000)).dtype != pl.Float64:
+            return head.drop_nulls().n_unique() > 1
+        numbers = head.to_numpy()
+        return bool(np.fmin.reduce(numbers, initial=np.inf) < np.fmax.reduce(numbers, initial=-np.inf))
+
+    def _is_text(self, name: str) -> bool:
+        values = self._values(name)
+        distinct = values.n_unique()
+        if distinct > (MAX_SHRUNK_LEVELS if self.searched else MAX_LEVELS) or distinct == len(values):
+            return True
+        return distinct > max(20, len(values) / 2) and not (
+            self.searched and self.relevance.levels_predict(name)
+        )
+
+    def _is_identifier(self, name: str, alone: bool) -> bool:
+        """It takes both a name and values like an identifier's. A column that predicts is none."""
+        plain = _in_words(name)
+        of_rows = (self.headed and name == "column_1") or _ROW_NAME.fullmatch(plain)
+        named, labels = _IDENTIFIER.fullmatch(plain), self.searched and not alone and _SURE.fullmatch(plain)
+        counter = not alone and _COUNTER.fullmatch(plain)
+        if not (of_rows or named or labels or counter) or not _is_whole(values := self._values(name)):
+            return False
+        distinct, counts = values.n_unique(), _counts_rows(values)
+        if distinct == len(values) and (of_rows or (counts and counter)):
+            return True
+        if not ((named and distinct == len(values)) or (labels and distinct > max(len(values) / 2, 2))):
+            return False
+        if self.searched and self.relevance.levels_predict(name):
+            return False
+        return not self.relevance.number_predicts(name, counts)
+
+    def fault(self, name: str, alone: bool = False) -> str | None:
+        """Why a column cannot be an input, as a key of `_REASONS`. `alone` says that there is no other."""
+        kind = self.typer.kind(name)
+        if not self._is_varied(name) and (distinct := self._values(name).n_unique()) <= 1:
+            if len(first_values(self.source, name, kind, 2)) > 1:
+                return None
+            return _CONSTANT if distinct else _EMPTY
+        useless = self._is_text(name) if kind == "category" else self._is_identifier(name, alone)
+        return _NAMES if useless else None
+
+    def levels(self, name: str) -> int:
+        """How many labels the column's numbers stand for, or 0. With two, a number and a category give one fit."""
+        plain = _in_words(name)
+        if not (_SURE.fullmatch(plain) or _LIKELY.fullmatch(plain)) or not _is_whole(
+            values := self._values(name)
+        ):
+            return 0
+        levels = values.n_unique()
+        if levels <= 2 or (levels > len(values) / 2 and not self.relevance.levels_predict(name)):
+            return 0
+        return 0 if not _POSTAL.fullmatch(plain) and self.relevance.is_a_measure(name) else levels
+
+
+def _note_left_out(source: Source, faults: dict[str, str]) -> None:
+    for fault, reasons in _REASONS.items():
+        if names := [name for name in faults if faults[name] == fault]:
+            many, shown = (
+                len(names) > 1,
+                ", ".join(names[:12]) + f" and {len(names) - 12:,} more" * (len(names) > 12),
             )
-        elif many:
-            kept.remove(name)
-            notice = f"was left out: it looks like an identifier. Name it in {option('features')} to use it."
-        else:
-            coded.append(name)
-            notice = (
-                f"looks like a label, so it is used as a category, and the model is for these {levels:,} only. To "
-                f"predict for new ones, name it in {option('group')}. To use it as a number, name it in "
-                f"{option('features')}."
+            source.options.notice(
+                f"{shown} {'were' if many else 'was'} left out: {reasons[many]}. Name {'one' if many else 'it'} in "
+                f"{option('features')} to use it."
             )
-        source.options.notice(f"{name} {notice}")
-    return kept, coded
+
+
+def default_features(
+    source: Source, taken: Sequence[str], categories: Sequence[str], searched: bool = False
+) -> list[str]:
+    """Every column that can be an input and is not `taken`, as the target is first of all."""
+    names = [name for name in source.first.first.frame.columns if name not in taken]
+    columns = _Columns(source, taken[0], names, searched)
+    faults = {name: fault for name in names if name not in categories and (fault := columns.fault(name))}
+    if len(faults) == len(names):
+        faults = {name: fault for name in names if (fault := columns.fault(name, alone=True))}
+    _note_left_out(source, faults)
+    if not (features := [name for name in names if name not in faults]):
+        raise InputError(
+            " ".join(
+                [f"{source.name} has no column to fit on besides {listing(taken)}.", *source.options.notices]
+            )
+        )
+    return features
+
+
+def labels_among(
+    source: Source, target: str, features: Sequence[str], categories: Sequence[str], searched: bool
+) -> list[str]:
+    """The features whose numbers are labels. Unless the model is `searched` for, they only get a notice."""
+    columns = _Columns(source, target, features, searched)
+    labels = {
+        name: levels for name in features if name not in categories and (levels := columns.levels(name))
+    }
+    for name, levels in labels.items():
+        source.options.notice(
+            f"{name} looks like a label, so it is used as a category of {levels:,} levels. If new rows will have "
+            f"others, name it in {option('group')}. To use it as a number, name it in {option('features')}."
+            if searched
+            else f"{name} looks like a label, but is used as a number. If it is one, name it in "
+            f"{option('categories')} or {option('group')}."
+        )
+    return list(labels) if searched else []

@@ -1,8 +1,8 @@
-"""Which of a file's columns play which part in a fit, and which rows are complete."""
+"""Which of a file's rows are complete, and what is odd about its columns."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,17 +17,10 @@ from batten.data.files.kinds import as_digits
 from batten.data.files.numbering import Lines
 from batten.data.files.source import Source
 from batten.data.files.typed import Typer
-from batten.errors import InputError, listing
+from batten.errors import InputError
 from batten.wording import option
 
-_IDENTIFIER = re.compile(
-    r"(.* )?(id|uuid|key)|index|idx|row( ?(no|number|names?))?|#|no\.?|unnamed: \d+|index level \d+"
-)
 _WIDE = 100
-_COUNTER = re.compile(
-    r"((std|standard|run|trial|test) ?order|(run|trial|obs|observation|sample|exp|experiment|case|record|"
-    r"serial|subject|specimen|item|entry|line|seq|sequence|std|order) ?(no\.?|nr\.?|num|number|#)?)"
-)
 
 
 @dataclass
@@ -152,84 +145,6 @@ def first_values(source: Source, name: str, kind: str, most: int) -> pl.Series:
             break
     assert found is not None
     return found
-
-
-def name_in_words(name: str) -> str:
-    """Folded, and with a closing ID set apart: patientID is "patient id"."""
-    return folded(re.sub("(?<=[a-z])(?=I[Dd]$)", " ", name))
-
-
-def _named_as_identifier(name: str) -> bool:
-    return _IDENTIFIER.fullmatch(name_in_words(name)) is not None
-
-
-def _useless(name: str, column: pl.Series, headed: bool) -> str | None:
-    """Say why a column cannot be an input."""
-    if column.dtype == pl.Float64 and name != "column_1" and not _named_as_identifier(name):
-        numbers = column.head(1000).to_numpy()
-        if np.fmin.reduce(numbers, initial=np.inf) < np.fmax.reduce(numbers, initial=-np.inf):
-            return None
-    values = (column.fill_nan(None) if column.dtype == pl.Float64 else column).drop_nulls()
-    if column.dtype != pl.String and len(values) > 5000 and not _named_as_identifier(name):
-        values = values if values.head(1000).n_unique() == 1 else values.head(1000)
-    distinct = values.n_unique()
-    if distinct <= 1:
-        return "it is constant" if distinct else "it is empty"
-    if column.dtype == pl.String:
-        many = distinct > MAX_LEVELS or distinct == len(values) or distinct > max(20, len(values) / 2)
-        return "it looks like an identifier or free text" if many else None
-    unnamed = headed and name == "column_1"
-    counted = column.dtype == pl.Float64 and distinct == len(values) and (values == values.round()).all()
-    return "it looks like an identifier" if counted and (unnamed or _named_as_identifier(name)) else None
-
-
-def _counts_rows(column: pl.Series) -> bool:
-    """Whether a column holds consecutive whole numbers in any order."""
-    values = column.drop_nulls()
-    if column.dtype != pl.Float64 or len(values) < 3:
-        return False
-    steps = values.sort().diff().drop_nulls()
-    return bool(
-        (values == values.round()).all() and (steps >= 1).all() and (steps == 1).sum() >= 0.8 * len(steps)
-    )
-
-
-def default_features(source: Source, taken: Sequence[str], categories: Sequence[str]) -> list[str]:
-    """Every other column, less those that cannot be inputs."""
-    typer, features = source.first, []
-    batch = typer.first
-    headed = "column_2" not in batch.frame.columns
-    for name in batch.frame.columns:
-        if name not in taken:
-            kind = "category" if name in categories else typer.kind(name)
-            reason = None if name in categories else _useless(name, typer.read(batch, name, kind), headed)
-            if reason in ("it is constant", "it is empty") and len(first_values(source, name, kind, 2)) > 1:
-                reason = None
-            if reason:
-                source.options.notice(
-                    f"{name} was left out: {reason}. Name it in {option('features')} to use it."
-                )
-            else:
-                features.append(name)
-    counters = [
-        name
-        for name in features
-        if name not in categories
-        and _COUNTER.fullmatch(folded(name))
-        and _counts_rows(typer.read(batch, name, typer.kind(name)))
-    ]
-    for name in counters if len(counters) < len(features) else ():
-        source.options.notice(
-            f"{name} was left out: it numbers the rows. Name it in {option('features')} to use it."
-        )
-        features.remove(name)
-    if not features:
-        raise InputError(
-            " ".join(
-                [f"{source.name} has no column to fit on besides {listing(taken)}.", *source.options.notices]
-            )
-        )
-    return features
 
 
 def note_serial_dates(source: Source, column: pl.Series) -> None:

@@ -84,15 +84,18 @@ def number_fills(
     C /= sizes
     whole, owners = C.T @ C, np.array([clue.column for clue in clues], int)
     offered = np.isin(owners, list(among)) & (np.arange(len(clues)) < _MOST_OFFERED)
+    known = ~np.isnan(rows)
     for at in wanted:
-        plain, least, lacking = found[at][0], np.inf, C[np.isnan(rows[:, at])]
+        plain, least, lacking = found[at][0], np.inf, C[~known[:, at]]
         G = whole - lacking.T @ lacking if len(lacking) else whole
         if (n := len(rows) - len(lacking)) < _ROWS_A_CLUE:
             continue
-        means = G[0, 1:] / n
+        means, usable = G[0, 1:] / n, offered & (owners != at)
+        if len(lacking):  # a column that has its gaps in the same rows is no help there
+            usable &= (known[~known[:, at]].mean(axis=0) >= 0.6 * known[known[:, at]].mean(axis=0))[owners]
         S = G[1:, 1:] - n * np.outer(means, means)
         for own in (own for own in np.flatnonzero(owners == at).tolist() if S[own, own] > 0):
-            clue, (chosen, left) = clues[own], _forward(S, own, offered & (owners != at), n)
+            clue, (chosen, left) = clues[own], _forward(S, own, usable, n)
             logged, size = clue.floor is not None, sizes[1 + own]
             misfit = (
                 np.log(left) + 2 * np.log(size) + 2 * clue.centre * logged
