@@ -16,7 +16,6 @@ from batten.answers.settings import (
     level_rows,
     place_of,
     setting_in_words,
-    used_places,
 )
 from batten.answers.sums import Sums, outputs_of, sums_of
 from batten.answers.tukey import tukey_multiple, tukey_p
@@ -71,7 +70,7 @@ def _grid(result: Result, name: str, at: Any, question: str) -> tuple[list[str],
             f"{question} needs a category, and {name!r} holds numbers. Ask for slopes, or fit it with "
             f"{option('categories', name)}."
         )
-    used, held = used_places(result), held_values(schema, at)
+    used, held = result.used_places, held_values(schema, at)
     if (column, place) not in used:
         raise UnavailableError(
             f"The model does not use {name!r}, so its levels have one mean. To compare them, name it in a formula."
@@ -87,7 +86,7 @@ def _grid(result: Result, name: str, at: Any, question: str) -> tuple[list[str],
             f"The other categories have {count:,} combinations, too many to average over. Fix some of "
             f"{listing(c.name for c, _ in others)} with {option('at')}."
         )
-    numbers = len(used_places(result)) > 1 + len(others) + sum(c.name in held for c, _ in used)
+    numbers = len(result.used_places) > 1 + len(others) + sum(c.name in held for c, _ in used)
     row = holding(schema, average_row(result, question) if numbers else result.model.survey.any_row[0], held)
     levels = list(column.by_value)
     codes = np.indices([len(levels), *(len(c.levels) for c, _ in others)]).reshape(1 + len(others), -1)
@@ -100,7 +99,7 @@ def _grid(result: Result, name: str, at: Any, question: str) -> tuple[list[str],
             f"The model is not defined at every combination that {question} averages over. Fix the other inputs "
             f"with {option('at')}."
         )
-    if held and result.model.extrapolating(X).all():
+    if held and result.extrapolating(X).all():
         warn(BattenWarning(f"That setting lies outside the data, so these {question} are extrapolations."))
     weights = sparse.csc_array((np.full(len(X), 1 / count), (codes[0], np.arange(len(X)))))
     fixed = [setting_in_words(c, row[own]) for c, own in used if c.name in held or not c.levels]

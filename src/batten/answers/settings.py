@@ -33,25 +33,10 @@ def place_of(schema: Schema, name: Any) -> tuple[Column, slice]:
     return schema.places[name]
 
 
-def used_places(result: Result) -> list[tuple[Column, slice]]:
-    """The columns that the model reads, each with its columns of X."""
-    unused, used = (
-        result.model.survey.unused,
-        {name for own in result.model.predictors for name in own.design.used},
-    )
-    return [
-        (column, place)
-        for column, place in result.schema.places.values()
-        if place.stop > place.start
-        and not (unused is not None and unused[place].all())
-        and (column.name in used or not result.model.predictors)
-    ]
-
-
 def table_places(result: Result) -> dict[str, Array]:
     """Each column of the user's table that the model reads, with the columns of X that come of it."""
     schema, used = result.schema, np.zeros(len(result.schema.names), bool)
-    for _, place in used_places(result):
+    for _, place in result.used_places:
         used[place] = True
     places = (
         [place for _, place in schema.places.values()] if schema.filling is None else schema.filling.places

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from batten.answers.answer import Tabular, kept_rows
 from batten.answers.means import quantity_of, with_classes
-from batten.answers.settings import held_values, holding, setting_in_words, used_places
+from batten.answers.settings import held_values, holding, setting_in_words
 from batten.answers.sums import outputs_of, sums_of
 from batten.arrays import Array, dense
 from batten.errors import BattenWarning, UnavailableError, collect_warnings, warn
@@ -66,7 +66,7 @@ def slopes(result: Result, at: Any, level: float, rows: Chunk | None = None) -> 
     schema, model, used, held = (
         result.schema,
         result.model,
-        used_places(result),
+        result.used_places,
         held_values(result.schema, at),
     )
     outputs_of(result, "slopes")
@@ -88,7 +88,7 @@ def slopes(result: Result, at: Any, level: float, rows: Chunk | None = None) -> 
     X, each = holding(schema, X, held), []
     if not len(X := X[model.knows(X)]):
         raise UnavailableError("The model is not defined at that setting. Choose one inside the data.")
-    if held and model.extrapolating(X).all():
+    if held and result.extrapolating(X).all():
         warn(BattenWarning("That setting lies outside the data, so these slopes are extrapolations."))
     for _, place in numbers:
         with collect_warnings():

@@ -11,7 +11,7 @@ from batten.models.result import Result
 
 def extrapolating(result: Result, rows: Encoded) -> Array:
     """A level, or a gap in a column, that no training row had lies outside the data too."""
-    flags = result.model.extrapolating(rows.X)
+    flags = result.extrapolating(rows.X)
     return flags if rows.coded is None else flags | result.schema.filling.novel(rows.coded).any(axis=1)
 
 

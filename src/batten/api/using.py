@@ -1,7 +1,7 @@
 """The methods that a `Fit` and the estimators share. Each reads a frozen `Result`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -13,11 +13,12 @@ import numpy as np
 from batten import threads
 from batten.answers.inverse import calibration_of, inverse_limits
 from batten.answers.new_weights import AssumedWeight, complete_weights
+from batten.answers.settings import held_values
 from batten.api import filled
 from batten.api.options import Format, IntervalKind, PlotKind
 from batten.api.origin import Origin
 from batten.api.withholding import save, without_rows
-from batten.arrays import Array, Matrix
+from batten.arrays import Array, Matrix, dense
 from batten.data import checks
 from batten.data.frames import as_polars
 from batten.data.lazy import paired, require_paired
@@ -224,7 +225,8 @@ class FittedModel:
         `kind` is "fit", "effects", "surface", "predicted", "candidates", "ladder" or "residuals"; "terms" for a
         formula or a smooth model; "calibration" for a classifier; "descent" or "loss" after an iterative solver;
         "weights" for a local fit `at` one query; or "lift" for a classifier of two inputs. Without `X` and `y`,
-        the points are the training rows, or an even sample of them.
+        the points are the training rows, or an even sample of them. `at`, such as {"site": "north"}, holds inputs
+        at those values in place of their typical ones.
         """
         from batten.present.plots.canvas import draw
         from batten.present.plots.panels import panels
@@ -232,9 +234,14 @@ class FittedModel:
         result = self._saved().result if kind == "calibration" else self._fitted
         X, y = paired(X, y=y)
         rows = None if X is None else labelled_rows(self._fitted, self._inputs(X), y)
-        query = (
-            None if at is None else self._inputs(at if np.ndim(at) == 2 else np.reshape(at, (1, -1)))[0] * 1.0
-        )
+        query: Any = None
+        if isinstance(at, Mapping):
+            query = held_values(
+                self._fitted.schema,
+                {name: np.ravel(v).tolist()[0] if np.shape(v) == (1,) else v for name, v in at.items()},
+            )
+        elif at is not None:
+            query = dense(self._inputs(at if np.ndim(at) == 2 else np.reshape(at, (1, -1))))[0] * 1.0
         with collect_warnings(), threads.single_blas:
             return draw(panels(result, kind, rows, query), ax)
 

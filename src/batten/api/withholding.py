@@ -56,6 +56,7 @@ def _outline(result: Result, model: Model) -> Outline | None:
         weight_law(survey, model.mean) if result.on_numbers.classes is None else None,
         text_digits(replace(result, model=model)),
         _profile_limits(result, model),
+        result.combinations if model is result.model else None,
     )
 
 

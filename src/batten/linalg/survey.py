@@ -33,7 +33,7 @@ def _sample_size(width: int) -> int:
     return min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1))
 
 
-@stored("outline", "typical ellipsoid weight_law digits limits")
+@stored("outline", "typical ellipsoid weight_law digits limits combinations")
 @dataclass(frozen=True)
 class Outline:
     """What a model still needs of its rows once they are gone.
@@ -43,6 +43,7 @@ class Outline:
     weight_law : what gives a new row its weight
     digits : how many the equation needs as text
     limits : the parameters' profile limits at the usual levels, as (level, limits)
+    combinations : those of the inputs that no row had
     """
 
     typical: Array
@@ -50,6 +51,7 @@ class Outline:
     weight_law: Any
     digits: int | None
     limits: tuple[tuple[float, Array], ...]
+    combinations: Any = None
 
     def limits_at(self, level: float) -> Array | None:
         if (found := dict(self.limits).get(level)) is None and self.limits:

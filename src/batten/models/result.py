@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from batten.arrays import Array, Matrix
-from batten.data.schema import Schema
+from batten.arrays import Array, Matrix, dense
+from batten.data.schema import Column, Schema
 from batten.data.training import Data
+from batten.linear.combinations import Axis, Combinations
 from batten.models.base import METRICS, Model
 from batten.models.held_classes import HeldClasses
 from batten.models.spread import Spread
@@ -147,6 +149,33 @@ class Result:
             )
             for rung in rungs
         ]
+
+    @cached_property
+    def used_places(self) -> list[tuple[Column, slice]]:
+        """The columns that the model reads, each with its columns of X."""
+        unused, predictors = self.model.survey.unused, self.model.predictors
+        read = {name for own in predictors for name in own.design.used}
+        return [
+            (column, place)
+            for column, place in self.schema.places.values()
+            if place.stop > place.start
+            and not (unused is not None and unused[place].all())
+            and (column.name in read or not predictors)
+        ]
+
+    @cached_property
+    def combinations(self) -> Combinations:
+        """Those of the inputs that the training rows never had."""
+        rows, survey = self.model.rows, self.model.survey
+        if not len(rows) or self.schema.count == 1:
+            return (survey.outline and survey.outline.combinations) or Combinations()
+        inputs = [Axis(at.start, at.stop, c.baseline) if c.levels else at.start for c, at in self.used_places]
+        return Combinations.of(rows.X, inputs, len(rows) == survey.n)
+
+    def extrapolating(self, X: Matrix) -> Array:
+        """Flag the rows outside the model's region, or at a combination that no training row had."""
+        flags = self.model.extrapolating(X)
+        return flags | self.combinations.excludes(dense(X)) if self.combinations.tables else flags
 
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
         """The band of `wider` serves for the mean, stretched to hold the model itself."""

@@ -76,7 +76,7 @@ def by_row(result: Result, X: Matrix, y: Array, level: float) -> dict[str, Array
         for j, target in enumerate(result.targets):
             ending = f"[{target}]" if len(result.targets) > 1 else ""
             found |= {name + ending: values[:, j] for name, values in columns.items()}
-    return found | {"extrapolating": model.extrapolating(X)}
+    return found | {"extrapolating": result.extrapolating(X)}
 
 
 def stacked(by: str, frames: Mapping[str, pl.DataFrame]) -> pl.DataFrame:

@@ -44,7 +44,7 @@ def _regions(view: View, ax: Axes) -> None:
 
 def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
     """Each class's probability or score along one column, above a strip of each class's rows."""
-    rows, count, entries = view.sweep(column, place, 300), len(view.classes), []
+    (rows, blank, title), count, entries = view.effect(column, place, 300), len(view.classes), []
     values = view.values(rows)
     x = np.arange(len(rows)) if column.levels else along(ax.xaxis, column, rows[:, place.start])
     floor, height = (0, 1) if view.quantity == "probability" else (values.min(), np.ptp(values) or 1)
@@ -54,7 +54,7 @@ def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
             if column.levels
             else {"linestyle": ("-", "--", "-.", ":")[i % 4]}
         )
-        entries.append((ax.plot(x, values[:, i], color=colour(i), **style)[0], name))
+        entries.append((ax.plot(x, np.where(blank, np.nan, values[:, i]), color=colour(i), **style)[0], name))
         if not column.levels:
             own = along(ax.xaxis, column, view.X[view.y == i, place.start])
             strip = np.full(len(own), floor - height * (0.04 + 0.04 * i * min(1, 6 / count)))
@@ -64,7 +64,6 @@ def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
     if column.levels:
         name_levels(ax, column)
     legend(ax, entries, view.target)
-    title = "other inputs held typical" if len(view.places) > 1 else ""
     label_axes(ax, replace(view, target=view.quantity), column, title=title)
 
 

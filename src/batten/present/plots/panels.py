@@ -1,6 +1,6 @@
 """From a fitted model to the panels of each kind of plot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from batten.answers.classes import class_scores
+from batten.answers.settings import holding, setting_in_words
 from batten.arrays import Array, coarse, dense
 from batten.classify.fit import signs
 from batten.data.schema import Schema
@@ -79,6 +80,7 @@ def _plain_views(result: Result, given: Chunk | None = None) -> list[View]:
             *ends,
             values,
             middle=middle,
+            outside=result.extrapolating,
         )
 
     if result.classes is None:
@@ -127,10 +129,10 @@ def _descent(result: Result, view: View, kind: str) -> list[Panel]:
     return [partial(lessons.descent_path, descent.path[:, 0], Z, losses, names)]
 
 
-def _window(model: Model, view: View, at: Array | None) -> list[Panel]:
+def _window(model: Model, view: View) -> list[Panel]:
     if not isinstance(model, LocalModel):
         raise InputError("Only a local fit has weights to show. Use LocalRegression.")
-    fit, query = model.fit, view.typical if at is None else at
+    fit, query = model.fit, view.typical
     fit.predict(query[None])  # refuses an unknown combination of categories
     weights, polynomial = fit.weights_at(query), None
     if (~fit.is_indicator).sum() == 1 and weights.any():
@@ -186,7 +188,19 @@ def _of_the_rows(result: Result, kind: str, each: list[View]) -> list[Panel]:
     return [panel for view in each for panel in diagnostics.residual_panels(view)]
 
 
-def panels(result: Result, kind: str, rows: Chunk | None = None, at: Array | None = None) -> list[Panel]:
+def _pinned(view: View, at: Array | Mapping[str, Array] | None) -> View:
+    """`at` is a whole row, or the columns of X for some inputs."""
+    places = view.schema.places
+    held = {name: at[place] for name, (_, place) in places.items()} if isinstance(at, np.ndarray) else at
+    if not held:
+        return view
+    words = {name: setting_in_words(places[name][0], values) for name, values in held.items()}
+    return replace(view, middle=holding(view.schema, view.typical, held), pinned=words)
+
+
+def panels(
+    result: Result, kind: str, rows: Chunk | None = None, at: Array | Mapping[str, Array] | None = None
+) -> list[Panel]:
     if require_choice("kind", kind, KINDS) in ("ladder", "candidates"):
         return _choice(result, kind)
     if kind == "calibration":
@@ -196,10 +210,10 @@ def panels(result: Result, kind: str, rows: Chunk | None = None, at: Array | Non
             )
         return [partial(classes.calibration, scores.calibration, scores.classes)]
     if kind in _OF_THE_ROWS:
-        return _of_the_rows(result, kind, views(result, rows))
+        return _of_the_rows(result, kind, [_pinned(view, at) for view in views(result, rows)])
     each = _plain_views(result, None if kind == "weights" else rows)
     if kind == "weights":
-        return _window(result.model, each[0], at)
+        return _window(result.model, _pinned(each[0], at))
     return _lift(result.model, each[0]) if kind == "lift" else _descent(result, each[0], kind)
 
 
@@ -215,6 +229,7 @@ def two_feature_panels(
         low=X.min(axis=0),
         high=X.max(axis=0),
         values=lambda points: lifted.values(lift(points)),
+        outside=lambda points: lifted.outside(lift(points)),
     )
     found = line.model.estimates(line.schema)
     return classes.lift_panels(view, lift, names, np.r_[found["intercept_"], found["coef_"][0]])

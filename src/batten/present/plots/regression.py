@@ -122,9 +122,9 @@ def _surface(view: View, ax: Axes) -> None:
     label_axes(ax, view, first, second)
 
 
-def _set_on(view: View, part: View) -> Array:
-    """Each row's height if its residual is set on the fit along some of the columns."""
-    there, here = part.values(part.X)[:, 0], view.values(view.X)[:, 0]
+def _set_on(view: View, there: Array) -> Array:
+    """Each row's height if its residual is set on the fit `there`."""
+    here = view.values(view.X)[:, 0]
     return np.asarray(view.y * there / here if view.target in view.logged else view.y + (there - here))
 
 
@@ -136,16 +136,17 @@ def surface_panels(view: View) -> list[Panel]:
     if len(numbers) < 2:
         raise InputError('A surface needs two numeric inputs. Use kind="fit".')
     part = view.only(sorted(view.by_reach(numbers)[:2], key=lambda place: place[1].start))
-    title = "other inputs held typical" if len(view.places) > 2 else ""
-    return [partial(_surface, replace(part, y=_set_on(view, part), title=title))]
+    title = "; ".join([*view.pinned.values(), "other inputs held typical"]) if len(view.places) > 2 else ""
+    return [partial(_surface, replace(part, y=_set_on(view, part.values(part.X)[:, 0]), title=title))]
 
 
 def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
     """The fit along one column with the others held typical, and each row's residual set on it."""
-    heights = _set_on(view, view.only([(column, place)]))
-    rows = view.sweep(column, place, 200)
+    heights = _set_on(view, view.values(view.along(place, view.X[:, place]))[:, 0])
+    rows, blank, title = view.effect(column, place, 200)
+    heights[view.outside(view.along(place, view.X[:, place])) & blank.any()] = np.nan
     if column.levels:
-        middle, band, at = view.values(rows)[:, 0], view.band(rows), np.arange(len(rows))
+        middle, band, at = view.values(rows[~blank])[:, 0], view.band(rows[~blank]), np.flatnonzero(~blank)
         dots(
             ax,
             view.levels_of(column, place) + np.random.default_rng(0).uniform(-0.2, 0.2, len(heights)),
@@ -163,8 +164,10 @@ def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
         ax.set_xlim(-0.5, len(rows) - 0.5)
     else:
         dots(ax, along(ax.xaxis, column, view.X[:, place.start]), heights)
-        _line_and_band(ax, view, column, place, rows, COLOURS[0])
-    label_axes(ax, view, column, title="other inputs held typical" if len(view.places) > 1 else view.title)
+        for stretch in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(blank)) + 1):
+            if not blank[stretch[0]]:
+                _line_and_band(ax, view, column, place, rows[stretch], COLOURS[0])
+    label_axes(ax, view, column, title=title if len(view.places) > 1 else view.title)
 
 
 def _cells(view: View, across: tuple[Column, slice], within: tuple[Column, slice], ax: Axes) -> None:

@@ -87,6 +87,7 @@ def _part_view(view: View, predictor: Predictor, part: Part, residuals: Array) -
         logged=with_log_axes(view, predictor).logged - {view.target},
         title=predictor.label(part),
         points="partial residuals",
+        outside=lambda X: np.zeros(len(X), bool),
     )
     return own if part.cycle is None or all(c.levels for c in columns) else _folded(own, part.cycle)
 

@@ -1,7 +1,7 @@
 """A model as the plots see it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +9,13 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.schema import Column, Schema
+from batten.linear.copies import mid_ranks, near_copies
 
 _MOST_PANELS = 12
 _MOST_RANKED = 2000
 _MOST_PROBED, _PROBES = 100, 40
+_TAIL = 0.005
+"""Near copies move in step up to the last few rows, among which one may be wild."""
 _DECADES, _CROWDED = 100, 0.15
 
 
@@ -30,7 +33,8 @@ class View:
 
     `values` gives the fitted mean as one column, or each class's probability or score. `logged` names the inputs,
     and perhaps the target, that get logarithmic axes. `points` is the legend's word for the rows. Without
-    rows, `middle` is the typical one.
+    rows, `middle` is the typical one, as it is where the user has `pinned` some inputs, each with its setting in
+    words. `outside` flags the rows that would be extrapolations.
     """
 
     schema: Schema
@@ -50,6 +54,8 @@ class View:
     title: str = ""
     points: str = "data"
     middle: Array | None = None
+    pinned: Mapping[str, str] = field(default_factory=dict)
+    outside: Callable[[Array], Array] = lambda X: np.zeros(len(X), bool)
 
     @property
     def caption(self) -> str:
@@ -93,9 +99,9 @@ class View:
     @cached_property
     def typical(self) -> Array:
         """Each number's median, and the commonest combination of categories."""
+        if self.middle is not None and (self.pinned or not len(self.X)):
+            return self.middle
         if not len(self.X):
-            if self.middle is not None:
-                return self.middle
             return np.where(self.schema.is_indicator, 0.0, self.low / 2 + self.high / 2)
         row, is_indicator = np.median(self.X, axis=0), self.schema.is_indicator
         if is_indicator.any():
@@ -112,6 +118,40 @@ class View:
         rows = np.tile(self.typical if base is None else base, (len(values), 1))
         rows[:, place] = values
         return rows
+
+    @cached_property
+    def _copies(self) -> list[list[int]]:
+        numbers = [at.start for c, at in self.places[:_MOST_PROBED] if not c.levels]
+        return near_copies(self.X, numbers)
+
+    def followers(self, place: slice) -> list[int]:
+        """The near copies of a column. To hold them still while it moves would leave the data at once."""
+        group = next((group for group in self._copies if place.start in group), [])
+        return [j for j in group if j != place.start and self.schema.names[j] not in self.pinned]
+
+    def along(self, place: slice, values: Array) -> Array:
+        """The typical row with these values of one column, and its near copies at the same rank."""
+        rows, x = np.tile(self.typical, (len(values), 1)), self.X[:, place.start]
+        rows[:, place] = values
+        for j in self.followers(place):
+            shares = np.linspace(_TAIL, 1 - _TAIL, 41)
+            rising = np.corrcoef(mid_ranks(x), mid_ranks(self.X[:, j]))[0, 1] > 0
+            own = np.quantile(self.X[:, j], shares if rising else 1 - shares)
+            rows[:, j] = np.interp(values[:, 0], np.quantile(x, shares), own)
+        return rows
+
+    def effect(self, column: Column, place: slice, count: int) -> tuple[Array, Array, str]:
+        """Rows along one column, flags for those to leave blank since no data lie there, and a title."""
+        rows = self.along(place, self.sweep(column, place, count)[:, place])
+        blank, following = self.outside(rows), [self.schema.names[j] for j in self.followers(place)]
+        if following:
+            low, high = np.quantile(self.X[:, place.start], [_TAIL, 1 - _TAIL])
+            blank = blank | (rows[:, place.start] < low) | (rows[:, place.start] > high)
+        words = [text for name, text in self.pinned.items() if name != column.name]
+        words += [f"with {', '.join(following)} in step"] * bool(following)
+        if len(words) + len(following) - bool(following) < len(self.moving) - 1:
+            words.append("others typical" if words else "other inputs held typical")
+        return rows, blank & ~blank.all(), "; ".join(["outside the data"] * bool(blank.all()) + words)
 
     def levels_of(self, column: Column, place: slice) -> Array:
         """Each row's level of a category, as its number."""
@@ -155,6 +195,7 @@ class View:
             high=self.high[kept],
             values=lambda X: self.values(whole(X)),
             band=lambda X: self.band(whole(X)),
+            outside=lambda X: self.outside(whole(X)),
         )
 
     def with_log_axes(self) -> "View":

@@ -99,7 +99,7 @@ def _smooths(sample: Sample) -> Iterator[Candidate]:
         others = (trial.pruned() for trial in contenders(sample) if trial.scale != whole.scale)
         yield from (_candidate(trial, trial) for trial in (whole, *others))
     else:
-        trial = whole if sample.loss.resists else whole.without_idle_inputs(search)
+        trial = whole if sample.loss.resists else whole.without_idle_inputs(search).without_copies(search)
         if isinstance(trial, Regression) and (additive := trial.without_idle_pairs()) is not trial:
             # Its tolerance is what the pairs had to save.
             tolerance = TOLERANCE + float(np.expm1(trial.edf_of_pairs / len(sample.rows)))

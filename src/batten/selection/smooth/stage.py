@@ -1,7 +1,7 @@
 """The steps from splines to pairs, which are the same under every loss."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
@@ -11,6 +11,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.errors import InputError
+from batten.linear.copies import near_copies
 from batten.models.fit import titled
 from batten.models.term_model import TermModel
 from batten.selection.sample import Sample
@@ -27,6 +28,7 @@ _MOST_PRODUCTS = 250
 _ROWS_TO_DROP, _SLIGHT, _BEYOND_CHANCE = 1000, 0.002, 25
 _MOST_KEPT = 0.75
 """A second search is worth its time only if it drops a good share of the inputs."""
+_MOST_COPIES, _COPIES_ALLOWANCE = 12, 0.02
 _ALLOWANCE = 0.01
 """Pairs picked among idle inputs flatter the first search's error."""
 
@@ -165,6 +167,39 @@ class SmoothFit(ABC):
         order, idle = np.argsort(worth, kind="stable"), np.zeros(len(worth), bool)
         idle[order] = np.cumsum(worth[order]) < max(0.25, len(self.sample.rows) / 1000)
         return self.on(self.layout.without(idle)) if idle.any() else self
+
+    def _additive(self, names: Collection[str]) -> Self:
+        """Without pairs, and with the effects of these inputs only."""
+        term, sample = self.layout.term, self.sample
+        effects = [effect for j, effect in enumerate(term.effects) if term.part_inputs((j,))[0] in names]
+        return self.on(Layout.of(effects, sample.inputs, sample.weights))
+
+    def without_copies(self, search: Callable[[Sample], Self]) -> Self:
+        """Search again with the best one of each group of near copies, if that suffices.
+
+        Together they get large effects that cancel, which mislead a reader and run wild at an odd combination.
+        """
+        sample = self.sample
+        numbers = {
+            sample.schema.places[name][1].start: name for name in sample.names if name in sample.numbers
+        }
+        groups = [[numbers[j] for j in group] for group in near_copies(sample.inputs.X, list(numbers))]
+        if not 0 < sum(map(len, groups)) <= _MOST_COPIES:
+            return self
+        kept = set(sample.names)
+        bar = self._additive(kept).error * (1 + _COPIES_ALLOWANCE)
+        for group in groups:
+            taken = kept.difference(group)
+            for _ in group[1:3]:
+                errors = {name: self._additive(taken | {name}).error for name in group if name not in taken}
+                taken.add(min(errors, key=errors.__getitem__))
+                if min(errors.values()) <= bar:
+                    kept = taken
+                    break
+        if len(kept) == len(sample.names):
+            return self
+        trial = search(replace(sample, only=frozenset(kept)))
+        return trial if trial.error <= (1 + _COPIES_ALLOWANCE) * self.error else self
 
     def without_idle_inputs(self, search: Callable[[Sample], Self]) -> Self:
         """Search again without the inputs whose effect is both slight and within chance. Few rows cannot tell which."""
