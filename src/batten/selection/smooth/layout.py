@@ -224,7 +224,10 @@ class Layout:
         left, right = (kept[side] for side in np.divmod(best[merit[best] > 2e-4], len(kept)))
         order = np.lexsort((right, left, owners[right], owners[left]))
         term = replace(self.term, left=left[order], right=right[order])
-        Z = np.concatenate([self.Z, self.Z[term.left] * self.Z[term.right]])
+        Z = np.empty((term.size, n))
+        Z[: len(self.Z)] = self.Z
+        for a, b, row in zip(term.left, term.right, Z[len(self.Z) :], strict=True):
+            np.multiply(Z[a], Z[b], out=row)
         means = Z[len(self.Z) :] @ weights / weights.sum()
         Z[len(self.Z) :] -= means[:, None]
         return Layout(term, Z, np.append(self.centre, means))
