@@ -182,3 +182,15 @@ assert "numba" not in sys.modules
 
 def test_small_fits_never_import_numba():
     subprocess.run([sys.executable, "-c", SMALL_FITS, EXAMPLES], check=True)
+
+
+SMALL_COMMAND = """
+import sys
+from batten.cli import app
+app(["fit", sys.argv[1], "--target", "distance_ft"], standalone_mode=False)
+assert not {"numba", "sklearn", "pandas", "matplotlib", "scipy.optimize", "scipy.stats"} & set(sys.modules)
+"""
+
+
+def test_a_small_command_imports_no_large_library_that_it_does_not_use():
+    subprocess.run([sys.executable, "-c", SMALL_COMMAND, EXAMPLES / "cars.csv"], check=True)

@@ -145,3 +145,16 @@ def test_warnings_at_both_ends():
 def test_a_huge_lift_is_refused_with_its_size():
     with pytest.raises(InputError, match=r"30,045,015 terms.*largest degree that fits is 3"):
         PolynomialRegression(10).fit(*surface(50, 20))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_few_rows_measured_at_once_give_the_ladder_of_the_plain_route(monkeypatch, weighted):
+    rng = np.random.default_rng(0)
+    X, w = rng.lognormal(size=(80, 2)), rng.integers(0, 4, 80) if weighted else None
+    y = np.log(X).sum(axis=1) + 0.1 * rng.normal(size=80)
+    tables = []
+    for cells in (1 << 16, 0):
+        monkeypatch.setattr("batten.selection.fold_grams._FEW_CELLS", cells)
+        with quiet():
+            tables.append(PolynomialRegression(max_degree=6).fit(X, y, sample_weight=w).ladder_)
+    np.testing.assert_allclose(tables[0]["cv_error"], tables[1]["cv_error"], rtol=1e-5)

@@ -1,7 +1,7 @@
 """The studentised range, by the trapezoid rule. SciPy's takes seconds for a table of many pairs."""
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from batten.arrays import Array
 
@@ -36,7 +36,9 @@ def tukey_p(t: float, k: int, df: float) -> float:
 
 def tukey_multiple(level: float, k: int, df: float) -> float:
     """The standard errors by which all pairs' intervals must reach to hold together at `level`."""
+    from scipy.optimize import brentq
+
     low, high = -special.stdtrit(df, (1 - level) / np.array([2, k * (k - 1)]))
     if k < 3 or not np.isfinite(high):
         return float(low)
-    return float(optimize.brentq(lambda t: tukey_p(t, k, df) - (1 - level), 0.99 * low, 1.01 * high))
+    return float(brentq(lambda t: tukey_p(t, k, df) - (1 - level), 0.99 * low, 1.01 * high))

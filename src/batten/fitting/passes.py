@@ -7,12 +7,16 @@ from typing import Protocol
 
 import numpy as np
 
+from batten import threads
 from batten.arrays import Array, dense, spans
 from batten.fitting.problem import Columns, LossProblem
 from batten.linalg.gram import block_rows
 from batten.rows import Chunk
 from batten.solvers.newton import Parabola
 from batten.solvers.ordered import bounded_step
+
+_WORTH_THREADS = 1e8
+"""Rows × coefficients². A search's sample is one chunk, which would otherwise keep to one core."""
 
 
 class Differentiable(Protocol):
@@ -37,7 +41,11 @@ def general_parabola(
         Q, offset = columns(block.X)
         return loss.parabola(Q.T, loss.eta(Q, theta) + offset, block.y[:, 0], block.weights)
 
-    return reduce(add, map(of, blocks(chunk, size, len(theta) // max(size, 1))))
+    parts, total = list(blocks(chunk, size, len(theta) // max(size, 1))), list[Parabola]()
+    if len(chunk) * len(theta) ** 2 < _WORTH_THREADS:
+        return reduce(add, map(of, parts))
+    threads.run(of, parts, lambda own: total.append(total.pop() + own if total else own))
+    return total[0]
 
 
 def plain_parabola(loss: Differentiable, mix: Array, theta: Array, chunk: Chunk) -> Parabola:

@@ -67,6 +67,15 @@ class Frame:
             chunk, both.shape[1], lambda part: design.combine(chunk.X[part], both, self.exact, chunk.y[part])
         )
 
+    def columns(self, design: Functions, chunk: Chunk) -> Array:
+        """Return the U whose U·Uᵀ is `gram`, for a few dense rows."""
+        if self.mix is None:
+            U = design.lift(chunk.X, len(self.centre))
+            U[design.size :] = (chunk.y - self.centre).T
+        else:
+            U = design.combine(chunk.X, self.mix.beside(-self.theta(design)), self.exact, chunk.y)
+        return U if chunk.weights is None else U * np.sqrt(chunk.weights)
+
     def penalty(self, diagonal: Array) -> Array:
         """Return the matrix of the penalty Σ diagonal·θ² in this frame."""
         if self.mix is None:

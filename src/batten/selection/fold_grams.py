@@ -9,6 +9,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.basis.grams import gram_steps
+from batten.basis.polynomial import Basis
 from batten.errors import InputError
 from batten.linalg.gram import Frame
 from batten.rows import Chunk
@@ -16,6 +17,7 @@ from batten.selection.folds import NEVER, Folds
 from batten.solvers.problem import Problem
 
 _MOST_BYTES = 4 << 30
+_FEW_CELLS = 1 << 16
 
 
 def _weighed(measure: Callable[[Chunk], Any], chunk: Chunk) -> tuple[Any, float]:
@@ -26,6 +28,15 @@ def _by_fold(folds: Folds, measure: Callable[[Chunk], Any], chunk: Chunk) -> tup
     labels = folds.labels(chunk)
     parts = (np.flatnonzero(labels == fold) for fold in range(NEVER, folds.count))
     return tuple(_weighed(measure, chunk.take(part)) if len(part) else None for part in parts)
+
+
+def _by_fold_at_once(folds: Folds, basis: Basis, frame: Frame, chunk: Chunk) -> tuple[Any, ...]:
+    """The fast path of `_by_fold` for few rows, whose columns cost as much for one fold as for all."""
+    labels, U, weights = folds.labels(chunk), frame.columns(basis, chunk).T, chunk.full_weights
+    parts = (np.flatnonzero(labels == fold) for fold in range(NEVER, folds.count))
+    return tuple(
+        ((own := U[part]).T @ own, float(weights[part].sum())) if len(part) else None for part in parts
+    )
 
 
 @dataclass(frozen=True)
@@ -66,7 +77,14 @@ def measure_folds(problem: Problem, folds: Folds, frame: Frame) -> FoldGrams:
             [finish(part) for part in [rows.reduce(measure), *(test for test, _ in tests), *trains]]
         )
     else:
-        never, *tests = rows.reduce(partial(_by_fold, folds, measure))
+        by_fold = partial(_by_fold, folds, measure)
+        if (
+            isinstance(rows, Chunk)
+            and isinstance(rows.X, np.ndarray)
+            and len(rows) * frame.size <= _FEW_CELLS
+        ):
+            by_fold, finish = partial(_by_fold_at_once, folds, problem.basis, frame), np.asarray
+        never, *tests = rows.reduce(by_fold)
         tests = [test for test in tests if test is not None]
         stack = np.zeros((1 + len(tests), *[frame.size + len(frame.centre)] * 2))
         for at, (test, _) in enumerate(tests, 1):
