@@ -59,6 +59,8 @@ class Chunk:
     weights: Array | None = None
     groups: Array | None = None
     position: int | Array = 0
+    x_sigmas: Array | None = None
+    """The inputs' known standard deviations, in the shape of X."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -83,14 +85,15 @@ class Chunk:
             position = self.position + index.start
         else:
             position = self.positions[index]
-        weights, groups = (None if part is None else part[index] for part in (self.weights, self.groups))
-        return Chunk(self.X[index], self.y[index], weights, groups, position)
+        extras = self.weights, self.groups, self.x_sigmas
+        weights, groups, x_sigmas = (None if part is None else part[index] for part in extras)
+        return Chunk(self.X[index], self.y[index], weights, groups, position, x_sigmas)
 
     def copy(self) -> "Chunk":
         """Return the same rows in arrays of their own."""
         weights, groups = (None if part is None else part.copy() for part in (self.weights, self.groups))
         X = self.X.copy(order="K") if isinstance(self.X, np.ndarray) else self.X.copy()
-        return Chunk(X, self.y.copy(order="K"), weights, groups, self.position)
+        return Chunk(X, self.y.copy(order="K"), weights, groups, self.position, self.x_sigmas)
 
     def weighed(self) -> "Chunk":
         """Return the rows of positive weight."""

@@ -11,7 +11,9 @@ import numpy as np
 from batten.answers import review
 from batten.answers.anova import Anova, anova
 from batten.answers.answer import Answer, KeptAnswer
+from batten.answers.chi_square import chi_square
 from batten.answers.classes import class_scores
+from batten.answers.derive import derived_quantities
 from batten.answers.detection import DetectionLimits, detection_limits
 from batten.answers.effects import CodedEffects, coded_effects
 from batten.answers.experiment import is_block, is_designed
@@ -122,6 +124,8 @@ def _anova(result: Result, level: float) -> Anova | None:
 
 LEADING: dict[str, Question] = {
     "held_out": lambda result, level: class_scores(result),
+    "chi_square": chi_square,
+    "derived": derived_quantities,
     "half_response": half_response,
     "optimum": _best_settings,
     "trend": review.trend,
@@ -132,7 +136,7 @@ LEADING: dict[str, Question] = {
 }
 """What the fit was for. These follow the equation and its error, under their names in the JSON object."""
 
-_AFTER = ("importance", "diagnostics")
+_AFTER = ("chi_square", "derived", "importance", "diagnostics")
 
 SUPPORTING: dict[str, Question] = {
     "ratios": ratios,

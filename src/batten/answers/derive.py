@@ -1,21 +1,23 @@
 """Quantities that follow from the coefficients, such as a half-life or a ratio of potencies."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from batten.answers.answer import Answer
 from batten.answers.delta import of_coefficients
 from batten.arrays import Array
-from batten.errors import InputError, listing, suggestion
+from batten.errors import BattenWarning, InputError, listing, suggestion, warn
 from batten.models.result import Result
 from batten.tables import Section, Table, number
 from batten.terms.calculus import derivative, evaluator
 from batten.terms.expression import PI, Expression, Parameter
 from batten.terms.parser import Reader, Token, Tokens
+from batten.wording import option
 
 _LEVELLED = re.compile(r"`(?:[^`]|``)*`|([^\W\d][\w.]*\[[^\[\]`]*\])")
 
@@ -52,24 +54,85 @@ class Derived(Answer):
     level: float
 
     def sections(self) -> list[Section]:
-        figures = map(number, (self.estimate, self.std_error, self.low, self.high))
-        share = f"{100 * self.level:g}%"
-        headers = ["", "estimate", "std error", f"{share} low", f"{share} high"]
-        return [Table("Derived quantity", headers, [[self.expression, *figures]])]
+        return DerivedQuantities({self.expression: self}).sections()
 
 
-def derive(result: Result, text: str, level: float) -> Derived:
-    names, coefficients = of_coefficients(result, "derive")
+def linearised(text: str, names: Sequence[str], values: Array) -> tuple[Array, Array]:
+    """The expression's value and its slopes, for each row of `values`."""
     expression = _read(text, names)
     run = evaluator([expression, *(derivative(expression, Parameter(name)) for name in names)])
-    value, *slopes = map(float, run({}, dict(zip(names, coefficients.values.tolist(), strict=True))))
-    if not np.isfinite(value):
-        raise InputError(
-            f"{text} is {value} at the fitted coefficients. Check their signs, and the expression."
-        )
-    found = coefficients.through(np.array([value]), np.array([slopes]))
+    value, *slopes = (own + np.zeros(len(values)) for own in run({}, dict(zip(names, values.T, strict=True))))
+    return value, np.column_stack(slopes)
+
+
+def derive(result: Result, text: str, level: float, strict: bool = True) -> Derived:
+    """Unless it is `strict`, a quantity that has no value is NaN."""
+    names, coefficients = of_coefficients(result, "derive")
+    value, slopes = linearised(text, names, coefficients.values[None])
+    if not np.isfinite(value[0]):
+        if strict:
+            raise InputError(
+                f"{text} is {value[0]} at the fitted coefficients. Check their signs, and the expression."
+            )
+        return Derived(text, np.nan, np.nan, np.nan, np.nan, level)
+    found = coefficients.through(value, slopes)
     low, high = found.limits(level)[0].tolist()
-    return Derived(text, value, float(found.errors[0]), low, high, level)
+    return Derived(text, float(value[0]), float(found.errors[0]), low, high, level)
+
+
+@dataclass(frozen=True, repr=False)
+class DerivedQuantities(Answer):
+    found: dict[str, Derived]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: own.to_dict() for name, own in self.found.items()}
+
+    def sections(self) -> list[Section]:
+        share = f"{100 * next(iter(self.found.values())).level:g}%"
+        rows = [
+            [
+                name if name == own.expression else f"{name} = {own.expression}",
+                *map(number, (own.estimate, own.std_error, own.low, own.high), (6, 3, 4, 4)),
+            ]
+            for name, own in self.found.items()
+        ]
+        return [
+            Table("Derived", ["quantity", "estimate", "std. error", f"{share} low", f"{share} high"], rows)
+        ]
+
+
+def named_expressions(given: Any) -> dict[str, str]:
+    """The keyword `derive`: a dict by name, or text such as "half_life=log(2)/k", or a list of such."""
+    items = (
+        given.items() if isinstance(given, Mapping) else given if isinstance(given, list | tuple) else [given]
+    )
+    found: dict[str, str] = {}
+    for item in items:
+        if isinstance(item, str):
+            named = re.fullmatch(r"([^=`]+)=(.*)", item, re.S)
+            item = named.groups() if named else (item, item)
+        if not (isinstance(item, tuple) and len(item) == 2 and all(isinstance(part, str) for part in item)):
+            raise InputError(f"{option('derive')} must look like half_life=log(2)/k, and {item!r} does not.")
+        if (name := item[0].strip()) in found:
+            raise InputError(f"{option('derive')} names {name!r} twice. Give it once.")
+        found[name] = item[1].strip()
+    return found
+
+
+def derived_quantities(result: Result, level: float) -> DerivedQuantities | None:
+    found = {name: derive(result, text, level, strict=False) for name, text in result.derived.items()}
+    return DerivedQuantities(found) if found else None
+
+
+def with_derived(result: Result, given: Any) -> Result:
+    """The result with the quantities that its summary is to show. A misspelt one is refused now."""
+    if given is None:
+        return result
+    result = replace(result, derived=named_expressions(given))
+    for name, text in result.derived.items():
+        if np.isnan(derive(result, text, 0.95, strict=False).estimate):
+            warn(BattenWarning(f"{name} has no finite value at the fitted coefficients. Check their signs."))
+    return result
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,6 +144,10 @@ class CoefficientCovariance(Answer):
 
     def to_dict(self) -> dict[str, Any]:
         return {"names": self.names, "matrix": self.matrix.tolist()}
+
+    def frame(self) -> pl.DataFrame:
+        free = "term" + "_" * ("term" in self.names)
+        return pl.DataFrame({free: self.names} | dict(zip(self.names, self.matrix.T, strict=True)))
 
     def sections(self) -> list[Section]:
         rows = [[name, *map(number, row)] for name, row in zip(self.names, self.matrix.tolist(), strict=True)]

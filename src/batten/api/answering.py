@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import wraps
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -26,11 +26,14 @@ from batten.answers.recovery import Recovery, recovery
 from batten.answers.slopes import Slopes, slopes
 from batten.answers.standard_curve import StandardCurve
 from batten.answers.trend import Trend
-from batten.api.using import FittedModel, Method
+from batten.api.using import FittedModel, Method, result_of
 from batten.arrays import Array
 from batten.data.untidy import spread
 from batten.errors import InputError, require_choice, require_count, require_fraction, require_number
 from batten.models.result import Result
+
+if TYPE_CHECKING:
+    from batten.answers.versus import Versus
 
 
 def _numbers(name: str, values: Any, n: int | None = None) -> Array:
@@ -122,6 +125,18 @@ class Answering(FittedModel):
         Write an odd name in backticks. The expression is read by batten's own parser, and cannot run code.
         """
         return derive(self._result, expression, require_fraction("level", level))
+
+    @_asked
+    def versus(self, other: FittedModel) -> "Versus":
+        """Compare two fits of the same rows by AICc, and by a test where one is a special case of the other."""
+        from batten.answers.versus import versus
+
+        if not isinstance(other, FittedModel):
+            raise InputError(
+                f"versus takes one fitted model, not {type(other).__name__}. Of groups, pick one in models."
+            )
+        with threads.single_blas:
+            return versus(self._result, result_of(other))
 
     @_asked
     def anova(self) -> Anova:

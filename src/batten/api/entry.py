@@ -8,10 +8,11 @@ from batten.api.call import call_of
 from batten.api.fit import Fit
 from batten.api.formulas import formula_columns, named_formula
 from batten.api.grouped import Grouped
+from batten.api.known_errors import refuse_deviations_as_weights, sigma_columns, with_sigmas
 from batten.api.options import DEFAULTS, ColumnOptions, FitOptions, ReadingOptions, keyword_signature
 from batten.api.recipe import SETTINGS, Recipe
 from batten.api.roles import find_roles, names_in
-from batten.api.tallies import with_counts
+from batten.api.tallies import counted_target, with_counts
 from batten.api.training import train
 from batten.data.checks import is_lazy
 from batten.data.files.batch import Options
@@ -71,13 +72,18 @@ def fit_table(
             'fit a formula such as "y ~ 1".'
         )
     target, options = named_formula(data, str(target), options)
-    recipe = replace(recipe_of(options), call=call_of(data, target, options))
+    call = call_of(data, target, options)
+    target, options, counted = counted_target(target, options)
+    recipe, sigmas = replace(recipe_of(options), call=call), dict[str, str | float]()
     formula = recipe.settings.get("formula")
     source = open_source(data, target, options, [*formula.left, *formula.columns] if formula else [])
     require_replaceable(save := options.get("save"), "model", source.paths)
     require_replaceable(report := options.get("report"), "report", source.paths)
     if save and report:
         require_apart(save, report)
+    refuse_deviations_as_weights(options.get("weight"))
+    if recipe.settings.keys() & {"sigma", "x_sigma"}:
+        sigmas, options = sigma_columns(source, options)
     if formula:
         formula, options = formula_columns(source, formula, target, options)
         target, recipe = formula.left[0], replace(recipe, settings=recipe.settings | {"formula": formula})
@@ -89,6 +95,14 @@ def fit_table(
     roles, by = find_roles(source, target, **columns, searched=recipe.is_search)
     if formula and formula.counts:
         roles = with_counts(roles, formula.counts)
+    elif counted and counted.counts:
+        counted.require_columns(source.first.first.frame.columns)
+        roles, recipe = (
+            with_counts(roles, counted.counts),
+            replace(recipe, settings=recipe.settings | {"counts": counted}),
+        )
+    if sigmas:
+        roles = with_sigmas(roles, sigmas, recipe)
     total = source.on_workers if isinstance(source, FrameSource) and is_lazy(data) else None
     return train(
         source, roles, by, recipe, assess=assess, scheduler=options.get("scheduler"), total=total, say=say

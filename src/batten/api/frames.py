@@ -9,6 +9,7 @@ import polars as pl
 
 from batten import threads
 from batten.api import filled
+from batten.api.tallies import counts_of
 from batten.api.unused import unused_columns
 from batten.arrays import Array
 from batten.data.checks import Encoded, is_lazy
@@ -22,6 +23,7 @@ from batten.errors import InputError, require_choice, require_fraction
 from batten.models.result import Result
 from batten.present import frames
 from batten.rows import Chunk
+from batten.terms.calculus import evaluate
 
 TABLES = ("term", "model", "candidate", "row")
 Usable = Callable[[Any], tuple[Encoded, Array | None]]
@@ -81,6 +83,10 @@ def _given_rows(result: Result, data: Any, usable: Usable, level: float) -> pl.D
         parts.append(pl.DataFrame(list(typed)) if source.paths else frame)
         known = [name for name in result.targets if name in frame.columns and result.classes is None]
         read = {name: typer.read(batch, name, "number").to_numpy() for name in known}
+        if (counts := counts_of(result)) and set(counts.columns) <= set(frame.columns):
+            columns = {name: typer.read(batch, name, "number").to_numpy() for name in counts.columns}
+            events, others = (evaluate(own.value, columns) for own in (counts.successes, counts.failures))
+            read[result.targets[0]] = events / np.where(events + others > 0, events + others, np.nan)
         targets.append(np.stack([read.get(n, np.full(frame.height, np.nan)) for n in result.targets], axis=1))
     table, y, (X, flags) = pl.concat(parts, how="vertical_relaxed"), np.concatenate(targets), usable(data)
     flags = np.ones(len(y), bool) if flags is None else flags

@@ -64,6 +64,9 @@ class ModelOptions(TypedDict, total=False):
     bounds: Mapping[str, tuple[float | None, float | None]] | None
     fixed: Mapping[str, float] | None
     shared: Names
+    sigma: str | float | None
+    x_sigma: Mapping[str, str | float] | None
+    derive: Mapping[str, str] | str | Sequence[str] | None
     span: float | Auto | None
     bandwidth: float | Sequence[float] | Auto | None
     robust: int

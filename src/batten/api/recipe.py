@@ -32,7 +32,7 @@ SETTINGS = {name: DEFAULTS[name] for name in ModelOptions.__annotations__} | {"f
 
 _OF_THE_LOSS = {"loss", "quantile", "shape", "tolerance"}
 _OF_THE_OBJECTIVE = {*_OF_THE_LOSS, "covariance", "class_weight"}
-_OF_ANY_MODEL = {"cv", "gaps", "random_state"}
+_OF_ANY_MODEL = {"cv", "gaps", "random_state", "sigma", "x_sigma", "derive", "counts"}
 
 
 def _as_option(setting: str) -> str:
@@ -117,7 +117,7 @@ class Recipe:
     @property
     def may_classify(self) -> bool:
         """Whether a target of two numbers is taken for classes: it is unless something suggests a regression."""
-        for_numbers = self.settings.keys() & {"solver", "fit_intercept", *_OF_THE_LOSS}
+        for_numbers = self.settings.keys() & {"solver", "fit_intercept", "sigma", *_OF_THE_LOSS}
         if self.kind == "formula":  # as for a linear probability model
             for_numbers |= self.settings.keys() & {"covariance"}
         return self.kind in ("auto", "equation", "smooth", "formula", "classifier") and not (
@@ -129,7 +129,7 @@ class Recipe:
         """Whether a target of text may be fitted, as classes. A kind that suggests a regression needs the loss too."""
         if "loss" in self.settings:
             return bool(self.settings["loss"] == "binomial")
-        for_numbers = self.settings.keys() & {"solver", "fit_intercept", "quantile", "tolerance"}
+        for_numbers = self.settings.keys() & {"solver", "fit_intercept", "quantile", "tolerance", "sigma"}
         return self.kind in ("auto", "equation", "smooth", "formula") and not (
             for_numbers or self.numbers_only
         )
@@ -210,8 +210,22 @@ class Recipe:
         return "search.Search", {"model": "polynomial"}
 
     def spec(self) -> Spec:
+        if "sigma" not in self.settings:
+            return self._spec(self._objective())
+        from batten.selection.known_errors import KnownErrorsSpec
+
+        given = self.settings
+        tested = "covariance" not in given and not is_blocked(given.get("cv"))
+        objective = replace(self._objective(), known_noise=True)
+        if self.kind == "local":
+            plain = replace(self, settings={"weight_kind": "precisions"} | given)
+            return KnownErrorsSpec(plain._spec(objective), None, objective, "x_sigma" in given)
+        trusting = replace(self, settings=given | {"covariance": "classical"})
+        own = trusting._spec(replace(objective, covariance="classical")) if tested else None
+        return KnownErrorsSpec(self._spec(objective), own, objective, "x_sigma" in given)
+
+    def _spec(self, objective: Objective) -> Spec:
         """A Spec is imported only if it is used."""
-        objective = self._objective()
         path, extra = self._route(objective)
         module, _, name = path.partition(".")
         kind = getattr(import_module(f"batten.selection.{module}"), name)

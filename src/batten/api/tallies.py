@@ -1,19 +1,24 @@
 """Tables of counts: by class, where a row stands for that many cases, or of successes beside failures."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
+from batten.api.roles import names_in
 from batten.data.files.source import Source
 from batten.data.files.stream import Roles
 from batten.errors import BattenWarning, InputError, warn
 from batten.models.result import Result
+from batten.wording import option
 
 if TYPE_CHECKING:
     from batten.terms.counts import Counts
+    from batten.terms.formula import Formula
 
 _MOST_CASES = 1_000_000
 
@@ -57,7 +62,8 @@ def as_shares(
 
 def counts_of(result: Result) -> "Counts | None":
     """The `cbind` that a model's target was made from, if it was."""
-    if not str(text := result.provenance.get("settings", {}).get("formula")).lstrip().startswith("cbind"):
+    settings = result.provenance.get("settings", {})
+    if not str(text := settings.get("counts") or settings.get("formula")).lstrip().startswith("cbind"):
         return None
     from batten.terms.formula import Formula
 
@@ -76,5 +82,40 @@ def with_counts(roles: Roles, counts: "Counts") -> Roles:
         roles,
         kinds=roles.kinds | dict.fromkeys(counts.columns, "number"),
         weight=weight,
+        weight_rule=None if roles.weight else counts.successes.value + counts.failures.value,
         derive=partial(as_shares, counts, roles.target, weight, roles.weight),
+    )
+
+
+def counted_target(
+    target: str, options: Mapping[str, Any]
+) -> tuple[str, Mapping[str, Any], "Formula | None"]:
+    """`cbind(dead, alive)` as the target of a search or a curve, and a formula that only names a curve's columns."""
+    if "cbind(" not in target and None in (options.get("formula"), options.get("curve")):
+        return target, options, None
+    from batten.terms.formula import Formula
+
+    if target.lstrip().startswith("cbind(") and options.get("formula") is None:
+        formula = Formula.read(f"{target} ~ .")
+    elif options.get("formula") is not None and options.get("curve") is not None:
+        formula = Formula.read(options["formula"])
+        if formula.scale.bends or not re.fullmatch(r"(`[^`]*`|[\w.+\s])*", formula.text.split("~")[-1]):
+            raise InputError(
+                f"Beside {option('curve')}, a formula can only name the target and the inputs, as in y ~ dose + drug. "
+                "Write any transform in the curve's own expression."
+            )
+        options = {**options, "formula": None} | ({} if formula.has_dot else {"features": formula.columns})
+    else:
+        return target, options, None
+    if formula.counts and options.get("loss") not in (None, "squared", "binomial"):
+        raise InputError(
+            f"cbind(successes, failures) is a binomial fit. Leave out {option('loss', options['loss'])}."
+        )
+    if not formula.counts:
+        return formula.target, options, None
+    others = [name for name in formula.left[1:] if name not in names_in(options.get("features"))]
+    return (
+        formula.left[0],
+        {**options, "loss": "binomial", "exclude": [*names_in(options.get("exclude")), *others]},
+        formula,
     )

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from batten import threads
+from batten.answers.derive import with_derived
 from batten.answers.dominance import watched
 from batten.api.fit import Fit
 from batten.api.formulas import rows_as_in
@@ -28,7 +29,7 @@ from batten.data.frames import FrameSource, level_orders
 from batten.data.memory import available_bytes, require_memory
 from batten.data.schema import Schema
 from batten.data.sizes import require_sizes
-from batten.data.training import Data
+from batten.data.training import Data, in_memory
 from batten.errors import BattenError, InputError, collect_warnings, listing, warnings_about
 from batten.linalg.survey import spread_out
 from batten.models.result import Result
@@ -60,7 +61,7 @@ def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> 
     orders = _orders(source, roles, recipe)
     schema, X = Schema.of(roles.inputs(frame), recipe.intercept, orders=orders, coded=roles.coded)
     inputs, y = (
-        (source.with_conventions(replace(schema, weight=roles.weight or ""), roles.kinds), X),
+        (source.with_conventions(roles.weighing(schema), roles.kinds), X),
         frame[roles.target],
     )
     if recipe.classify and y.n_unique() > max(len(y) / 2, 10):
@@ -71,6 +72,8 @@ def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> 
     data = (classification_data if recipe.classify else regression_data)(
         *inputs, y, roles.weights(frame), roles.groups(frame)
     )
+    if (x_sigmas := roles.x_sigmas(frame, schema)) is not None:
+        data = replace(data, rows=replace(in_memory(data.rows, option("x_sigma")), x_sigmas=x_sigmas))
     data = as_they_come(data) if roles.coded else data
     return data if frame[PLACE][-1] == frame.height - 1 else replace(data, places=frame[PLACE].to_numpy())
 
@@ -143,11 +146,13 @@ def _fit(
 ) -> Fit:
     if isinstance(data.rows, Chunk) or not recipe.scales_inputs:  # streamed least squares serves any size
         require_sizes(data, recipe.scales_inputs)
+    if counts := recipe.settings.get("counts"):
+        data = replace(data, targets=(counts.target,))
     origin = Origin.of(recipe.spec(), data, recipe.settings.get("cv"), recipe.seed, source.paths)
 
     def work() -> Result:
         result = origin.assessed() if assess else origin.fitted()
-        return watched(result, as_fitted(result, data), lines)
+        return with_derived(watched(result, as_fitted(result, data), lines), recipe.settings.get("derive"))
 
     with rows_as_in(source):
         result = run(work)
@@ -198,7 +203,7 @@ def _streamed(
 ) -> Fit:
     """The error of a file or a Dask frame is found at once, while the rows are known to be the same."""
     rows = Stream.of(source, roles, recipe.intercept, total, _orders(source, roles, recipe))
-    schema = source.with_conventions(replace(rows.schema, weight=roles.weight or ""), roles.kinds)
+    schema = source.with_conventions(roles.weighing(rows.schema), roles.kinds)
     data = Data(schema, rows, (roles.target,), True, roles.group is not None)
     if roles.coded:
         coded, rows = rows, replace(rows, roles=replace(roles, coded=False))

@@ -15,6 +15,7 @@ from batten.answers.inverse import calibration_of, inverse_limits
 from batten.answers.new_weights import AssumedWeight, complete_weights
 from batten.answers.settings import held_values
 from batten.api import filled
+from batten.api.new_rows import own_weights
 from batten.api.options import Format, IntervalKind, PlotKind
 from batten.api.origin import Origin
 from batten.api.withholding import save, without_rows
@@ -75,8 +76,9 @@ def _lazily(method: Method) -> Method:
         schema, named = result.schema, isinstance(weight, str)
         if checks.is_lazy(weight) or (weight is not None and np.ndim(weight)):
             raise InputError("With a Dask collection, sample_weight must be one number, or a column's name.")
-        column = weight if isinstance(weight, str) else schema.weight if weight is None else ""
-        in_column = weight_column(getattr(X, "_meta", None), column, named) is not None
+        column = weight if isinstance(weight, str) else ""
+        found = partial(weight_column, getattr(X, "_meta", None), required=named)
+        in_column = (own_weights(schema, found, 0) if weight is None else found(column)) is not None
         if hasattr(X, "columns"):
             checks.encode_inputs(X._meta, schema, type(self).__name__)
         else:
@@ -300,7 +302,8 @@ class Regressing(FittedModel):
         inputs = rows.X
         kept, n = (slice(None), inputs.shape[0]) if usable is None else (usable, len(usable))
         if kind == "prediction" and (named or sample_weight is None):
-            given = weight_column(X, sample_weight or result.schema.weight, required=named)
+            column = partial(weight_column, as_polars(X) if type(X) is dict else X, required=named)
+            given = column(sample_weight) if named else own_weights(result.schema, column, n)
             model = result.model
             weights = complete_weights(
                 model.survey, model.mean, inputs, None if given is None else given[kept]

@@ -127,6 +127,7 @@ def without_rows(result: Result) -> Result:
             wider=wider and _outlined(result, wider, None),
             shortest=shortest
             and (_outlined(result, shortest[0], _outline(result, shortest[0])), shortest[1]),
+            known=result.known and replace(result.known, bars=None),
             running=_running(result),
             descent=_descent(result),
             provenance=_unquoted(result),

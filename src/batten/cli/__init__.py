@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from batten.cli import curves, fit, invert, predict, score, show, smooth
+from batten.cli import curves, fit, invert, predict, score, show, smooth, versus
 from batten.cli.console import failures_reported, guarded
 from batten.cli.process import prepare_streams, tidy_on_termination
 from batten.version import VERSION
@@ -22,6 +22,7 @@ for command in (
     invert.invert,
     smooth.smooth,
     score.score,
+    versus.versus,
     show.show,
     curves.curves,
 ):

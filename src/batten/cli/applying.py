@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from batten.api.grouped import Grouped, members
+from batten.api.new_rows import own_weights
 from batten.api.using import result_of
 from batten.arrays import Array
 from batten.data.files.batch import Batch, find_column, folded
@@ -93,10 +94,17 @@ def inputs_of(model: Any, part: pl.DataFrame) -> pl.DataFrame:
 
 def weights_in(saved: Any, batch: Batch, typer: Typer, name: str | None) -> Array:
     """The named column, or the one that the fit was weighted by if the file has it. NaN where there is none."""
-    remembered = first_result(saved).schema.weight
-    if name is None and not (remembered and folded(remembered) in map(folded, batch.frame.columns)):
-        return np.full(batch.frame.height, np.nan)
-    return typer.read(batch, find_column(name or remembered, batch), "number").to_numpy()
+
+    def column(name: str) -> Array:
+        return typer.read(batch, find_column(name, batch), "number").to_numpy()
+
+    if name is not None:
+        return column(name)
+    held, n = set(map(folded, batch.frame.columns)), batch.frame.height
+    found = own_weights(
+        first_result(saved).schema, lambda own: column(own) if folded(own) in held else None, n
+    )
+    return np.full(n, np.nan) if found is None else found
 
 
 def spread(parts: list[tuple[Array, pl.DataFrame]], n: int, empty: pl.DataFrame) -> dict[str, pl.Series]:

@@ -91,6 +91,20 @@ def fit(
             help="direct, batch or stochastic; for classes logistic, least_squares, pla or pocket.",
         ),
     ] = None,
+    sigma: Annotated[
+        str | None,
+        Option(metavar="COL", help="The target's known standard deviations: a column, or one number."),
+    ] = None,
+    x_sigma: Annotated[
+        list[str] | None, Option(metavar="X=COL", help="An input's known standard deviations. It may repeat.")
+    ] = None,
+    derive: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=EXPR",
+            help="A function of the coefficients, such as half_life=log(2)/k. It may repeat.",
+        ),
+    ] = None,
     weight: options.Weight = None,
     weight_kind: options.WeightKind = None,
     group: Annotated[
@@ -147,6 +161,7 @@ def fit(
         options.value_of("--degree", degree, int),
         options.value_of("--alpha", alpha, float),
     )
+    given["x_sigma"], given["derive"] = options.input_sigmas(x_sigma), derive or None
     given["cv"] = options.value_of("--cv", cv, int, "blocked")
     _fit(
         file,

@@ -124,3 +124,14 @@ def curve_settings(start: str | None, bounds: str | None, fixed: str | None) -> 
         "bounds": _assignments("--bounds", bounds, "a=0:1,b=0:"),
         "fixed": _assignments("--fixed", fixed, "a=1,b=2"),
     }
+
+
+def input_sigmas(given: list[str] | None) -> dict[str, str] | None:
+    pairs = [
+        item.partition("=")
+        for text in given or ()
+        for item in (text.split(",") if text.count("=") > 1 else [text])
+    ]
+    if not all(name.strip() and value.strip() for name, _, value in pairs):
+        raise InputError("--x-sigma must look like x=x_sd or x=0.1: an input, and a column or a number.")
+    return {name.strip(): value.strip() for name, _, value in pairs} or None

@@ -11,7 +11,7 @@ from batten.curves.search import SAMPLE
 from batten.curves.solution import CurveSolution
 
 _MOST_SHAPES = 6
-_BRIEF = Effort(1e-6, 1e-4, 12)
+_BRIEF = Effort(1e-7, 1e-4, 40)
 
 
 def _traded(solution: CurveSolution, first: int, second: int) -> Array | None:

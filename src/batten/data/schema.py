@@ -205,7 +205,7 @@ class Spelling:
     century: int = 0
 
 
-@stored("inputs", "count columns named weight as_shown spellings filling")
+@stored("inputs", "count columns named weight as_shown spellings filling weight_rule")
 @dataclass(frozen=True)
 class Schema:
     """`columns` is empty for a plain numeric array, whose columns are called x0, x1, …
@@ -223,6 +223,8 @@ class Schema:
     as_shown: bool = False
     spellings: tuple[Spelling, ...] = ()
     filling: Any = None
+    weight_rule: Any = None
+    """An expression that gives a row its weight from its columns, where that is no column itself."""
 
     @staticmethod
     def of(

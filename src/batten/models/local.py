@@ -22,7 +22,7 @@ from batten.rows import Chunk
 from batten.tables import Table, number
 
 
-@stored("local", "fit searched loss classes observed")
+@stored("local", "fit searched loss classes observed stretch")
 @dataclass(frozen=True)
 class LocalModel(Model):
     """`searched` says that the window was chosen from the data.
@@ -36,6 +36,8 @@ class LocalModel(Model):
     loss: Loss = SQUARED
     classes: Array | None = None
     observed: Array | None = None
+    stretch: float = 1.0
+    """The known noise over the residuals' own, by which the standard errors and the bands are multiplied."""
 
     @property
     def kind(self) -> str:
@@ -82,13 +84,17 @@ class LocalModel(Model):
         return self.fit.knows(X)
 
     def standard_errors(self, X: Matrix) -> Array:
-        return self.fit.standard_errors(X) * self._link_slopes(X)
+        return self.stretch * self.fit.standard_errors(X) * self._link_slopes(X)
 
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
         if kind == "simultaneous" and self.searched:
             level = 1 - (1 - level) / 2  # a search narrows the window just when the noise looks like a bump
         if kind != "prediction" or self.observed is None:
-            return self.loss.mean(self.fit.interval(X, level, kind, weights))
+            limits = self.fit.interval(X, level, kind, weights)
+            if self.stretch != 1:
+                middle = limits.mean(axis=1, keepdims=True)
+                limits = middle + self.stretch * (limits - middle)
+            return self.loss.mean(limits)
         noise = Estimate.of(np.zeros(0), np.zeros((0, 0)), max(float(self.fit.sigma[0]), 1.0), np.inf)
         found = Forecast(self.fit.predict(X), self.fit.standard_errors(X), np.inf, self.loss.link, noise, {})
         return self.loss.prediction_limits(found, level, np.broadcast_to(np.ravel(weights), X.shape[0]))

@@ -26,6 +26,8 @@ class Objective:
     seed: int = 0
     class_weight: ClassWeight = None
     asked: bool = False
+    known_noise: bool = False
+    """Whether the weights are the inverses of the target's known variances, which hold on its own scale only."""
 
     def __post_init__(self) -> None:
         allowed = ("auto", "classical", *(self.loss.covariances or ()))

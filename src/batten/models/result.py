@@ -52,6 +52,23 @@ class Assessment:
         )
 
 
+@stored("known_errors", "value df p_value inflation scaled of_inputs bars")
+@dataclass(frozen=True)
+class KnownErrors:
+    """χ² on `df`. If the standard errors were `scaled` to the known ones, those were first multiplied by `inflation`.
+
+    Where there are errors `of_inputs` too, `bars` has those of X and then y for each row that the model keeps.
+    """
+
+    value: float
+    df: float
+    p_value: float
+    inflation: float = 1.0
+    scaled: bool = True
+    of_inputs: bool = False
+    bars: Array | None = None
+
+
 @stored("candidate", "description size error standard_error chosen")
 @dataclass(frozen=True)
 class CandidateRow:
@@ -68,7 +85,7 @@ class CandidateRow:
     "result",
     "schema targets flat classes model ladder candidates ladder_of_degrees wider error warnings remarks "
     "held_classes review "
-    "descent running provenance judged_by spread shortest small_print",
+    "descent running provenance judged_by spread shortest small_print known derived",
 )
 @dataclass(frozen=True)
 class Result:
@@ -84,6 +101,8 @@ class Result:
     small_print : those that only the summary's details show
     held_classes : how a classifier did on the held-out rows that gave `error`
     review : the diagnostics and other answers that were found while every row was at hand
+    known : how the rows' known standard deviations compare with the residuals
+    derived : the expressions of the coefficients that the user asked for, by name
     descent, running : an iterative solver's history, and what `partial_fit` carries on from
     """
 
@@ -108,6 +127,8 @@ class Result:
     held_classes: HeldClasses | None = None
     review: Any = None
     small_print: tuple[str, ...] = ()
+    known: KnownErrors | None = None
+    derived: dict[str, str] = field(default_factory=dict)
 
     @staticmethod
     def of(data: Data, model: Model, **rest: Any) -> "Result":

@@ -439,7 +439,10 @@ class TermModel(Model):
         remarks += reason_for(covariance.kind) * covariance.tested
         sections: list[Section] = [parts_table(self._smooth_terms)] if self._smooth_terms else []
         for target, own in zip(outputs, each, strict=False):
-            if lines := [*fit_lines(own, self.estimate.df, design.intercept, covariance.kind), *facts]:
+            if lines := [
+                *fit_lines(own, own.get("df_residual", self.estimate.df), design.intercept, covariance.kind),
+                *facts,
+            ]:
                 sections.append(Table(f"Fit of {target}" if each[1:] else "Fit", [], lines, labels=2))
         if self.classes is not None and self.confusion is not None:
             tables, statistics["train_error"] = training_tables(self.classes, self.confusion, self.solver)

@@ -97,7 +97,8 @@ class Sample:
         # A logarithm keeps a quantile and the bulk of the rows, but not a largest residual, a link or a shape's floor.
         keeps = loss.has_noise and not objective.shape and survey.y_low[0] > 0
         rows = rows if rows is data.rows else rows.renumbered()
-        return Sample(data, survey, rows, objective, cv, objective.is_least_squares or keeps, **settings)
+        transforms = (objective.is_least_squares or keeps) and not objective.known_noise
+        return Sample(data, survey, rows, objective, cv, transforms, **settings)
 
     @property
     def schema(self) -> Schema:

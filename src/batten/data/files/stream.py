@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import polars as pl
 
 from batten import threads
@@ -33,7 +34,8 @@ class Roles:
 
     `derive` computes the target and the weight from the columns read, where the table does not hold them as such.
     With `coded`, a category is one column of numbers, and rows are kept despite gaps in their features, unless
-    they must be `complete`.
+    they must be `complete`. `sigmas` has the known standard deviations of the target and of inputs, each a column
+    or a number. `weight_rule` gives a new row its weight from its columns.
     """
 
     features: tuple[str, ...]
@@ -44,6 +46,8 @@ class Roles:
     derive: Callable[[pl.DataFrame], pl.DataFrame] | None = None
     coded: bool = False
     complete: bool = False
+    sigmas: dict[str, str | float] = field(default_factory=dict)
+    weight_rule: Any = None
 
     @property
     def fillable(self) -> set[str]:
@@ -64,7 +68,28 @@ class Roles:
             if self.kinds[name] == "category"
         )
 
+    def deviations(self, frame: pl.DataFrame, name: str) -> Array:
+        """Those of an input may be 0."""
+        given = self.sigmas.get(name, 0.0)
+        values = frame[given].to_numpy() if isinstance(given, str) else np.full(frame.height, given)
+        if (bad := (values < 0) | ((values == 0) & (name == self.target))).any():
+            raise InputError(
+                f"Column {given!r} holds {values[bad][0]:g}, but a standard deviation of {name!r} must be "
+                f"{'above' if name == self.target else 'at least'} 0. Correct it, or leave the row out."
+            )
+        return values
+
+    def x_sigmas(self, frame: pl.DataFrame, schema: Schema) -> Array | None:
+        if len(self.sigmas) < 2:
+            return None
+        return np.column_stack([self.deviations(frame, item.column.name) for item in schema.inputs])
+
+    def weighing(self, schema: Schema) -> Schema:
+        return replace(schema, weight=self.weight or "", weight_rule=self.weight_rule)
+
     def weights(self, frame: pl.DataFrame) -> Array | None:
+        if self.sigmas:
+            self.deviations(frame, self.target)
         weights = None if self.weight is None else frame[self.weight].to_numpy()
         if weights is not None and (weights < 0).any():
             raise InputError(

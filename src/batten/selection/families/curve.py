@@ -21,6 +21,7 @@ from batten.models.result import Result
 from batten.rows import Chunk
 from batten.selection.candidate import NAMED, TOLERANCE, Candidate
 from batten.selection.choose import Comparison
+from batten.selection.families import smooth as smooth_family
 from batten.selection.held_out import fitted_left_out, gathered
 from batten.selection.likely import for_least_squares
 from batten.selection.sample import Sample
@@ -250,9 +251,9 @@ def _allowing_for_idle(
     curve: "RankedCurve",
     places: Array,
     found: Sequence[Candidate],
-    narrow: Array,
+    names: list[str],
 ) -> Candidate:
-    """On few rows a smooth model gains by chance from an idle input. `narrow` is its `held_out` without any.
+    """On few rows a smooth model gains by chance from an idle input.
 
     Where the curve's residuals show nothing of those inputs, it is not charged for that gain.
     """
@@ -267,7 +268,8 @@ def _allowing_for_idle(
     share = np.square(residuals @ Q[:, 1:]).sum() / (residuals @ residuals + 1e-300)
     if special.betaincc(idle.shape[1], spare / 2, min(share, 1.0)) < 0.01:
         return candidate
-    rivals = [replace(own, predict=lambda: narrow) if own.family == "smooth" else own for own in found]
+    rivals = [own for own in found if own.family != "smooth"]
+    rivals += smooth_family.propose(replace(sample, only=frozenset(names)), rivals)
     if Comparison.of(sample, [*rivals, candidate]).contenders([*rivals, candidate])[0] != len(rivals):
         return candidate
     return replace(
@@ -306,4 +308,4 @@ def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
         ranked[:0] = [curve for curve in general if curve.score < ranked[0].score + 2]
     if curve := next((curve for curve in ranked[:3] if not curve.polished.flaw), None):
         candidate = _candidate(sample, curve, names, places)
-        yield _allowing_for_idle(candidate, sample, curve, places, found, smooth.held_out)
+        yield _allowing_for_idle(candidate, sample, curve, places, found, names)
