@@ -17,10 +17,12 @@ from batten.linalg.survey import Survey, spread_out
 from batten.linear.fit import Covariance
 from batten.models.base import Model
 from batten.models.result import Result
+from batten.models.term_model import TermModel
 from batten.records import rebuilt
 from batten.selection.filling.searching import columns_read
 from batten.terms.additive import Additive
 from batten.terms.expression import ZERO
+from batten.terms.lift import Lift
 from batten.terms.spline import Spline
 
 _ROWS = 200
@@ -29,6 +31,10 @@ _ROWS = 200
 def _unused_names(result: Result) -> set[str]:
     """A lone input counts as used, and so does a category or a time that sets the size of the noise."""
     if result.schema.count == 1 or result.running is not None:
+        return set()
+    if isinstance(model := result.model, TermModel) and any(
+        isinstance(term, Lift) and term.basis.degree for term in model.design.terms
+    ):
         return set()
     if (used := columns_read([result.model, result.shortest])) is None:
         return set()

@@ -1,6 +1,7 @@
 """A polynomial in all the encoded inputs, held in the Chebyshev basis, which stays well conditioned at any degree."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +37,10 @@ class Lift(Term):
     @property
     def size(self) -> int:
         return self.basis.size - self.basis.intercept
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        return list(self.schema.places) if self.basis.degree else []
 
     def columns(self, inputs: Inputs) -> Array:
         return self.basis.lift(inputs.X)[self.basis.intercept :].T
