@@ -76,6 +76,17 @@ def test_the_calculator_gives_what_predict_gives(page, settings, tmp_path, no_pi
         assert entered(page, pl.DataFrame({"a": [rows["a"].min()], "b": [rows["b"].max()]}))[1].all()
 
 
+def test_the_calculator_fills_a_blank_as_predict_does(page, tmp_path, no_pictures):
+    rows = table(150, 0).drop("day")
+    rows = rows.with_columns(
+        pl.when(pl.int_range(150) % k > 0).then(name) for k, name in ((4, "b"), (7, "site"))
+    )
+    fit = batten.fit(rows, "y", model="equation", cv=2, report=tmp_path / "r.html")
+    page.open(tmp_path / "r.html")
+    texts, _ = entered(page, rows[:30].cast(pl.String).fill_null(""))
+    assert_allclose(texts[:, 0].astype(float), fit.predict(rows[:30]), rtol=5e-6)
+
+
 @pytest.mark.parametrize("count", [2, 3])
 def test_the_calculator_gives_classes_and_their_probabilities(page, count, tmp_path, no_pictures):
     iris = example("iris").tail(50 * count)

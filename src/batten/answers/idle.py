@@ -22,3 +22,11 @@ def idle_inputs(result: Result, X: Array) -> list[str]:
         if not any(differs(place, rows) for rows in (order, np.roll(order, 1))):
             found.append(name)
     return found
+
+
+def in_play(result: Result) -> Array:
+    """Flag the columns of X that move the prediction of a complete row: neither unused, nor the mark of a gap."""
+    schema, unused = result.schema, result.model.survey.unused
+    marks = {getattr(fill, "flag", "") for fill in schema.filling.fills} if schema.filling else set()
+    flags = np.array([item.column.name not in marks for item in schema.inputs])
+    return flags if unused is None else flags & ~unused

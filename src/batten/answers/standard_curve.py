@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from batten.answers.calibration import Band, Calibration
+from batten.answers.idle import in_play
 from batten.answers.new_weights import OfRows, infer_weights
 from batten.arrays import Array
 from batten.errors import UnavailableError, collect_warnings
@@ -35,7 +36,8 @@ class StandardCurve:
     ) -> "StandardCurve":
         """A model with categories needs a `row` that holds their levels."""
         result = result.on_numbers
-        numbers, survey = np.flatnonzero(~result.schema.is_indicator), result.model.survey
+        active, survey = in_play(result), result.model.survey
+        numbers = np.flatnonzero(active & ~result.schema.is_indicator)
         if len(numbers) != 1 or len(result.targets) != 1 or result.classes is not None:
             remedy = f"Refit it with one input in {option('features')}."
             remedy = (
@@ -44,7 +46,7 @@ class StandardCurve:
             raise UnavailableError(
                 f"{question} needs a curve of one numeric target on one numeric input. {remedy}"
             )
-        if row is None and result.schema.is_indicator.any():
+        if row is None and (active & result.schema.is_indicator).any():
             raise UnavailableError(
                 f"This model has a curve for each level of a category, and {question} needs a single one. "
                 f"Fit each level on its own with {option('by')}."

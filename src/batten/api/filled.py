@@ -5,8 +5,11 @@ from scipy import special
 
 from batten.arrays import Array
 from batten.data.checks import Encoded
+from batten.data.filling import Filling
 from batten.errors import BattenWarning, warn
 from batten.models.result import Result
+
+_FEWEST_ROWS = 20
 
 
 def extrapolating(result: Result, rows: Encoded) -> Array:
@@ -16,12 +19,24 @@ def extrapolating(result: Result, rows: Encoded) -> Array:
 
 
 def interval(result: Result, rows: Encoded, level: float, kind: str, weights: Array) -> Array:
-    """Each limit's distance from the prediction grows by the doubt about what was filled in."""
-    limits = result.interval(rows.X, level, kind, weights)
-    if rows.coded is None or result.schema.filling.doubts is None:
+    """After a search, a target that comes near 0 and was never below it gets no limit below it."""
+    limits, filling, survey = (
+        result.interval(rows.X, level, kind, weights),
+        result.schema.filling,
+        result.model.survey,
+    )
+    if filling is None or result.classes is not None:
         return limits
-    filling, predicted = result.schema.filling, result.model.mean(rows.X)[:, None]
-    reach = special.ndtri((1 + level) / 2) * filling.doubt(rows.coded)[:, None, None]
+    if rows.coded is not None and filling.doubts is not None:
+        limits = _widened(limits, result.model.mean(rows.X)[:, None], filling, rows.coded, level)
+    if survey.n >= _FEWEST_ROWS and 0 <= survey.y_low[0] <= survey.y_high[0] / 4 and (limits < 0).any():
+        limits = np.where(result.model.mean(rows.X)[:, None] >= 0, np.maximum(limits, 0), limits)
+    return limits
+
+
+def _widened(limits: Array, predicted: Array, filling: Filling, coded: Array, level: float) -> Array:
+    """Each limit's distance from the prediction grows by the doubt about what was filled in."""
+    reach = special.ndtri((1 + level) / 2) * filling.doubt(coded)[:, None, None]
     sides = np.array([-1.0, 1.0])[:, None]
     with np.errstate(all="ignore"):
         if filling.relative:

@@ -42,7 +42,7 @@ def _as_they_came(table: Schema, coded: Array) -> pl.DataFrame:
 
 def _by_row(result: Result, rows: Encoded, y: Array, level: float) -> dict[str, Array]:
     found = frames.by_row(result, rows.X, y, level)
-    if rows.coded is None:
+    if result.schema.filling is None:
         return found
     if "lower" in found:
         with suppress(InputError):  # the model has no intervals

@@ -90,12 +90,15 @@ class Inverter:
         if isinstance(saved, Grouped) and labels[saved.by] not in saved.models:
             return f"no curve for this {saved.by}"
         result = result_of(saved.models[labels[saved.by]] if isinstance(saved, Grouped) else saved)
-        for column in result.schema.columns:
-            if column.levels and not column.unused and labels[column.name] not in column.levels:
+        schema, columns = result.schema, result.schema.table.all_columns
+        for column in columns:
+            if column.name in labels and not column.unused and labels[column.name] not in column.levels:
                 return f"no curve for this {column.name}"
-        row = np.array(
-            [float(labels.get(item.column.name, 0) == item.level) for item in result.schema.inputs]
-        )
+        row = np.array([float(labels.get(item.column.name, 0) == item.level) for item in schema.inputs])
+        if schema.filling is not None:  # rare levels share a curve
+            codes = [c.levels.index(labels[c.name]) if labels.get(c.name) in c.levels else 0 for c in columns]
+            levelled = schema.filling.inputs(np.array([codes], float))[0]
+            row = np.where(schema.is_indicator, levelled, result.model.survey.low)
         return StandardCurve.of(
             result, "invert", row, None if self.between is None else np.array(self.between)
         )

@@ -31,12 +31,13 @@ function control(parent, input, id) {
   element(row, "label", { htmlFor: id, textContent: input.name + (input.unit ? ` (${input.unit})` : "") });
   if (input.levels) {
     const list = element(row, "select", { id });
-    for (const level of input.levels) element(list, "option", { value: level, textContent: level });
+    for (const level of input.levels) element(list, "option", { value: level, textContent: level || "(unknown)" });
     list.value = input.start;
     return { row, value: () => list.value, beyond: () => "" };
   }
   const { type, write, read } = notation(input);
   const box = element(row, "input", { id, type, step: "any", value: write(input.start) });
+  if (input.optional) box.placeholder = "unknown";
   const [low, high] = input.ends;
   const slider = element(row, "input", { type: "range", min: 0, max: 1000, ariaLabel: input.name });
   const value = () => read(box.value);
@@ -83,7 +84,8 @@ function calculator(id, functions, settings) {
     const reason = reasons.join(" ").trim() || (remote ? "No row that was fitted lies near this combination." : "");
     flag.textContent = reason && `Extrapolation. ${reason}`;
     result.replaceChildren();
-    if (!numbers.every(Number.isFinite)) result.textContent = "Give every input a value.";
+    const lacks = (x, j) => Number.isNaN(x) && !settings.inputs[j].optional;
+    if (values.some(lacks)) result.textContent = "Give every input a value.";
     else if (!outputs.every(Number.isFinite)) result.textContent = "The model is not defined here.";
     else for (const [name, text] of answers(settings, outputs)) {
       element(element(result, "span", { textContent: `${name} = ` }), "b", { textContent: text });

@@ -11,6 +11,7 @@ from batten.data.schema import SECONDS, Column
 from batten.errors import InputError
 from batten.models.result import Result
 from batten.present.export import export
+from batten.present.filled import as_code
 from batten.present.plots.view import View
 from batten.terms.expression import inputs_of
 
@@ -28,7 +29,9 @@ class Calculator:
 
 
 def _control(view: View, column: Column, place: slice) -> dict[str, Any]:
-    control: dict[str, Any] = {"name": column.name, "kind": column.kind}
+    control: dict[str, Any] = {"name": column.name, "kind": column.kind, "optional": column.lenient}
+    if column.lenient and column.levels:  # the blank stands for a gap, or for any other level
+        return control | {"levels": [*column.levels, ""], "start": column.levels[0]}
     if column.levels:
         typical = view.typical[place] @ np.arange(int(column.baseline), len(column.levels))
         return control | {"levels": column.levels, "start": column.levels[int(typical)]}
@@ -67,11 +70,12 @@ def calculator(result: Result, view: View) -> Calculator | None:
     model, schema = result.model, result.schema
     try:
         written = model.written(schema, "javascript") if model.size <= _MOST_TERMS else None
-        used = set() if written is None else set(inputs_of(*written.expressions))
-        if written is None or not 0 < len(used) <= _MOST_INPUTS:
+        expressions, columns = as_code(written.expressions if written else (), schema)
+        if not 0 < len(used := set(inputs_of(*expressions))) <= _MOST_INPUTS:
             return None
-        places = [(column, place) for column, place in view.places if column.name in used]
-        outputs = dict(zip(result.outputs, written.expressions, strict=True))
+        each = zip(columns, schema.filling.places, strict=True) if schema.filling else view.places
+        places = [(column, place) for column, place in each if column.name in used]
+        outputs = dict(zip(result.outputs, expressions, strict=True))
         code = export(outputs, [column for column, _ in places], "javascript")
     except InputError:  # the coefficients overflow
         return None

@@ -13,6 +13,8 @@ from batten.losses.loss import Loss
 from batten.models.fit import fit_design, titled
 from batten.models.objective import Objective
 from batten.models.result import Result
+from batten.models.term_model import TermModel
+from batten.rows import Chunk
 from batten.selection.climbing import LadderSettings, explore
 from batten.selection.designs import polynomial_design, polynomial_noun
 from batten.selection.fold_updates import left_out_scores
@@ -20,7 +22,9 @@ from batten.selection.refit import corrected_residuals, outer_folds
 from batten.selection.rule import Scores
 from batten.selection.spec import Shortcut, Spec
 from batten.terms.binding import bind
+from batten.terms.expression import is_operation
 from batten.terms.formula import Formula
+from batten.terms.scale import VALUE
 
 _MANY_ROWS = 100_000
 """From so many rows, keeping a spline's knots and penalties in every fold no longer flatters it."""
@@ -100,17 +104,26 @@ class FormulaSpec(Spec):
         else:
             model = titled(model, "formula", "Logistic model")
         facts = [("formula", " ".join(self.formula.text.split())), *model.facts]
-        return Result.of(data, replace(model, facts=facts), remarks=self._remarks())
+        return Result.of(data, replace(model, facts=facts), remarks=self._remarks(model, data))
 
-    def _remarks(self) -> tuple[str, ...]:
+    def _remarks(self, model: TermModel, data: Data) -> tuple[str, ...]:
         target, scale = self.formula.target, self.formula.scale
         if not scale.is_curved:
             return ()
         if not self.objective.loss.squares:
             return (f"The coefficients and the loss are for {scale.label(target)}.",)
+        advice = ""
+        if (
+            self.objective.is_least_squares
+            and is_operation(scale.forward, "log", "log10", "log2")
+            and scale.forward.children == (VALUE,)
+        ):
+            rows = data.rows.weighed() if isinstance(data.rows, Chunk) else data.survey.rows
+            factor = np.average(rows.y[:, 0] / model.mean(rows.X)[:, 0], weights=rows.full_weights)
+            advice = f" For the mean, multiply them by {factor:.4g}."  # Duan's smearing estimate
         return (
             f"Predictions undo {scale.label(target)} without a correction, so they estimate the median of {target}, "
-            f"not its mean. The coefficients and the statistics of the fit are for {scale.label(target)}.",
+            f"not its mean.{advice} The coefficients and the statistics of the fit are for {scale.label(target)}.",
         )
 
 

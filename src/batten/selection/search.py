@@ -22,6 +22,7 @@ from batten.selection.climbing import LadderSettings, can_hold_out
 from batten.selection.copies import copy_counts
 from batten.selection.explaining import explained
 from batten.selection.filling.searching import as_fitted, hidden_size, ready_for_gaps, searched_with_gaps
+from batten.selection.floor import floored
 from batten.selection.folds import distinct_groups, inner_cv, obstacle_to_folds
 from batten.selection.given import DegreeSpec
 from batten.selection.least_squares import LadderSpec
@@ -207,10 +208,10 @@ class Search(Spec):
         result, raised = (outcome[0][outcome[2]] if outcome else proposed[0]).outcome
         assert result is not None
         if self.bare:
-            return result
+            return floored(result, sample.rows)
         for warning in raised:
             warn(warning)
-        result = explained(sample, *outcome, result) if outcome else result
+        result = floored(explained(sample, *outcome, result) if outcome else result, sample.rows)
         chosen_on = "of the rows" if counts is None else "rows that are no copies of others"
         remark = f"The model was chosen on {len(sample.rows):,} {chosen_on}, and then fitted to all of them."
         return result if sample.whole else replace(result, remarks=(*result.remarks, remark))

@@ -40,7 +40,7 @@ class Scale:
     """η = forward(y), and a prediction is factor·inverse(η) + shift.
 
     `pattern` writes the scale around a name, as "log({})". `factor` and `shift` correct a median to a mean.
-    `target` names the column in messages.
+    `target` names the column in messages. The target's own scale may have an `inverse` that sets a floor.
     """
 
     forward: Expression
@@ -101,7 +101,7 @@ class Scale:
         return _values(self.forward, y) if self.bends else y
 
     def back(self, eta: Array) -> Array:
-        return self.factor * (_values(self.inverse, eta) if self.bends else eta) + self.shift
+        return self.factor * (eta if self.inverse == VALUE else _values(self.inverse, eta)) + self.shift
 
     def slope(self, eta: Array) -> Array:
         """The derivative of `back`."""

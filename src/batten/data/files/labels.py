@@ -7,10 +7,12 @@ import numpy as np
 import polars as pl
 
 from batten.data.column_sample import MAX_LEVELS, MAX_SHRUNK_LEVELS
+from batten.data.files import cells
 from batten.data.files.batch import folded
 from batten.data.files.relevance import Relevance
 from batten.data.files.selection import first_values
 from batten.data.files.source import Source
+from batten.data.files.typed import Typer
 from batten.errors import InputError, listing
 from batten.wording import option
 
@@ -35,6 +37,7 @@ _SURE = re.compile(
 _LIKELY = re.compile(rf"{_THINGS}|.*[ .]code")
 """These may be measurements, so they count only where each value recurs."""
 
+_FEW_LEVELS = 20
 _CONSTANT, _EMPTY, _NAMES = "constant", "empty", "names"
 _REASONS = {
     _CONSTANT: ("it is constant", "they are constant"),
@@ -90,7 +93,7 @@ class _Columns:
         distinct = values.n_unique()
         if distinct > (MAX_SHRUNK_LEVELS if self.searched else MAX_LEVELS) or distinct == len(values):
             return True
-        return distinct > max(20, len(values) / 2) and not (
+        return distinct > max(_FEW_LEVELS, len(values) / 2) and not (
             self.searched and self.relevance.levels_predict(name)
         )
 
@@ -147,12 +150,31 @@ def _note_left_out(source: Source, faults: dict[str, str]) -> None:
             )
 
 
+def _settle_worded(typer: Typer, name: str) -> None:
+    """Take numbers among words for levels, as in 9, 10, J and Q, or in 101 and M145B. No typo is so common."""
+    head = typer.first.frame[name].head(1000)
+    if head.cast(pl.Float64, strict=False).null_count() == head.null_count() or typer.kind(name) != "number":
+        return
+    text = cells.present(head).drop_nulls()
+    words = text.filter(text.cast(pl.Float64, strict=False).is_null())
+    few = text.n_unique() <= min(_FEW_LEVELS, len(text) / 3) and len(words) >= max(3, len(text) / 20)
+    codes = words.filter(words.str.contains(r"^[A-Za-z]"))
+    if few or (codes.n_unique() >= 5 and len(codes) >= len(text) / 20):
+        try:
+            typer.read(typer.first, name, typer.kind(name))
+        except InputError:
+            typer.take_as_category(name)
+
+
 def default_features(
     source: Source, taken: Sequence[str], categories: Sequence[str], searched: bool = False
 ) -> list[str]:
     """Every column that can be an input and is not `taken`, as the target is first of all."""
     names = [name for name in source.first.first.frame.columns if name not in taken]
-    columns = _Columns(source, taken[0], names, searched)
+    for name in names if searched else ():
+        if source.first.first.frame[name].dtype == pl.String:
+            _settle_worded(source.first, name)
+    columns = _Columns(source, taken[0], [name for name in names if name not in categories], searched)
     faults = {name: fault for name in names if name not in categories and (fault := columns.fault(name))}
     if len(faults) == len(names):
         faults = {name: fault for name in names if (fault := columns.fault(name, alone=True))}
@@ -170,7 +192,7 @@ def labels_among(
     source: Source, target: str, features: Sequence[str], categories: Sequence[str], searched: bool
 ) -> list[str]:
     """The features whose numbers are labels. Unless the model is `searched` for, they only get a notice."""
-    columns = _Columns(source, target, features, searched)
+    columns = _Columns(source, target, [name for name in features if name not in categories], searched)
     labels = {
         name: levels for name in features if name not in categories and (levels := columns.levels(name))
     }

@@ -75,6 +75,13 @@ def _read(batch: Batch, typer: Typer, name: str, kind: str, optional: bool) -> p
         return pl.Series(name, np.full(batch.frame.height, np.nan))
 
 
+def _finite(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.Float64 or np.isfinite(float(column.sum())):
+        return column
+    infinite = column.is_infinite().fill_null(False)
+    return column.set(infinite, None) if infinite.any() else column
+
+
 def read_columns(
     batch: Batch,
     typer: Typer,
@@ -85,15 +92,16 @@ def read_columns(
 ) -> tuple[pl.DataFrame, Array]:
     """Type the named columns, and flag the rows in which none is missing or infinite.
 
-    A `fillable` column may have gaps. An `optional` one rules out no row, and is all gaps if it cannot be read.
+    A `fillable` column rules out no row, and its infinities become gaps. If it is `optional` too, and cannot be
+    read, it is all gaps.
     """
     columns = [_read(batch, typer, name, kind, name in optional) for name, kind in kinds.items()]
+    columns = [_finite(column) if column.name in fillable else column for column in columns]
     complete = np.ones(batch.frame.height, bool)
-    for column in (column for column in columns if column.name not in optional):
+    for column in (column for column in columns if column.name not in fillable):
         numeric = column.dtype == pl.Float64
         if column.null_count() or (numeric and not np.isfinite(float(column.sum()))):
             missing = (column.is_nan().fill_null(True) if numeric else column.is_null()).to_numpy()
-            missing = missing & (column.name not in fillable)
             infinite = column.is_infinite().fill_null(False).to_numpy() if numeric else missing & False
             dropped.causes += Counter(
                 {

@@ -41,6 +41,9 @@ class Typer:
             self._kinds[name] = kind_of(self.first.frame[name], self.first.source, self.options)
         return self._kinds[name]
 
+    def take_as_category(self, name: str) -> None:
+        self._kinds[name] = "category"
+
     def _named_codes(self, name: str) -> tuple[str, ...]:
         learnt = self.options.learnt(name)
         return learnt.codes if learnt and self.options.missing is None else self.options.missing or ()
