@@ -30,6 +30,7 @@ PAGES = {
     "smooth": "smooth",
     "splines": "smooth",
     "laws": "equations",
+    "find_laws": "laws",
     "suite": "accuracy",
     "search": "accuracy",
     "equations": "equations",

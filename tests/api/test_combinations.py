@@ -16,6 +16,7 @@ MODELS = {
     "polynomial": {"model": "polynomial"},
     "equation": {"model": "equation"},
     "curve": {"curve": "logistic"},
+    "law": {"model": "law"},
     "smooth": {"model": "smooth"},
     "local": {"model": "local"},
     "formula": {"formula": "{} ~ x + I(x^2)"},
@@ -106,7 +107,7 @@ def test_a_pairing_works_or_says_what_does(model, option, tmp_path):
 
 
 @pytest.mark.parametrize("option", list(OPTIONS)[:11])
-@pytest.mark.parametrize("model", ["curve", "local", "equation"])
+@pytest.mark.parametrize("model", ["curve", "local", "equation", "law"])
 def test_other_losses_have_an_error_a_summary_and_a_file(model, option, tmp_path):
     if manual()[model, option] == "✓":
         fit = fitted(model, option, cv=2)[1]

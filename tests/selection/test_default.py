@@ -26,13 +26,10 @@ def table(X, y):
 
 def test_textbook_laws():
     trees = batten.fit(EXAMPLES / "trees.csv", "volume_ft3")
-    assert trees.coefficients == pytest.approx(
-        {"log(diameter_in)": 1.98265, "log(height_ft)": 1.117123}, 1e-5
-    )
+    assert trees.equation() == "volume_ft3 = 0.00209298*diameter_in^2*height_ft"
     mammals = batten.fit(example("mammals")[:, -2:], example("mammals").columns[-1])
-    assert chosen(mammals) == "power law" and list(mammals.coefficients.values()) == pytest.approx(
-        [0.751686], 1e-5
-    )
+    (exponent,) = mammals.to_dict()["rounded"]
+    assert (exponent["value"], exponent["estimate"]) == ("3/4", pytest.approx(0.751686, 1e-5))
     assert mammals.equation().count("^") == 1 and "log" not in mammals.equation()
 
 
@@ -180,7 +177,8 @@ def test_an_error_in_the_thousands_is_written_out():
 
 
 @pytest.mark.parametrize(("interaction", "shares"), [(0, (0, 0.2)), (2, (0.8, 1))])
-def test_few_rows_get_pairs_only_where_they_pay(interaction, shares):
+def test_few_rows_get_pairs_only_where_they_pay(interaction, shares, monkeypatch):
+    monkeypatch.setattr("batten.selection.search.FAMILIES", ("polynomial", "equation", "smooth"))
     rng, paired = np.random.default_rng(8), []
     for _ in range(10):
         a, b, c = (X := rng.uniform(size=(45, 3))).T

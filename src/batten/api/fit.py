@@ -24,6 +24,7 @@ from batten.present.json_object import json_object, named_coefficients
 from batten.present.summary import Summary, summary
 from batten.selection.rule import table
 from batten.store.model_file import Saved
+from batten.wording import option
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,6 +86,14 @@ class Fit(Answering, Exporting, Regressing, Classifying):
         rows = [asdict(item) for item in self._result.tried]
         kinds = {"description": str, "size": float, "error": float, "standard_error": float, "chosen": bool}
         return table(**{name: np.array([row[name] for row in rows], kind) for name, kind in kinds.items()})
+
+    def alternatives(self) -> list["Fit"]:
+        """The search's other models, shortest first, each more accurate than the one before. It searches again."""
+        if not self._result.alternatives:
+            return []
+        if self._origin is None or self._origin.data is None:
+            raise InputError(f"This fit did not keep its rows. Fit them again with {option('alternative')}.")
+        return [Fit(*pair) for pair in self._origin.alternatives(self._result)]
 
     @property
     def provenance(self) -> dict[str, Any]:

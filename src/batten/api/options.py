@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol, TypedDict
 from batten.models.solvers import Solver
 
 Kind = Literal[
-    "auto", "linear", "polynomial", "equation", "curve", "smooth", "local", "formula", "classifier"
+    "auto", "linear", "polynomial", "equation", "curve", "law", "smooth", "local", "formula", "classifier"
 ]
 LossName = Literal[
     "squared", "robust", "minimax", "poisson", "binomial", "negative-binomial", "gamma", "tweedie"
@@ -21,7 +21,7 @@ SolverName = Literal["direct", "batch", "stochastic", "logistic", "least_squares
 Auto = Literal["auto"]
 
 IntervalKind = Literal["confidence", "prediction", "simultaneous"]
-Format = Literal["text", "latex", "python", "excel", "c", "c32", "sql", "postgresql", "javascript"]
+Format = Literal["text", "latex", "python", "excel", "c", "c32", "sql", "postgresql", "javascript", "sympy"]
 PlotKind = Literal[
     "fit",
     "effects",
@@ -55,6 +55,7 @@ class ModelOptions(TypedDict, total=False):
     formula: str | None
     gaps: Literal["auto", "drop"]
     prefer: Literal["simple", "accurate"]
+    alternative: int | None
     degree: int | Auto | None
     max_degree: int | None
     alpha: float | Auto | None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
@@ -110,6 +111,23 @@ class Origin:
             )
             return result
         return with_error(self.spec, self._rows(), self.cv, self.seed, result)
+
+    def alternatives(self, result: Result) -> list[tuple[Result, "Origin"]]:
+        """Each of a search's other models, with its own origin."""
+        from batten.selection.search import Search
+
+        spec = self.spec
+        assert isinstance(spec, Search)
+        with collect_warnings(), threads.single_blas:
+            fit, found = spec.alternative_fits(self._rows()), []
+        for number in range(1, len(result.alternatives) + 1):
+            with collect_warnings():
+                own = run(partial(fit, number))
+            settings = result.provenance.get("settings", {}) | {"alternative": number}
+            provenance = result.provenance | {"settings": settings}
+            own = replace(own, provenance=provenance, model=own.model.naming_rows(self.lines or Lines()))
+            found.append((own, replace(self, spec=replace(spec, alternative=number))))
+        return found
 
     def reviewed(self, result: Result) -> Result:
         """With the answers that need the rows: all of them if they are in memory, and else the model's sample."""

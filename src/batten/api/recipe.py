@@ -18,7 +18,7 @@ from batten.selection.spec import Spec
 from batten.wording import option
 
 KINDS = get_args(Kind)
-SEARCHES = ("auto", "equation", "smooth")
+SEARCHES = ("auto", "equation", "law", "smooth")
 
 IMPLIED = {"span": "local", "bandwidth": "local", "robust": "local", "tol": "local", "class_weight": "smooth"}
 IMPLIED |= dict.fromkeys(["curve", "start", "bounds", "fixed", "shared"], "curve")
@@ -146,7 +146,7 @@ class Recipe:
     @property
     def scales_inputs(self) -> bool:
         """Whether the fit works on standardised inputs, where an equation takes them in the user's units."""
-        return self.kind not in ("auto", "equation", "curve", "formula") or self._is_narrowed
+        return self.kind not in ("auto", "equation", "curve", "law", "formula") or self._is_narrowed
 
     @property
     def intercept(self) -> bool:
@@ -197,7 +197,7 @@ class Recipe:
                 f"{option('start')}, {option('bounds')}, {option('fixed')} and {option('shared')} are for one curve's "
                 f"parameters. Name it with {option('curve')}."
             )
-        if kind in ("auto", "equation", "smooth", "curve") and not self._is_narrowed:
+        if kind in ("auto", "equation", "smooth", "curve", "law") and not self._is_narrowed:
             return "search.Search", {"model": kind}
         if not objective.asked and not self.classify:  # the exact fast paths of least squares
             return f"least_squares.{'Ladder' if kind == 'auto' else kind.title()}Spec", {}

@@ -262,7 +262,7 @@ class Exporting(FittedModel):
         """Write what the model computes, in the user's units. A classifier's equation gives its scores.
 
         The formats are "text", "latex", "python", "excel", "c", "c32" (C in float32), "sql", "postgresql" and
-        "javascript".
+        "javascript". "sympy" gives the right side, as text for `sympy.sympify`.
         """
         return equation(self._fitted, format)
 

@@ -28,7 +28,8 @@ def fit(
     model: Annotated[
         str,
         Option(
-            metavar="KIND", help="auto, linear, polynomial, equation, curve, smooth, local or classifier."
+            metavar="KIND",
+            help="auto, linear, polynomial, equation, curve, law, smooth, local or classifier.",
         ),
     ] = "auto",
     curve: Annotated[
@@ -52,6 +53,9 @@ def fit(
     prefer: Annotated[
         str, Option(metavar="GOAL", help="simple, the shortest adequate model, or accurate, the least error.")
     ] = "simple",
+    alternative: Annotated[
+        int | None, Option(metavar="K", help="Take the Kth of the alternatives that the summary lists.")
+    ] = None,
     degree: Annotated[
         str | None, Option(metavar="Q", help="The degree, or auto. With --model local, the local degree.")
     ] = None,

@@ -14,7 +14,8 @@ def show(
         str | None,
         Option(
             metavar="FORMAT",
-            help="Print only the equation: text, latex, python, excel, c, c32, sql, postgresql or javascript.",
+            help="Print only the equation: text, latex, python, excel, c, c32, sql, postgresql, "
+            "javascript or sympy.",
         ),
     ] = None,
     means: asking.Means = None,

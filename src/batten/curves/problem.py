@@ -155,6 +155,8 @@ def upper_factor(matrix: Array) -> Array:
 
 def singular(matrix: Array) -> tuple[Array, Array, Array]:
     """The thin SVD. NumPy's wrapper would take longer than the work on so small a matrix."""
+    if not matrix.size:  # LAPACK would print a complaint
+        return matrix, np.zeros(0), matrix
     return lapack.dgesvd(matrix, full_matrices=False)[:3]
 
 

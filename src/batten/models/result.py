@@ -85,7 +85,7 @@ class CandidateRow:
     "result",
     "schema targets flat classes model ladder candidates ladder_of_degrees wider error warnings remarks "
     "held_classes review "
-    "descent running provenance judged_by spread shortest small_print known derived",
+    "descent running provenance judged_by spread shortest small_print known derived alternatives",
 )
 @dataclass(frozen=True)
 class Result:
@@ -93,6 +93,7 @@ class Result:
 
     ladder : the degrees, penalties or windows tried, as the estimators' `ladder_`
     candidates, ladder_of_degrees : the kinds of model tried, and the ladder of a polynomial that lost
+    alternatives : the other models that trade length for error, shortest first
     judged_by : what the candidates' errors measure, if not what the ladder's do
     spread : how held-out rows scattered, which gives the prediction intervals after a search
     shortest : beside a model that is no short equation, the best one, and by what share its error is greater
@@ -129,6 +130,7 @@ class Result:
     small_print: tuple[str, ...] = ()
     known: KnownErrors | None = None
     derived: dict[str, str] = field(default_factory=dict)
+    alternatives: tuple[CandidateRow, ...] = ()
 
     @staticmethod
     def of(data: Data, model: Model, **rest: Any) -> "Result":

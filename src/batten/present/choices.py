@@ -6,7 +6,8 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.models.result import Result
-from batten.tables import Section, Table, number
+from batten.tables import Paragraphs, Section, Table, number
+from batten.wording import option
 
 _LADDER_HEADERS = {
     "train_error": "training error",
@@ -18,6 +19,7 @@ _LADDER_HEADERS = {
     "df": "degrees of freedom",
     "chosen": "",
 }
+_MOST_ALTERNATIVES, _NEAR = 5, 1.5
 _OPTIONAL_COLUMNS = ("vc_dimension", "vc_bound", "cv_log_loss")
 
 
@@ -54,6 +56,19 @@ def ladder_table(ladder: Array, metric: str, title: str, mark: str = "<- chosen"
         labels=0,
         marked=int(ladder["chosen"].argmax()),
     )
+
+
+def alternative_sections(result: Result, details: bool) -> list[Section]:
+    """The first few, with their errors in the search. A brief summary has them only if one is a near rival."""
+    shown, title = (
+        result.alternatives[:_MOST_ALTERNATIVES],
+        f"Alternatives ({option('alternative', 1)} takes the first)",
+    )
+    bar = _NEAR * next((own.error for own in result.candidates if own.chosen), np.inf)
+    if not any(details or own.error < bar for own in shown):
+        return []
+    lines = [f"{count}. {own.description}: error {own.error:.3g}" for count, own in enumerate(shown, 1)]
+    return [Paragraphs(title, lines)]
 
 
 def choice_sections(result: Result) -> list[Section]:

@@ -87,6 +87,8 @@ def json_object(result: Result) -> dict[str, Any]:
         else [dict(zip(ladder.dtype.names or (), row.tolist(), strict=True)) for row in ladder]
     )
     description = model.describe(result.schema, result.outputs)
+    if result.alternatives:
+        found["alternatives"] = [asdict(own) for own in result.alternatives]
     closing = {
         "statistics": {
             name: description.statistics[name] for name in _STATISTICS if name in description.statistics

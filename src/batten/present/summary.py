@@ -19,7 +19,7 @@ from batten.arrays import Array
 from batten.errors import InputError, collect_warnings, require_fraction
 from batten.models.base import Description
 from batten.models.result import Result
-from batten.present.choices import choice_sections
+from batten.present.choices import alternative_sections, choice_sections
 from batten.present.coefficients import coefficient_tables, term_table
 from batten.present.equations import class_rule, equation
 from batten.present.verdict import error_sentence, greater_by, passed_over
@@ -188,6 +188,7 @@ def summary(
         *(Paragraphs(title, text) for title, text in opening.items() if text),
         *(answers.leading if details else answers.brief(after=False)),
         *body,
+        *alternative_sections(result, details),
         *([Paragraphs("Warnings", result.warnings)] if result.warnings and not warned else []),
         *(choice_sections(result) if details else ()),
     ]

@@ -35,6 +35,8 @@ class Candidate:
     family, curve, degree : the `model`, `curve` and `degree` that ask for its kind alone
     inputs : those that it picked, where it picks
     wider : fits a more flexible model of its kind, whose band allows for the choice, and names it
+    formula : what stands for its name where it is offered as an alternative
+    spares : shorter models of its kind, which are only offered as alternatives
     """
 
     name: str
@@ -49,10 +51,16 @@ class Candidate:
     degree: int | None = None
     inputs: Set[str] = frozenset()
     wider: Callable[[], tuple[Model, str] | None] | None = None
+    formula: str = ""
+    spares: Callable[[], Sequence["Candidate"]] = tuple
 
     @property
     def is_short(self) -> bool:
         return self.length < LONG
+
+    @property
+    def is_constant(self) -> bool:
+        return self.size <= 1 and self.family != "law"
 
     @cached_property
     def held_out(self) -> Array:

@@ -55,7 +55,7 @@ def _shortest(
     candidates: Sequence[Candidate], comparison: Comparison, chosen: int
 ) -> tuple[Model, float] | None:
     """The best equation, once each coefficient has paid its price, and its excess."""
-    short = [at for at, own in enumerate(candidates) if own.is_short and own.size > 1]
+    short = [at for at, own in enumerate(candidates) if own.is_short and not own.is_constant]
     at = min(
         short,
         key=lambda at: np.log1p(comparison.excess[at]) + comparison.price * candidates[at].length,
@@ -87,7 +87,7 @@ def explained(
     """Add the table of candidates, intervals that allow for the choice, and what the reader should know."""
     data, winner, loss, remarks = sample.data, candidates[chosen], sample.loss, list(result.remarks)
     errors, doubts = comparison.errors, comparison.standard_errors
-    if winner.size == loss.outputs and winner.is_short:
+    if winner.size == loss.outputs and winner.is_short and winner.family != "law":
         warn_of_choice(0, False)
     if sample.objective.is_least_squares:
         _warn_of_dependence(sample, winner, result.model)

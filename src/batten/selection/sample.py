@@ -65,6 +65,7 @@ class Sample:
     simple : whether a shorter model may cost a little accuracy
     alone : whether the user asked for one family, which then has no rival
     bare : whether only the predictions matter, as in a fold
+    effort : the share of its usual work that the search for a law may do
     only : the inputs to use, if not all
     """
 
@@ -80,6 +81,7 @@ class Sample:
     max_degree: int | None = None
     intercept: bool = True
     only: frozenset[str] | None = None
+    effort: float = 1.0
 
     @staticmethod
     def of(

@@ -1,6 +1,6 @@
 """The search: families propose candidates, the sample's held-out rows score them, and one rule chooses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
@@ -10,10 +10,11 @@ import numpy as np
 
 from batten import threads
 from batten.data.training import Data
-from batten.errors import InputError, collect_warnings, require_choice, warn
+from batten.errors import InputError, collect_warnings, require_choice, require_count, warn
 from batten.losses.loss import Loss
 from batten.models.objective import Objective
 from batten.models.result import Result
+from batten.selection.alternatives import Alternatives, counterpart
 from batten.selection.averaging import average
 from batten.selection.candidate import Candidate, Family
 from batten.selection.choose import Comparison, choose
@@ -36,7 +37,7 @@ from batten.wording import option
 
 PREFERENCES = ("simple", "accurate")
 
-FAMILIES = ("polynomial", "equation", "smooth", "season", "curve")
+FAMILIES = ("polynomial", "equation", "smooth", "season", "curve", "law")
 """The modules of `families`, each with a `propose`, in the order in which they are asked."""
 
 _FEWEST_ROWS, _FEWEST_CLASS_ROWS = 5, 20
@@ -44,6 +45,9 @@ _FEWEST_ROWS, _FEWEST_CLASS_ROWS = 5, 20
 
 _MOST_INPUTS, _MOST_RIDGE_INPUTS = 2500, 5000
 _COSTLY_CELLS = 200_000
+
+_LOSING_EFFORT = 0.2
+"""Where no law won on all of the rows, a fold looks for one with this share of the work."""
 
 
 def _proposed(sample: Sample, families: Sequence[str]) -> list[Candidate]:
@@ -67,7 +71,11 @@ def _proposed(sample: Sample, families: Sequence[str]) -> list[Candidate]:
 
 @dataclass(frozen=True)
 class Search(Spec):
-    """`model` is "auto", or the one family to search. A `bare` search gives the model alone, as a fold needs it."""
+    """`model` is "auto", or the one family to search. A `bare` search gives the model alone, as a fold needs it.
+
+    alternative : which of the models passed over to take, from 1
+    whole : in a fold, the kind and the size of the model of all the rows
+    """
 
     objective: Objective = field(default_factory=Objective)
     model: str = "auto"
@@ -77,9 +85,13 @@ class Search(Spec):
     cv: Any = None
     bare: bool = False
     gaps: str = "auto"
+    alternative: int | None = None
+    whole: tuple[str, float] | None = None
 
     def __post_init__(self) -> None:
         require_choice("prefer", self.prefer, PREFERENCES)
+        if self.alternative is not None:
+            require_count(option("alternative"), self.alternative, 1)
 
     @property
     def streams(self) -> bool:
@@ -98,7 +110,8 @@ class Search(Spec):
         return (self.model == "auto" and cells > _COSTLY_CELLS) or is_large(data)
 
     def for_a_fold(self, whole: Result | None) -> Spec:
-        return replace(self, cv=inner_cv(self.cv), bare=True)
+        known = None if whole is None else (whole.model.kind, whole.model.size)
+        return replace(self, cv=inner_cv(self.cv), bare=True, whole=known)
 
     def shortcut(self, data: Data, cv: Any, seed: int, result: Result | None = None) -> Shortcut:
         """Where the choices saw only a small share of many rows, the fit's own residuals serve."""
@@ -159,6 +172,7 @@ class Search(Spec):
             bare=self.bare,
             max_degree=self.max_degree,
             intercept=self.fit_intercept,
+            effort=_LOSING_EFFORT if self.whole and self.whole[0] != "law" else 1.0,
         )
 
     def _outcome(self, sample: Sample, proposed: Sequence[Candidate]) -> Outcome:
@@ -191,27 +205,60 @@ class Search(Spec):
             return searched_with_gaps(
                 self._of_complete_rows, data, self.objective, self.bare, self.gaps == "drop"
             )
-        result = self._of_complete_rows(data)
+        return self._for_new_rows(self._of_complete_rows(data), data)
+
+    def _for_new_rows(self, result: Result, data: Data) -> Result:
         if self.bare or self.model in ("polynomial", "curve"):
             return result
         return ready_for_gaps(result, data, self.gaps == "drop")
 
-    def _of_complete_rows(self, data: Data) -> Result:
+    def _is_searched(self, data: Data) -> bool:
         data.survey.centre(True)  # refuses a target whose squares cannot be held
-        if self.model in ("auto", "polynomial") and not self._can_compare(data):
-            return self._without_search(data)
+        return self.model not in ("auto", "polynomial") or self._can_compare(data)
+
+    def _searched(self, data: Data) -> tuple[Sample, Sequence[Candidate], Outcome | None]:
+        """One candidate needs no comparison."""
         sample = self._sample(data)
         if (counts := copy_counts(sample.rows)) is not None:
             sample = sample.take(counts > 0)
         proposed = _proposed(sample, (self.model,) if sample.alone else FAMILIES)
         outcome = self._outcome(sample, proposed) if len(proposed) > 1 else None
-        result, raised = (outcome[0][outcome[2]] if outcome else proposed[0]).outcome
+        return sample, outcome[0] if outcome else proposed, outcome
+
+    def alternative_fits(self, data: Data) -> Callable[[int], Result]:
+        """Gives each alternative by its number. Complete rows are searched once for all of them."""
+        if data.table is not None:
+            return lambda number: replace(self, alternative=number).fit(data)
+        sample, candidates, outcome = self._searched(data)
+        others = Alternatives.of(sample, candidates, outcome[2] if outcome else 0)
+        return lambda number: self._for_new_rows(floored(others.result(number), sample.rows), data)
+
+    def _of_complete_rows(self, data: Data) -> Result:
+        if not self._is_searched(data):
+            if self.alternative and not self.bare:
+                raise InputError(
+                    f"These data allow no search, and so no {option('alternative')}. Leave it out."
+                )
+            return self._without_search(data)
+        sample, candidates, outcome = self._searched(data)
+        chosen = outcome[2] if outcome else 0
+        if self.alternative and self.whole:
+            return floored(counterpart(candidates, *self.whole), sample.rows)
+        result, raised = candidates[chosen].outcome
         assert result is not None
-        if self.bare:
+        if self.bare and not self.alternative:
             return floored(result, sample.rows)
-        for warning in raised:
-            warn(warning)
-        result = floored(explained(sample, *outcome, result) if outcome else result, sample.rows)
-        chosen_on = "of the rows" if counts is None else "rows that are no copies of others"
+        others = Alternatives.of(sample, candidates, chosen)
+        if self.alternative:
+            result = others.result(self.alternative)
+        else:
+            for warning in raised:
+                warn(warning)
+            result = replace(
+                explained(sample, *outcome, result) if outcome else result, alternatives=others.rows
+            )
+        result = floored(result, sample.rows)
+        is_thinned = len(sample.rows) < min(data.survey.n, 0.9 * SAMPLE_ROWS)
+        chosen_on = "rows that are no copies of others" if is_thinned else "of the rows"
         remark = f"The model was chosen on {len(sample.rows):,} {chosen_on}, and then fitted to all of them."
         return result if sample.whole else replace(result, remarks=(*result.remarks, remark))

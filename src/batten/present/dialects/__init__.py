@@ -5,6 +5,7 @@ from batten.present.dialects.excel import Excel, excel_cells
 from batten.present.dialects.printer import Printer
 from batten.present.dialects.readable import Latex, Text
 from batten.present.dialects.sql import PostgreSql, Sql
+from batten.present.dialects.symbolic import Sympy
 
 __all__ = ["DIALECTS", "excel_cells"]
 
@@ -18,4 +19,5 @@ DIALECTS: dict[str, type[Printer]] = {
     "sql": Sql,
     "postgresql": PostgreSql,
     "javascript": JavaScript,
+    "sympy": Sympy,
 }
