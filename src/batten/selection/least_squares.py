@@ -128,10 +128,14 @@ class LeastSquaresSpec(Spec):
         """`banded` asks for a higher degree too, whose band allows for the choice."""
         solution, settings = choose_solver(self.solver, REGRESSION).solve(problem), self.settings(data)
         converged = solution.descent is None or solution.descent.converged
-        model = self._checked(data, assemble(problem, solution, settings), settings, converged)
-        result = Result.of(data, model, descent=solution.descent)
+        own = assemble(problem, solution, settings)
+        result = Result.of(data, self._checked(data, own, settings, converged), descent=solution.descent)
         if ladder is None or not (len(ladder.degrees) > 1 or is_auto(self.degree)):
             return result
+        if (
+            own.covariance is not None and own.covariance.kind == "classical"
+        ):  # its assumptions have been tested
+            settings = replace(settings, covariance="classical")
         fit, remarks = _fit_for_bands(ladder, settings) if banded else None, swing_remarks(ladder.refused)
         if fit is not None:
             line = f"Confidence bands allow for the choice: they come from degree {fit.basis.degree}."

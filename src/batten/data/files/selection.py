@@ -157,12 +157,14 @@ def first_values(source: Source, name: str, kind: str, most: int) -> pl.Series:
 
 def note_serial_dates(source: Source, column: pl.Series) -> None:
     """Point out a column that is named like a date, but holds day numbers or digits such as 250131."""
+    if not len(column) or column[0] < 10_000:
+        return
     if column.n_unique() > 5 and (column >= 100_000).all() and could_be_six_digit_dates(as_digits(column)):
         source.options.notice(
             f"{column.name} holds plain numbers, and is used as such. To read them as dates, name the column "
             f"for their order, such as YYMMDD, or call it date and add {option('dates', 'ymd')}, dmy or mdy."
         )
-    elif re.search(r"\bdat(e|um)", folded(column.name)) and len(column) and (column >= 10_000).all():
+    elif re.search(r"\bdat(e|um)", folded(column.name)) and (column >= 10_000).all():
         source.options.notice(
             f"{column.name} holds plain numbers, and is used as such. "
             "To count it in days or years, save it as dates such as 2025-01-31."
