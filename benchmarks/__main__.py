@@ -27,6 +27,7 @@ PAGES = {
     "dependence": "dependence",
     "losses": "losses",
     "loss_coverage": "losses",
+    "intervals": "dependence",
     "smooth": "smooth",
     "splines": "smooth",
     "laws": "equations",

@@ -47,6 +47,7 @@ ONLY_IN_FULL = {
     "test_standard_errors_take_linear_memory",
     "test_error_intervals_cover_on_tied_inputs",
     "test_intervals_cover",
+    "test_a_search_holds",
     "test_pocket_mean_test_error",
     "test_fits_run_with_the_compiler_switched_off",
     "test_a_model_file_answers_alike",

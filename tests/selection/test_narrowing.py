@@ -91,21 +91,15 @@ def test_skewed_inputs_get_the_whole_ladders_degree(monkeypatch):
     assert_allclose(staged.coef_, whole.coef_, rtol=1e-9)
 
 
-@pytest.mark.parametrize(
-    ("truth", "flag"),
-    [
-        (lambda x, k: k * x + 0.3 * x**2 - 4 * x, 'model="polynomial"'),
-        (lambda x, k: 30 * x / (k + x), 'curve="michaelis-menten"'),
-    ],
-)
-def test_many_groups_share_one_kind(truth, flag):
-    rng = np.random.default_rng(0)
+def test_each_of_many_groups_gets_its_own_kind():
     group, x = np.repeat(np.arange(22), 12), np.tile(np.linspace(0.2, 10, 12), 22)
-    signal = truth(x, 1 + group / 20)
+    signal = np.where(group == 13, 30 * x / (1 + x), (1 + group / 20) * x)
     with quiet():
-        fitted = batten.fit({"g": group, "x": x, "y": signal + 0.1 * rng.normal(size=len(x))}, "y", by="g")
-        assert np.std(fitted.predict({"g": group, "x": x}) - signal) < 0.07
-    assert len(fitted.models) == 22 and flag in " ".join(fitted.models["21"].provenance["notes"])
+        y = signal + 0.1 * np.random.default_rng(0).normal(size=len(x))
+        fitted = batten.fit({"g": group, "x": x, "y": y}, "y", by="g")
+    assert {level: fit.kind for level, fit in fitted.models.items() if fit.kind != "linear"} == {
+        "13": "curve"
+    }
 
 
 def bent(X):

@@ -54,7 +54,7 @@ class Residuals:
         size = n - form.estimate.df if 0 <= form.estimate.df <= n else model.size
         values = np.concatenate([part[0] for part in parts])
         own = form.estimate.covariance
-        return Residuals(rows, values, parts[0][1], size * len(rows) / n, own.kind, own.tested)
+        return Residuals(rows, values, parts[0][1], size * len(rows) / n, own.kind, bool(own.tested))
 
     @property
     def df(self) -> float:

@@ -144,6 +144,18 @@ class Recipe:
         return self.kind in SEARCHES and not self._is_narrowed
 
     @property
+    def chooses_shape(self) -> bool:
+        """Whether the rows decide how far the model bends, by a search, a penalty or a window."""
+        if (formula := self.settings.get("formula")) is not None:
+            return any(call.function == "s" for call in formula.calls)
+        if self.kind == "local":
+            return not self.settings.keys() & {"span", "bandwidth"}
+        given = (
+            self.settings.keys() & {"curve", "solver", "tolerance"} or self.settings.get("loss") == "minimax"
+        )
+        return self.kind != "linear" and not given and is_auto(self.settings.get("degree", "auto"))
+
+    @property
     def scales_inputs(self) -> bool:
         """Whether the fit works on standardised inputs, where an equation takes them in the user's units."""
         return self.kind not in ("auto", "equation", "curve", "law", "formula") or self._is_narrowed

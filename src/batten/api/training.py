@@ -1,7 +1,6 @@
 """From a source to fits: in memory, streamed, on a cluster, or group by group."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,10 +10,12 @@ import polars as pl
 from batten import threads
 from batten.answers.derive import with_derived
 from batten.answers.dominance import watched
+from batten.answers.screening import screened
 from batten.api.fit import Fit
 from batten.api.formulas import rows_as_in
 from batten.api.grouped import Grouped, members
 from batten.api.origin import Origin, reading_of, run
+from batten.api.preparing import prepared
 from batten.api.recipe import Recipe
 from batten.api.roles import settle
 from batten.api.tallies import spelt_out
@@ -30,11 +31,11 @@ from batten.data.memory import available_bytes, require_memory
 from batten.data.schema import Schema
 from batten.data.sizes import require_sizes
 from batten.data.training import Data, in_memory
-from batten.errors import BattenError, InputError, collect_warnings, listing, warnings_about
-from batten.linalg.survey import spread_out
+from batten.errors import BattenError, InputError, collect_warnings, listing, warn, warnings_about
 from batten.models.result import Result
 from batten.rows import Chunk
 from batten.selection.filling.searching import as_fitted
+from batten.selection.many_groups import bent_by_chance
 from batten.wording import option
 
 _STREAM_BYTES = 64e6
@@ -42,7 +43,6 @@ _COPIES = 4  # the batches, the inputs, and a fold's share of them
 _LOCAL_BYTES = 300  # a row, for its sorted sites and the search for a window
 _SLOW_LOCAL_ROWS = 30_000
 _MOST_GROUPS = 1000
-_FEW_GROUPS, _PILOTS = 20, 6
 
 
 def as_labels(column: pl.Series) -> pl.Series:
@@ -86,29 +86,6 @@ def _groups(frame: pl.DataFrame, by: str) -> dict[str, pl.DataFrame]:
     return {str(key[0]): part for key, part in frame.partition_by(by, as_dict=True).items()}
 
 
-def _narrowed(source: Source, parts: dict[str, pl.DataFrame], roles: Roles, recipe: Recipe) -> Recipe:
-    """For many groups, the one kind of model that a whole search finds good enough for a few of them."""
-    if len(parts) <= _FEW_GROUPS:
-        return recipe
-    levels, pilots = sorted(parts), []
-    with collect_warnings(), threads.single_blas, threads.progress():
-        for at in spread_out(len(levels), _PILOTS):
-            with suppress(BattenError):
-                pilots.append(_data(source, parts[levels[at]], roles, recipe))
-        found = None
-        with suppress(BattenError):
-            found = recipe.spec().for_many_groups(pilots)
-    if found is None:
-        return recipe
-    kind, curve = found
-    source.options.notice(
-        f"With over {_FEW_GROUPS} groups, the whole search ran on {len(pilots)} of them, and its finding was used "
-        f"for all: {option('curve', curve) if curve else option('model', kind)}. "
-        f"{option('prefer', 'accurate')} searches every group."
-    )
-    return replace(recipe, kind=kind, settings=recipe.settings | ({"curve": curve} if curve else {}))
-
-
 def _each_group(
     parts: dict[str, pl.DataFrame], by: str, work: Callable[[pl.DataFrame], Fit], skipped: dict[str, str]
 ) -> Iterator[tuple[str, Fit]]:
@@ -148,11 +125,17 @@ def _fit(
         require_sizes(data, recipe.scales_inputs)
     if counts := recipe.settings.get("counts"):
         data = replace(data, targets=(counts.target,))
-    origin = Origin.of(recipe.spec(), data, recipe.settings.get("cv"), recipe.seed, source.paths)
+    with collect_warnings() as raised, threads.single_blas:
+        chosen, data, remarks = prepared(recipe, data, lines or Lines())
+    origin = Origin.of(chosen.spec(), data, chosen.settings.get("cv"), recipe.seed, source.paths)
 
     def work() -> Result:
+        for warning in raised:
+            warn(warning)
         result = origin.assessed() if assess else origin.fitted()
-        return with_derived(watched(result, as_fitted(result, data), lines), recipe.settings.get("derive"))
+        result = screened(watched(result, as_fitted(result, data), lines))
+        result = replace(result, remarks=(*remarks, *result.remarks))
+        return with_derived(result, recipe.settings.get("derive"))
 
     with rows_as_in(source):
         result = run(work)
@@ -185,14 +168,18 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
         data, degree = _data(source, part, roles, recipe), recipe.settings.get("degree")
         fixed = isinstance(degree, int) and recipe.kind != "local"
         _require_enough(part.height, data.rows.width + 1 + (degree if fixed and degree is not None else 1))
-        if narrow is not recipe:
-            with suppress(BattenError):  # a group that it cannot fit gets the whole search
-                return _fit(source, data, narrow, assess, lambda: dropped, lines)
         return _fit(source, data, recipe, assess, lambda: dropped, lines)
 
     parts = _groups(frame, by)
-    narrow = _narrowed(source, parts, roles, recipe)
     models = dict(_each_group(parts, by, fit, skipped))
+    plain = recipe.kind == "auto" and recipe.settings.keys() <= {"cv", "covariance"}
+    for level in bent_by_chance({level: result_of(own) for level, own in models.items() if plain}):
+        data = _data(source, parts[level], roles, recipe)
+        if data.table is None and data.survey.n == result_of(models[level]).model.survey.n:
+            with warnings_about(f"{by} = {level}"):
+                models[level] = _fit(
+                    source, data, replace(recipe, kind="linear"), assess, lambda: dropped, lines
+                )
     for level in sorted(level for name, level in dropped.levels if name == by and level not in parts):
         skipped[level] = "It has no usable row: each lacks the target or another value."
     return Grouped(by, models, skipped)

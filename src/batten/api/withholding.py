@@ -119,7 +119,7 @@ def without_rows(result: Result) -> Result:
     if result.model.kind == "local":
         return replace(result, provenance=_unquoted(result))
     with collect_warnings(), threads.single_blas, np.errstate(all="ignore"):
-        result = blanked(with_answers(result))
+        result = blanked(with_answers(replace(result, spread=result.scatter)))
         model, wider, shortest = result.model, result.wider, result.shortest
         return replace(
             result,

@@ -7,12 +7,15 @@ import numpy as np
 from sklearn.base import RegressorMixin, is_classifier
 
 from batten.answers.dominance import watched
+from batten.answers.screening import screened
 from batten.api.formulas import formula_inputs
+from batten.api.preparing import prepared
 from batten.api.recipe import SEARCHES, Recipe
 from batten.api.using import Exporting, Regressing
 from batten.data.checks import Encoded, is_lazy
 from batten.data.column_sample import has_names
 from batten.data.columns import as_frame
+from batten.data.files.numbering import Lines
 from batten.data.labelled import LabelledArray
 from batten.data.sizes import require_sizes
 from batten.data.training import Data
@@ -37,8 +40,10 @@ class _Search(Estimator):
 
     def _result_of(self, spec: Spec, data: Data) -> Result:
         require_sizes(data, self._recipe().scales_inputs)
-        result = spec.fit(data)
-        return watched(result, as_fitted(result, data))
+        recipe, data, remarks = prepared(self._recipe(), data, Lines())
+        result = (recipe.spec() if remarks else spec).fit(data)
+        result = screened(watched(result, as_fitted(result, data)))
+        return replace(result, remarks=(*remarks, *result.remarks))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,7 +11,7 @@ from batten.linear.fit import Covariance, GlobalFit
 from batten.records import stored
 
 
-@stored("estimate", "centre theta covariance sigmas df unidentified exact listed")
+@stored("estimate", "centre theta covariance sigmas df unidentified exact listed threshold")
 @dataclass(frozen=True)
 class Estimate:
     """η = (Z − centre)·theta, with a column of `theta` for each output.
@@ -22,6 +22,7 @@ class Estimate:
     unidentified : flags the coefficients that the data leave open
     exact : whether the columns cancel, so that sums need double-double
     listed : a polynomial's coefficients in the user's units, and their standard errors, if its solver gave them
+    threshold : the standard errors that each term needed for a search to keep it
     """
 
     centre: Array
@@ -32,6 +33,7 @@ class Estimate:
     unidentified: Array
     exact: bool = False
     listed: tuple[Array, Array] | None = None
+    threshold: float = 0.0
 
     @property
     def sigma(self) -> float:

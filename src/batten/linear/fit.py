@@ -44,8 +44,8 @@ class Covariance:
     """A random combination of terms that vanishes on the training rows, if the rank is deficient."""
     freedom: Freedom | Array | None = None
     wald: Wald | None = None
-    tested: bool = False
-    """Whether tests of the residuals chose the kind."""
+    tested: bool | None = None
+    """Whether tests of the residuals chose the kind. None keeps the normal theory for new rows."""
 
     def df(self, whitened: Array, residual_df: float) -> Array | float:
         """The degrees of freedom of `lengths`, in a shape that broadcasts against it."""

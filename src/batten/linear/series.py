@@ -96,6 +96,11 @@ def _bartlett(scores: Array, width: int) -> Array:
     return sums.T @ sums / width
 
 
+def series_df(n: int, rho: float) -> float:
+    """The degrees of freedom with which n rows measure the variance of their mean, when ρ is estimated."""
+    return n * (1 - rho) / (2 * (1 + rho))
+
+
 def _one_target(design: Array, residuals: Array, starts: Array) -> tuple[Array, float, float]:
     sizes = np.sqrt(np.diff(starts, append=len(design)))
     Q, e = np.add.reduceat(design, starts) / sizes[:, None], np.add.reduceat(residuals, starts) / sizes
@@ -112,7 +117,7 @@ def _one_target(design: Array, residuals: Array, starts: Array) -> tuple[Array, 
     # Satterthwaite's rule, for the uncertainty of ρ and for that of the kernel's sum.
     leverages = np.einsum("ij,ij->i", Q, Q)
     crowding = np.square(leverages).sum() / positive(leverages.sum() ** 2)
-    df = 1 / (2 * (1 + rho) / (n * (1 - rho)) + crowding * (2 * width + 1 / width) / 3)
+    df = 1 / (1 / series_df(n, rho) + crowding * (2 * width + 1 / width) / 3)
     return _bartlett(scores, width), rho, max(float(df), 1.0)
 
 

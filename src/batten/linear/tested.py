@@ -94,8 +94,13 @@ def _agree_in_order(rows: Chunk, Q: Array, unit: Array) -> bool:
     clocks = (np.ptp(steps, axis=0) <= 0.15 * np.abs(steps).min(axis=0)) & steps.all(axis=0)
     if not clocks.any() and is_sorted(np.column_stack([rows.y, rows.X])).any():
         return False
+    setting = np.unique(rows.X, axis=0, return_inverse=True)[1].ravel()
+    if 3 * setting.max() < len(rows):  # what replicates share is misfit
+        alike = [e - (np.bincount(setting, e) / np.bincount(setting))[setting] for e in alike]
     place, Z = np.linspace(0, 1, len(rows)), Q[:, : len(rows) // 4]
-    return any(autocorrelation(np.diff(e)) < _SMOOTH and memory(e, Z, place) for e in alike)
+    return any(
+        autocorrelation(e) and autocorrelation(np.diff(e)) < _SMOOTH and memory(e, Z, place) for e in alike
+    )
 
 
 def _stretch_sums(fitting: Fitting, chunk: Chunk) -> Array:

@@ -16,6 +16,7 @@ from batten.fitting.estimate import Estimate
 from batten.fitting.passes import blocks, parabola_of
 from batten.fitting.problem import Linearised, LossProblem
 from batten.linalg.survey import Survey, spread_out
+from batten.linear.statistics import t_quantile
 from batten.linear.working import mapped
 from batten.losses.loss import (
     ROBUST_COVARIANCES,
@@ -289,9 +290,14 @@ class ExponentialFamily(Loss):
         eta, scale = forecast.eta[:, 0], forecast.scale
         mean, doubt = scale.back(eta), np.square(forecast.errors[:, 0] * scale.slope(eta))
         tails, dispersion = ((1 - level) / 2, (1 + level) / 2), forecast.estimate.sigma**2
-        return np.stack([self.quantiles(tail, mean, doubt, weights, dispersion) for tail in tails], axis=1)[
-            :, :, None
-        ]
+        low, high = (self.quantiles(tail, mean, doubt, weights, dispersion) for tail in tails)
+        # Far from the data the mean's own doubt is too skewed for its variance to describe it.
+        ends = scale.limits(eta, forecast.errors[:, 0] * t_quantile(forecast.df, level).ravel())
+        far = np.sqrt(doubt) > mean
+        high = np.where(
+            far, np.maximum(high, np.minimum(np.ceil(ends[:, 1] * weights) / weights, self.most)), high
+        )
+        return np.stack([low, high], axis=1)[:, :, None]
 
 
 def _loss_of_constant(loss: Loss, mean: float, chunk: Chunk) -> float:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from batten.classify.fit import log_probabilities, winners
 from batten.data.files.numbering import Lines
 from batten.data.schema import Schema
 from batten.linalg.survey import Survey
+from batten.linear.selected import given_kept
 from batten.linear.support import Region, outside_range
 from batten.losses.binomial import Binomial
 from batten.losses.loss import Loss
@@ -61,6 +62,18 @@ class Coefficients:
     covariance: str = "classical"
     untested: Array | None = None
     p_values: Array | None = None
+
+    def given_kept(self, threshold: float, level: float) -> "Coefficients":
+        """With the limits and p-values of terms that a search kept for passing `threshold` standard errors."""
+        with np.errstate(all="ignore"):
+            t = self.estimates / self.errors
+            limits, chances = given_kept(t, threshold, self.df, level)
+            if self.intercept:
+                limits[0], chances[0] = given_kept(t[0], 0.0, self.df[0], level)
+            limits = np.where(
+                np.isinf(t)[..., None], self.estimates[..., None], limits * self.errors[..., None]
+            )
+        return replace(self, limits=limits, p_values=np.where(np.isinf(t), 0.0, chances))
 
     def as_attributes(self) -> dict[str, Array]:
         """The estimators' four arrays, with the outputs along the first axis."""

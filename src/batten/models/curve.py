@@ -214,7 +214,7 @@ class CurveModel(TermModel):
         """The user's own expression lists the standard errors that `nls` gives and NIST certifies. Its limits, tests
         and bands follow the covariance that holds."""
         own, typed = self.estimate.covariance, self.kind == "curve" and not self.name
-        return typed and self.loss == SQUARED and own.tested and own.kind != "classical"
+        return typed and self.loss == SQUARED and bool(own.tested) and own.kind != "classical"
 
     @cached_property
     def _profiled(self) -> dict[float, Array]:

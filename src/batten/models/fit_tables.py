@@ -25,7 +25,7 @@ def fit_lines(s: Mapping[str, Any], df: float, intercept: bool, covariance: str)
     if "adj_r_squared" in s:
         label = "R-squared" if intercept else "R-squared (uncentred)"
         lines.append((label, f"{number(s['r_squared'], 8)} (adjusted {number(s['adj_r_squared'], 8)})"))
-    if "f_df" in s and s["df_model"]:
+    if "f_df" in s and s["df_model"] and not (covariance == "none" and np.isnan(s["f_df"])):
         lines.append(("F" if covariance in ("classical", "none") else f"F (Wald, {covariance})", _f_test(s)))
     if "bic" in s:
         lines.append(

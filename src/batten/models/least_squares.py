@@ -11,6 +11,7 @@ from batten.fitting.estimate import Estimate
 from batten.fitting.penalised import Noise, Smoothed, refined, smooth_rows
 from batten.linear.fit import matrix_root
 from batten.linear.robust import Fitting
+from batten.linear.series import series_df
 from batten.linear.statistics import model_statistics
 from batten.linear.tested import covariance_of
 from batten.linear.working import fit_columns, mapped, sampled
@@ -21,6 +22,8 @@ from batten.rows import Chunk
 from batten.solvers.reml import Smoothing
 from batten.terms.design import Design
 from batten.terms.scale import Scale
+
+_FEWEST_DF = 3.0
 
 
 def fit_exactly(data: Data, design: Design, scale: Scale, covariance: str) -> TermModel:
@@ -109,6 +112,9 @@ class SplineFit:
         estimate = (
             _robust(data, design, self.scale, smoothed, self.covariance) if robust else smoothed.estimate()
         )
+        if self.covariance == "HAC":  # the correlation is an estimate too
+            df = np.array([min(max(series_df(smoothed.n, smoothed.correlation), _FEWEST_DF), smoothed.df)])
+            estimate = replace(estimate, covariance=replace(estimate.covariance, kind="HAC", freedom=df))
         term_df = [float(edf[place].sum()) for place in design.places]
         return TermModel(
             "formula",

@@ -11,11 +11,15 @@ from batten.arrays import Array, Matrix, dense
 from batten.data.schema import Column, Schema
 from batten.data.training import Data
 from batten.linear.combinations import Axis, Combinations
+from batten.losses.squared import LogLink
 from batten.models.base import METRICS, Model
 from batten.models.held_classes import HeldClasses
-from batten.models.spread import Spread
+from batten.models.spread import Spread, spread_of_residuals
 from batten.records import stored
 from batten.tables import number
+
+_LEAST_SHARE = 0.01
+"""A power law of positive rows stays positive, so under additive noise its limits stop at this share of it."""
 
 
 @stored("assessment", "metric estimate low high level baseline method n_models")
@@ -174,6 +178,11 @@ class Result:
         ]
 
     @cached_property
+    def scatter(self) -> Spread | None:
+        """What gives the prediction intervals in place of the normal theory. A fit never waits for it."""
+        return self.spread or spread_of_residuals(self.model)
+
+    @cached_property
     def used_places(self) -> list[tuple[Column, slice]]:
         """The columns that the model reads, each with its columns of X."""
         unused, predictors = self.model.survey.unused, self.model.predictors
@@ -201,13 +210,19 @@ class Result:
         return flags | self.combinations.excludes(dense(X)) if self.combinations.tables else flags
 
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
-        """The band of `wider` serves for the mean, stretched to hold the model itself."""
+        """The band of `wider` serves for the mean. Any limits are stretched to hold the model's own prediction."""
         model = self.model
-        if self.spread is not None and kind == "prediction":
-            return self.spread.limits(self.model, X, level, weights)[:, :, None]
-        if self.wider is None or kind == "prediction":
-            return model.interval(X, level, kind, weights)
-        limits, own = self.wider.interval(X, level, kind, weights), model.mean(X)
+        if kind == "prediction" and self.scatter is not None:
+            limits = self.scatter.limits(model, X, level, weights)[:, :, None]
+        elif kind != "prediction" and self.wider is not None:
+            limits = self.wider.interval(X, level, kind, weights)
+        else:
+            limits = model.interval(X, level, kind, weights)
+            if kind != "prediction":
+                return limits
+        own = model.mean(X)
+        if isinstance(model.loss, LogLink) and model.survey.y_low[0] > 0:
+            limits = np.maximum(limits, _LEAST_SHARE * own[:, None])
         return np.stack([np.minimum(limits[:, 0], own), np.maximum(limits[:, 1], own)], axis=1)
 
     @property

@@ -164,6 +164,8 @@ class TermModel(Model):
             )
         if self.classes is not None:
             return f"This classifier holds no covariance. Fit it with {option('solver', 'logistic')}."
+        if self.remarks:
+            return self.remarks[0]
         return (
             f"This fit ({self.solver}) formed no Gram matrix, so it has no standard errors. "
             "Use the direct solver with at most 2,000 sparse columns."
@@ -280,9 +282,10 @@ class TermModel(Model):
         names = [name for name, kept in zip(design.names, shown, strict=True) if kept]
         constant = self.survey.y_constant & design.intercept & (self.rss is not None)
         untested = (np.arange(len(names)) > 0)[:, None] & constant if constant.any() else None
-        return Coefficients(
+        found = Coefficients(
             names, values[shown], errors[shown], df[shown], design.intercept, None, covariance.kind, untested
         )
+        return found.given_kept(estimate.threshold, level) if estimate.threshold else found
 
     def estimates(self, schema: Schema) -> dict[str, Array]:
         if (listed := self.estimate.listed) is None:
@@ -426,6 +429,8 @@ class TermModel(Model):
         statistics, each, facts = dict(self.statistics), [self.statistics], list(self.facts)
         if self.rss is not None:
             figures = model_statistics(self.survey, self.rss, self.size, design.intercept, covariance.wald)
+            if covariance.kind == "none" and self.remarks:  # the descent stopped short
+                figures = {name: own * np.nan if name[:2] == "f_" else own for name, own in figures.items()}
             statistics, facts = one_or_each(figures), [("solved by", self.solver)]
             each = [{name: float(own[j]) for name, own in figures.items()} for j in range(len(self.rss))]
             constant = compress(outputs, self.survey.y_constant & design.intercept)
@@ -436,7 +441,7 @@ class TermModel(Model):
                 remarks.append(
                     f"The ridge (alpha {self.alpha:.4g}) biases the estimates; the intervals leave that out."
                 )
-        remarks += reason_for(covariance.kind) * covariance.tested
+        remarks += reason_for(covariance.kind) if covariance.tested else []
         sections: list[Section] = [parts_table(self._smooth_terms)] if self._smooth_terms else []
         for target, own in zip(outputs, each, strict=False):
             if lines := [

@@ -66,7 +66,7 @@ def small_print(result: Result, description: Description, terms: Array | None) -
         searched = result.candidates or (ladder is not None and len(ladder) > 1)
         if searched and np.isfinite(terms["std_error"][bool(description.terms) :]).any():
             lines.append(
-                "Standard errors and p take the chosen model as given. After a search they are optimistic."
+                "Standard errors take the chosen form as given. A weak term's limits and p allow for the search."
             )
     if ladder is not None and "vc_bound" in (ladder.dtype.names or ()) and (ladder["vc_bound"] >= 1).any():
         lines.append("A vacuous VC bound is above 1, and so says nothing about an error rate.")

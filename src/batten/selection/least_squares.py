@@ -33,6 +33,10 @@ from batten.selection.rule import Scores
 from batten.selection.spec import Shortcut, Spec
 from batten.solvers.direct import solve_direct
 from batten.solvers.problem import Problem
+from batten.tables import number
+
+_SHORT = 0.5
+"""A descent that stops so many standard errors from the answer leaves a 95% interval holding in 92%."""
 
 
 def degree_search(spec: Any, data: Data, least: int) -> LadderSettings:
@@ -128,8 +132,17 @@ class LeastSquaresSpec(Spec):
         """`banded` asks for a higher degree too, whose band allows for the choice."""
         solution, settings = choose_solver(self.solver, REGRESSION).solve(problem), self.settings(data)
         converged = solution.descent is None or solution.descent.converged
+        if short := solution.shortfall > _SHORT:
+            solution = replace(solution, geometry=None)
         own = assemble(problem, solution, settings)
-        result = Result.of(data, self._checked(data, own, settings, converged), descent=solution.descent)
+        model = self._checked(data, own, settings, converged and not short)
+        if short:
+            remark = (
+                f"The descent stopped {number(solution.shortfall, 2)} standard errors from the least squares answer, "
+                "so there are no standard errors, p-values or intervals. Raise max_iter, or use the direct solver."
+            )
+            model = replace(model, remarks=[remark])
+        result = Result.of(data, model, descent=solution.descent)
         if ladder is None or not (len(ladder.degrees) > 1 or is_auto(self.degree)):
             return result
         if (

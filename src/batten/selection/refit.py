@@ -16,8 +16,12 @@ from batten.errors import BattenError, InputError, SelectionWarning, collect_war
 from batten.linalg.survey import Survey
 from batten.linear.working import mapped
 from batten.losses.loss import Loss
+from batten.losses.squared import SQUARED
 from batten.models.base import Model
+from batten.models.fit import fit_design
+from batten.models.objective import Objective
 from batten.models.result import Assessment, Result
+from batten.models.term_model import TermModel
 from batten.rows import Chunk, Rows
 from batten.selection.assessment import ErrorScale
 from batten.selection.degrees import NoBetterThanConstant
@@ -36,6 +40,8 @@ from batten.selection.held_out_probabilities import HeldOutProbabilities
 from batten.selection.rule import Scores, target_shares
 from batten.selection.spec import Spec
 from batten.tables import number
+from batten.terms.expression import ZERO
+from batten.terms.scale import IDENTITY
 
 LEVEL = 0.95
 _SLOW_FOLDS, _COSTLY_FOLDS = 8, 4
@@ -292,10 +298,34 @@ def _lone_fold(scores: Scores, found: Assessment) -> str:
     )
 
 
+def _offset_baseline(model: Model, data: Data, loss: Loss | None) -> float | None:
+    """The error of a constant with the formula's offset, such as an exposure, which no term has to earn."""
+    if not isinstance(model, TermModel) or model.kind != "formula" or model.design.offset == ZERO:
+        return None
+    if data.classes is not None or (loss is not None and (loss.has_scale or loss.covariances is None)):
+        return None
+    design, scale = (
+        replace(model.design, terms=(), intercept=True),
+        IDENTITY if model.loss.link.bends else model.scale,
+    )
+    with collect_warnings():
+        null = fit_design(data, design, Objective(model.loss, covariance="classical"), scale)
+    judge = partial(losses_of, classes=False, shares=np.ones(1), loss=loss)
+    total, weight = data.rows.reduce(partial(_weighted_sums, partial(_model_losses, null, judge, True, None)))
+    return float((loss or SQUARED).error(total / weight))
+
+
 def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None = None) -> Result:
     """Fit, unless that is done, and attach the error. With too few rows for one, a warning says so."""
     shortcut, probabilities = spec.shortcut(data, cv, seed, result), HeldOutProbabilities.of(data)
     result = shortcut.fit()
+    if result.model.kind == "formula" and result.model.size >= result.model.survey.n > 2:
+        warn(
+            SelectionWarning(
+                "There are as many terms as rows, so no row is left to estimate the error on new rows."
+            )
+        )
+        return result
     with collect_warnings():
         scores = shortcut.scores()
     if scores is None:
@@ -315,6 +345,7 @@ def with_error(spec: Spec, data: Data, cv: Any, seed: int, result: Result | None
     survey = result.model.survey if data.table is None else data.survey  # without the filled rows' weights
     loss = result.model.loss if spec.scoring and spec.scoring.has_parameters else spec.scoring
     found = ErrorScale.of(data, survey, loss).assessment(scores, LEVEL)
+    found = replace(found, baseline=_offset_baseline(result.model, data, loss) or found.baseline)
     result = replace(result, error=found, held_classes=probabilities.account() if probabilities else None)
     if remark := _lone_fold(scores, found):
         result = replace(result, remarks=(remark, *result.remarks))

@@ -21,13 +21,12 @@ from batten.selection.choose import Comparison, choose
 from batten.selection.classifier import ClassifierSpec
 from batten.selection.climbing import LadderSettings, can_hold_out
 from batten.selection.copies import copy_counts
-from batten.selection.explaining import explained
+from batten.selection.explaining import explained, explained_alone
 from batten.selection.filling.searching import as_fitted, hidden_size, ready_for_gaps, searched_with_gaps
 from batten.selection.floor import floored
 from batten.selection.folds import distinct_groups, inner_cv, obstacle_to_folds
 from batten.selection.given import DegreeSpec
 from batten.selection.least_squares import LadderSpec
-from batten.selection.pilots import Outcome, common_kind
 from batten.selection.refit import corrected_residuals
 from batten.selection.rule import Scores
 from batten.selection.sample import SAMPLE_ROWS, Sample
@@ -48,6 +47,9 @@ _COSTLY_CELLS = 200_000
 
 _LOSING_EFFORT = 0.2
 """Where no law won on all of the rows, a fold looks for one with this share of the work."""
+
+Outcome = tuple[Sequence[Candidate], Comparison, int]
+"""A search's candidates, their comparison, and the winner."""
 
 
 def _proposed(sample: Sample, families: Sequence[str]) -> list[Candidate]:
@@ -183,17 +185,6 @@ class Search(Spec):
             return [*candidates, mean], Comparison.of(sample, [*candidates, mean]), len(candidates)
         return candidates, comparison, chosen
 
-    def for_many_groups(self, pilots: Sequence[Data]) -> tuple[str, str | None] | None:
-        if self.model != "auto" or self.prefer != "simple" or self.objective.asked:
-            return None
-        plain = (data for data in pilots if data.classes is None and data.table is None)
-        samples = [self._sample(data) for data in plain if self._can_compare(data)]
-        return (
-            common_kind([self._outcome(own, _proposed(own, FAMILIES)) for own in samples])
-            if samples
-            else None
-        )
-
     def fit(self, data: Data) -> Result:
         """A table in which every row recurs equally often is fitted as its distinct rows."""
         counts = copy_counts(data.rows) if self.cv is None or isinstance(self.cv, int | str) else None
@@ -255,7 +246,10 @@ class Search(Spec):
             for warning in raised:
                 warn(warning)
             result = replace(
-                explained(sample, *outcome, result) if outcome else result, alternatives=others.rows
+                explained(sample, *outcome, result)
+                if outcome
+                else explained_alone(sample, candidates[0], result),
+                alternatives=others.rows,
             )
         result = floored(result, sample.rows)
         is_thinned = len(sample.rows) < min(data.survey.n, 0.9 * SAMPLE_ROWS)

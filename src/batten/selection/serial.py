@@ -1,13 +1,51 @@
-"""Notice errors that are correlated along a predictor, which make leave-one-out choose too narrow a window."""
+"""Notice noise that is correlated along an input, which leave-one-out would take for signal."""
 
 import numpy as np
 
-from batten.arrays import Array
+from batten.arrays import Array, positive
+from batten.data.schema import SECONDS
+from batten.data.training import Data, in_memory
 from batten.errors import SelectionWarning, warn
+from batten.linear.assumptions import memory
 from batten.local.smoother import Smoother
 from batten.wording import option
 
 _LEAST_SITES = 30
+_LEAST_DATES, _MOST_DATES, _MOST_INPUTS = 20, 1500, 200
+
+
+def wanders(data: Data) -> bool:
+    """Whether the noise is autocorrelated along the date, once the other inputs and the calendar have had their say.
+
+    Rows of one date count by their mean. Of very many dates, the first are judged.
+    """
+    rows, time = in_memory(data.rows, "A series").weighed(), data.time
+    if (
+        time is None
+        or not isinstance(rows.X, np.ndarray)
+        or (data.classes is not None and len(data.classes) > 2)
+    ):
+        return False
+    times, period = np.unique(rows.X[:, time], return_inverse=True)
+    if len(times) < _LEAST_DATES or rows.width > _MOST_INPUTS:
+        return False
+    rows, period, times = rows.take(period < _MOST_DATES), period[period < _MOST_DATES], times[:_MOST_DATES]
+    y, w, others = rows.y[:, 0], rows.full_weights, np.delete(rows.X, time, axis=1)
+    if (
+        len(times) < len(rows) or others.shape[1] > len(times) / 4
+    ):  # the means could not tell the inputs apart
+        unit = (others - others.mean(axis=0)) / positive(np.ptp(others, axis=0)) * np.sqrt(w)[:, None]
+        y = y - unit @ np.linalg.lstsq(unit, (y - y.mean()) * np.sqrt(w))[0] / np.sqrt(w)
+        y, Z = np.bincount(period, w * y) / np.bincount(period, w), np.empty((len(times), 0))
+    else:
+        y, Z = y[np.argsort(period)], others[np.argsort(period)]
+    seconds = times * SECONDS[data.schema.inputs[time].column.unit]
+    step, span = np.median(np.diff(seconds)), np.ptp(seconds)
+    for cycle in (SECONDS["year"], 7 * SECONDS["day"], SECONDS["day"]):
+        if span > 1.5 * cycle and (order := min(int(cycle / step / 2), 3)) and len(y) > Z.shape[1] + 24:
+            angles = 2 * np.pi * np.outer(seconds / cycle % 1, np.arange(1, order + 1))
+            Z = np.c_[Z, np.sin(angles), np.cos(angles)]
+    return memory(y, Z, (times - times[0]) / np.ptp(times)) > 0
 
 
 def _roughness(x: Array, y: Array, lag: int) -> float:

@@ -1,7 +1,7 @@
 """A Spec fits data, and gives a frozen Result."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from batten.data.training import Data
@@ -39,10 +39,6 @@ class Spec(ABC):
     def is_costly(self, data: Data) -> bool:
         """Whether a fit of these data is long matrix work, which gets fewer folds, fitted side by side."""
         return False
-
-    def for_many_groups(self, pilots: Sequence[Data]) -> tuple[str, str | None] | None:
-        """A narrower `model`, and any `curve`, that serves groups like these as well."""
-        return None
 
     @property
     def scoring(self) -> Loss | None:

@@ -91,3 +91,5 @@ class Solution:
     route: str
     geometry: Geometry | None = None
     descent: Descent | None = None
+    shortfall: float = 0.0
+    """How far a descent stopped from the least squares answer, in standard errors."""

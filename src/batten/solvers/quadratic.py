@@ -17,6 +17,9 @@ from batten.solvers.history import Recorder
 from batten.solvers.problem import Geometry, Problem, Solution
 from batten.wording import option
 
+_EXACT = 1e-6
+"""A descent so near the answer has reached it, however little noise there is."""
+
 
 @dataclass(frozen=True)
 class Standardised:
@@ -187,4 +190,9 @@ class QuadraticLoss:
         if self.problem.small or (rss < 1e-6 * self.total).any():
             rss = self.problem.rows.reduce(partial(basis.gradient, theta=theta))[1]
         descent = recorder.finish(self.coordinates.in_raw_units, *counts, distance <= (tol or 1e-9))
-        return Solution(basis, theta, rss, route, self.geometry, descent)
+        shortfall = 0.0
+        if self._whitener is not None and distance > _EXACT:
+            gaps = np.square(self._whitener @ slope).sum(axis=0)
+            df = max(self.problem.survey.n - len(self._whitener), 1)
+            shortfall = float(np.sqrt(gaps * df / np.maximum(rss - gaps, 1e-12 * positive(self.total))).max())
+        return Solution(basis, theta, rss, route, self.geometry, descent, shortfall)

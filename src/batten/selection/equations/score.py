@@ -23,6 +23,17 @@ EXACT, TIGHT = 1e-10, 0.05
 """The shares of the squares that an exact fit, and a tight one, leave."""
 
 
+def _term_cost(n: int) -> float:
+    return float(max(_LOG_ROWS_SHARE * np.log(min(n, _MOST_ROWS)), _LEAST_TERM_COST))
+
+
+def least_t(n: int, inputs: int, size: float) -> float:
+    """How many standard errors an input's plain term needs, to earn its place among `size` coefficients."""
+    df = max(n - size, 1.0)
+    charge = (_term_cost(n) + 2 * np.log(max(inputs, 1))) * n / df
+    return float(np.sqrt(df * np.expm1(min(charge / min(n, _MOST_ROWS), 10))))
+
+
 @dataclass(frozen=True)
 class Target:
     """The target in multiples of `unit`, and on each kind of scale that suits it. `slopes` are log |dy/dz|.
@@ -94,7 +105,6 @@ class Scoring:
         steps = counts[:, None] / np.maximum(counts[:, None] - sizes - 1.0, 0.5)
         inflation = np.where(sizes <= counts[:, None] - 2, steps.cumsum(axis=1) / (sizes + 1), 1e30)
         rows = np.minimum(counts * share, _MOST_ROWS)[sets]
-        term_cost = max(_LOG_ROWS_SHARE * np.log(min(n, _MOST_ROWS)), _LEAST_TERM_COST)
         return Scoring(
             sets,
             scales,
@@ -104,7 +114,7 @@ class Scoring:
             jacobians,
             knees[sets],
             inflation[sets],
-            term_cost,
+            _term_cost(n),
             2 + 250 / n,
             None if target.noise is None else target.noise * counts[sets],
         )

@@ -161,8 +161,7 @@ def _alone(trial: Trial, found: Found) -> Result:
     """With the table of the constant and the search as a whole, where that was repeated in folds."""
     sample, data, equation = trial.sample, trial.sample.data, found.equation
     if not sample.objective.is_least_squares:
-        remark = "These data chose the terms, so their standard errors and p-values are optimistic."
-        return Result.of(data, _model(trial, equation), remarks=(remark,) if equation.terms else ())
+        return Result.of(data, _model(trial, equation))
     if equation.terms:
         model = _model(trial, equation)
         checked = sample.singly and not sample.bare

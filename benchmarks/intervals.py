@@ -1,0 +1,210 @@
+"""How often each 95% interval holds with no option set, by kind of model, noise and number of rows.
+
+    python -m benchmarks intervals
+    python -m benchmarks.intervals [--runs N] [--models line,search] [--noises even,uneven] [--rows 12,100]
+
+x lies on 1 to 10. Clustered noise comes with its column of groups. Autocorrelated noise has ρ = 0.6 along evenly spaced
+x, which a search gets as a date. Widths are the mean ratio to those of `covariance="classical"` on the same rows.
+"""
+
+import argparse
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special, stats
+from scipy.signal import lfilter
+
+import batten
+from batten.errors import collect_warnings
+
+COLUMNS = ["Coefficient", "Band", "Simultaneous", "New rows", "New rows, top fifth", "Answers"]
+HEADER = ["Model", "Noise", "Rows", "Runs", *COLUMNS, "Band width", "New rows' width"]
+GRID = np.linspace(1.2, 9.8, 25)
+NOISES = ("even", "uneven", "skewed", "heavy", "clustered", "autocorrelated")
+
+
+def standard_noise(kind, x, rng, groups=None):
+    """Of mean 0. Without `groups`, the rows are new ones, each on its own."""
+    n = len(x)
+    if kind == "skewed":
+        return (rng.gamma(2, size=n) - 2) / np.sqrt(2)
+    if kind == "heavy":
+        return rng.standard_t(3, n) / np.sqrt(3)
+    if kind == "clustered" and groups is not None:
+        return (rng.normal(size=n)[groups] + rng.normal(size=n)) / np.sqrt(2)
+    if kind == "autocorrelated" and groups is not None:
+        return lfilter([0.8], [1, -0.6], rng.normal(size=n + 50))[50:]
+    return rng.normal(size=n) * (x / 6 if kind == "uneven" else 1.0)
+
+
+def line(x):
+    return 2 + 0.5 * x
+
+
+def saturation(x):
+    return 20 * x / (3 + x)
+
+
+def rippled(x):
+    return saturation(x) + np.sin(x)
+
+
+def added(mean, noise, kind, rng):
+    return mean + noise
+
+
+def counts(mean, noise, kind, rng):
+    """Any noise but the even one scatters the rate too."""
+    return rng.poisson(mean * (1 if kind == "even" else np.maximum(1 + 0.3 * noise, 0)))
+
+
+def shares(mean, noise, kind, rng):
+    return rng.binomial(20, np.clip(mean + (kind != "even") * 0.4 * mean * (1 - mean) * noise, 0, 1)) / 20
+
+
+def classes(mean, noise, kind, rng):
+    return 1 * (special.ndtr(noise) < mean)
+
+
+@dataclass(frozen=True)
+class Model:
+    """`coefficient` is a term and its true value. `median` says that the fit estimates the noise's median."""
+
+    target: str
+    truth: Callable
+    coefficient: tuple[str, float] | None = None
+    options: dict = field(default_factory=dict)
+    draw: Callable = added
+    noises: tuple[str, ...] = NOISES
+    least_rows: int = 12
+    cost: int = 1
+    median: bool = False
+
+    @property
+    def searches(self):
+        return self.target == "y" and not self.options.keys() & {"curve", "span"}
+
+
+SYMMETRIC = tuple(kind for kind in NOISES if kind != "skewed")
+LIKELY = ("even", "skewed", "clustered", "autocorrelated")
+MODELS = {
+    "line": Model("y ~ x", line, ("x", 0.5)),
+    "curve": Model("y", saturation, ("km", 3.0), {"curve": "michaelis-menten"}, cost=3),
+    "spline": Model("y ~ s(x)", rippled, least_rows=30, cost=3),
+    "search": Model("y", saturation, cost=12),
+    "equation": Model("y", rippled, options={"model": "equation"}, least_rows=30, cost=8),
+    "robust": Model("y ~ x", line, ("x", 0.5), {"loss": "robust"}, noises=SYMMETRIC, cost=3),
+    "median": Model("y ~ x", line, ("x", 0.5), {"quantile": 0.5}, least_rows=30, cost=2, median=True),
+    "poisson": Model(
+        "y ~ x", lambda x: np.exp(2 + 0.15 * x), ("x", 0.15), {"loss": "poisson"}, counts, LIKELY
+    ),
+    "binomial": Model(
+        "y ~ x",
+        lambda x: special.expit(0.3 * x - 1.5),
+        ("x", 0.3),
+        {"loss": "binomial", "weight": "trials"},
+        shares,
+        LIKELY,
+    ),
+    "classifier": Model(
+        "y ~ x", lambda x: special.expit(0.3 * x - 1.5), ("x", 0.3), {}, classes, ("even", *NOISES[4:]), 100
+    ),
+}
+
+
+def _table(x, dated):
+    return {"x": np.datetime64("2000-01-01", "s") + (x * 1e8).astype("m8[s]") if dated else x}
+
+
+def _holds(limits, values):
+    return (limits[:, 0] <= values) & (values <= limits[:, 1])
+
+
+def _answers(name, model, fit, noise, rng):
+    """Whether `invert` holds the input of a new reading, and `derive` a ratio of the coefficients."""
+    if name not in ("line", "curve"):
+        return np.nan
+    x = rng.uniform(3, 7, 1)
+    found = fit.invert(model.truth(x) + standard_noise(noise, x, rng)).to_frame("polars")
+    ratio, truth = ("x/intercept", 0.25) if name == "line" else ("vmax/km", 20 / 3)
+    derived = fit.derive(ratio)
+    low, high = found["low"].fill_nan(None).fill_null(-np.inf), found["high"].fill_nan(None).fill_null(np.inf)
+    return (float(low[0] <= x[0] <= high[0]) + float(derived.low <= truth <= derived.high)) / 2
+
+
+def one_run(name, noise, n, rng, widths):
+    model, groups = MODELS[name], np.arange(n) // max(2, min(n // 12, 10))
+    x = np.linspace(1, 10, n) if noise == "autocorrelated" else rng.uniform(1, 10, n)
+    if noise == "clustered":
+        x = 0.7 * rng.uniform(1, 10, n)[groups] + 0.3 * x
+    dated = noise == "autocorrelated" and (model.searches or "s(" in model.target)
+    y = model.draw(model.truth(x), standard_noise(noise, x, rng, groups), noise, rng)
+    data, options = _table(x, dated) | {"y": y}, dict(model.options)
+    if noise == "clustered":
+        data["group"], options["groups"] = groups, "group"
+    if "weight" in options:
+        data["trials"] = np.full(n, 20)
+    grid = GRID[(x.min() <= GRID) & (x.max() >= GRID)]
+    fit, at, truth = batten.fit(data, model.target, **options), _table(grid, dated), model.truth(grid)
+    truth = truth + (model.median and noise == "skewed") * (stats.gamma.median(2) - 2) / np.sqrt(2)
+    found, band = np.full(8, np.nan), fit.predict_interval(at)
+    if model.coefficient:
+        terms = fit.to_frame("term", library="polars").to_dicts()
+        (term,) = (own for own in terms if own["term"] == model.coefficient[0])
+        found[0] = term["low"] <= model.coefficient[1] <= term["high"]
+    found[1:3] = (
+        _holds(band, truth).mean(),
+        _holds(fit.predict_interval(at, kind="simultaneous"), truth).all(),
+    )
+    plain = batten.fit(data, model.target, **options, covariance="classical") if widths else None
+    if plain:
+        found[6] = np.diff(band).mean() / np.diff(plain.predict_interval(at)).mean()
+    if not (model.median or model.draw is classes):
+        many, each = (
+            np.repeat(grid, 20),
+            {"sample_weight": 20 if "weight" in options else 1, "kind": "prediction"},
+        )
+        limits = fit.predict_interval(at, **each)
+        new = model.draw(model.truth(many), standard_noise(noise, many, rng), noise, rng)
+        inside = _holds(limits.repeat(20, axis=0), new)
+        found[3:5] = inside.mean(), inside[-len(inside) // 5 :].mean()
+        if plain:
+            found[7] = np.diff(limits).mean() / np.diff(plain.predict_interval(at, **each)).mean()
+    with suppress(batten.BattenError):
+        found[5] = _answers(name, model, fit, noise, rng)
+    return found
+
+
+def cell(name, noise, n, runs):
+    rng, found = np.random.default_rng(n), []
+    for run in range(runs):
+        with collect_warnings(), suppress(batten.BattenError):
+            found.append(one_run(name, noise, n, rng, widths=run % 4 == 0))
+    known = [column[~np.isnan(column)] for column in np.array(found).T]
+    covered = [f"{column.mean():.1%}" if len(column) else "" for column in known[:6]]
+    widths = [f"{column.mean():.2f}" if len(column) else "" for column in known[6:]]
+    return [name, noise, f"{n:,}", str(len(found)), *covered, *widths]
+
+
+def rows(runs=60, models=MODELS, noises=NOISES, sizes=(100,)):
+    """Costly models get fewer runs, as do 10,000 rows."""
+    for name in models:
+        model = MODELS[name]
+        for noise in (kind for kind in noises if kind in model.noises):
+            for n in (n for n in sizes if n >= model.least_rows):
+                yield cell(name, noise, n, max(runs // model.cost // (1 + 2 * (n > 1000)), 10))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--models", default=",".join(MODELS))
+    parser.add_argument("--noises", default=",".join(NOISES))
+    parser.add_argument("--rows", default="12,30,100,1000,10000")
+    given = parser.parse_args()
+    sizes = [int(n) for n in given.rows.split(",")]
+    print("|", " | ".join(HEADER), "|")
+    for cells in rows(given.runs, given.models.split(","), given.noises.split(","), sizes):
+        print("|", " | ".join(cells), "|", flush=True)
