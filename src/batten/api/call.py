@@ -11,7 +11,7 @@ from batten.api.options import DEFAULTS
 from batten.data.frames import is_path
 from batten.data.libraries import library_of
 
-_NO_EFFECT = ("save", "report", "rows", "scheduler")
+_NO_EFFECT = ("save", "report", "table", "plot", "rows", "scheduler")
 
 
 def _plain(value: Any) -> Any:

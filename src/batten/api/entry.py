@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack, overload
 
 from batten.api.call import call_of
@@ -10,8 +11,10 @@ from batten.api.formulas import formula_columns, named_formula
 from batten.api.grouped import Grouped
 from batten.api.known_errors import refuse_deviations_as_weights, sigma_columns, with_sigmas
 from batten.api.options import DEFAULTS, ColumnOptions, FitOptions, ReadingOptions, keyword_signature
+from batten.api.outputs import check_outputs, write_outputs
 from batten.api.recipe import SETTINGS, Recipe
 from batten.api.roles import find_roles, names_in
+from batten.api.stacking import as_plate
 from batten.api.tallies import counted_target, with_counts
 from batten.api.training import train
 from batten.data.checks import is_lazy
@@ -32,6 +35,10 @@ def open_source(data: Any, target: str, options: Mapping[str, Any], also: Sequen
     return open_table(data, Options(**reading, expect=tuple(filter(None, named))))
 
 
+def _reopened(data: Any, target: str, options: Mapping[str, Any], changes: Mapping[str, Any]) -> Source:
+    return open_source(data, target, {**options, **changes})
+
+
 def recipe_of(options: Mapping[str, Any]) -> Recipe:
     settings = {name: options[name] for name in SETTINGS if name in options}
     settings["fit_intercept"] = options.get("intercept", options.get("fit_intercept"))
@@ -40,7 +47,7 @@ def recipe_of(options: Mapping[str, Any]) -> Recipe:
 
 def fit_table(
     data: Any,
-    target: str,
+    target: str | Sequence[str],
     options: Mapping[str, Any],
     assess: bool,
     say: Callable[[str], None] = lambda text: None,
@@ -49,11 +56,13 @@ def fit_table(
     known = [*DEFAULTS, *SETTINGS, "by"]
     for name in options.keys() - known:
         raise InputError(f"fit has no keyword {name!r}.{suggestion(name, known)}")
+    if isinstance(target, list | tuple) and len(target) > 1 and all(isinstance(name, str) for name in target):
+        target = ",".join('"' + name.replace('"', '""') + '"' for name in target)
     if not isinstance(target, str | int):
         raise InputError(
             f"target must be a column's name or a formula, not {type(target).__name__}. Name the column."
         )
-    if target == "" and options.get("formula") is None:
+    if target == "" and options.get("formula") is None and options.get("curve") is None:
         raise InputError(f"Name the column to predict with {option('target')}, or give {option('formula')}.")
     if options.get("rows") not in (None, True, False):
         raise InputError(
@@ -81,6 +90,9 @@ def fit_table(
     require_replaceable(report := options.get("report"), "report", source.paths)
     if save and report:
         require_apart(save, report)
+    check_outputs(options, source.paths)
+    if not formula and not is_lazy(data):
+        source, target, options = as_plate(source, target, options, partial(_reopened, data, target, options))
     refuse_deviations_as_weights(options.get("weight"))
     if recipe.settings.keys() & {"sigma", "x_sigma"}:
         sigmas, options = sigma_columns(source, options)
@@ -110,11 +122,15 @@ def fit_table(
 
 
 @overload
-def fit(data: Any, target: str = "", *, by: None = None, **options: Unpack[FitOptions]) -> Fit: ...
-@overload
-def fit(data: Any, target: str = "", *, by: str, **options: Unpack[FitOptions]) -> Grouped[Fit]: ...
 def fit(
-    data: Any, target: str = "", *, by: str | None = None, **options: Unpack[FitOptions]
+    data: Any, target: str | Sequence[str] = "", *, by: None = None, **options: Unpack[FitOptions]
+) -> Fit: ...
+@overload
+def fit(
+    data: Any, target: str | Sequence[str] = "", *, by: str, **options: Unpack[FitOptions]
+) -> Grouped[Fit]: ...
+def fit(
+    data: Any, target: str | Sequence[str] = "", *, by: str | None = None, **options: Unpack[FitOptions]
 ) -> Fit | Grouped[Fit]:
     """Find the equation for the column `target`, or fit the formula that `target` holds, and return a `Fit`.
 
@@ -128,6 +144,7 @@ def fit(
         fitted.save(save, rows=rows)
     if report := options.get("report"):
         fitted.report(report, rows=rows is None or rows)
+    write_outputs(fitted, options)
     return fitted
 
 

@@ -111,6 +111,8 @@ class FitOptions(ModelOptions, ColumnOptions, ReadingOptions, total=False):
     scheduler: str | None
     save: str | PathLike[str] | None
     report: str | PathLike[str] | None
+    table: str | PathLike[str] | None
+    plot: str | PathLike[str] | None
     rows: bool | None
 
 

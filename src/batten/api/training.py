@@ -15,6 +15,7 @@ from batten.api.fit import Fit
 from batten.api.formulas import rows_as_in
 from batten.api.grouped import Grouped, members
 from batten.api.origin import Origin, reading_of, run
+from batten.api.plates import Plate, solved_together
 from batten.api.preparing import prepared
 from batten.api.recipe import Recipe
 from batten.api.roles import settle
@@ -100,9 +101,6 @@ def _each_group(
                 continue
             yield level, result
             report(done / len(parts))
-    if len(skipped) == len(parts):
-        level, reason = next(iter(skipped.items()))
-        raise InputError(f"No group could be fitted. For {by} = {level}: {reason}")
 
 
 def _require_enough(rows: int, needed: int) -> None:
@@ -171,7 +169,14 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
         return _fit(source, data, recipe, assess, lambda: dropped, lines)
 
     parts = _groups(frame, by)
-    models = dict(_each_group(parts, by, fit, skipped))
+    stacks = solved_together(frame, by, roles, recipe)
+    solved = {level for levels, _ in stacks for level in levels}
+    models: Any = dict(
+        _each_group({k: part for k, part in parts.items() if k not in solved}, by, fit, skipped)
+    )
+    if len(skipped) == len(parts):
+        level, reason = next(iter(skipped.items()))
+        raise InputError(f"No group could be fitted. For {by} = {level}: {reason}")
     plain = recipe.kind == "auto" and recipe.settings.keys() <= {"cv", "covariance"}
     for level in bent_by_chance({level: result_of(own) for level, own in models.items() if plain}):
         data = _data(source, parts[level], roles, recipe)
@@ -180,9 +185,19 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
                 models[level] = _fit(
                     source, data, replace(recipe, kind="linear"), assess, lambda: dropped, lines
                 )
+
+    def later(level: str) -> Fit:
+        with warnings_about(f"{by} = {level}"):
+            return fit(parts[level])
+
+    sizes = {level: part.height for level, part in parts.items()}
+    if stacks:
+        models = Plate(
+            {level: n for level, n in sizes.items() if level not in skipped}, models, stacks, later, recipe
+        )
     for level in sorted(level for name, level in dropped.levels if name == by and level not in parts):
         skipped[level] = "It has no usable row: each lacks the target or another value."
-    return Grouped(by, models, skipped)
+    return Grouped(by, models, skipped, sizes)
 
 
 def _streamed(

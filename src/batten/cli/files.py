@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from batten.api.fit import Fit
-from batten.api.grouped import Grouped, assembled
+from batten.api.grouped import Grouped, assembled, summary_of
 from batten.api.using import result_of, saved_form
 from batten.api.withholding import save
 from batten.models.base import Model
 from batten.models.term_model import TermModel
-from batten.present.groups import groups_summary
 from batten.present.summary import summary
 from batten.store.model_file import Saved, read_models
 
@@ -40,8 +39,6 @@ def save_model(fitted: Fit | Grouped, path: Path, settings: dict[str, Any], rows
 
 
 def as_text(fitted: Fit | Grouped, details: bool, warned: bool) -> str:
-    by, models = _by_level(fitted)
-    results = {level: result_of(model) for level, model in models.items()}
-    if by is None:
-        return repr(summary(results[""], details=details, warned=warned))
-    return repr(groups_summary(by, results, getattr(fitted, "skipped", {}), details=details, warned=warned))
+    if isinstance(fitted, Grouped):
+        return repr(summary_of(fitted, 0.95, details, warned))
+    return repr(summary(result_of(fitted), details=details, warned=warned))

@@ -14,7 +14,10 @@ _NOT_KEYWORDS = ("file", "target", "json", "details", "means", "contrasts", "slo
 
 def fit(
     file: options.File,
-    target: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None,
+    target: Annotated[
+        str | None,
+        Option(metavar="COL", help="The column to predict, or replicates to stack: A,B or rep* or A..D."),
+    ] = None,
     formula: Annotated[
         str | None, Option(metavar="'Y ~ A + B'", help="The model in R's notation, in place of --target.")
     ] = None,
@@ -147,6 +150,13 @@ def fit(
     slopes: asking.Slopes = False,
     at: asking.At = None,
     details: options.Details = False,
+    table: Annotated[
+        Path | None,
+        Option(metavar="OUT.csv", help="Write the estimates here: with --by, one row for each group."),
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="OUT.svg", help="Draw the fit here, as SVG, PDF or PNG.")
+    ] = None,
     json: options.Json = False,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Read and summarise the files on this Dask cluster.")
@@ -182,6 +192,7 @@ def _fit(
 ) -> None:
     from batten.api.entry import fit_table, recipe_of
     from batten.api.grouped import formula_of, notes_of
+    from batten.api.outputs import write_outputs
     from batten.cli.files import as_text, save_model
 
     save, report, rows = keywords["save"], keywords["report"], keywords["rows"]
@@ -195,6 +206,7 @@ def _fit(
             save_model(fitted, save, settings, rows)
         if report:
             fitted.report(report, rows=rows is None or rows)
+        write_outputs(fitted, keywords)
     for note in notes_of(fitted):
         say("Note", note)
     if json:

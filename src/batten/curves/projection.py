@@ -15,9 +15,15 @@ def _dots(a: Array, b: Array) -> Array:
     return np.einsum("...i,...i->...", a, b)
 
 
-def _project(problem: CurveProblem, starts: Array) -> tuple[Array, Array, list[Array]]:
-    """Solve for the linear parameters by Gram–Schmidt. Return the values, the RSS and the orthonormal basis."""
-    *columns, offset = problem.form.basis(problem.inputs, problem.named(starts))
+def project_at_once(
+    problem: CurveProblem, starts: Array, alike: bool = False
+) -> tuple[Array, Array, list[Array]]:
+    """Solve for the linear parameters by Gram–Schmidt. Return the values, the RSS and the orthonormal basis.
+
+    The members of a stack that are `alike` in their inputs and their starts share one basis.
+    """
+    inputs = {name: x[0] for name, x in problem.inputs.items()} if alike else problem.inputs
+    *columns, offset = problem.form.basis(inputs, problem.named(starts[0] if alike else starts))
     residual = problem.weigh(problem.y - offset)
     basis: list[Array] = []
     steps: list[list[Any]] = []
@@ -47,8 +53,8 @@ def project(problem: CurveProblem, starts: Array) -> tuple[Array, Array]:
     """Each start with its best linear parameters, whatever their bounds, and its RSS (∞ if it has none)."""
     size = max(CELLS // problem.n, 1)
     if len(starts) <= size:
-        return _project(problem, starts)[:2]
-    parts = [_project(problem, starts[some])[:2] for some in spans(len(starts), size)]
+        return project_at_once(problem, starts)[:2]
+    parts = [project_at_once(problem, starts[some])[:2] for some in spans(len(starts), size)]
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 
@@ -63,7 +69,7 @@ def descend(problem: CurveProblem, starts: Array, steps: int) -> tuple[Array, Ar
         rows = problem.tangent(values[live], shape)
         slopes = settle_slopes(rows[:, :-1])
         whole = _dots(slopes, slopes)
-        for unit in _project(problem, values[live])[2]:
+        for unit in project_at_once(problem, values[live])[2]:
             slopes -= _dots(slopes, unit[..., None, :])[..., None] * unit[..., None, :]
         slopes[_dots(slopes, slopes) < 1e-24 * whole] = 0.0  # a linear parameter does the same job
         gram = np.nan_to_num(slopes @ rows.transpose(0, 2, 1), posinf=0.0, neginf=0.0)

@@ -32,6 +32,12 @@ def form_of(formula: str, origin: float, negative: str, held: tuple[str, ...]) -
     return Form(parse(formula, ["x"]), held, formula)
 
 
+def falling(x: Array, y: Array) -> Array:
+    """Whether y is lower in the upper half of x, along the last axis."""
+    middle = np.sort(x)[..., x.shape[-1] // 2, None]
+    return np.asarray(np.vecdot(np.sign(x - middle), y - y.mean(axis=-1, keepdims=True)) < 0)
+
+
 class Points(Levelled):
     """`levels` holds a column of zeros and ones for each level of a category. Rows of weight 0 are dropped.
 
@@ -58,8 +64,7 @@ class Points(Levelled):
 
     @cached_property
     def falls(self) -> bool:
-        x, y = (column[:: len(self.x) // 10_000 + 1] for column in (self.x, self.y))
-        return bool(np.sign(x - np.sort(x)[len(x) // 2]) @ (y - y.mean()) < 0)
+        return bool(falling(*(column[:: len(self.x) // 10_000 + 1] for column in (self.x, self.y))))
 
     @cached_property
     def backwards(self) -> bool:

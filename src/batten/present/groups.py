@@ -1,20 +1,124 @@
 """The results of `--by`, one for each level, as a summary and as JSON."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from html import escape
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from batten.answers.derive import derived_quantities
+from batten.arrays import Array
+from batten.data.files.output import beside
+from batten.errors import collect_warnings
+from batten.models.average import AverageModel
 from batten.models.result import Result
+from batten.present.coefficients import term_table
 from batten.present.json_object import error_fields, json_object, plain
 from batten.present.summary import Summary, more_hint, summary
-from batten.tables import Paragraphs, Table, number, printable
+from batten.tables import Paragraphs, Section, Table, number, printable
+from batten.wording import option
+
+_MOST_SPELT_OUT, _MOST_COLUMNS = 6, 8
 
 
 def skipped_notes(by: str, skipped: Mapping[str, str]) -> list[str]:
     return [f"{by} = {level} was not fitted. {reason}" for level, reason in skipped.items()]
+
+
+@dataclass(frozen=True)
+class Figures:
+    """One group's line of the table. `numbers` has the estimate and its two limits for each of `names`."""
+
+    rows: int
+    status: str
+    names: Sequence[str] = ()
+    numbers: Array = field(default_factory=lambda: np.empty((0, 3)))
+
+    @staticmethod
+    def of(result: Result, level: float) -> "Figures":
+        """The status gives the first sentence of each warning."""
+        with collect_warnings():
+            found, names, numbers = result.model.coefficients(result.schema, level), [], []
+            if found is not None and not isinstance(result.model, AverageModel):
+                terms, several = term_table(found, result.outputs, level), len(result.outputs) > 1
+                names = [
+                    f"{term} ({output})" if several else str(term)
+                    for output, term in terms[["target", "term"]].tolist()
+                ]
+                numbers = terms[["estimate", "low", "high"]].tolist()
+            derived = derived_quantities(result, level)
+        for name, own in derived.found.items() if derived else ():
+            names.append(name)
+            numbers.append((own.estimate, own.low, own.high))
+        status = " ".join(
+            re.split(r"(?<=[\w'])(: |\. )", warning)[0].rstrip(".") + "." for warning in result.warnings
+        )
+        return Figures(result.model.survey.n, status or "ok", names, np.reshape(numbers, (-1, 3)))
+
+
+def _aligned(figures: Mapping[str, Figures]) -> tuple[list[str], Array]:
+    """Every name, and groups by names by 3. A name that a group has twice gets an underscore."""
+    spellings = {
+        names: [name + "_" * names[:i].count(name) for i, name in enumerate(names)]
+        for names in dict.fromkeys(tuple(own.names) for own in figures.values())
+    }
+    places = {name: j for j, name in enumerate(dict.fromkeys(chain(*spellings.values())))}
+    columns = {names: [places[name] for name in own] for names, own in spellings.items()}
+    numbers = np.full((len(figures), len(places), 3), np.nan)
+    for i, own in enumerate(figures.values()):
+        numbers[i, columns[tuple(own.names)]] = own.numbers
+    return list(places), numbers
+
+
+def by_group(by: str, figures: Mapping[str, Figures]) -> pl.DataFrame:
+    names, numbers = _aligned(figures)
+    added = {
+        "rows": pl.Series([own.rows for own in figures.values()], dtype=pl.Int64),
+        "status": pl.Series([own.status for own in figures.values()], dtype=pl.String),
+    }
+    frame = beside(pl.DataFrame({by: list(figures)}), added)
+    for name, own in zip(names, numbers.transpose(1, 2, 0), strict=True):
+        frame = beside(
+            frame, {name + end: pl.Series(v) for end, v in zip(("", "_low", "_high"), own, strict=True)}
+        )
+    return frame
+
+
+def parameter_sections(by: str, figures: Mapping[str, Figures], level: float) -> list[Section]:
+    """The table for people, with the doubtful groups marked, and what is wrong with each."""
+    names, numbers = _aligned(figures)
+
+    def cell(estimate: float, low: float, high: float) -> str:
+        return number(estimate, 4) + ("" if np.isnan(low) else f" ({number(low, 3)} to {number(high, 3)})")
+
+    rows = [
+        [name + " *" * (own.status != "ok"), f"{own.rows:,}", *(cell(*three) for three in line)]
+        for (name, own), line in zip(figures.items(), numbers.tolist(), strict=True)
+    ]
+    faults = [f"{name}: {own.status}" for name, own in figures.items() if own.status != "ok"]
+    title = f"Estimates, with {100 * level:g}% intervals"
+    return [
+        *([Table(title, [by, "rows", *names], rows)] if 0 < len(names) <= _MOST_COLUMNS else []),
+        *([Paragraphs("* Doubtful or not fitted", faults)] if faults else []),
+    ]
+
+
+def short_summary(by: str, first: Result, figures: Mapping[str, Figures], level: float) -> Summary | None:
+    """For many groups whose models have the same few coefficients."""
+    if (
+        len(figures) <= _MOST_SPELT_OUT
+        or len({frozenset(own.names) for own in figures.values() if own.names}) != 1
+    ):
+        return None
+    sections = parameter_sections(by, figures, level)
+    if not sections or not isinstance(sections[0], Table):
+        return None
+    title = f"{first.model.title(first.targets[0])}, fitted to each of {len(figures):,} levels of {by}"
+    return Summary(title, sections, _footer=f"{option('details', True)} adds each group's own summary.")
 
 
 def overview(by: str, results: Mapping[str, Result]) -> Table:
@@ -50,6 +154,7 @@ def groups_summary(
     by: str,
     results: Mapping[str, Result],
     skipped: Mapping[str, str],
+    figures: Mapping[str, Figures],
     level: float = 0.95,
     details: bool = False,
     warned: bool = False,
@@ -58,6 +163,7 @@ def groups_summary(
         _Headed(f"{by} = {name}", (), replace(summary(result, level, (), details, warned), _footer=""))
         for name, result in results.items()
     ]
+    table = parameter_sections(by, {name: figures[name] for name in results}, level)
     missing = (
         [Paragraphs("Not fitted", [f"{name}: {reason}" for name, reason in skipped.items()])]
         if skipped
@@ -65,7 +171,7 @@ def groups_summary(
     )
     return Summary(
         f"One model for each {by}",
-        [*each, overview(by, results), *missing],
+        [*each, overview(by, results), *table, *missing],
         _footer="" if details else more_hint(),
     )
 

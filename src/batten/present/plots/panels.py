@@ -18,7 +18,7 @@ from batten.models.base import Model
 from batten.models.local import LocalModel
 from batten.models.result import Result
 from batten.models.term_model import TermModel
-from batten.present.plots import classes, diagnostics, lessons, regression, terms
+from batten.present.plots import classes, diagnostics, lessons, paper, regression, terms
 from batten.present.plots.canvas import Panel
 from batten.present.plots.view import View
 from batten.rows import Chunk
@@ -173,6 +173,9 @@ def _of_the_rows(result: Result, kind: str, each: list[View]) -> list[Panel]:
         return terms.term_panels(first, predictors)
     if kind in ("fit", "effects"):
         narrow = predictors or result.model.survey.unused is not None
+        scientific = kind == "fit" and (result.known or result.model.kind in ("curve", "law"))
+        if scientific and (found := paper.series_of(first.narrowed(), result.known)):
+            return [partial(paper.overlay, *found)]
         drawing = classes if first.classes else regression
         draw = drawing.fit_panels if kind == "fit" else drawing.effect_panels
         return [panel for view in each for panel in draw(view.narrowed() if narrow else view)]
