@@ -37,6 +37,8 @@ PAGES = {
     "equations": "equations",
     "curves": "performance",
     "recovery": "curves",
+    "plates": "performance",
+    "laboratory": "curves",
 }
 
 

@@ -39,6 +39,8 @@ def plate(count, noise=4.0, seed=0):
 )
 def test_the_stacks_agree_with_fits_made_one_at_a_time(options, monkeypatch):
     data = plate(16, 7.0).with_columns(w=1 + pl.col("dose") / 20)
+    if "curve" not in options:
+        data = data.with_columns(y=3 * pl.col("dose") + np.random.default_rng(0).normal(size=data.height))
     data = data.with_columns(data["y"].scatter(30, 900)).filter(pl.int_range(pl.len()) % 50 > 0)
     options = options | ({} if "formula" in options else {"features": "dose"})
     with quiet():

@@ -131,8 +131,8 @@ def _warn_if_dominated(model: Model, data: Data, lines: Lines) -> None:
         many = len(wild) > 1
         warn(
             BattenWarning(
-                f"{lines.named(wild)} dominate{('s' if not many else '')} the fit, which lies "
-                f"{f'{shift:.2g}' if shift < 99 else 'over 100'} noise SDs from that of the other rows. Check "
+                f"{lines.named(wild)} dominate{('s' if not many else '')} the fit, "
+                f"and pull{'s' * (not many)} it well away from that of the other rows. Check "
                 f"{'them' if many else 'it'}, or use {option('loss', 'robust')}."
             )
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import compress
 from typing import Any
 
@@ -17,12 +17,14 @@ from batten.curves.profile import profile_limits
 from batten.curves.solution import CurveSolution
 from batten.data.schema import Schema
 from batten.data.training import Data
-from batten.errors import ConvergenceError
+from batten.errors import ConvergenceError, collect_warnings
 from batten.fitting.estimate import Estimate
 from batten.linalg.double import Double
 from batten.linalg.survey import Survey
+from batten.linear.robust import Fitting
 from batten.linear.statistics import t_quantile
 from batten.linear.support import outside_range
+from batten.linear.tested import covariance_of
 from batten.losses.family import ExponentialFamily
 from batten.losses.squared import SQUARED
 from batten.models.base import TEXT_ERROR, Coefficients, Description, Model, Written
@@ -91,6 +93,14 @@ class Slopes(Term):
         y, root = scale.to(rows.y[:, 0]), None if rows.weights is None else np.sqrt(rows.weights)
         return CurveProblem(self.form, inputs, y, root, self.lower, self.upper, self.positive)
 
+    def touching(self, schema: Schema, scale: Scale, rows: Chunk) -> tuple[Array, Array]:
+        """`columns`, and a column of residuals, from one evaluation."""
+        with np.errstate(all="ignore"):
+            found = self.problem(schema, scale, replace(rows, weights=None)).tangent(
+                self.values, range(len(self.values))
+            )
+            return settle_slopes(found[:-1]).T @ self.factor, found[-1][:, None]
+
     def filled(self, expression: Expression) -> Expression:
         """With numbers for the parameters."""
         return substitute(expression, {Parameter(name): value for name, value in self.parameters.items()})
@@ -154,6 +164,12 @@ class CurveModel(TermModel):
         for part in spans(len(out), 4 * CHUNK):
             out[part, 0] = run(Inputs(self.design.schema, X[part]), {})[0]
         return out
+
+    def tangent(self, rows: Chunk) -> tuple[Array, Array] | None:
+        if self.loss != SQUARED or self.estimate.covariance.kind == "none":
+            return super().tangent(rows)
+        columns, residuals = self.slopes.touching(self.design.schema, self.scale, rows)
+        return self.estimate.whitened(columns), residuals[:, 0]
 
     def scores(self, X: Matrix) -> Array:
         """The curve is the second class's probability, and the score its log odds."""
@@ -317,6 +333,15 @@ def _statistics(solution: CurveSolution, survey: Survey) -> dict[str, float]:
     return {name: float(value) for name, value in found.items()}
 
 
+def _is_sound(data: Data, slopes: Slopes, solution: CurveSolution) -> bool:
+    """Whether the classical covariance passes its tests, which the solution's own slopes serve without a refit."""
+    survey, lift = data.survey, partial(slopes.touching, data.schema, IDENTITY)
+    rss, size = np.array([solution.rss]), slopes.factor.shape[1]
+    fitting = Fitting(data.rows, lift, size, survey, rss, solution.df, False, data.time, survey, survey.rows)
+    with collect_warnings():
+        return covariance_of("auto", fitting) is None
+
+
 def curve_model(
     data: Data,
     solution: CurveSolution,
@@ -336,7 +361,9 @@ def curve_model(
     design, rank = Design(data.schema, (slopes,), False, slopes.filled(curve)), factor.shape[1]
     estimate = Estimate.of(np.zeros(rank), np.eye(rank), np.sqrt(solution.variance), solution.df)
     survey = data.survey
-    if covariance != "classical" and rank:
+    if covariance == "auto" and rank and not scale.bends and _is_sound(data, slopes, solution):
+        estimate = replace(estimate, covariance=replace(estimate.covariance, tested=True))
+    elif covariance != "classical" and rank:
         touching = fit_exactly(data, design, scale, covariance)
         if (own := touching.estimate.covariance).kind == "classical":
             estimate = replace(estimate, covariance=replace(estimate.covariance, tested=own.tested))

@@ -1,6 +1,7 @@
 """Fit the curve that the user names or writes out."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from batten.arrays import Array
 from batten.curves.catalogue import Entry
 from batten.curves.diagnosis import doubts, find_pole
 from batten.curves.fitting import fit_expression, from_start
+from batten.curves.form import Form
 from batten.curves.limits import Limits
 from batten.curves.marquardt import ROUGH, polish
 from batten.curves.named import fit_entry
@@ -102,11 +104,16 @@ def entry_title(entry: Entry, solution: CurveSolution | None) -> str:
     return f"{entry.name} ({varying} by level)" if varying else entry.name
 
 
+@lru_cache(64)
+def _in_terms_of(form: Form, name: str) -> Expression:
+    return substitute(form.expression, {Variable("x"): Variable(name)})
+
+
 def named_model(
     data: Data, entry: Entry, solution: CurveSolution, covariance: str = "classical"
 ) -> CurveModel:
     form, name = solution.problem.form, require_axes(data.schema)[0].name
-    curve = substitute(form.expression, {Variable("x"): Variable(name)})
+    curve = _in_terms_of(form, name)
     formula = written_for(form.text, name)
     remarks = [entry.twin] if entry.twin else []
     return curve_model(
