@@ -23,6 +23,7 @@ _TESTED_ROWS, _MOST_TERMS = 2000, 500
 _PLAIN, _LIKELY, _FAR_WIDER = 0.003, 0.05, 1.8
 """Scatter counts as uneven below the first p-value, or below the second if that widens an interval so greatly."""
 _FEWEST_PERIODS = 10
+_MUCH_WORK = 1e9
 _DATED = 1.75
 """The standard errors by which neighbours in time must agree. Independent noise does so in 4% of fits."""
 _SMOOTH = 0.75
@@ -172,5 +173,14 @@ def covariance_of(kind: str, fitting: Fitting, even: bool = False) -> RobustCova
         return found
     if even or (sizes := _uneven(fitting, rows, Q, unit, fitted)) is None:
         return None
+    if (
+        not fitting.intercept
+        and fitting.survey.n * fitting.terms**2 > _MUCH_WORK
+        and len(rows) >= 5 * fitting.terms
+    ):
+        found = robust_covariance(
+            "HC3", replace(fitting, rows=rows)
+        )  # a spline's band can do with the sample's
+        return replace(found, covariance=found.covariance * fitting.survey.n / len(rows))
     freedom = row_freedom(Q, sizes, fitting.df) if len(rows) == fitting.survey.n else None
     return robust_covariance("HC3", fitting, freedom)

@@ -193,8 +193,9 @@ class Search(Spec):
             remark = f"Every row occurs {counts.max()} times, and was counted once."
             return replace(result, remarks=(remark, *result.remarks))
         if data.table is not None:
+            quick = replace(self, cv=None, bare=True)._of_complete_rows
             return searched_with_gaps(
-                self._of_complete_rows, data, self.objective, self.bare, self.gaps == "drop"
+                self._of_complete_rows, quick, data, self.objective, self.bare, self.gaps == "drop"
             )
         return self._for_new_rows(self._of_complete_rows(data), data)
 

@@ -59,11 +59,11 @@ def _is_whole(column: pl.Series) -> bool:
 
 
 def _counts_rows(values: pl.Series) -> bool:
-    """Whether a column holds consecutive whole numbers in any order."""
+    """Whether a column holds consecutive whole numbers in any order, or most of them."""
     if len(values) < 3 or not _is_whole(values):
         return False
-    steps = values.sort().diff().drop_nulls()
-    return bool((steps >= 1).all() and (steps == 1).sum() >= 0.8 * len(steps))
+    steps = np.diff(values.sort().to_numpy())
+    return bool((steps >= 1).all() and (steps == 1).mean() >= 0.6)
 
 
 class _Columns:

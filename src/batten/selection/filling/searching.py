@@ -35,6 +35,8 @@ _WORTH_WEIGHING = 1.0
 _STALE, _MOST_SEARCHES = 5.0, 3
 """The search is repeated where its model shows the filled rows' weights to be so many times too great."""
 
+_MANY_ROWS, _FEW_ROWS = 50_000, 2000
+
 _GREATEST_RATIO = 1e14
 _LEAST_REVIEWED = 0.1
 """The residual of a row of less weight says more about what was filled in than about the model."""
@@ -147,9 +149,17 @@ def _marked(part: Any) -> Any:
 
 
 def searched_with_gaps(
-    search: Callable[[Data], Result], data: Data, objective: Objective, bare: bool, drops: bool
+    search: Callable[[Data], Result],
+    quick: Callable[[Data], Result],
+    data: Data,
+    objective: Objective,
+    bare: bool,
+    drops: bool,
 ) -> Result:
-    """`search` takes complete rows. A filled row has more noise than the others, which would hide a close law."""
+    """`search` takes complete rows, and `quick` is the same without its explanations.
+
+    A filled row has more noise than the others, which would hide a close law.
+    """
     assert data.table is not None
     rows = sample_rows(data)
     if not bare:
@@ -160,11 +170,18 @@ def searched_with_gaps(
         squares = np.square(found.pilot.residuals(rows)) * rows.full_weights / rows.full_weights.mean()
         found = _weighed(found, _ratios(found.doubts, gaps, squares, found.pilot.size))
     held = data.classes is not None or not objective.streams or objective.covariance == "cluster"
+    if (
+        many := weighs and data.survey.n > _MANY_ROWS
+    ):  # the weights are settled on a few, and all are searched once
+        few = rows.take(spread_out(len(rows), _FEW_ROWS)).renumbered()
+        with collect_warnings():
+            trial = quick(found.data(replace(data, rows=few, places=None), True))
+        found = _weighed(found, _ratios_under(_finished(found.filling, trial, few.X, True), trial.model, few))
     for _ in range(_MOST_SEARCHES):
         with collect_warnings() as raised:
             result = search(found.data(data, held))
         filling = _finished(found.filling, result, rows.X, weighs or not bare)
-        if not weighs:
+        if many or not weighs:
             break
         ratios = _ratios_under(filling, result.model, rows)
         if (1 + ratios <= _STALE * (1 + (0 if filling.ratios is None else filling.ratios))).all():
