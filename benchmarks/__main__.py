@@ -33,6 +33,8 @@ PAGES = {
     "laws": "equations",
     "find_laws": "laws",
     "suite": "accuracy",
+    "untidy": "data",
+    "breadth": "data",
     "search": "accuracy",
     "equations": "equations",
     "curves": "performance",
