@@ -130,11 +130,15 @@ def _answers(name, model, fit, noise, rng):
     found = fit.invert(model.truth(x) + standard_noise(noise, x, rng)).to_frame("polars")
     ratio, truth = ("x/intercept", 0.25) if name == "line" else ("vmax/km", 20 / 3)
     derived = fit.derive(ratio)
-    low, high = found["low"].fill_nan(None).fill_null(-np.inf), found["high"].fill_nan(None).fill_null(np.inf)
+    low, high = (
+        found["lower"].fill_nan(None).fill_null(-np.inf),
+        found["upper"].fill_nan(None).fill_null(np.inf),
+    )
     return (float(low[0] <= x[0] <= high[0]) + float(derived.low <= truth <= derived.high)) / 2
 
 
 def one_run(name, noise, n, rng, widths):
+    """The widths and the answers cost more than the rest, so only some runs find them."""
     model, groups = MODELS[name], np.arange(n) // max(2, min(n // 12, 10))
     x = np.linspace(1, 10, n) if noise == "autocorrelated" else rng.uniform(1, 10, n)
     if noise == "clustered":
@@ -143,7 +147,7 @@ def one_run(name, noise, n, rng, widths):
     y = model.draw(model.truth(x), standard_noise(noise, x, rng, groups), noise, rng)
     data, options = _table(x, dated) | {"y": y}, dict(model.options)
     if noise == "clustered":
-        data["group"], options["groups"] = groups, "group"
+        data["group"], options["group"] = groups, "group"
     if "weight" in options:
         data["trials"] = np.full(n, 20)
     grid = GRID[(x.min() <= GRID) & (x.max() >= GRID)]
@@ -173,7 +177,7 @@ def one_run(name, noise, n, rng, widths):
         if plain:
             found[7] = np.diff(limits).mean() / np.diff(plain.predict_interval(at, **each)).mean()
     with suppress(batten.BattenError):
-        found[5] = _answers(name, model, fit, noise, rng)
+        found[5] = _answers(name, model, fit, noise, rng) if widths else np.nan
     return found
 
 
@@ -181,14 +185,14 @@ def cell(name, noise, n, runs):
     rng, found = np.random.default_rng(n), []
     for run in range(runs):
         with collect_warnings(), suppress(batten.BattenError):
-            found.append(one_run(name, noise, n, rng, widths=run % 4 == 0))
+            found.append(one_run(name, noise, n, rng, widths=run % 5 == 0))
     known = [column[~np.isnan(column)] for column in np.array(found).T]
     covered = [f"{column.mean():.1%}" if len(column) else "" for column in known[:6]]
     widths = [f"{column.mean():.2f}" if len(column) else "" for column in known[6:]]
     return [name, noise, f"{n:,}", str(len(found)), *covered, *widths]
 
 
-def rows(runs=60, models=MODELS, noises=NOISES, sizes=(100,)):
+def rows(runs=40, models=MODELS, noises=NOISES, sizes=(100,)):
     """Costly models get fewer runs, as do 10,000 rows."""
     for name in models:
         model = MODELS[name]

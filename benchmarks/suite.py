@@ -39,6 +39,7 @@ class Outcome:
     wild: int = 0
     covered: float = np.nan
     top_covered: float = np.nan
+    bottom_covered: float = np.nan
 
 
 def tables(folder):
@@ -74,7 +75,15 @@ def cross_validated(entry, frame, classes, **options):
     wild = int(((predicted > y.max() + np.ptp(y)) | (predicted < y.min() - np.ptp(y))).sum())
     top, error = predicted >= np.quantile(predicted, 0.8), np.sqrt(np.mean((predicted - y) ** 2))
     return Outcome(
-        entry["name"], entry["inputs"], False, error, models, wild, inside.mean(), inside[top].mean()
+        entry["name"],
+        entry["inputs"],
+        False,
+        error,
+        models,
+        wild,
+        inside.mean(),
+        inside[top].mean(),
+        inside[predicted <= np.quantile(predicted, 0.2)].mean(),
     )
 
 
@@ -135,8 +144,13 @@ def rows(folder=SUITE, each_set=False, timed=True):
         "Predictions beyond the target's range by more than its width",
         str(sum(own.wild for own in numbers)),
     ]
-    covered, top = (np.mean([getattr(own, name) for own in numbers]) for name in ("covered", "top_covered"))
-    yield ["Rows inside their 95% prediction interval", f"{covered:.1%}; {top:.1%} in the top fifth"]
+    covered, top, bottom = np.mean(
+        [(own.covered, own.top_covered, own.bottom_covered) for own in numbers], axis=0
+    )
+    yield [
+        "Rows inside their 95% prediction interval",
+        f"{covered:.1%}; {top:.1%} in the top fifth, {bottom:.1%} in the bottom",
+    ]
     if timed:
         search, nested, boosting = times(folder)
         yield [

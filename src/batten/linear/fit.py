@@ -169,8 +169,12 @@ def with_covariance(
     own, df = fit.covariance, fit.residual_df
     if own is None or kind == "classical":
         return fit
-    plain = partial(_lift, fit.basis, own.whitener, own.exact, fit.theta), fit.survey, fit.survey.rows
-    (lift, inputs, sample), robust = source or plain, None
+    lift, inputs, sample = source or (
+        partial(_lift, fit.basis, own.whitener, own.exact, fit.theta),
+        fit.survey,
+        fit.survey.rows,
+    )
+    robust = None
     if fit.rank and df > 1e-9:
         intercept = fit.basis.intercept
         fitting = Fitting(rows, lift, fit.rank, fit.survey, fit.rss, df, intercept, time, inputs, sample)

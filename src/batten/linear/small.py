@@ -7,6 +7,7 @@ digit. Anything else gets None, and takes the general route.
 import numpy as np
 from scipy.linalg import lapack
 
+from batten.arrays import Array
 from batten.basis.polynomial import Basis
 from batten.basis.terms import LINEAR_ONLY
 from batten.basis.units import to_raw
@@ -19,6 +20,13 @@ _MOST_ROWS, _MOST_INPUTS = 2000, 20
 _CONDITION_LIMIT = 1e4
 _SCALE_LIMIT = 1e60
 _OFFSET_LIMIT = 1e6
+
+
+def lift_small(fit: GlobalFit, rows: Chunk) -> tuple[Array, Array]:
+    """The whitened design and the residuals of such a fit, for which plain arithmetic is enough."""
+    assert fit.covariance is not None
+    Z = fit.basis.lift(rows.X).T
+    return Z @ fit.covariance.whitener.hi, rows.y - Z @ fit.theta.hi
 
 
 def fit_small(rows: Chunk) -> GlobalFit | None:

@@ -24,8 +24,9 @@ _PLAIN, _LIKELY, _FAR_WIDER = 0.003, 0.05, 1.8
 """Scatter counts as uneven below the first p-value, or below the second if that widens an interval so greatly."""
 _FEWEST_PERIODS = 10
 _MUCH_WORK = 1e9
-_DATED = 1.75
-"""The standard errors by which neighbours in time must agree. Independent noise does so in 4% of fits."""
+_DATED, _CLOCKED = 1.75, 2.3
+"""The standard errors by which neighbours in time must agree: along a date, and along an input that rises in even
+steps. Independent noise does so in 4% and 1% of fits."""
 _SMOOTH = 0.75
 """Where neighbours' differences agree more than this, the residuals are a missed curve and not noise."""
 
@@ -89,7 +90,9 @@ def _agree_in_time(times: Array, Q: Array, unit: Array) -> bool:
 def _agree_in_order(rows: Chunk, Q: Array, unit: Array) -> bool:
     """Whether undated rows are plainly a series. Sorting makes neighbours agree too, unless it is by a clock's even
     steps, and so does a curve that the model misses."""
-    if not (alike := [e for e in unit.T if autocorrelation(e)]) or not isinstance(rows.X, np.ndarray):
+    if not (alike := [e for e in unit.T if neighbours_agree(Q, e) > _CLOCKED]) or not isinstance(
+        rows.X, np.ndarray
+    ):
         return False
     steps = np.diff(rows.X, axis=0)
     clocks = (np.ptp(steps, axis=0) <= 0.15 * np.abs(steps).min(axis=0)) & steps.all(axis=0)
@@ -99,9 +102,8 @@ def _agree_in_order(rows: Chunk, Q: Array, unit: Array) -> bool:
     if 3 * setting.max() < len(rows):  # what replicates share is misfit
         alike = [e - (np.bincount(setting, e) / np.bincount(setting))[setting] for e in alike]
     place, Z = np.linspace(0, 1, len(rows)), Q[:, : len(rows) // 4]
-    return any(
-        autocorrelation(e) and autocorrelation(np.diff(e)) < _SMOOTH and memory(e, Z, place) for e in alike
-    )
+    alike = [e for e in alike if (neighbours_agree(Q, e) > _CLOCKED if clocks.any() else autocorrelation(e))]
+    return any(autocorrelation(np.diff(e)) < _SMOOTH and memory(e, Z, place) for e in alike)
 
 
 def _stretch_sums(fitting: Fitting, chunk: Chunk) -> Array:

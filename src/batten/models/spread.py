@@ -185,17 +185,22 @@ class Spread:
         """Rows by (lower, upper). The residuals hold the model's usual uncertainty, so only an excess is added."""
         predicted, errors = model.predict(X)[:, 0], model.standard_errors(X)[:, 0]
         size, scale = self.size(dense(X), predicted) / np.sqrt(weights), self.scale
-        centre = scale.to(np.maximum(predicted, 1e-300)) if scale.bends else predicted
-        errors = errors / np.maximum(scale.slope(centre), 1e-300) if scale.bends else errors
+        borrowed = scale.bends and scale != _own_scale(
+            model
+        )  # such a model may fall to 0, but its noise does not
+        level_of_noise = np.maximum(predicted, model.survey.y_low[0] / 4 if borrowed else 1e-300)
+        centre = scale.to(level_of_noise) if scale.bends else predicted
+        errors = errors / np.maximum(scale.slope(centre), 1e-100) if scale.bends else errors
         usual = 1.25 * np.maximum(size, np.exp(self.logs).mean() / np.sqrt(weights))
         excess = np.maximum(np.square(errors / usual) - model.size / model.survey.n, 0)
-        limits = centre[:, None] + (size * np.sqrt(1 + excess))[:, None] * self.reaches(level)
-        if scale.bends and scale == _own_scale(model):
-            return scale.back(limits)
-        if scale.bends:  # near a prediction of 0 the model's own doubt is no share of it
-            noise = scale.back(centre[:, None] + size[:, None] * self.reaches(level)) - predicted[:, None]
+        if borrowed:  # the model's own doubt is no share of its prediction
+            noise = (
+                scale.back(centre[:, None] + size[:, None] * self.reaches(level)) - level_of_noise[:, None]
+            )
             doubt = np.sqrt(excess) * usual * scale.slope(centre) * special.ndtri((1 + level) / 2)
             limits = predicted[:, None] + np.hypot(noise, doubt[:, None]) * [-1, 1]
+        else:
+            limits = scale.back(centre[:, None] + (size * np.sqrt(1 + excess))[:, None] * self.reaches(level))
         positive = (self.driver == LOG_PREDICTION or scale.bends) and model.survey.y_low[0] >= 0
         return np.maximum(limits, np.minimum(predicted[:, None], 0)) if positive else limits
 

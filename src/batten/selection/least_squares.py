@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,7 +19,7 @@ from batten.linear.incremental import Shape, add_directly, add_stochastically
 from batten.linear.problems import Settings, is_sparse
 from batten.linear.robust import warn_if_serial
 from batten.linear.sandwich import resolve_covariance
-from batten.linear.small import fit_small
+from batten.linear.small import fit_small, lift_small
 from batten.models.fit import titled
 from batten.models.polynomial import least_squares_of, polynomial_model
 from batten.models.result import Result
@@ -212,7 +212,8 @@ class LinearSpec(LeastSquaresSpec):
                 and isinstance(data.rows, Chunk)
                 and (fit := fit_small(data.rows))
             ):
-                fit = with_covariance(fit, settings.covariance, data.rows, settings.time)
+                source = partial(lift_small, fit), fit.survey, data.rows
+                fit = with_covariance(fit, settings.covariance, data.rows, settings.time, source)
                 return Result.of(data, self._checked(data, fit, settings))
         return super().fit(data)
 
