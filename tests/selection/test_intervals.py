@@ -217,6 +217,14 @@ def test_a_formula_follows_skewed_noise_and_so_does_its_file(tmp_path):
     assert_allclose(batten.load(tmp_path / "m").predict_interval({"x": [5]}, kind="prediction"), limits)
 
 
+def test_counts_in_groups_have_limits_as_wide_as_their_scatter():
+    rng, group = np.random.default_rng(0), np.arange(600) // 5
+    y = rng.poisson(30 * rng.gamma(8, 1 / 8, 120)[group])
+    data = {"x": rng.normal(size=600), "g": group, "y": y}
+    limits = batten.fit(data, "y ~ x", loss="poisson", group="g").predict_interval(data, kind="prediction")
+    assert 0.92 < holds(limits, y).mean() < 0.98
+
+
 def test_a_power_law_has_limits_in_proportion():
     mammals = example("mammals").select(pl.col(pl.Float64))
     body, brain = mammals.columns

@@ -180,6 +180,8 @@ class Fitted:
             kind = "quasi"
         if kind == "quasi" and linear.dispersion is not None:
             noise, df = linear.dispersion, spare
+        elif kind in ROBUST_COVARIANCES:  # new rows scatter as these do, whatever gives the standard errors
+            noise = loss.dispersion(linear) or noise
         if (tested or kind in ROBUST_COVARIANCES) and spare > 1e-9:
             even, measured = not (loss.has_noise or kind == "quasi"), replace(linear, noise=noise)
             if found := loss.sandwich(
