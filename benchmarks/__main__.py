@@ -41,6 +41,7 @@ PAGES = {
     "recovery": "curves",
     "plates": "performance",
     "laboratory": "curves",
+    "marginal": "answers",
 }
 
 

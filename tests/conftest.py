@@ -29,6 +29,8 @@ ON_BOTH_ROUTES = {
 LARGE_GRID = 8
 ALWAYS_WHOLE = (
     "test_docs.py",
+    "test_calculator.py",
+    "test_marginal.py",
     "test_published.py",
     "test_hard_cases.py",
     "test_layouts.py",

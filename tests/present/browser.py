@@ -1,8 +1,10 @@
-"""Chromium without a window, driven over a pipe by its DevTools protocol. It resolves no host."""
+"""Chromium without a window, driven over a pipe by its DevTools protocol, and Firefox. Neither resolves any host."""
 
 import json
 import shutil
+import socket
 import subprocess
+import time
 from contextlib import contextmanager
 from itertools import count
 
@@ -77,5 +79,66 @@ def browser(profile):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
             yield Page(process)
+        finally:
+            process.terminate()
+
+
+class FirefoxPage:
+    """The same for Firefox, through Marionette, its own protocol, on a port of this machine that it picks."""
+
+    def __init__(self, stream):
+        self.stream, self.ids = stream, count(1)
+        self._read()
+        self.ask("WebDriver:NewSession")
+
+    def _read(self):
+        length = b"".join(iter(lambda: self.stream.read(1) or pytest.fail("Firefox has stopped"), b":"))
+        return json.loads(self.stream.read(int(length)))
+
+    def ask(self, command, **params):
+        message = json.dumps([0, next(self.ids), command, params]).encode()
+        self.stream.write(b"%d:%b" % (len(message), message))
+        self.stream.flush()
+        *_, error, result = self._read()
+        assert error is None, error
+        return result
+
+    def open(self, path):
+        self.ask("WebDriver:Navigate", url=path.resolve().as_uri())
+
+    def run(self, function, *arguments):
+        return self.ask(
+            "WebDriver:ExecuteScript", script=f"return ({function})(...arguments)", args=arguments
+        )["value"]
+
+
+@contextmanager
+def firefox(profile):
+    program = (
+        shutil.which("firefox") or shutil.which("firefox-esr") or pytest.skip("Firefox is not installed")
+    )
+    preferences = {
+        "marionette.port": 0,
+        "network.dns.disabled": True,
+        "network.captive-portal-service.enabled": False,
+    }
+    preferences |= {"network.connectivity-service.enabled": False}
+    (profile / "user.js").write_text(
+        "".join(f'user_pref("{k}", {json.dumps(v)});\n' for k, v in preferences.items())
+    )
+    command, port = (
+        [program, "--headless", "--marionette", "--profile", profile],
+        profile / "MarionetteActivePort",
+    )
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            while not (port.exists() and port.read_text()):
+                assert process.poll() is None, "Firefox did not start"
+                time.sleep(0.1)
+            with (
+                socket.create_connection(("127.0.0.1", int(port.read_text()))) as link,
+                link.makefile("rwb") as stream,
+            ):
+                yield FirefoxPage(stream)
         finally:
             process.terminate()

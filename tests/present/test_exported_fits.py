@@ -73,3 +73,15 @@ def test_terms_that_cancel_bring_a_warning():
         fit = batten.fit({"x": x, "y": np.sin(3 * x)}, "y ~ x + log(x) + sqrt(x)")
     with pytest.warns(batten.PrecisionWarning, match="terms cancel"):
         fit.equation("python")
+
+
+def test_the_classes_in_excel():
+    rows = table(200, 1).with_columns(
+        kind=pl.col("y").qcut(3, labels=['5" "low"', "=1+1", "Łódź"]).cast(pl.String)
+    )
+    new = table(8, 1.3)["a", "month"]
+    with quiet():
+        fits = [batten.fit(own, "kind ~ a + month") for own in (rows, rows.filter(pl.col("kind") != "Łódź"))]
+    jobs = [(formula, new) for fit in fits for formula in fit.equation("excel").split("\t")]
+    expected = np.c_[fits[0].decision_function(new), fits[1].decision_function(new)]
+    assert_allclose(np.array(engines.spreadsheet(jobs), float).T, expected, rtol=1e-10)

@@ -18,7 +18,7 @@ from batten.wording import option
 
 OfRows = Callable[[Matrix], Array]
 
-_MOST_INPUTS = 30  # with more, only the fitted values are tried
+MOST_DRIVERS = 30  # with more, only the fitted values are tried
 _PIECES = (1, 2, 4, 8)
 _CLEARLY_BETTER = 0.9
 _LAWLIKE = 0.02  # whole numbers are precisions if a law leaves less than this share of their variance
@@ -77,7 +77,7 @@ class WeightLaw:
 def _drivers(predict: OfRows, X: Matrix) -> Array:
     """The inputs, unless they are many, and then the fitted values."""
     with collect_warnings():
-        return np.c_[dense(X), predict(X)] if X.shape[1] <= _MOST_INPUTS else predict(X)
+        return np.c_[dense(X), predict(X)] if X.shape[1] <= MOST_DRIVERS else predict(X)
 
 
 def _shapes(drivers: Array, inputs: int) -> Iterator[WeightLaw]:
@@ -102,7 +102,7 @@ def weight_law(survey: Survey, predict: OfRows) -> WeightLaw:
     if survey.filled or (survey.weight == survey.n and survey.log_weight == 0):
         return WeightLaw()
     rows, mean = survey.blanked().rows, survey.weight / survey.n
-    weights, inputs = rows.full_weights, rows.width if rows.width <= _MOST_INPUTS else 0
+    weights, inputs = rows.full_weights, rows.width if rows.width <= MOST_DRIVERS else 0
     if len(rows) < 2 or not np.ptp(weights):
         return WeightLaw(float(np.log(mean)), f"taken to be {mean:.4g}, like the training rows'")
     known, logs = _drivers(predict, rows.X), np.log(weights)

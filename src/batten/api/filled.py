@@ -9,8 +9,6 @@ from batten.data.filling import Filling
 from batten.errors import BattenWarning, warn
 from batten.models.result import Result
 
-_FEWEST_ROWS = 20
-
 
 def extrapolating(result: Result, rows: Encoded) -> Array:
     """A level, or a gap in a column, that no training row had lies outside the data too."""
@@ -19,17 +17,13 @@ def extrapolating(result: Result, rows: Encoded) -> Array:
 
 
 def interval(result: Result, rows: Encoded, level: float, kind: str, weights: Array) -> Array:
-    """After a search, a target that comes near 0 and was never below it gets no limit below it."""
-    limits, filling, survey = (
-        result.interval(rows.X, level, kind, weights),
-        result.schema.filling,
-        result.model.survey,
-    )
+    """The limits, widened for what was filled in, and held at 0 where the target stops there."""
+    limits, filling = result.interval(rows.X, level, kind, weights), result.schema.filling
     if filling is None or result.classes is not None:
         return limits
     if rows.coded is not None and filling.doubts is not None:
         limits = _widened(limits, result.model.mean(rows.X)[:, None], filling, rows.coded, level)
-    if survey.n >= _FEWEST_ROWS and 0 <= survey.y_low[0] <= survey.y_high[0] / 4 and (limits < 0).any():
+    if result.stops_at_zero and (limits < 0).any():
         limits = np.where(result.model.mean(rows.X)[:, None] >= 0, np.maximum(limits, 0), limits)
     return limits
 

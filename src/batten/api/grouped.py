@@ -329,7 +329,7 @@ class Grouped(Generic[Member]):
         notes = skipped_notes(self.by, self.skipped if rows else _unexplained(self.skipped))
         figures = {level: Figures.of(result, 0.95) for level, result in results.items()}
         table = parameter_sections(self.by, figures, 0.95)
-        write_report(path, headed, notes, [overview(self.by, results), *table], rows)
+        write_report(path, headed, notes, [overview(self.by, results), *table], rows, self.by)
 
     def save(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
         require_replaceable(path, "model")

@@ -18,7 +18,8 @@ from batten.models.spread import Spread, spread_of_residuals
 from batten.records import stored
 from batten.tables import number
 
-_LEAST_SHARE = 0.01
+_FEWEST_ROWS = 20
+LEAST_SHARE = 0.01
 """A power law of positive rows stays positive, so under additive noise its limits stop at this share of it."""
 
 
@@ -209,6 +210,12 @@ class Result:
         flags = self.model.extrapolating(X)
         return flags | self.combinations.excludes(dense(X)) if self.combinations.tables else flags
 
+    @property
+    def stops_at_zero(self) -> bool:
+        """After a search, a target that comes near 0 and was never below it gets no limit below it."""
+        survey, searched = self.model.survey, self.schema.filling is not None and self.classes is None
+        return bool(searched and survey.n >= _FEWEST_ROWS and 0 <= survey.y_low[0] <= survey.y_high[0] / 4)
+
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
         """The band of `wider` serves for the mean. Any limits are stretched to hold the model's own prediction."""
         model = self.model
@@ -222,7 +229,7 @@ class Result:
                 return limits
         own = model.mean(X)
         if isinstance(model.loss, LogLink) and model.survey.y_low[0] > 0:
-            limits = np.maximum(limits, _LEAST_SHARE * own[:, None])
+            limits = np.maximum(limits, LEAST_SHARE * own[:, None])
         return np.stack([np.minimum(limits[:, 0], own), np.maximum(limits[:, 1], own)], axis=1)
 
     @property

@@ -120,7 +120,7 @@ class Spread:
         `uneven` says that a test has found the scatter to be so.
         """
         X, y, root = dense(rows.X), rows.y[:, 0], np.sqrt(rows.full_weights)
-        predicted, own, found = model.predict(X)[:, 0], _own_scale(model), []
+        predicted, own, found = model.predict(X)[:, 0], own_scale(model), []
         X, caution = model.survey.masked(X), _CAUTION_ROWS / len(y) * (not uneven)
         logged = own != LOG and len(y) >= _ROWS_FOR_LOGS and min(y.min(), held_out.min(), predicted.min()) > 0
         for scale in (own, LOG) if logged else (own,):
@@ -185,7 +185,7 @@ class Spread:
         """Rows by (lower, upper). The residuals hold the model's usual uncertainty, so only an excess is added."""
         predicted, errors = model.predict(X)[:, 0], model.standard_errors(X)[:, 0]
         size, scale = self.size(dense(X), predicted) / np.sqrt(weights), self.scale
-        borrowed = scale.bends and scale != _own_scale(
+        borrowed = scale.bends and scale != own_scale(
             model
         )  # such a model may fall to 0, but its noise does not
         level_of_noise = np.maximum(predicted, model.survey.y_low[0] / 4 if borrowed else 1e-300)
@@ -205,7 +205,7 @@ class Spread:
         return np.maximum(limits, np.minimum(predicted[:, None], 0)) if positive else limits
 
 
-def _own_scale(model: Model) -> Scale:
+def own_scale(model: Model) -> Scale:
     """The root or the logarithm on which the model's noise was taken to add, if any."""
     forward = model.scale.forward if isinstance(model, TermModel) and not model.loss.link.bends else None
     return next((scale for scale in (LOG, SQRT) if scale.forward == forward), IDENTITY)
@@ -235,7 +235,7 @@ def spread_of_residuals(model: Model) -> Spread | None:
         or len(rows) < 12
     ):
         return None
-    loss, own, scale = model.loss, model.estimate.covariance, _own_scale(model)
+    loss, own, scale = model.loss, model.estimate.covariance, own_scale(model)
     plain = own.tested is None or (own.kind == "classical" and not own.tested)
     if (
         plain

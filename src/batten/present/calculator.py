@@ -1,96 +1,246 @@
-"""What the report's calculator needs: the JavaScript export, a control for each input, and the data's region."""
+"""What the report's calculator needs: the model as functions, a control for each input, and the data's region."""
 
-import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 
-from batten.arrays import Array, dense
+from batten.answers.settings import level_rows
+from batten.arrays import Array, coarse, dense
 from batten.data.schema import SECONDS, Column
 from batten.errors import InputError
+from batten.linear.support import SAMPLE_MARGIN
 from batten.models.result import Result
-from batten.present.export import export
 from batten.present.filled import as_code
+from batten.present.page_code import Functions, leaves_of, of_encoded
+from batten.present.page_limits import LEVEL, Formulas, kinds_of, limits_at, tabulated
 from batten.present.plots.view import View
+from batten.records import parts
 from batten.terms.expression import inputs_of
+from batten.terms.scale import VALUE
+from batten.terms.spline import Spline
 
-_MOST_INPUTS, _MOST_TERMS, _LONGEST_CODE = 60, 5000, 2_000_000
-_BEYOND = 0.15  # how far a slider runs past the data, as a share of their range
-_SAMPLE_MARGIN = 4.0
+_MOST_INPUTS, _MOST_TERMS, _LONGEST_CODE, _MOST_LEVELS = 60, 5000, 3_000_000, 5000
+_MOST_TABLES, _CHECKS = 12, 6
+Places = Sequence[tuple[Column, slice]]
 
 
 @dataclass(frozen=True)
 class Calculator:
-    """`code` is a JavaScript expression for the list of the outputs' functions. `settings` go to it as JSON."""
+    """`code` holds three lists of JavaScript functions: of the controls, of X and of a number. `settings` are JSON."""
 
     code: str
     settings: dict[str, Any]
 
 
-def _control(view: View, column: Column, place: slice) -> dict[str, Any]:
-    control: dict[str, Any] = {"name": column.name, "kind": column.kind, "optional": column.lenient}
-    if column.lenient and column.levels:  # the blank stands for a gap, or for any other level
-        return control | {"levels": [*column.levels, ""], "start": column.levels[0]}
-    if column.levels:
-        typical = view.typical[place] @ np.arange(int(column.baseline), len(column.levels))
-        return control | {"levels": column.levels, "start": column.levels[int(typical)]}
-    low, high, start = (float(values[place.start]) for values in (view.low, view.high, view.typical))
-    logged = column.name in view.logged and low > 0
-    ends = np.log([low, high]) if logged else np.array([low, high])
-    ends += _BEYOND * (np.ptp(ends) or abs(ends[0]) or 1) * np.array([-1, 1])
-    if column.kind == "time":
-        control |= {"origin": 1000 * column.origin, "tick": 1000 * SECONDS[column.unit]}
-    unit = "UTC" if column.zone else column.measure * (column.kind == "duration")
-    return control | {
+def _levels(result: Result, view: View, column: Column) -> dict[str, Any]:
+    """The blank of a lenient column stands for a gap, or for any other level."""
+    own, place = result.schema.places.get(column.name, (None, None))
+    typical = own and own.levels[int(np.abs(level_rows(own) - view.typical[place]).sum(axis=1).argmin())]
+    return {"levels": [*column.by_value[:_MOST_LEVELS], *[""] * column.lenient], "start": typical}
+
+
+def _range(result: Result, view: View, column: Column, j: int) -> dict[str, Any]:
+    """`low` and `high` are shown. Without rows they are rounded inwards, and `least` and `most` outwards."""
+    low, high, survey = float(view.low[j]), float(view.high[j]), result.model.survey
+    least, most = survey.low[[j]], survey.high[[j]]
+    if not len(view.X):
+        least = coarse(least, np.minimum(high - low, np.abs(least)), np.floor)
+        most = coarse(most, np.minimum(high - low, np.abs(most)), np.ceil)
+    clock = (
+        {"origin": 1000 * column.origin, "tick": 1000 * SECONDS[column.unit]} if column.kind == "time" else {}
+    )
+    return clock | {
+        "place": j,
+        "start": float(view.typical[j]),
         "low": low,
         "high": high,
-        "start": start,
-        "log": logged,
-        "ends": ends.tolist(),
-        "unit": unit,
+        "least": float(least[0]),
+        "most": float(most[0]),
+        "log": column.name in view.logged and low > 0,
+        "unit": "UTC" if column.zone else column.measure * (column.kind == "duration"),
     }
 
 
-def _ellipsoid(X: Array, complete: bool) -> dict[str, Any] | None:
+def _form(result: Result, view: View, needed: Sequence[int]) -> tuple[list[dict[str, Any]], str]:
+    """A control for each column of the user's table, and the code that makes the `needed` columns of X of their values.
+
+    `doubt` is the variance that a blank adds.
+    """
+    schema, leaves, filling = result.schema, leaves_of(result.schema), result.schema.filling
+    expressions, columns = as_code([leaves[j] for j in needed], schema)
+    read, places = set(inputs_of(*expressions)), filling.places if filling else [at for _, at in view.places]
+    doubts = (
+        filling.doubts * filling.is_needed
+        if filling and filling.doubts is not None
+        else np.zeros(len(columns))
+    )
+    shown = [own for own in zip(columns, places, doubts.tolist(), strict=True) if own[0].name in read]
+    controls = [
+        {"name": column.name, "optional": column.lenient, "doubt": doubt}
+        | (_levels(result, view, column) if column.levels else _range(result, view, column, place.start))
+        for column, place, doubt in shown
+    ]
+    return controls, Functions(list(expressions)).code([column for column, *_ in shown])
+
+
+def _ellipsoid(result: Result, places: Places) -> dict[str, Any] | None:
     """Holds every row: |whitener·(x − centre)|² ≤ limit. It is flat where the inputs are collinear."""
-    if X.shape[1] < 2 or len(X) <= X.shape[1] + 1:
+    numbers, rows = [place.start for column, place in places if not column.levels], result.model.survey.rows
+    if len(numbers) < 2 or len(rows) <= len(numbers) + 1:
         return None
+    X = dense(rows.X)[:, numbers]
     centre, scale = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1)
     _, sizes, axes = np.linalg.svd((X - centre) / scale, full_matrices=False)
     whitener = axes / np.maximum(sizes, 1e-6)[:, None] / scale
-    limit = np.square((X - centre) @ whitener.T).sum(axis=1).max() * (
-        1 + 1e-6 if complete else _SAMPLE_MARGIN
+    margin = 1 + 1e-4 if len(rows) == result.model.survey.n else SAMPLE_MARGIN
+    limit = float(np.square((X - centre) @ whitener.T).sum(axis=1).max() * margin)
+    return {"numbers": numbers, "centre": centre.tolist(), "whitener": whitener.tolist(), "limit": limit}
+
+
+def _unseen(result: Result) -> list[dict[str, Any]]:
+    axes = [
+        vars(a) | {"edges": None if a.edges is None else a.edges.tolist()} for a in result.combinations.axes
+    ]
+    return [
+        {"axes": [axes[j] for j in places], "flags": flags.astype(int).tolist()}
+        for places, flags in result.combinations.tables
+    ]
+
+
+def _checks(
+    result: Result, kinds: Sequence[str], places: Places, view: View, base: Array
+) -> list[dict[str, Any]]:
+    """Python's own limits at some made-up rows."""
+    X, rng = np.tile(base, (_CHECKS, 1)), np.random.default_rng(0)
+    for column, at in places:
+        X[:, at] = (
+            rng.choice(level_rows(column), _CHECKS)
+            if column.levels
+            else base[at]
+            + rng.random((_CHECKS, 1)) * (rng.choice([view.low[at], view.high[at]], _CHECKS) - base[at])
+        )
+    X = X[result.model.knows(X)]
+    each = {kind: limits for kind in kinds if (limits := limits_at(result, X, kind)) is not None}
+    return [
+        {"row": row.tolist(), "kind": kind, "limits": own.tolist()}
+        for kind, limits in each.items()
+        for row, own in zip(X, limits, strict=True)
+        if np.isfinite(own).all()
+    ]
+
+
+def _tables(
+    result: Result, kinds: Sequence[str], places: Places, view: View, base: Array
+) -> list[dict[str, Any]]:
+    """For a model of one number that is no formula: a table for each combination of categories."""
+    numbers, is_indicator = [at.start for c, at in places if not c.levels], result.schema.is_indicator
+    rows = (
+        np.unique(np.where(is_indicator, result.model.rows.X, base), axis=0)
+        if is_indicator.any()
+        else base[None]
     )
-    return {"centre": centre.tolist(), "whitener": whitener.tolist(), "limit": float(limit)}
+    if (
+        len(numbers) != 1
+        or not 0 < len(rows) <= _MOST_TABLES
+        or len(result.targets) > 1
+        or result.classes is not None
+    ):
+        return []
+    return [
+        {
+            "row": row.tolist(),
+            "along": numbers[0],
+            "columns": tabulated(
+                result, kinds, row, numbers[0], (view.low[numbers[0]], view.high[numbers[0]]), len(rows)
+            ),
+        }
+        for row in rows
+    ]
 
 
-def calculator(result: Result, view: View) -> Calculator | None:
-    """None where the model has no equation, or one too large for a page."""
-    model, schema = result.model, result.schema
+def _setting(places: Places, at: Mapping[str, Any]) -> dict[str, Any]:
+    def value(column: Column, own: Any) -> Any:
+        if not column.unit:
+            return own
+        own = (
+            np.datetime64(own) - np.datetime64(column.origin, "s") if isinstance(own, datetime | str) else own
+        )
+        return float(np.timedelta64(own) / np.timedelta64(SECONDS[column.unit], "s"))
+
+    return {
+        c.name: value(c, at[c.name])
+        for c, _ in places
+        if at.get(c.name) is not None and at[c.name] == at[c.name]
+    }
+
+
+def calculator(result: Result, view: View, answers: Mapping[str, Any]) -> Calculator | None:
+    """`answers` are the fields of the JSON object. None where the model is too large for a page, or is a local fit
+    in several numbers."""
+    model, numeric, formulas = result.model, result.on_numbers, Formulas(Functions(), Functions())
+    if model.size > _MOST_TERMS or not 0 < len(result.used_places) <= _MOST_INPUTS:
+        return None
     try:
-        written = model.written(schema, "javascript") if model.size <= _MOST_TERMS else None
-        expressions, columns = as_code(written.expressions if written else (), schema)
-        if not 0 < len(used := set(inputs_of(*expressions))) <= _MOST_INPUTS:
-            return None
-        each = zip(columns, schema.filling.places, strict=True) if schema.filling else view.places
-        places = [(column, place) for column, place in each if column.name in used]
-        outputs = dict(zip(result.outputs, expressions, strict=True))
-        code = export(outputs, [column for column, _ in places], "javascript")
+        written, kinds = model.written(result.schema, "javascript"), kinds_of(numeric)
+        if not len(view.X) and any(
+            parts(result.wider, Spline)
+        ):  # a spline spells out its input's extreme rows
+            kinds = [kind for kind in kinds if kind != "confidence"]
+        outputs = [formulas.of_inputs.add(own) for own in (written.expressions if written else ())]
+        limits = formulas.of(numeric, kinds) if kinds and written else None
+        used = set(inputs_of(*formulas.of_inputs.expressions)) if written else set(result.schema.places)
+        drivers = (
+            [*limits.get("weight", {}).get("columns", ()), (limits.get("spread") or {}).get("driver", -1)]
+            if limits
+            else []
+        )
+        used |= {result.schema.inputs[j].column.name for j in drivers if 0 <= j < len(result.schema.inputs)}
+        places = [(column, place) for column, place in view.places if column.name in used]
+        needed = [j for _, place in places for j in range(place.start, place.stop)]
+        controls, encoding = _form(result, view, needed)
+        lists = (
+            encoding,
+            of_encoded(formulas.of_inputs, result.schema),
+            formulas.of_value.code([Column(VALUE.name)]),
+        )
     except InputError:  # the coefficients overflow
         return None
-    if len(code) > _LONGEST_CODE:
+    base, code = model.survey.masked(view.typical), ", ".join(lists)
+    tables = [] if limits or not (kinds or written is None) else _tables(numeric, kinds, places, view, base)
+    if not places or not (written or tables) or len(code) > _LONGEST_CODE:
         return None
-    # A comparison is followed by a space or =. Any other < is users' text, in a string or a comment.
-    code = re.sub(r"<(?![ =])", r"\\u003c", code)
-    names = ["predict"] if len(outputs) == 1 else [f"predict_{j}" for j in range(len(outputs))]
-    numbers, rows = [place.start for column, place in places if not column.levels], model.survey.rows
+    spans = np.subtract(model.survey.y_high, model.survey.y_low)
+    lone = [j for j, control in enumerate(controls) if "low" in control]
+    invertible = len(lone) == 1 and result.classes is None and len(result.targets) == 1
     settings = {
-        "inputs": [_control(view, *place) for place in places],
+        "needed": needed,
+        "row": base.tolist(),
+        "relative": bool(result.schema.filling and result.schema.filling.relative),
+        "floor": result.stops_at_zero,
+        "inputs": controls,
+        "outputs": outputs,
         "targets": result.targets,
         "classes": view.classes,
         "probabilities": model.has_probabilities,
-        "region": _ellipsoid(dense(rows.X)[:, numbers], len(rows) == model.survey.n),
-        "spans": np.subtract(model.survey.y_high, model.survey.y_low).tolist(),
+        "spans": spans.tolist(),
+        "region": _ellipsoid(result, [own for own in places if own in result.used_places]),
+        "unseen": _unseen(result),
+        "level": LEVEL,
+        "kinds": kinds if limits or tables else [],
+        "centre": "quantile" if model.loss.name == "quantile" else "mean",
+        "limits": limits,
+        "checks": _checks(numeric, kinds, places, view, base) if limits else [],
+        "tables": tables,
+        "best": {goal: _setting(places, own["at"]) for goal, own in answers.get("optimum", {}).items()},
+        "inverse": {
+            "input": lone[0],
+            "kind": model.loss.reading_interval,
+            "detection": answers.get("detection_limits", {}).get("detection"),
+        }
+        if invertible
+        else None,
     }
-    return Calculator(f"(() => {{\n{code}\nreturn [{', '.join(names)}];\n}})()", settings)
+    return Calculator(code, settings)

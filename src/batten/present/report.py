@@ -22,11 +22,15 @@ from batten.present.provenance import commands, facts
 from batten.tables import Section
 
 _SMALL_PANEL = (4.0, 3.1)
+_CALCULATOR = ("distributions.js", "limits.js", "inverse.js", "calculator.js")
 
 
 @dataclass(frozen=True)
 class Chapter:
-    """What the page says about one model. `plots` and `tables` are keyed by the part they belong to."""
+    """What the page says about one model. `plots` and `tables` are keyed by the part they belong to.
+
+    `equations` has each export with a sentence on how to use it.
+    """
 
     title: str
     equation: Sequence[str]
@@ -35,7 +39,8 @@ class Chapter:
     shortest: tuple[Sequence[str], str] | None
     calculator: Calculator | None
     warnings: Sequence[str]
-    equations: Mapping[str, str]
+    effects: Sequence[str]
+    equations: Mapping[str, tuple[str, str]]
     plots: Mapping[str, Sequence[Panel]]
     tables: Mapping[str, Sequence[Section]]
 
@@ -65,7 +70,8 @@ def _script(chapters: Sequence[Chapter]) -> str:
         for i, chapter in enumerate(chapters, 1)
         if (own := chapter.calculator)
     ]
-    return "\n".join([_asset("calculator.js"), *calls]) if calls else ""
+    scripts = ["copy.js", *(_CALCULATOR if calls else ())]
+    return "\n".join(['"use strict";', *map(_asset, scripts), *calls])
 
 
 def page(
@@ -74,8 +80,12 @@ def page(
     data: Sequence[str],
     provenance: Mapping[str, Any],
     overview: Sequence[Section] = (),
+    together: Sequence[Panel] = (),
 ) -> str:
-    """`data` are sentences about the rows that were read and dropped. The page may run no script but its own."""
+    """`data` are sentences about the rows that were read and dropped. The page may run no script but its own.
+
+    `overview` and the plots `together` show all the groups at once.
+    """
     environment, script = (
         Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True),
         _script(chapters),
@@ -89,6 +99,7 @@ def page(
         title=title,
         chapters=chapters,
         overview=overview,
+        together=together,
         data=data,
         facts=facts(provenance),
         commands=commands(provenance),
