@@ -37,6 +37,9 @@ ALWAYS_WHOLE = (
     "test_released.py",
 )
 ONLY_IN_FULL = {
+    "test_a_stream_gets_the_curve_of_the_same_rows_in_memory",
+    "test_outputs_replace_no_data",
+    "test_the_groups_chances_line_up",
     "test_a_killed_worker_changes_nothing",
     "test_frames_with_dates_categories_groups_and_empty_partitions",
     "test_logistic_classifier",
