@@ -53,7 +53,7 @@ def _spread(sample: Sample, winner: Candidate, model: Model) -> Spread | None:
         return None
     spread = Spread.around(model, sample.rows.take(kept), winner.held_out[kept])
     rows = _LINE_ROWS if model.degree in (0, 1) else max(_FORM_ROWS * min(_FEW_ROWS / count, 1.0), _LINE_ROWS)
-    return spread and spread.widened(1 + rows / count)
+    return spread and spread.widened(1 + rows / max(count - model.size, count / 2))
 
 
 def _widers(
