@@ -32,6 +32,8 @@ PAGES = {
     "splines": "smooth",
     "laws": "equations",
     "find_laws": "laws",
+    "operon": "laws",
+    "brevity": "search",
     "suite": "accuracy",
     "untidy": "data",
     "breadth": "data",

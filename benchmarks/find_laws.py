@@ -100,4 +100,5 @@ if __name__ == "__main__":
     singles = [name for name in given.names if name not in TARGETS]
     for name in [name for name in TARGETS if name in given.names] or TARGETS:
         table = {"noise": given.noise, "rows": given.rows, "idle": given.idle}
-        print(*row(name, given.folder, given.every, singles, given.laws, **table), sep="\t", flush=True)
+        if not singles or any(law["name"] in singles for law in laws_of(name, given.folder)):
+            print(*row(name, given.folder, given.every, singles, given.laws, **table), sep="\t", flush=True)

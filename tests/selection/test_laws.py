@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import batten
+from batten import threads
 from batten.kernels import law as compiled
 from batten.kernels import law_twin as twin
 from batten.laws.fitting import Fitter
@@ -251,3 +252,22 @@ def test_a_small_table_waits_for_no_compiler():
         "assert fit.kind == 'law' and 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_search_reports_its_progress():
+    shares = []
+    token = threads.on_progress.set(shares.append)
+    batten.fit(drawn("u/(1 + 0.3*v)", {"u": (1, 3), "v": (1, 9)}, 60), "y", model="law")
+    threads.on_progress.reset(token)
+    assert len([share for share in shares if 0 < share < 1]) > 2
+
+
+def test_a_law_with_every_constant_round_is_a_whole_model(tmp_path):
+    fit = batten.fit(drawn("2*pi*sqrt(s)", {"s": (1, 9)}, 60), "y", model="law", cv=2)
+    assert fit.equation() == "y = 2*pi*sqrt(s)" and fit.coefficients == {}
+    assert fit.inverse_predict([4 * np.pi]) == pytest.approx([4])
+    low, high = fit.predict_interval({"s": [4.0]})[0]
+    assert low < 4 * np.pi < high < low + 0.05
+    fit.save(tmp_path / "m")
+    fit.report(tmp_path / "r.html")
+    assert "2*pi" in str(batten.load(tmp_path / "m").summary(details=True)) and fit.to_frame().is_empty()

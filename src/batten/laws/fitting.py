@@ -24,10 +24,25 @@ POWERS |= {sign * power: 10.5 for power in (5, 1 / 3, 2 / 3, 2.5, 0.25, 0.75, 6)
 
 _SUM_POWERS = {1: 0.0, -1: 0.0, 0.5: 2.0, -0.5: 2.0, 2: 2.0, -2: 2.5}
 _FUNCTIONS = {SUM: 1.0, EXP: 3.0, LOG: 5.0, SIN: 6.0, COS: 6.0, LOG1P: 7.0, EXPM1: 6.0, EXPP1: 7.0}
+_BROKEN_POWER = dict.fromkeys([SIN, COS], 16.0) | dict.fromkeys([EXP, EXPM1, EXPP1], 4.0)
+"""A phase or a rate seldom has a power that is not whole. With one, a piece of a wave can pass for any bend."""
+
+_REPEAT, _VAGUE = 4.0, 0.03
 _RARE_FUNCTION, _TERM, _ROUND_COEFFICIENT, _SHARING = 9.5, 3.0, 2.5, 3.0
 
 _PLAIN_FITS, _PLAIN_ROWS, _FEW_ROWS = 150, 500_000, 200
 """NumPy serves so many fits or rows fitted, and every fit to fewer rows, so that a small job waits for no compiler."""
+
+
+def _discount_repeats(law: Law, variances: Array, charges: Array) -> None:
+    """Laws often use one exponent twice, so one that matches a better known one is cheap to state."""
+    places = zip(variances.tolist(), *(own.tolist() for own in np.nonzero(law.states == FREE)), strict=True)
+    sizes = list[float]()
+    for variance, row, column in sorted(own for own in places if own[2] or law.kinds[own[1]] != TERM):
+        size = abs(law.values[row, column])
+        if variance < _VAGUE and any((size - other) ** 2 < 3 * variance for other in sizes):
+            charges[row, column] -= _REPEAT
+        sizes.append(size)
 
 
 def description(law: Law, n: int, variances: Array) -> float:
@@ -38,6 +53,7 @@ def description(law: Law, n: int, variances: Array) -> float:
     charges: Array = np.zeros(law.values.shape)
     earlier = dict[int, list[list[float]]]()
     charges[law.states == FREE] = twin.free_charge(variances)
+    _discount_repeats(law, variances, charges)
     total, coefficient = 0.0, math.log(n) + 3
     rows = zip(law.kinds.tolist(), law.parents.tolist(), law.values.tolist(), charges.tolist(), strict=True)
     for row, (kind, parent, values, free) in list(enumerate(rows))[1:]:
@@ -51,6 +67,8 @@ def description(law: Law, n: int, variances: Array) -> float:
             changes = zip(own[1:], values[1:], other, strict=True)
             least = min(least, _SHARING + sum(max(charge, 2.0) for charge, a, b in changes if a != b))
         earlier[parent].append(values[1:])
+        if any(value % 1 for value in values[1:]):
+            least += _BROKEN_POWER.get(law.kinds[parent], 0.0)
         total += least + (
             0.0 if law.is_anchor(row) else _TERM + (coefficient if free[0] else _ROUND_COEFFICIENT)
         )

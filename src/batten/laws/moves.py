@@ -303,6 +303,30 @@ class Neighbours:
                 wrapped.values[[1, *wrapped.children[2]], 0] *= -1
             yield Move(wrapped.anchored(largest + 2, self.table))
 
+    def turns(self) -> Iterator[Move]:
+        """(1 + m)^q as m^q·(1 + 1/m)^q, which may be shorter."""
+        law = self.law
+        for rows in (law.children[function] for function in law.functions if law.kinds[function] == SUM):
+            if len(rows) == 2 and not any(law.children[row] for row in rows):
+                yield Move(law.anchored(rows[law.is_anchor(rows[0])], self.table))
+
+    def exponentials(self) -> Iterator[Move]:
+        """A fitted power of an input as the exponential that touches it where the term matters most."""
+        law, table = self.law, self.table
+        for row, j in np.argwhere((self.fitted.law.states[:, 1:] == FREE) & table.positive)[: self.breadth]:
+            values, states, weights = (
+                law.values.copy(),
+                law.states.copy(),
+                np.square(self.slopes[row]) + 1e-300,
+            )
+            power, middle = values[row, j + 1], weights @ table.logs[j] / weights.sum()
+            values[row, 0] *= np.exp(power * (middle - 1))
+            values[row, j + 1], states[row, j + 1] = 0.0, ROUNDED
+            factor = Factor(EXP, [(power * np.exp(-middle), np.eye(table.width)[j])])
+            new = law.with_values(values, states).with_factor(row, factor)
+            new.states[-1, 0] = FREE
+            yield Move(new, exact=True, thaw=False)
+
     def removals(self) -> Iterator[Move]:
         """The terms that matter least, and each anchor."""
         law = self.law
@@ -366,6 +390,8 @@ class Neighbours:
             self.factors,
             self.replacements,
             self.powers,
+            self.turns,
+            self.exponentials,
             self.removals,
             self.levels,
         ):

@@ -168,9 +168,10 @@ class Writer:
         return sides
 
     def _sum(self, function: int, common: Array | float = 0.0) -> str:
-        """A positive term comes first."""
+        """A positive term comes first, and of those a plain 1."""
         values, rows, text = self.law.values, self.law.children[function], ""
-        first = next((row for row in rows if values[row, 0] > 0), rows[0])
+        ones = [row for row in rows if self.law.is_anchor(row) and not values[row, 1:].any()]
+        first = next((row for row in (*ones, *rows) if values[row, 0] > 0), rows[0])
         for row in sorted(rows, key=lambda row: row != first):
             sign = (" - " if text else "-") if values[row, 0] < 0 else " + " * bool(text)
             text += sign + _over(*self._product(row, values[row, 1:] - common))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -52,12 +52,18 @@ Outcome = tuple[Sequence[Candidate], Comparison, int]
 """A search's candidates, their comparison, and the winner."""
 
 
+def _report_part(report: Callable[[float], None], before: int, count: int, share: float) -> None:
+    report((before + share) / count)
+
+
 def _proposed(sample: Sample, families: Sequence[str]) -> list[Candidate]:
     """A family drops out where the data are beyond its limits, unless no other has a model."""
     found, refusals = list[Candidate](), list[InputError]()
     with threads.progress() as report, collect_warnings(), np.errstate(all="ignore"):
         for done, name in enumerate(families, 1):
             propose: Family = import_module(f"batten.selection.families.{name}").propose
+            if name == "law":  # the one family that can take seconds on few rows, and tells how far it is
+                threads.on_progress.set(partial(_report_part, report, done - 1, len(families)))
             try:
                 for candidate in propose(sample, tuple(found)):
                     if not sample.alone:

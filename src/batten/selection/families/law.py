@@ -12,7 +12,7 @@ from batten.kernels.law_twin import FREE
 from batten.losses.binomial import Binomial
 from batten.models.fit import fit_design, titled
 from batten.models.result import Result
-from batten.selection.candidate import TOLERANCE, UNNAMED, Candidate
+from batten.selection.candidate import NAMED, TOLERANCE, Candidate
 from batten.selection.choose import Comparison, unexplained
 from batten.selection.held_out import fitted_left_out
 from batten.selection.likely import for_least_squares, likely_rows
@@ -32,6 +32,9 @@ _MOST_NOISE = 0.5
 
 _ASKED_FOR, _WANTED, _FEW_INPUTS = 25, 4, 3
 """The laws that are grown at any noise: for the user who asks, and where few inputs have no short model yet."""
+
+_JOINT = 0.2
+"""What a function or a further term adds to a length."""
 
 _DEPENDENT = 4
 """Among rows that hang together, a choice of form made on all of them flatters so many times as much."""
@@ -103,7 +106,7 @@ def _candidate(sample: Sample, laws: "Laws", law: "Statement", found: Sequence[C
     candidate = Candidate(
         "law" if law is laws.front[-1] else "shorter law",
         form.size,
-        max(form.size, 1) + UNNAMED * (1 + joints),
+        max(form.size, 1) + NAMED + _JOINT * joints,
         held_out,
         fit,
         (_ROUND_POWER * powers + joints) * (1 if sample.singly else _DEPENDENT),
