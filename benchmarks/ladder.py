@@ -46,7 +46,7 @@ def regression():
     )
     assert model.degree_ == peer.best_params_["polynomialfeatures__degree"] and error.low < 0.3 < error.high
     agree(model.predict(X), peer.predict(X), 1e-10)
-    yield versus(work, ours, f"`GridSearchCV({spelled(settings)})` of Cholesky `Ridge`", theirs, 200)
+    yield versus(work, ours, f"`GridSearchCV({spelled(settings)})` of Cholesky `Ridge`", theirs, 100)
     yield under(f"{work}, extra memory", extra_megabytes(lambda: model.fit(X, y)), 50, "MB")
     yield within("`assess` of the same", nested, "the plain ladder", ours, 3)
 

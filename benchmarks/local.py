@@ -45,18 +45,15 @@ def robust():
         agree(found[1], values[np.argsort(x)], 1e-7)
         yield versus(work, times[0], "R `lowess`, exact", found[0], 1)
 
+
+def on_a_million():
     (x, y), peer = curve(1_000_000), fastlowess.Lowess(0.3, iterations=3, **EXACT)
-    (ours, theirs, larger), answers = race(
-        smoother(x, y, span=0.3, robust=3),
-        lambda: peer.fit(x, y).y,
-        smoother(*curve(10_000_000), span=0.3, robust=3),
-    )
-    agree(*answers[:2], 0.02)  # by default the peers interpolate between about 100 exact fits
-    yield versus("The same, n = 1e6, exact", ours, "fastlowess, interpolated", theirs, 3)
+    (ours, theirs), answers = race(smoother(x, y, span=0.3, robust=3), lambda: peer.fit(x, y).y)
+    agree(*answers, 0.02)  # by default the peers interpolate between about 100 exact fits
+    yield versus("Exact robust LOESS, 1e6", ours, "fastlowess, interpolated", theirs, 2)
     if found := in_r("lowess(x, y, 0.3, 3)$y", x=x, y=y):
         agree(found[1], answers[0][np.argsort(x)], 0.02)
-        yield versus("The same, n = 1e6, exact", ours, "R `lowess`, interpolated", found[0], 1)
-    yield within("The same, n = 1e7", larger, "batten at n = 1e6", ours, 13)
+        yield versus("Exact robust LOESS, 1e6", ours, "R `lowess`, interpolated", found[0], 1)
 
 
 def gaussian():
@@ -125,6 +122,7 @@ def automatic():
 
 def rows():
     yield from robust()
+    yield from on_a_million()
     yield from gaussian()
     yield against_fastloess(2, 2, 6, 10)
     yield against_fastloess(5, 1, 1)

@@ -26,12 +26,12 @@ TARGETS = {
 }
 
 
-def run(*command, folder=ROOT, without=()):
-    """With an empty kernel cache, and with Python's bytecode kept as it is by default."""
-    dropped = {"PYTHONDONTWRITEBYTECODE", *without}
+def run(*command, folder=ROOT, without=(), cache=None):
+    """With an empty kernel cache unless one is given, and with bytecode and compiling as they are by default."""
+    dropped = {"PYTHONDONTWRITEBYTECODE", "BATTEN_COMPILE", *without}
     environment = {name: value for name, value in os.environ.items() if name not in dropped}
-    with tempfile.TemporaryDirectory() as cache:
-        environment["NUMBA_CACHE_DIR"] = cache
+    with tempfile.TemporaryDirectory() as empty:
+        environment["NUMBA_CACHE_DIR"] = str(cache or empty)
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
