@@ -89,7 +89,9 @@ WORKLOADS = {
     "Least squares, 1e5 × 500": lambda: estimator(batten.LinearRegression(), *data(10**5, 500)),
     "100 lines on 100 × 5": lambda: estimator(batten.LinearRegression(), *data(100, 5), 100),
     "Degree 3, 2e5 × 10": lambda: estimator(batten.PolynomialRegression(3), *data(200_000, 10)),
-    "Degrees 1 to 6, 2e5 × 4": lambda: estimator(batten.PolynomialRegression(max_degree=6, cv=5), *quartic(200_000)),
+    "Degrees 1 to 6, 2e5 × 4": lambda: estimator(
+        batten.PolynomialRegression(max_degree=6, cv=5), *quartic(200_000)
+    ),
     "Classifier, degrees 1 to 6, 1e5 × 2": classes,
     "Robust LOESS, 1e6": partial(local, 10**6, 1, span=0.3, robust=3),
     "Gaussian local fit, 1e6": partial(local, 10**6, 1, bandwidth=0.06),
@@ -98,8 +100,12 @@ WORKLOADS = {
         batten.LinearRegression(solver=batten.SGD(max_iter=5, tol=None)), *data(300_000, 100)
     ),
     "Sparse `partial_fit`, five chunks": sparse,
-    "Poisson, 1e6 × 20": partial(under_loss, 10**6, 20, lambda rng, eta: rng.poisson(np.exp(eta)), loss="poisson"),
-    "Median, 1e5 × 10": partial(under_loss, 10**5, 10, lambda rng, eta: eta + rng.standard_t(3, len(eta)), quantile=0.5),
+    "Poisson, 1e6 × 20": partial(
+        under_loss, 10**6, 20, lambda rng, eta: rng.poisson(np.exp(eta)), loss="poisson"
+    ),
+    "Median, 1e5 × 10": partial(
+        under_loss, 10**5, 10, lambda rng, eta: eta + rng.standard_t(3, len(eta)), quantile=0.5
+    ),
     "Robust, 1e5 × 10": partial(under_loss, 10**5, 10, lambda rng, eta: rng.normal(eta), loss="robust"),
     "20 named curves on 100 rows": partial(curve, 100, 20),
     "A named curve on 1e6 rows": partial(curve, 10**6, 1),
@@ -108,7 +114,7 @@ WORKLOADS = {
     "The default, Friedman 1, 1e6 × 5": lambda: partial(smooth.by_batten, smooth.friedman(10**6)[0], "y"),
     "The default, digits": digits,
     "The default, 500 × 1,000": wide,
-}  # fmt: skip
+}
 
 
 def with_its_error(name):
@@ -151,7 +157,9 @@ def versions():
             print(name, file=server.stdin, flush=True)
             return float(server.stdout.readline())
 
-        yield lambda name, rounds: np.min([[once(own, name) for own in servers] for _ in range(rounds)], axis=0)
+        yield lambda name, rounds: np.min(
+            [[once(own, name) for own in servers] for _ in range(rounds)], axis=0
+        )
 
 
 def rows():

@@ -28,8 +28,14 @@ MOST_ROWS = 1000
 
 def commands():
     timed = {
-        "a formula": (startup.batten("fit", "examples/cars.csv", "--formula", "distance_ft ~ speed_mph"), 1.5),
-        "a curve": (startup.batten("fit", "examples/dnase.csv", "--target", "density", "--curve", "4pl"), 1.5),
+        "a formula": (
+            startup.batten("fit", "examples/cars.csv", "--formula", "distance_ft ~ speed_mph"),
+            1.5,
+        ),
+        "a curve": (
+            startup.batten("fit", "examples/dnase.csv", "--target", "density", "--curve", "4pl"),
+            1.5,
+        ),
         "the search on trees.csv": (startup.batten("fit", "examples/trees.csv", "--target", "volume_ft3"), 2),
         "the search on cars.csv": (startup.batten("fit", "examples/cars.csv", "--target", "distance_ft"), 2),
     }
@@ -108,7 +114,9 @@ def digits():
     (ours, theirs), (fit, _) = race(
         partial(batten.fit, frame.filter(~test), "y"), partial(peer.fit, X[~test], y[~test]), rounds=3
     )
-    mine, peers = (log_loss(y[test], p) for p in (fit.predict_proba(frame.filter(test)), peer.predict_proba(X[test])))
+    mine, peers = (
+        log_loss(y[test], p) for p in (fit.predict_proba(frame.filter(test)), peer.predict_proba(X[test]))
+    )
     assert mine <= peers
     work = f"The default on three quarters of the digits (log loss {mine:.3f})"
     yield versus(work, ours, f"`LogisticRegressionCV` ({peers:.3f})", theirs, 1)
@@ -117,9 +125,12 @@ def digits():
 def whole_search():
     table, truth = smooth.friedman(10**6)
     ours, theirs = zip(
-        *race(partial(smooth.by_batten, table, "y"), partial(smooth.by_boosting, table), rounds=3), strict=True
+        *race(partial(smooth.by_batten, table, "y"), partial(smooth.by_boosting, table), rounds=3),
+        strict=True,
     )
-    yield smooth.compared("The whole search, 1e6 × 5", truth, ours, "`HistGradientBoostingRegressor`", theirs, 4)
+    yield smooth.compared(
+        "The whole search, 1e6 × 5", truth, ours, "`HistGradientBoostingRegressor`", theirs, 4
+    )
 
 
 def wide_least_squares():
@@ -132,9 +143,13 @@ def on_dask():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.parquet")
         pl.DataFrame(smooth.friedman(2 * 10**7)[0]).write_parquet(path, row_group_size=250_000)
-        (theirs, error, _), (ours, same, _) = (in_a_process(default.FROM_A_FILE, path, own) for own in ("file", "dask"))
+        (theirs, error, _), (ours, same, _) = (
+            in_a_process(default.FROM_A_FILE, path, own) for own in ("file", "dask")
+        )
     agree(same, np.array(error), 1e-3)
-    yield within("The search on 2e7 rows of a Dask frame, two threads", ours, "streamed from Parquet", theirs, 1)
+    yield within(
+        "The search on 2e7 rows of a Dask frame, two threads", ours, "streamed from Parquet", theirs, 1
+    )
 
 
 def tenfold():
@@ -144,16 +159,24 @@ def tenfold():
         return partial(model.fit, *make(n))
 
     works = {
-        "Least squares × 100": (partial(on_arrays, batten.LinearRegression(), partial(least_squares.data, d=100)), 10**5),
-        "Degrees 1 to 6": (partial(on_arrays, batten.PolynomialRegression(max_degree=6, cv=5), earlier.quartic), 200_000),
+        "Least squares × 100": (
+            partial(on_arrays, batten.LinearRegression(), partial(least_squares.data, d=100)),
+            10**5,
+        ),
+        "Degrees 1 to 6": (
+            partial(on_arrays, batten.PolynomialRegression(max_degree=6, cv=5), earlier.quartic),
+            200_000,
+        ),
         "Robust LOESS": (partial(earlier.local, d=1, span=0.3, robust=3), 10**6),
         "The whole search": (lambda n: partial(smooth.by_batten, smooth.friedman(n)[0], "y"), 10**6),
-    }  # fmt: skip
+    }
     for work, (make, n) in works.items():
         jobs = make(10 * n), make(n)
         times, _ = race(*jobs, rounds=1)
         large, small = map(extra_megabytes, jobs)
-        row = within(f"{work}, {10 * n:,} rows ({large:.0f} MB)", times[0], f"a tenth ({small:.0f} MB)", times[1], 12)
+        row = within(
+            f"{work}, {10 * n:,} rows ({large:.0f} MB)", times[0], f"a tenth ({small:.0f} MB)", times[1], 12
+        )
         yield [*row[:-1], f"{row[-1]}; {verdict('memory ≤ 10×', large <= 10.1 * small)}"]
 
 

@@ -8,6 +8,7 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import batten
@@ -103,3 +104,40 @@ def test_the_error_does_not_depend_on_the_cores(monkeypatch, name, target):
     shared = assessed()
     monkeypatch.setenv("BATTEN_NUM_THREADS", "1")
     assert assessed() == shared
+
+
+def test_known_objects_come_back_as_themselves():
+    large = [0.0] * 1000
+    results = forks.gather(lambda item: (process_of(item), large), ITEMS, slow=True, known=[large])
+    assert len({process for process, _ in results}) > 1 and all(own is large for _, own in results)
+
+
+@pytest.mark.parametrize("options", [{}, {"formula": "y ~ log(x)"}, {"model": "local"}, {"loss": "robust"}])
+def test_groups_do_not_depend_on_the_cores_and_forks_deliver_them(monkeypatch, options):
+    rng, delivered = np.random.default_rng(0), []
+    table = {"g": np.repeat(list("abcdef"), 25), "x": np.append(rng.uniform(1, 9, 149), -1.0)}
+    table["y"] = np.sqrt(abs(table["x"])) + 0.05 * rng.normal(size=150)
+
+    def fitted():
+        with collect_warnings() as raised:
+            fit = batten.fit(table, "y", by="g", **options)
+        return (
+            [own.predict({"x": [2.0, 5.0]}).tolist() for own in fit.models.values()],
+            fit.skipped,
+            list(map(str, raised)),
+        )
+
+    def leave_all_to_the_forks(work, report):
+        delivered.append(work)
+        return 60.0
+
+    def results(work, whole=forks._Work.results):
+        assert len(work.done) == len(work.items)
+        return whole(work)
+
+    monkeypatch.setattr(forks, "_WORTH_A_FORK", 1e-9)
+    monkeypatch.setattr(forks._Work, "take_part", leave_all_to_the_forks)
+    monkeypatch.setattr(forks._Work, "results", results)
+    shared = fitted()
+    monkeypatch.setenv("BATTEN_NUM_THREADS", "1")
+    assert delivered and fitted() == shared

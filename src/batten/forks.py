@@ -15,7 +15,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import BinaryIO, Generic, NoReturn, TypeVar
 
@@ -41,11 +41,33 @@ def available() -> int:
     return min(threads.thread_count() - 1, _MOST_FORKS) if safe else 0
 
 
+class _Writer(pickle.Pickler):
+    """An object from before the fork has the same id in both processes, so that is all that need be sent."""
+
+    def __init__(self, file: BinaryIO, known: Mapping[int, object]) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.known = known
+
+    def persistent_id(self, value: object) -> int | None:
+        return id(value) if id(value) in self.known else None
+
+
+class _Reader(pickle.Unpickler):
+    def __init__(self, file: mmap.mmap, known: Mapping[int, object]) -> None:
+        super().__init__(file)
+        self.known = known
+
+    def persistent_load(self, key: int) -> object:
+        return self.known[key]
+
+
 class _Work(Generic[Item, Result]):
     """Each process claims the next item in shared memory. Two that claim the same one only waste time."""
 
-    def __init__(self, function: Callable[[Item], Result], items: Sequence[Item]) -> None:
-        self.function, self.items = function, items
+    def __init__(
+        self, function: Callable[[Item], Result], items: Sequence[Item], known: Sequence[object]
+    ) -> None:
+        self.function, self.items, self.known = function, items, {id(own): own for own in known}
         self.claimed = mmap.mmap(-1, len(items))
         self.done: dict[int, tuple[Result, list[BattenWarning]]] = {}
 
@@ -71,7 +93,7 @@ class _Work(Generic[Item, Result]):
                     outcome = self.one(at)
                     if foreign or os.getppid() != parent:
                         break
-                    pickle.dump((at, outcome), outbox, pickle.HIGHEST_PROTOCOL)
+                    _Writer(outbox, self.known).dump((at, outcome))
                     outbox.flush()
         finally:
             os._exit(0)
@@ -110,7 +132,7 @@ class _Work(Generic[Item, Result]):
         watch.poll(1000 * seconds)
         with suppress(Exception), mmap.mmap(outbox.fileno(), 0, access=mmap.ACCESS_READ) as written:
             while written.tell() < len(written):  # the last record may be cut short
-                at, outcome = pickle.load(written)
+                at, outcome = _Reader(written, self.known).load()
                 self.done[at] = outcome
 
     def results(self) -> list[Result]:
@@ -141,11 +163,16 @@ def _with_forks(work: _Work[Item, Result], count: int, report: Callable[[int], N
         return work.results()
 
 
-def gather(function: Callable[[Item], Result], items: Sequence[Item], slow: bool = False) -> list[Result]:
+def gather(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    slow: bool = False,
+    known: Sequence[object] = (),
+) -> list[Result]:
     """Return `[function(item) for item in items]`. Forks help at once if items are `slow`, or else once they prove so.
 
     A result must survive pickling, and is all that comes back: `function` may change nothing else that matters.
-    It must not use polars, whose threads a fork lacks.
+    It must not use polars, whose threads a fork lacks. Results may refer to the `known` objects without copying them.
     """
     results, times, most = list[Result](), list[float](), available()
     with threads.progress() as show:
@@ -158,7 +185,7 @@ def gather(function: Callable[[Item], Result], items: Sequence[Item], slow: bool
             # The first item also pays for imports, so the quicker of the last two speaks for the rest.
             repaid = most if slow else int(min(times[-2:]) * left / _WORTH_A_FORK) if done > 1 else 0
             if count := min(most, left - 1, repaid):
-                return results + _with_forks(_Work(function, items[done:]), count, report)
+                return results + _with_forks(_Work(function, items[done:], known), count, report)
             start = time.perf_counter()
             results.append(function(item))
             times.append(time.perf_counter() - start)

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from batten import threads
+from batten import forks, threads
 from batten.answers.derive import with_derived
 from batten.answers.dominance import watched
 from batten.answers.screening import screened
@@ -44,6 +44,8 @@ _COPIES = 4  # the batches, the inputs, and a fold's share of them
 _LOCAL_BYTES = 300  # a row, for its sorted sites and the search for a window
 _SLOW_LOCAL_ROWS = 30_000
 _MOST_GROUPS = 1000
+
+Solved = tuple[Result, Origin]
 
 
 def as_labels(column: pl.Series) -> pl.Series:
@@ -88,19 +90,34 @@ def _groups(frame: pl.DataFrame, by: str) -> dict[str, pl.DataFrame]:
 
 
 def _each_group(
-    parts: dict[str, pl.DataFrame], by: str, work: Callable[[pl.DataFrame], Fit], skipped: dict[str, str]
-) -> Iterator[tuple[str, Fit]]:
-    """Do `work` on each group. One that cannot be fitted is noted in `skipped`, and the rest go on."""
-    with threads.progress() as report:
-        for done, (level, part) in enumerate(parts.items(), 1):
-            try:
-                with warnings_about(f"{by} = {level}"):
-                    result = work(part)
-            except BattenError as error:
-                skipped[level] = str(error)
-                continue
-            yield level, result
-            report(done / len(parts))
+    source: Source,
+    by: str,
+    parts: dict[str, pl.DataFrame],
+    read: Callable[[pl.DataFrame], Data],
+    solve: Callable[[Data], Solved],
+    lines: Lines,
+) -> Iterator[tuple[str, Fit | str]]:
+    """Each group's fit, or the reason why it has none. Groups are read here, and solved on every core."""
+
+    def attempt(work: Callable[[Any], Any], item: tuple[str, Any]) -> tuple[str, Any]:
+        level, given = item
+        try:
+            with warnings_about(f"{by} = {level}"):
+                return level, given if isinstance(given, BattenError) else work(given)
+        except BattenError as error:
+            return level, error
+
+    groups = [attempt(read, item) for item in parts.items()]
+    known = [lines, *(data for _, data in groups)]
+    for level, outcome in forks.gather(partial(attempt, solve), groups, known=known):
+        try:
+            with rows_as_in(source):
+                if isinstance(outcome, BattenError):
+                    raise outcome
+        except BattenError as error:
+            yield level, str(error)
+        else:
+            yield level, Fit(*outcome)
 
 
 def _require_enough(rows: int, needed: int) -> None:
@@ -110,7 +127,7 @@ def _require_enough(rows: int, needed: int) -> None:
         )
 
 
-def _fit(
+def _solved(
     source: Source,
     data: Data,
     recipe: Recipe,
@@ -118,7 +135,7 @@ def _fit(
     dropped: Callable[[], Dropped],
     lines: Lines | None = None,
     streamed: Roles | None = None,
-) -> Fit:
+) -> Solved:
     if isinstance(data.rows, Chunk) or not recipe.scales_inputs:  # streamed least squares serves any size
         require_sizes(data, recipe.scales_inputs)
     if counts := recipe.settings.get("counts"):
@@ -135,8 +152,7 @@ def _fit(
         result = replace(result, remarks=(*remarks, *result.remarks))
         return with_derived(result, recipe.settings.get("derive"))
 
-    with rows_as_in(source):
-        result = run(work)
+    result = run(work)
     if streamed:  # a later batch may have shown a code or a decimal mark
         result = replace(
             result, schema=replace(result.schema, spellings=source.first.spellings(streamed.kinds))
@@ -148,7 +164,12 @@ def _fit(
     result = replace(result, provenance=provenance, model=result.model.naming_rows(lines or Lines()))
     origin = replace(origin, lines=lines)
     result = origin.reviewed(result) if assess else result
-    return Fit(result, replace(origin, data=None) if assess and source.paths else origin)
+    return result, replace(origin, data=None) if assess and source.paths else origin
+
+
+def _fit(source: Source, *arguments: Any, **settings: Any) -> Fit:
+    with rows_as_in(source):
+        return Fit(*_solved(source, *arguments, **settings))
 
 
 def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, assess: bool) -> Fit | Grouped:
@@ -161,19 +182,26 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
             raise InputError(f"{source.name} has one complete row, and a fit needs at least two. Add rows.")
         return _fit(source, _data(source, frame, roles, recipe), recipe, assess, lambda: dropped, lines)
 
-    def fit(part: pl.DataFrame) -> Fit:
+    def read(part: pl.DataFrame) -> Data:
         _require_enough(part.height, 3)
         data, degree = _data(source, part, roles, recipe), recipe.settings.get("degree")
         fixed = isinstance(degree, int) and recipe.kind != "local"
         _require_enough(part.height, data.rows.width + 1 + (degree if fixed and degree is not None else 1))
-        return _fit(source, data, recipe, assess, lambda: dropped, lines)
+        return data
+
+    def solve(data: Data) -> Solved:
+        return _solved(source, data, recipe, assess, lambda: dropped, lines)
 
     parts = _groups(frame, by)
     stacks = solved_together(frame, by, roles, recipe)
     solved = {level for levels, _ in stacks for level in levels}
-    models: Any = dict(
-        _each_group({k: part for k, part in parts.items() if k not in solved}, by, fit, skipped)
-    )
+    models: Any = {}
+    unsolved = {level: part for level, part in parts.items() if level not in solved}
+    for level, outcome in _each_group(source, by, unsolved, read, solve, lines):
+        if isinstance(outcome, str):
+            skipped[level] = outcome
+        else:
+            models[level] = outcome
     if len(skipped) == len(parts):
         level, reason = next(iter(skipped.items()))
         raise InputError(f"No group could be fitted. For {by} = {level}: {reason}")
@@ -187,8 +215,8 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
                 )
 
     def later(level: str) -> Fit:
-        with warnings_about(f"{by} = {level}"):
-            return fit(parts[level])
+        with warnings_about(f"{by} = {level}"), rows_as_in(source):
+            return Fit(*solve(read(parts[level])))
 
     sizes = {level: part.height for level, part in parts.items()}
     if stacks:
