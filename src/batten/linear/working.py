@@ -9,7 +9,7 @@ import numpy as np
 
 from batten.arrays import Array, spans
 from batten.data.sizes import require_within
-from batten.linalg.survey import Survey
+from batten.linalg.survey import Survey, spread_out
 from batten.linear.fit import GlobalFit, assemble, with_covariance
 from batten.linear.problems import Settings, linear_problem, polynomial_problem
 from batten.linear.small import fit_small
@@ -21,6 +21,7 @@ Columns = Callable[[Chunk], Array]
 """Gives a chunk's columns, rows by columns, from its X alone. With an intercept, the first is the constant."""
 
 _BLOCK_CELLS = 1 << 21
+_MOST_SAMPLED = 20_000
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ def mapped(rows: Rows, change: Callable[[Chunk], Chunk], width: int | None = Non
 def sampled(rows: Rows, survey: Survey) -> Chunk:
     """The survey's sample, changed as `rows` change the surveyed ones. Rows in memory stand for themselves."""
     if isinstance(rows, Mapped):
+        if isinstance(rows.rows, Chunk) and len(rows.rows) > _MOST_SAMPLED:  # too many to change at once
+            return rows.change(rows.rows.take(spread_out(len(rows.rows), _MOST_SAMPLED)).weighed())
         return rows.change(sampled(rows.rows, survey)) if len(survey.sample) else survey.rows
     return rows if isinstance(rows, Chunk) else survey.rows
 
