@@ -39,7 +39,7 @@ def test_users_text_stays_text_and_the_page_fits_a_phone(chromium, tmp_path):
 def test_the_answer_comes_first_and_the_ladder_last(tmp_path, no_pictures):
     fit = batten.fit(example("cars"), "distance_ft", model="polynomial", report=tmp_path / "r.html")
     html = (tmp_path / "r.html").read_text().partition("<body>")[2]
-    text = " ".join(unescape(re.sub("<(?!img)[^>]*>", " ", html)).split())
+    text = " ".join(unescape(re.sub("<(?!img)[^>]*>", " ", html.replace("<wbr>", ""))).split())
     parts = [fit.equation(), f"about {fit.error.estimate:.3g}", "<img", "Coefficients", "SHA-256", "Ladder"]
     assert (places := list(map(text.index, parts))) == sorted(places)
     assert fit.provenance["sha256"] in text and "<h2>" not in html.partition("How it was chosen")[2]

@@ -6,12 +6,12 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.schema import Column
-from batten.errors import listing
 from batten.models.result import Result
 from batten.present.plots.view import View
 from batten.present.verdict import rounded
 
 _POINTS, _MOST_TURNS, _MOST_PAIRS = 201, 3, 4
+_MANY_ROWS = 200
 _WIGGLE, _SLIGHT = 0.1, 0.03
 """The shares of its own range, and of the strongest input's, that a turn and an effect need to be worth a word."""
 
@@ -74,6 +74,9 @@ def effect_sentences(result: Result, view: View) -> list[str]:
     for column, place in view.strongest():
         rows, blank, _ = view.effect(column, place, _POINTS)
         y = view.values(rows)[:, -1]
+        if len(view.X) >= _MANY_ROWS and not column.levels:  # a few far rows must not tell the story
+            low, high = np.quantile(view.X[:, place.start], [0.01, 0.99])
+            blank = blank | (rows[:, place.start] < low) | (rows[:, place.start] > high)
         if (kept := np.flatnonzero(~blank & np.isfinite(y))).size > 1:
             curves.append((column, kept if column.levels else rows[kept, place.start], y[kept]))
     curves.sort(key=lambda curve: -np.ptp(curve[2]))
@@ -90,7 +93,7 @@ def effect_sentences(result: Result, view: View) -> list[str]:
         else:
             lines.append(_along_number(column, quantity, x, y))
     if slight:
-        lines.append(f"It hardly changes with {listing(slight, 12)}.")
+        lines.append(f"It hardly changes with {' or '.join(slight)}.")
     pairs = [" and ".join(pair) for own in result.model.predictors[:1] for pair in own.pairs or ()]
     if pairs:
         lines.append(

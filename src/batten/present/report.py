@@ -93,6 +93,7 @@ def page(
     environment.filters |= {
         "picture": _picture,
         "html": lambda section: Markup(section.html()),
+        "factors": re.compile(r"(?=[*/^])").split,
         "terms": re.compile(r" (?=[-+=] )").split,
     }
     return environment.from_string(_asset("report.html")).render(
