@@ -17,7 +17,7 @@ def words(text):
 )
 def test_a_typical_fit_takes_one_screen(name, target):
     lines = cli("fit", EXAMPLES / f"{name}.csv", "--target", target).stdout.splitlines()
-    assert len(lines) <= (30 if lines[0].startswith("Law") else 25)  # it lists what was rounded
+    assert len(lines) <= 25
     assert max(map(len, lines)) <= 80
     assert [line for line in lines if line in ("Equation", "Error on new rows", "Coefficients")] == [
         "Equation",

@@ -119,13 +119,14 @@ class LawModel(CurveModel):
         ]
         headers = ["constant", "held at", "free estimate", "95% low", "95% high"]
         tables = [Table("Rounded, as the data allow", headers, rows)] if rows else []
+        form = [f"from {target} = {self.formula}"] if self.size and self.classes is None else []
+        held = ", ".join(f"{number(own.estimate, 3)} to {own.value}" for own in self.rounded)
         return replace(
             found,
             sections=[*tables, *found.sections],
-            brief=[*tables, *found.brief],
             remarks=remarks,
             small_print=small_print,
-            captions=[f"from {target} = {self.formula}"] if self.size and self.classes is None else [],
+            captions=form + [f"Rounded, as the data allow: {held}."] * bool(held),
         )
 
     def json_fields(self, schema: Schema) -> dict[str, Any]:

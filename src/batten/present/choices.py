@@ -68,7 +68,7 @@ def alternative_sections(result: Result, details: bool) -> list[Section]:
     if not any(details or own.error < bar for own in shown):
         return []
     lines = [f"{count}. {own.description}: error {own.error:.3g}" for count, own in enumerate(shown, 1)]
-    return [Paragraphs(title, lines)]
+    return [Paragraphs(title, lines if details else ["; ".join(lines)])]
 
 
 def choice_sections(result: Result) -> list[Section]:
