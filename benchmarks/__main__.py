@@ -32,8 +32,6 @@ PAGES = {
     "splines": "smooth",
     "laws": "equations",
     "find_laws": "laws",
-    "operon": "laws",
-    "brevity": "search",
     "suite": "accuracy",
     "untidy": "data",
     "breadth": "data",
