@@ -76,9 +76,8 @@ def test_terms_that_cancel_bring_a_warning():
 
 
 def test_the_classes_in_excel():
-    rows = table(200, 1).with_columns(
-        kind=pl.col("y").qcut(3, labels=['5" "low"', "=1+1", "Łódź"]).cast(pl.String)
-    )
+    rows, labels = table(200, 1), np.array(['5" "low"', "=1+1", "Łódź"])
+    rows = rows.with_columns(kind=labels[np.digitize(rows["y"], [8.5, 10])])
     new = table(8, 1.3)["a", "month"]
     with quiet():
         fits = [batten.fit(own, "kind ~ a + month") for own in (rows, rows.filter(pl.col("kind") != "Łódź"))]
