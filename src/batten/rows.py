@@ -83,8 +83,10 @@ class Chunk:
         """Return some rows: a view for a slice, a copy for a mask or for indices."""
         if isinstance(index, slice) and not isinstance(self.position, np.ndarray):
             position = self.position + index.start
-        else:
+        elif isinstance(index, slice) or isinstance(self.position, np.ndarray) or 8 * len(index) > len(self):
             position = self.positions[index]
+        else:  # a few of many rows, which need not all be numbered
+            position = self.position + np.asarray(index, np.int64) % max(len(self), 1)
         extras = self.weights, self.groups, self.x_sigmas
         weights, groups, x_sigmas = (None if part is None else part[index] for part in extras)
         return Chunk(self.X[index], self.y[index], weights, groups, position, x_sigmas)

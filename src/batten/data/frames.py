@@ -135,6 +135,11 @@ class FrameSource(Source):
         return (as_polars(part.compute()) for part in self._data.to_delayed())
 
     @cached_property
+    def _numbers(self) -> np.ndarray:
+        """Those of a frame that is one batch, which is read several times."""
+        return np.arange(self._data.height)
+
+    @cached_property
     def first(self) -> Typer:
         for _, typer in self.batches():
             return typer
@@ -143,10 +148,8 @@ class FrameSource(Source):
     def batches(self, wanted: list[str] | None = None) -> Iterator[tuple[Batch, Typer]]:
         start = 0
         for frame in self._frames():
-            batch, start = (
-                Batch(frame, np.arange(start, start + frame.height), self.name, "row"),
-                start + frame.height,
-            )
+            numbers = np.arange(start, start + frame.height) if frame is not self._data else self._numbers
+            batch, start = Batch(frame, numbers, self.name, "row"), start + frame.height
             if frame.height:
                 self._typer = self._typer or _FrameTyper(batch, self.options)
                 yield batch, self._typer

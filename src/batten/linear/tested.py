@@ -1,5 +1,8 @@
 """The covariance "auto": the classical one, unless a test rejects what it assumes and the matching one is wider."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 
@@ -36,6 +39,19 @@ _REASONS = {
     "quasi": "The scatter is not what the distribution fixes, so the tests and intervals use the "
     "measured dispersion (quasi).",
 }
+
+
+_testing = ContextVar("batten_testing", default=True)
+
+
+@contextmanager
+def untested() -> Iterator[None]:
+    """Inside, "auto" is the classical covariance. It is for a fit whose standard errors nobody will see."""
+    token = _testing.set(False)
+    try:
+        yield
+    finally:
+        _testing.reset(token)
 
 
 def reason_for(kind: str) -> list[str]:
@@ -162,6 +178,8 @@ def covariance_of(kind: str, fitting: Fitting, even: bool = False) -> RobustCova
     """
     if kind != "auto":
         return None if kind == "classical" else robust_covariance(kind, fitting)
+    if not _testing.get():
+        return None
     if isinstance(rows := fitting.rows, Chunk):
         rows = (
             rows if len(rows) <= _TESTED_ROWS else rows.take(spread_out(len(rows), _TESTED_ROWS))

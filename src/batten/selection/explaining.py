@@ -1,7 +1,7 @@
 """What a search adds to its winner."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from operator import attrgetter
 
@@ -10,6 +10,7 @@ import numpy as np
 from batten.errors import InputError, collect_warnings
 from batten.linear.fit import Covariance
 from batten.linear.robust import warn_if_serial
+from batten.linear.tested import untested
 from batten.losses.squared import SQUARED
 from batten.models.base import METRICS, Model
 from batten.models.result import CandidateRow, Result
@@ -146,9 +147,17 @@ def _warn_of_dependence(sample: Sample, winner: Candidate, model: Model) -> None
 
 
 def explained(
-    sample: Sample, candidates: Sequence[Candidate], comparison: Comparison, chosen: int, result: Result
+    sample: Sample,
+    candidates: Sequence[Candidate],
+    comparison: Comparison,
+    chosen: int,
+    result: Result,
+    last: bool = False,
 ) -> Result:
-    """Add the table of candidates, intervals that allow for the choice, and what the reader should know."""
+    """Add the table of candidates, intervals that allow for the choice, and what the reader should know.
+
+    `last` says that no other candidate will be asked for, so that one which is only quoted needs no standard errors.
+    """
     data, winner, loss, remarks = sample.data, candidates[chosen], sample.loss, list(result.remarks)
     errors, doubts = comparison.errors, comparison.standard_errors
     if winner.size == loss.outputs and winner.is_short and winner.family != "law":
@@ -158,7 +167,8 @@ def explained(
     warn_of_nesting(sample)
     result = _allowing_for_choice(sample, candidates, winner, result)
     if data.classes is None and not winner.is_short:
-        result = replace(result, shortest=_shortest(candidates, comparison, chosen))
+        with untested() if last else nullcontext():
+            result = replace(result, shortest=_shortest(candidates, comparison, chosen))
     if data.classes is not None and sample.objective.scoring is None:
         errors, doubts, result = errors / 2, doubts / 2, replace(result, judged_by="log loss")
     elif data.classes is not None:

@@ -253,7 +253,7 @@ class Search(Spec):
             for warning in raised:
                 warn(warning)
             result = replace(
-                explained(sample, *outcome, result)
+                explained(sample, *outcome, result, last=True)
                 if outcome
                 else explained_alone(sample, candidates[0], result),
                 alternatives=others.rows,
