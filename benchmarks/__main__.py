@@ -12,15 +12,19 @@ from pathlib import Path
 from threadpoolctl import threadpool_info
 
 ROOT = Path(__file__).parent.parent
+SPEED = "../benchmarks/README"
 PAGES = {
-    "default": "performance",
-    "awkward": "performance",
-    "least_squares": "performance",
-    "ladder": "performance",
-    "local": "performance",
-    "solvers": "performance",
-    "startup": "performance",
-    "scale": "performance",
+    "waits": "performance",
+    "tenfold": SPEED,
+    "earlier": SPEED,
+    "default": SPEED,
+    "awkward": SPEED,
+    "least_squares": SPEED,
+    "ladder": SPEED,
+    "local": SPEED,
+    "solvers": SPEED,
+    "startup": SPEED,
+    "scale": SPEED,
     "digits": "accuracy",
     "bands": "accuracy",
     "honesty": "accuracy",
@@ -37,9 +41,9 @@ PAGES = {
     "breadth": "data",
     "search": "accuracy",
     "equations": "equations",
-    "curves": "performance",
+    "curves": SPEED,
     "recovery": "curves",
-    "plates": "performance",
+    "plates": SPEED,
     "laboratory": "curves",
     "marginal": "answers",
 }

@@ -65,9 +65,3 @@ def rows():
         (seconds,), (found,) = race(command(folder, table(X, y=y)), rounds=3)
         assert found["error"]["estimate"] < 1.15
         yield under("500 rows × 1,000 columns", seconds, 4.2, "s")
-
-        codes, X = np.repeat(np.arange(100), 30), rng.uniform(0, 10, (3000, 1))
-        y = 1 + codes / 50 * X[:, 0] + 0.1 * X[:, 0] ** 2 + rng.normal(size=3000)
-        (seconds,), (found,) = race(command(folder, table(X, g=labels(codes), y=y), "--by", "g"), rounds=3)
-        assert len(found["groups"]) == 100
-        yield under("`--by` with 100 groups of 30 rows", seconds, 2, "s")

@@ -27,7 +27,7 @@ def table(Y):
     return pl.DataFrame({"g": np.repeat(np.arange(GROUPS), 24), "x": np.tile(DOSES, GROUPS), "y": Y.ravel()})
 
 
-def rows():
+def curves():
     rng = np.random.default_rng(0)
     truths = rng.uniform([90, -5, -1.3, 0.8], [110, 5, 0, 2], (GROUPS, 4))
     truths[:, 2] = 10 ** truths[:, 2]
@@ -43,7 +43,10 @@ def rows():
     yield versus("1,000 `4pl` curves through `by`, with no start", fit, PEER, theirs, 1)
     yield versus("The same with its table of profile intervals, which the peer lacks", whole, PEER, theirs)
 
-    Y = rng.normal(truths[:, :1] + truths[:, 3:] * DOSES, 1)
+
+def straight_lines():
+    rng = np.random.default_rng(0)
+    Y = rng.normal(rng.uniform(90, 110, (GROUPS, 1)) + rng.uniform(0.8, 2, (GROUPS, 1)) * DOSES, 1)
     lines, design = table(Y), sm.add_constant(DOSES)
     (fit, whole, theirs), (_, frame, values) = race(
         lambda: batten.fit(lines, "y", model="linear", by="g"),
@@ -55,6 +58,11 @@ def rows():
     yield versus("1,000 straight lines through `by`", fit, "a loop of statsmodels' `OLS`", theirs, 1)
     yield versus("The same with its table of intervals", whole, "the same", theirs)
 
+
+def rows():
+    yield from curves()
+    yield from straight_lines()
+    rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         x, path = rng.uniform(0, 10, 10_000_000), Path(folder, "long.parquet")
         pl.DataFrame({"x": x, "y": rng.normal(10 * x / (3 + x), 0.2)}).write_parquet(path, compression="lz4")

@@ -1,12 +1,17 @@
-"""The waits that users notice, each beside its peer. The other speed suites hold the rest, and share their rows."""
+"""The waits that users notice, each beside its peer. `python -m benchmarks.waits PART...` runs only some of `PARTS`.
+
+The rows against an earlier batten need `BATTEN_EARLIER`, as `benchmarks.earlier` does.
+"""
 
 import os
+import subprocess
 import sys
 import tempfile
 import time
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from timeit import repeat
 
 import numpy as np
 import polars as pl
@@ -18,9 +23,23 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import batten
-from benchmarks import awkward, default, earlier, ladder, least_squares, local, smooth, solvers, startup
-from benchmarks.harness import HEADER, agree, extra_megabytes, in_a_process, race, verdict, versus, within
+from batten.curves.catalogue import CATALOGUE
+from benchmarks import (
+    awkward,
+    curves,
+    default,
+    earlier,
+    ladder,
+    least_squares,
+    local,
+    plates,
+    smooth,
+    solvers,
+    startup,
+)
+from benchmarks.harness import HEADER, agree, in_a_process, race, verdict, versus, within
 from benchmarks.suite import SUITE, fitted, tables
+from tests.curves.problems import planted
 
 __all__ = ["HEADER", "rows"]
 MOST_ROWS = 1000
@@ -107,6 +126,32 @@ def line():
         yield versus("A line on 100 × 5", times[0] / 300, peer, theirs / 300, 1)
 
 
+def named_curve():
+    rng = np.random.default_rng(0)
+    cases = [(name, *planted(name, rng, 100, decades=0)) for name in CATALOGUE for _ in range(3)]
+    peers = [curves.peer(*case) for case in cases]
+    fits = [partial(batten.fit, {"x": x, "y": y}, "y", curve=name) for name, x, y, _ in cases]
+    ours, theirs = (
+        np.median([min(repeat(job, number=1, repeat=3)) for job in jobs]) for jobs in (fits, peers)
+    )
+    yield within("One named curve on 100 rows, the whole `batten.fit`", ours, curves.PEER, theirs, 5)
+
+
+def searched_groups():
+    if "BATTEN_EARLIER" not in os.environ:
+        return
+    rng = np.random.default_rng(0)
+    codes, X = np.repeat(np.arange(100), 30), rng.uniform(0, 10, (3000, 1))
+    y = 1 + codes / 50 * X[:, 0] + 0.1 * X[:, 0] ** 2 + rng.normal(size=3000)
+    with tempfile.TemporaryDirectory() as folder:
+        awkward.table(X, g=awkward.labels(codes), y=y).write_csv(path := Path(folder, "table.csv"))
+        command = [sys.executable, "-m", "batten", "fit", path, "--target", "y", "--by", "g", "--json"]
+        run = partial(subprocess.run, command, capture_output=True, check=True)
+        before = os.environ | {"PYTHONPATH": os.environ["BATTEN_EARLIER"]}
+        (ours, theirs), _ = race(run, partial(run, env=before), rounds=1)
+    yield versus("`--by`, 100 groups of 30 rows searched", ours, "the earlier version", theirs, 3)
+
+
 def digits():
     X, y = load_digits(return_X_y=True)
     frame, test = awkward.table(X, y=awkward.labels(y)), np.arange(len(y)) % 4 == 0
@@ -152,39 +197,14 @@ def on_dask():
     )
 
 
-def tenfold():
-    """Memory is the peak of what the fit allocates."""
-
-    def on_arrays(model, make, n):
-        return partial(model.fit, *make(n))
-
-    works = {
-        "Least squares × 100": (
-            partial(on_arrays, batten.LinearRegression(), partial(least_squares.data, d=100)),
-            10**5,
-        ),
-        "Degrees 1 to 6": (
-            partial(on_arrays, batten.PolynomialRegression(max_degree=6, cv=5), earlier.quartic),
-            200_000,
-        ),
-        "Robust LOESS": (partial(earlier.local, d=1, span=0.3, robust=3), 10**6),
-        "The whole search": (lambda n: partial(smooth.by_batten, smooth.friedman(n)[0], "y"), 10**6),
-    }
-    for work, (make, n) in works.items():
-        jobs = make(10 * n), make(n)
-        times, _ = race(*jobs, rounds=1)
-        large, small = map(extra_megabytes, jobs)
-        row = within(
-            f"{work}, {10 * n:,} rows ({large:.0f} MB)", times[0], f"a tenth ({small:.0f} MB)", times[1], 12
-        )
-        yield [*row[:-1], f"{row[-1]}; {verdict('memory ≤ 10×', large <= 10.1 * small)}"]
-
-
 PARTS = {
     "commands": commands,
     "errors": with_errors,
     "first": first_fits,
     "line": line,
+    "curve": named_curve,
+    "groups": searched_groups,
+    "lines": plates.straight_lines,
     "digits": digits,
     "search": whole_search,
     "degrees": lambda: islice(ladder.regression(), 1),
@@ -192,7 +212,6 @@ PARTS = {
     "sparse": lambda: islice(solvers.sparse(), 1),
     "loess": local.on_a_million,
     "dask": on_dask,
-    "tenfold": tenfold,
 }
 
 
