@@ -1,10 +1,12 @@
 """The inner loop of the search for a law. `law_twin` describes the arguments."""
 
+import itertools
 import math
 
 import numpy as np
 
 from batten.arrays import Array
+from batten.kernels import law_twin
 from batten.kernels.jit import (
     IntMat,
     Ints,
@@ -315,3 +317,11 @@ def snap(covariance: OutMat, theta: OutVec, open_: Ints, menu: Mat, most: int, t
             covariance[at, a] = covariance[a, at] = 0.0
         theta[at], taken[at] = menu[0, choice], 1
     return most
+
+
+_STAND_IN_FITS = 4000
+"""By then the twin has cost about what compiling does. A count, unlike a clock, gives every run one result."""
+
+_stood_in = itertools.count()
+descend.twin(interchangeable=False, bearable=lambda *_: next(_stood_in) < _STAND_IN_FITS)(law_twin.descend)
+snap.twin(interchangeable=False)(law_twin.snap)
