@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info
 
 ROOT = Path(__file__).parent.parent
 SPEED = "../benchmarks/README"
+ACCURACY = "../benchmarks/accuracy"
 PAGES = {
     "waits": "performance",
     "tenfold": SPEED,
@@ -25,27 +26,27 @@ PAGES = {
     "solvers": SPEED,
     "startup": SPEED,
     "scale": SPEED,
-    "digits": "accuracy",
-    "bands": "accuracy",
-    "honesty": "accuracy",
-    "dependence": "dependence",
-    "losses": "losses",
-    "loss_coverage": "losses",
-    "intervals": "dependence",
-    "smooth": "smooth",
-    "splines": "smooth",
-    "laws": "equations",
-    "find_laws": "laws",
-    "suite": "accuracy",
-    "untidy": "data",
-    "breadth": "data",
-    "search": "accuracy",
-    "equations": "equations",
+    "digits": ACCURACY,
+    "bands": ACCURACY,
+    "honesty": ACCURACY,
+    "dependence": ACCURACY,
+    "losses": SPEED,
+    "loss_coverage": ACCURACY,
+    "intervals": ACCURACY,
+    "smooth": SPEED,
+    "splines": ACCURACY,
+    "laws": ACCURACY,
+    "find_laws": ACCURACY,
+    "suite": ACCURACY,
+    "untidy": ACCURACY,
+    "breadth": ACCURACY,
+    "search": ACCURACY,
+    "equations": ACCURACY,
     "curves": SPEED,
-    "recovery": "curves",
+    "recovery": ACCURACY,
     "plates": SPEED,
-    "laboratory": "curves",
-    "marginal": "answers",
+    "laboratory": ACCURACY,
+    "marginal": ACCURACY,
 }
 
 
@@ -73,7 +74,10 @@ def machine():
 
 def write(page, section, text):
     path = ROOT / "docs" / f"{page}.md"
-    before, opening, rest = path.read_text().partition(f"<!-- {section} -->\n")
+    whole, opening = path.read_text(), f"<!-- {section} -->\n"
+    if opening not in whole:
+        whole += f"\n## `{section}`\n\n{opening}<!-- end -->\n"
+    before, _, rest = whole.partition(opening)
     path.write_text(f"{before}{opening}{text}\n{rest[rest.index('<!-- end -->') :]}")
 
 
@@ -97,7 +101,7 @@ def run(suite, writing):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(PAGES)}; all by default")
-    parser.add_argument("--write", action="store_true", help="put the tables into docs/")
+    parser.add_argument("--write", action="store_true", help="put the tables into their pages")
     options = parser.parse_args()
     if len(options.suites) == 1:
         run(options.suites[0], options.write)

@@ -4,9 +4,7 @@ import ast
 import graphlib
 import re
 
-from batten.records import BY_TAG
-from batten.store.codec import import_stored_classes
-from batten.store.model_file import Saved
+from tests.fixtures.make_stored_keys import PAGE, renewed
 from tests.support import ROOT
 
 SOURCE = ROOT / "src"
@@ -60,15 +58,6 @@ def test_no_private_name_is_used_outside_its_module():
         assert not [node.attr for node in uses if node.attr not in own], name
 
 
-def test_the_manual_lists_every_stored_key():
-    import_stored_classes()
-    rows = re.findall(
-        r"^\| `(\w+)` \| ((?:`\w+`,? ?)*)\s*\|", (ROOT / "docs" / "model-format.md").read_text(), re.M
-    )
-    listed = {tag: re.findall(r"\w+", keys) for tag, keys in rows}
-    ours = {
-        tag: list(layout.keys)
-        for tag, layout in BY_TAG.items()
-        if layout.kind.__module__.startswith("batten.")
-    }
-    assert listed == ours and BY_TAG["saved"].kind is Saved
+def test_every_stored_key_is_listed():
+    listed = PAGE.read_text()
+    assert renewed(listed) == listed, "Run python -m tests.fixtures.make_stored_keys"
