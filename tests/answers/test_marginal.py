@@ -1,6 +1,7 @@
 """Adjusted means, contrasts, slopes and explanations. Pinned numbers are those of R's emmeans."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy import special, stats
 
 import batten
 from batten.answers.tukey import tukey_multiple, tukey_p
+from batten.api.using import result_of
 from tests.support import EXAMPLES, cli, cli_error, cli_json, cli_table, example
 
 pytestmark = pytest.mark.filterwarnings("ignore::batten.BattenWarning")
@@ -170,7 +172,8 @@ def test_every_model_answers_as_its_predictions_do(name):
     assert_allclose(means["estimate"], mean(grid).T.ravel(), rtol=1e-9)
     assert_allclose(fit.contrasts("site")["estimate"][0], mean(grid)[0, 0] - mean(grid)[1, 0], atol=1e-9)
     if name != "minimax":
-        assert_allclose(means["std_error"], np.transpose(fit.predict(grid, True)[1]).ravel(), rtol=1e-6)
+        banded = batten.Fit(replace(result, model=result.wider)) if (result := result_of(fit)).wider else fit
+        assert_allclose(means["std_error"], np.transpose(banded.predict(grid, True)[1]).ravel(), rtol=1e-6)
         assert (means["low"] < means["estimate"]).all() and (fit.slopes()["std_error"] > 0).all()
     steps = [[mean(rows.with_columns(pl.col(column) + step)) for step in (-1e-5, 1e-5)] for column in numeric]
     assert_allclose(

@@ -151,3 +151,10 @@ def test_one_logistic_regression_however_it_is_asked_for():
         assert_allclose(fit.predict_interval(data), first.predict_interval(data), rtol=1e-7)
         assert_allclose(fit.gradient(data), first.gradient(data), rtol=1e-7)
         assert repr(fit.anova()) == repr(first.anova())
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_table_sorted_by_its_class_is_no_series(count):
+    data = rows(300).select("x", y="two" if count == 2 else "three")
+    in_blocks = pl.concat(sorted(data.partition_by("y"), key=len))
+    assert batten.fit(in_blocks, "y ~ x").to_dict()["covariance"] == "classical"

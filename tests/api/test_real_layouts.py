@@ -221,7 +221,8 @@ def test_a_robust_search_finds_a_power_law():
     x = 10 ** rng.uniform(-2, 3, 80)
     y = 8 * x**0.75 * np.exp(0.3 * rng.normal(size=80)) * np.where(np.arange(80) < 4, 100, 1)
     fit = batten.fit({"x": x, "y": y}, "y", loss="robust")
-    assert fit.coefficients["log(x)"] == pytest.approx(0.75, abs=0.03)
+    powers = np.diff(np.log10(fit.predict({"x": [0.1, 1, 10, 100]})))
+    assert powers == pytest.approx([0.75] * 3, abs=0.03) and np.ptp(powers) < 1e-9
     assert fit.predict({"x": [1.0]}) == pytest.approx(8, rel=0.1)
 
 

@@ -98,11 +98,11 @@ def test_fixed_values_and_bounds():
 def test_a_start_that_is_overruled_is_mentioned_and_bounds_keep_it():
     x = np.linspace(0, 10, 100)
     table = {"x": x, "y": 2 * np.exp(-8 * (x - 2) ** 2) + 1.5 * np.exp(-8 * (x - 7) ** 2)}
-    fit = batten.fit(table, "y", curve="gaussian", start={"center": 7, "sigma": 0.3})
+    fit = batten.fit(table, "y", curve="gaussian", start={"center": 7, "sigma": 0.3}, covariance="classical")
     assert fit.coefficients["center"] == pytest.approx(2, abs=0.01) and "start led to a worse" in repr(
         fit.summary()
     )
-    fit = batten.fit(table, "y", curve="gaussian", bounds={"center": (6, 8)})
+    fit = batten.fit(table, "y", curve="gaussian", bounds={"center": (6, 8)}, covariance="classical")
     assert fit.coefficients["center"] == pytest.approx(7, abs=0.01)
 
 

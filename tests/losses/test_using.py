@@ -77,7 +77,9 @@ def test_a_polynomial_has_the_coefficients_of_its_plain_powers():
 @pytest.mark.parametrize("loss", ["robust", "quantile", "poisson", "binomial"])
 def test_the_search_finds_a_logarithm(loss):
     fit = batten.fit(sample(loss, 400), "y", weight="w", cv=4, **LOSSES[loss][0])
-    assert fit.coefficients == pytest.approx({"log(x)": 2}, abs=0.15)
+    low, high = fit.predict({"x": [1.5, 3.0], "z": [0.5, 0.5]})
+    link = {"poisson": np.log, "binomial": special.logit}.get(loss, np.asarray)
+    assert link(high) - link(low) == pytest.approx(2 * np.log(2), abs=0.1) and len(fit.coefficients) == 1
 
 
 def test_exact_lines_rare_levels_and_surfaces():

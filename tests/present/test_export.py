@@ -120,7 +120,14 @@ CASES = {
     "whole numbers": numeric(k * k * k / x + k / x - apply("abs", k) / x, x=[2, 7], k=[3, -2_000_000]),
     "comparisons": numeric(
         total(2**j * apply(sign, x, 0.1 * k) for j, sign in enumerate(COMPARISONS)),
+        *(name for name in FORMATS if name != "excel"),  # which compares 15 digits
         x=[0.2, 0.3, 0.5],
+        k=[2, 3, -1],
+    ),
+    "comparisons of 15 digits": numeric(
+        total(2**j * apply(sign, x, 0.1 * k) for j, sign in enumerate(COMPARISONS)),
+        "excel",
+        x=[0.2, 0.29, 0.5],
         k=[2, 3, -1],
     ),
     "remainders": numeric(

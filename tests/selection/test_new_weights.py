@@ -114,8 +114,8 @@ def test_coverage_at_both_ends(model):
     rng, at = np.random.default_rng(1), np.repeat([2.0, 18.0], 100)
     x, held = np.linspace(1, 20, 60), []
     for _ in range(100):
-        model.fit(column(x), x * rng.normal(10, 0.3, 60), 1 / x**2)
-        with quiet():
+        with quiet():  # one run in a hundred looks like a series
+            model.fit(column(x), x * rng.normal(10, 0.3, 60), 1 / x**2)
             low, high = model.predict_interval(column(at), kind="prediction").T
         new = at * rng.normal(10, 0.3, 200)
         held.append(((low < new) & (new < high)).reshape(2, -1).mean(axis=1))

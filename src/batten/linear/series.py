@@ -48,13 +48,18 @@ def is_sorted(columns: Array) -> Array:
     return np.asarray((np.abs(steps.sum(axis=0)) >= 0.8 * moves) & (moves >= 5))
 
 
+def is_in_blocks(y: Array) -> bool:
+    """Whether a target of few values has all the rows of each together, as a table of cases and controls does."""
+    return bool(np.count_nonzero(np.diff(y)) < len(np.unique(y)) <= len(y) / 5)
+
+
 def is_sorted_by_target(X: Array, y: Array) -> bool:
     """Whether the target is sorted, though no input is.
 
     Neighbours' residuals then agree because of the sorting, and the order says nothing about dependence.
     """
     one_way = is_sorted(np.column_stack([y, X]))
-    return bool(one_way[0] and not one_way[1:].any())
+    return bool(one_way[0] and not one_way[1:].any()) or is_in_blocks(y)
 
 
 def _whiten(values: Array, rho: float) -> Array:

@@ -16,7 +16,7 @@ from batten.linalg.survey import spread_out
 from batten.linear.assumptions import drivers_of, memory, neighbours_agree, uneven_scatter, widening
 from batten.linear.cluster import row_freedom
 from batten.linear.robust import SERIES_ROWS, STRETCHES, Fitting, RobustCovariance, robust_covariance
-from batten.linear.series import autocorrelation, is_sorted
+from batten.linear.series import autocorrelation, is_in_blocks, is_sorted
 from batten.rows import Chunk
 
 WIDER = 1.15
@@ -103,16 +103,16 @@ def _agree_in_time(times: Array, Q: Array, unit: Array) -> bool:
     return any(neighbours_agree(design, e) > _DATED for design, each in views for e in each.T)
 
 
-def _agree_in_order(rows: Chunk, Q: Array, unit: Array) -> bool:
+def _agree_in_order(rows: Chunk, y: Array, Q: Array, unit: Array) -> bool:
     """Whether undated rows are plainly a series. Sorting makes neighbours agree too, unless it is by a clock's even
-    steps, and so does a curve that the model misses."""
+    steps, and so does a curve that the model misses. `y` is a sample of the targets, in their order."""
     if not (alike := [e for e in unit.T if neighbours_agree(Q, e) > _CLOCKED]) or not isinstance(
         rows.X, np.ndarray
     ):
         return False
     steps = np.diff(rows.X, axis=0)
     clocks = (np.ptp(steps, axis=0) <= 0.15 * np.abs(steps).min(axis=0)) & steps.all(axis=0)
-    if not clocks.any() and is_sorted(np.column_stack([rows.y, rows.X])).any():
+    if not clocks.any() and (is_sorted(y).any() or is_sorted(rows.X).any()):
         return False
     setting = np.unique(rows.X, axis=0, return_inverse=True)[1].ravel()
     if 3 * setting.max() < len(rows):  # what replicates share is misfit
@@ -157,7 +157,9 @@ def _is_serial(fitting: Fitting, rows: Chunk, Q: Array, unit: Array) -> bool:
         Q, unit, _ = _lifted(fitting, rows)
     if time is not None:
         return _agree_in_time(dense(rows.X[:, [time]])[:, 0], Q, unit)
-    return _agree_in_order(rows, Q, unit)
+    return not is_in_blocks(fitting.survey.rows.y[:, 0]) and _agree_in_order(
+        rows, fitting.survey.rows.y, Q, unit
+    )
 
 
 def _as_series(fitting: Fitting, Q: Array) -> RobustCovariance | None:

@@ -125,6 +125,10 @@ def _descend(
     for _ in range(_MOST_STEPS):
         linear, factor = touching(values)
         here, floors = Minimum(np.zeros(linear.size), scale=scale), _floors(problem, values, factor)
+        if not linear.size:
+            raise InputError(
+                f"The curve has no free parameter for {loss.setting} to fit. Free one, or leave the loss out."
+            )
         minimum = loss.minimise(linear, here)
         if (floors.matrix @ minimum.theta < floors.least).any():
             minimum = loss.minimise(replace(linear, floors=floors), here)

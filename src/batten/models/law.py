@@ -193,10 +193,12 @@ class Statement:
                 found.append(Rounded(self._name(own), round_text(value), estimate, own.error, *limits))
         return tuple(found)
 
-    def freed(self) -> "Statement":
-        """With its round constants free, if it can be fitted so."""
+    def freed(self, outermost: bool = False) -> "Statement":
+        """With its round constants free, or only its `outermost` coefficients, if it can be fitted so."""
         law, table = self.fitted.law, self.fitted.table
-        states = np.where(np.any(rounded_places(self.fitted), axis=0), FREE, law.states)
+        powers, coefficients = rounded_places(self.fitted)
+        freed = coefficients & (law.parents == 0)[:, None] if outermost else powers | coefficients
+        states = np.where(freed, FREE, law.states)
         return replace(self, fitted=Fitter(table).closely(law.with_values(law.values, states)) or self.fitted)
 
     def model(self, data: Data, covariance: str = "classical", corrected: bool = True) -> CurveModel | None:

@@ -17,7 +17,7 @@ from batten.terms import stored as expressions
 from batten.terms.expression import Expression
 
 _COMMONEST = ("models.term_model", "terms.plain", "terms.additive", "answers.review")
-_HOMES = ("terms", "models", "losses", "curves", "solvers", "linear", "answers")
+_HOMES = ("terms", "models", "losses", "curves", "solvers", "linear", "answers", "data")
 
 
 def _modules() -> Iterator[str]:

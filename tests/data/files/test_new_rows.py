@@ -169,7 +169,7 @@ def test_units_and_dashes(path, new):
     ],
 )
 def test_centuries_and_periods(path, cells, cell, day):
-    fit = fitted(path, table(cells, np.arange(len(cells)) ** 1.1), dates="dmy")
+    fit = fitted(path, table(cells, np.arange(len(cells)) ** 1.1), dates="dmy", covariance="classical")
     assert fit.predict({"x": [cell]}) == pytest.approx(fit.predict({"x": [day]}))
 
 

@@ -133,7 +133,7 @@ def test_standard_input_and_category_limit(path):
         "coefficients"
     ] == {"x": 2}
     pl.DataFrame({"k": [f"k{i}" for i in range(1100)], "y": np.arange(1100)}).write_csv(path)
-    assert "limit of 1,000" in cli_error("fit", path, "--target", "y", "--features", "k")
+    assert "limit of 1,000" in cli_error("fit", path, "--target", "y", "--features", "k", "--model", "linear")
 
 
 def test_a_spreadsheets_day_numbers_get_a_notice():

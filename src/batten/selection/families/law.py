@@ -62,8 +62,10 @@ def _candidate(sample: Sample, laws: "Laws", law: "Statement", found: Sequence[C
     from batten.models.law import LawModel
     from batten.selection.curves import under_objective
 
-    data, objective, form = sample.data, sample.final_objective, law.fitted.law
+    data, objective, is_best = sample.data, sample.final_objective, law is laws.front[-1]
     plain = objective.is_least_squares
+    law = law if plain else law.freed(outermost=True)  # another loss has coefficients of its own
+    form = law.fitted.law
 
     @cache
     def start() -> "LawModel":
@@ -104,7 +106,7 @@ def _candidate(sample: Sample, laws: "Laws", law: "Statement", found: Sequence[C
     powers = np.count_nonzero(form.values[:, 1:][form.states[:, 1:] != FREE])
     joints = len(form.functions) + len(form.children[0]) - 1
     candidate = Candidate(
-        "law" if law is laws.front[-1] else "shorter law",
+        "law" if is_best else "shorter law",
         form.size,
         max(form.size, 1) + NAMED + _JOINT * joints,
         held_out,
@@ -112,9 +114,7 @@ def _candidate(sample: Sample, laws: "Laws", law: "Statement", found: Sequence[C
         (_ROUND_POWER * powers + joints) * (1 if sample.singly else _DEPENDENT),
         family="law",
         formula="" if sample.bare else law.formula,
-        spares=lambda: [
-            _candidate(sample, laws, own, found) for own in laws.spares * (law is laws.front[-1])
-        ],
+        spares=lambda: [_candidate(sample, laws, own, found) for own in laws.spares] if is_best else [],
     )
     return candidate
 
