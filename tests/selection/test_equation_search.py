@@ -9,6 +9,7 @@ import pytest
 from scipy import optimize, special
 
 import batten
+from batten import threads
 from batten.arrays import spans
 from batten.errors import InputError
 from batten.linalg.survey import Survey
@@ -30,7 +31,8 @@ def data_of(y, weights=None, groups=None, **columns):
 
 
 def searched(data, cv=None):
-    return Search(model="equation", cv=cv).fit(data)
+    with threads.single_blas:
+        return Search(model="equation", cv=cv).fit(data)
 
 
 def fit_equation(data, equation):

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import batten
+from batten import threads
 from batten.errors import InputError
 from batten.models.objective import Objective
 from batten.models.predictor import Part
@@ -42,12 +43,14 @@ def classification(n, count, seed=0):
 
 
 def smooth(data, **objective):
-    return Search(Objective(**objective), "smooth").fit(data)
+    with threads.single_blas:
+        return Search(Objective(**objective), "smooth").fit(data)
 
 
 def searched(data):
     sample = Sample.of(data, Objective().on(data), alone=True)
-    return best_regression(sample) if data.classes is None else best_under_loss(sample)
+    with threads.single_blas:
+        return best_regression(sample) if data.classes is None else best_under_loss(sample)
 
 
 @cache
