@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from scipy.optimize import curve_fit
+from scipy.special import erf
 
 import batten
 from batten.curves.catalogue import CATALOGUE
@@ -14,7 +15,7 @@ from benchmarks.harness import HEADER, agree, race, under, versus, within  # noq
 from tests.curves.problems import NIST, nist_table, planted
 
 PEER = "`curve_fit` from the truth"
-NAMES = {"exp": np.exp, "sin": np.sin, "pi": np.pi, "min": np.minimum, "max": np.maximum}
+NAMES = {"erf": erf, "sqrt": np.sqrt, "cos": np.cos, "exp": np.exp, "sin": np.sin, "pi": np.pi, "min": np.minimum, "max": np.maximum}
 
 
 def peer(name, x, y, truth):
