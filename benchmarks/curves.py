@@ -15,7 +15,16 @@ from benchmarks.harness import HEADER, agree, race, under, versus, within  # noq
 from tests.curves.problems import NIST, nist_table, planted
 
 PEER = "`curve_fit` from the truth"
-NAMES = {"erf": erf, "sqrt": np.sqrt, "cos": np.cos, "exp": np.exp, "sin": np.sin, "pi": np.pi, "min": np.minimum, "max": np.maximum}
+NAMES = {
+    "erf": erf,
+    "sqrt": np.sqrt,
+    "cos": np.cos,
+    "exp": np.exp,
+    "sin": np.sin,
+    "pi": np.pi,
+    "min": np.minimum,
+    "max": np.maximum,
+}
 
 
 def peer(name, x, y, truth):

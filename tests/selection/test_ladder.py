@@ -158,3 +158,15 @@ def test_few_rows_measured_at_once_give_the_ladder_of_the_plain_route(monkeypatc
         with quiet():
             tables.append(PolynomialRegression(max_degree=6).fit(X, y, sample_weight=w).ladder_)
     np.testing.assert_allclose(tables[0]["cv_error"], tables[1]["cv_error"], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("everywhere", "kind"), [(False, "classical"), (True, "HC3")])
+def test_more_rows_must_confirm_uneven_scatter_before_long_passes(everywhere, kind):
+    from batten.linalg.survey import spread_out
+
+    rng = np.random.default_rng(0)
+    X, uneven = rng.uniform(-1, 1, (220_000, 4)), np.full(220_000, everywhere)
+    uneven[spread_out(len(X), 2000)] = True
+    y = X[:, 0] + rng.normal(size=len(X)) * np.where(uneven, np.exp(X[:, 1]), 1.35)
+    auto, named = (PolynomialRegression(4, covariance=own).fit(X, y) for own in ("auto", kind))
+    assert_allclose(auto.coef_se_, named.coef_se_)

@@ -27,6 +27,8 @@ _PLAIN, _LIKELY, _FAR_WIDER = 0.003, 0.05, 1.8
 """Scatter counts as uneven below the first p-value, or below the second if that widens an interval so greatly."""
 _FEWEST_PERIODS = 10
 _MUCH_WORK = 1e9
+_CONFIRMING_ROWS = 20_000
+"""Before a false alarm costs two long passes, so many rows must show the uneven scatter too."""
 _DATED, _CLOCKED = 1.75, 2.3
 """The standard errors by which neighbours in time must agree: along a date, and along an input that rises in even
 steps. Independent noise does so in 4% and 1% of fits."""
@@ -195,11 +197,12 @@ def covariance_of(kind: str, fitting: Fitting, even: bool = False) -> RobustCova
         return found
     if even or (sizes := _uneven(fitting, rows, Q, unit, fitted)) is None:
         return None
-    if (
-        not fitting.intercept
-        and fitting.survey.n * fitting.terms**2 > _MUCH_WORK
-        and len(rows) >= 5 * fitting.terms
-    ):
+    is_costly, whole = fitting.survey.n * fitting.terms**2 > _MUCH_WORK, fitting.rows
+    if is_costly and isinstance(whole, Chunk) and len(whole) > 2 * _CONFIRMING_ROWS:
+        more = whole.take(spread_out(len(whole), _CONFIRMING_ROWS)).weighed()
+        if len(more) > len(rows) and _uneven(fitting, more, *_lifted(fitting, more)) is None:
+            return None
+    if is_costly and not fitting.intercept and len(rows) >= 5 * fitting.terms:
         found = robust_covariance(
             "HC3", replace(fitting, rows=rows)
         )  # a spline's band can do with the sample's
