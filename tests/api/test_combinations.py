@@ -158,3 +158,11 @@ def test_a_table_sorted_by_its_class_is_no_series(count):
     data = rows(300).select("x", y="two" if count == 2 else "three")
     in_blocks = pl.concat(sorted(data.partition_by("y"), key=len))
     assert batten.fit(in_blocks, "y ~ x").to_dict()["covariance"] == "classical"
+
+
+@pytest.mark.parametrize("keywords", [{"sigma": 0.3}, {"loss": "robust"}])
+def test_alternatives_go_with_gaps_and_known_errors(keywords):
+    data = rows().select("y", x=pl.when(pl.int_range(90) % 9 > 0).then("x"))
+    with quiet():
+        others = batten.fit(data, "y", cv=2, **keywords).alternatives()
+    assert others and all(np.isfinite(other.predict(data)).all() for other in others)

@@ -114,19 +114,15 @@ class Origin:
 
     def alternatives(self, result: Result) -> list[tuple[Result, "Origin"]]:
         """Each of a search's other models, with its own origin."""
-        from batten.selection.search import Search
-
-        spec = self.spec
-        assert isinstance(spec, Search)
         with collect_warnings(), threads.single_blas:
-            fit, found = spec.alternative_fits(self._rows()), []
+            fit, found = self.spec.alternative_fits(self._rows()), []
         for number in range(1, len(result.alternatives) + 1):
             with collect_warnings():
                 own = run(partial(fit, number))
             settings = result.provenance.get("settings", {}) | {"alternative": number}
             provenance = result.provenance | {"settings": settings}
             own = replace(own, provenance=provenance, model=own.model.naming_rows(self.lines or Lines()))
-            found.append((own, replace(self, spec=replace(spec, alternative=number))))
+            found.append((own, replace(self, spec=self.spec.taking(number))))
         return found
 
     def reviewed(self, result: Result) -> Result:

@@ -66,6 +66,10 @@ class KnownErrorsSpec(Spec):
         inner = self.given.for_a_fold(whole)
         return replace(self, given=inner, trusting=None) if self.of_inputs else inner
 
+    def taking(self, alternative: int) -> Spec:
+        trusting = None if self.trusting is None else self.trusting.taking(alternative)
+        return replace(self, given=self.given.taking(alternative), trusting=trusting)
+
     def shortcut(self, data: Data, cv: Any, seed: int, result: Result | None = None) -> Shortcut:
         if self.of_inputs:
             return super().shortcut(data, cv, seed, result)

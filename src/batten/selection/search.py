@@ -199,9 +199,15 @@ class Search(Spec):
             remark = f"Every row occurs {counts.max()} times, and was counted once."
             return replace(result, remarks=(remark, *result.remarks))
         if data.table is not None:
-            quick = replace(self, cv=None, bare=True)._of_complete_rows
+            first = replace(self, alternative=None)
             return searched_with_gaps(
-                self._of_complete_rows, quick, data, self.objective, self.bare, self.gaps == "drop"
+                first._of_complete_rows,
+                replace(first, cv=None, bare=True)._of_complete_rows,
+                data,
+                self.objective,
+                self.bare,
+                self.gaps == "drop",
+                self._of_complete_rows if self.alternative else None,
             )
         return self._for_new_rows(self._of_complete_rows(data), data)
 
@@ -223,10 +229,13 @@ class Search(Spec):
         outcome = self._outcome(sample, proposed) if len(proposed) > 1 else None
         return sample, outcome[0] if outcome else proposed, outcome
 
+    def taking(self, alternative: int) -> Spec:
+        return replace(self, alternative=alternative)
+
     def alternative_fits(self, data: Data) -> Callable[[int], Result]:
-        """Gives each alternative by its number. Complete rows are searched once for all of them."""
+        """Complete rows are searched once for all of them."""
         if data.table is not None:
-            return lambda number: replace(self, alternative=number).fit(data)
+            return super().alternative_fits(data)
         sample, candidates, outcome = self._searched(data)
         others = Alternatives.of(sample, candidates, outcome[2] if outcome else 0)
         return lambda number: self._for_new_rows(floored(others.result(number), sample.rows), data)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from batten.data.training import Data
+from batten.errors import InputError
 from batten.losses.loss import Loss
 from batten.models.result import Result
 from batten.selection.rule import Scores
@@ -48,6 +49,14 @@ class Spec(ABC):
     def for_a_fold(self, whole: Result | None) -> "Spec":
         """The Spec to repeat in each fold. It may take a start from the `whole` fit, but no choice."""
         return self
+
+    def taking(self, alternative: int) -> "Spec":
+        """The search that takes this one of the models that it passed over, from 1."""
+        raise InputError("Only a search has alternatives. Fit without a formula, a degree or a curve.")
+
+    def alternative_fits(self, data: Data) -> Callable[[int], Result]:
+        """Gives each alternative by its number."""
+        return lambda number: self.taking(number).fit(data)
 
     def shortcut(self, data: Data, cv: Any, seed: int, result: Result | None = None) -> Shortcut:
         """Some Specs can tell their error from the folds' summaries. `result` is their fit, if it is made already."""

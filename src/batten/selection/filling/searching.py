@@ -1,6 +1,6 @@
 """A search of rows with gaps: fill them, weigh the filled rows by their noise, and note what a new gap costs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -155,10 +155,12 @@ def searched_with_gaps(
     objective: Objective,
     bare: bool,
     drops: bool,
+    alternative: Callable[[Data], Result] | None = None,
 ) -> Result:
     """`search` takes complete rows, and `quick` is the same without its explanations.
 
-    A filled row has more noise than the others, which would hide a close law.
+    A filled row has more noise than the others, which would hide a close law. An `alternative` is fitted with the
+    weights that `search` settles on, which are those under which it was listed.
     """
     assert data.table is not None
     rows = sample_rows(data)
@@ -177,16 +179,22 @@ def searched_with_gaps(
         with collect_warnings():
             trial = quick(found.data(replace(data, rows=few, places=None), True))
         found = _weighed(found, _ratios_under(_finished(found.filling, trial, few.X, True), trial.model, few))
-    for _ in range(_MOST_SEARCHES):
+
+    def run(fit: Callable[[Data], Result]) -> tuple[Result, Filling, Sequence[Warning]]:
         with collect_warnings() as raised:
-            result = search(found.data(data, held))
-        filling = _finished(found.filling, result, rows.X, weighs or not bare)
-        if many or not weighs:
+            result = fit(found.data(data, held))
+        return result, _finished(found.filling, result, rows.X, weighs or not bare), raised
+
+    for searches in range(1, _MOST_SEARCHES + 1):
+        result, filling, raised = run(search)
+        if many or not weighs or searches == _MOST_SEARCHES:
             break
         ratios = _ratios_under(filling, result.model, rows)
         if (1 + ratios <= _STALE * (1 + (0 if filling.ratios is None else filling.ratios))).all():
             break
         found = _weighed(found, ratios)
+    if alternative:
+        result, filling, raised = run(alternative)
     for warning in raised:
         warn(warning)
     if filling.ratios is not None and data.survey.log_weight == 0 and not bare:
