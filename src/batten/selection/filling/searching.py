@@ -13,7 +13,7 @@ from batten.data.coded import coded_from
 from batten.data.filling import EffectFill, Filling, NumberFill, completed
 from batten.data.schema import UNSEEN
 from batten.data.training import Data
-from batten.errors import collect_warnings, warn
+from batten.errors import BattenWarning, collect_warnings, warn
 from batten.linalg.survey import Survey, spread_out
 from batten.linear.working import Mapped
 from batten.models.base import Model
@@ -180,7 +180,7 @@ def searched_with_gaps(
             trial = quick(found.data(replace(data, rows=few, places=None), True))
         found = _weighed(found, _ratios_under(_finished(found.filling, trial, few.X, True), trial.model, few))
 
-    def run(fit: Callable[[Data], Result]) -> tuple[Result, Filling, Sequence[Warning]]:
+    def run(fit: Callable[[Data], Result]) -> tuple[Result, Filling, Sequence[BattenWarning]]:
         with collect_warnings() as raised:
             result = fit(found.data(data, held))
         return result, _finished(found.filling, result, rows.X, weighs or not bare), raised
