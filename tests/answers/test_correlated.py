@@ -79,3 +79,9 @@ def test_effect_plots_stay_with_the_data_and_obey_at():
     x = np.concatenate([line.get_xdata() for line in fit.plot(kind="effects")[0].lines])
     assert 0.3 * np.ptp(a) < np.ptp(x) < 0.7 * np.ptp(a)
     pyplot.close("all")
+
+
+def test_copies_that_were_left_out_do_not_swell_the_band():
+    fit = batten.fit(rows := stones(), "price")
+    mean, new = (np.diff(fit.predict_interval(rows, kind=kind)) for kind in ("confidence", "prediction"))
+    assert np.median(mean / new) < 0.6

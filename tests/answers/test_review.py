@@ -162,3 +162,14 @@ def test_held_out_scores_are_those_of_the_folds_and_cost_no_further_fit(monkeypa
     assert held.confusion.tolist() == metrics.confusion_matrix(truth, chances > 0.5).tolist()
     bins = held.calibration
     assert_allclose([bins.rows @ bins.predicted, bins.rows @ bins.observed], [chances.sum(), 50])
+
+
+def test_the_band_of_a_seasonal_trend_has_the_season():
+    dates, t = (
+        np.arange("2000-01", "2008-01", dtype="datetime64[M]").astype("datetime64[D]"),
+        np.arange(96) / 12,
+    )
+    truth = 10 + 3 * np.log1p(t) + 2 * np.sin(2 * np.pi * t)
+    fit = batten.fit({"date": dates, "y": np.random.default_rng(0).normal(truth, 0.4)}, "y")
+    low, high = fit.predict_interval({"date": dates}).T
+    assert np.mean((low < truth) & (truth < high)) > 0.85 and np.mean(high - low) < 0.8

@@ -68,12 +68,17 @@ def _shortfall(whole: Model, held: Model, X: Array) -> float:
 
 
 def _band_without(result: Result, wider: Model, names: set[str]) -> Model:
-    """`wider` averaged over the unused inputs, and widened by what those might add."""
+    """`wider` averaged over the unused inputs, and widened by what those might add.
+
+    Where they are near copies of a used input, that average loses its effect, and the model itself lies nearer.
+    """
     held = rebuilt(wider, lambda part: _held(part, names) if isinstance(part, Additive) else part)
-    if (reads := columns_read(held)) is None or reads & names:
-        held = result.model
     X = result.model.survey.points
-    factor = _shortfall(wider, held, X[spread_out(len(X), _ROWS)])
+    X = X[spread_out(len(X), _ROWS)]
+    gaps = [np.linalg.norm(own.mean(X) - wider.mean(X)) for own in (held, result.model)]
+    if (reads := columns_read(held)) is None or reads & names or gaps[0] > gaps[1]:
+        held = result.model
+    factor = _shortfall(wider, held, X)
 
     def widened(part: Any) -> Any:
         if not isinstance(part, Covariance):

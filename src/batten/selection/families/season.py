@@ -8,8 +8,10 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.schema import SECONDS, Schema
+from batten.models.base import Model
 from batten.models.result import Result
 from batten.selection.candidate import NAMED, TOLERANCE, Candidate
+from batten.selection.designs import spline_design
 from batten.selection.held_out import terms_left_out
 from batten.selection.likely import for_least_squares
 from batten.selection.sample import Sample
@@ -95,7 +97,14 @@ def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
             replace(model, remarks=(*model.remarks, *scale_remarks(model, sample.data.targets[0]))),
         )
 
+    def wider() -> tuple[Model, str]:
+        """The smooth model alone would lack the season."""
+        alike = seasonal_designs(sample.schema, at, sample.rows.X)
+        richest = [each for each in alike if each.cycle == own.cycle][-1]
+        terms = (*spline_design(sample).terms, richest.design.terms[richest.degree])
+        noun = f"smooth {own.noun}"
+        return Trial(sample, Design(sample.schema, terms), best[1]).model("smooth", noun), noun
+
     size, lone = own.design.size, len(own.design.terms) == own.degree + 1
-    yield Candidate(
-        own.noun, size, size + NAMED, lambda: trial.held_out, fit, 1.0, _LONE_TOLERANCE if lone else TOLERANCE
-    )
+    tolerance = _LONE_TOLERANCE if lone else TOLERANCE
+    yield Candidate(own.noun, size, size + NAMED, lambda: trial.held_out, fit, 1.0, tolerance, wider=wider)
