@@ -3,11 +3,11 @@
     python -m benchmarks intervals
     python -m benchmarks.intervals [--runs N] [--models line,search] [--noises even,uneven] [--rows 12,100]
 
-x lies on 1 to 10. Clustered noise comes with its column of groups. Autocorrelated noise has ρ = 0.6 along evenly spaced
-x, which a search gets as a date. Widths are the mean ratio to those of `covariance="classical"` on the same rows.
+The method is in accuracy.md.
 """
 
 import argparse
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,7 +20,8 @@ import batten
 from batten.errors import collect_warnings
 
 COLUMNS = ["Coefficient", "Band", "Simultaneous", "New rows", "New rows, top fifth", "Answers"]
-HEADER = ["Model", "Noise", "Rows", "Runs", *COLUMNS, "Band width", "New rows' width"]
+HEADER = ["Model", "Noise", "Runs", *COLUMNS, "Band width", "New rows' width"]
+SIZES, RUNS = (12, 30, 100, 1000, 10_000), 400
 GRID = np.linspace(1.2, 9.8, 25)
 NOISES = ("even", "uneven", "skewed", "heavy", "clustered", "autocorrelated")
 
@@ -91,11 +92,12 @@ SYMMETRIC = tuple(kind for kind in NOISES if kind != "skewed")
 LIKELY = ("even", "skewed", "clustered", "autocorrelated")
 MODELS = {
     "line": Model("y ~ x", line, ("x", 0.5)),
-    "curve": Model("y", saturation, ("km", 3.0), {"curve": "michaelis-menten"}, cost=3),
-    "spline": Model("y ~ s(x)", rippled, least_rows=30, cost=3),
-    "search": Model("y", saturation, cost=12),
-    "equation": Model("y", rippled, options={"model": "equation"}, least_rows=30, cost=8),
-    "robust": Model("y ~ x", line, ("x", 0.5), {"loss": "robust"}, noises=SYMMETRIC, cost=3),
+    "curve": Model("y", saturation, ("km", 3.0), {"curve": "michaelis-menten"}, cost=2),
+    "spline": Model("y ~ s(x)", rippled, least_rows=30, cost=4),
+    "local": Model("y", rippled, options={"span": 0.4, "degree": 2}, least_rows=30, cost=4),
+    "search": Model("y", saturation, cost=16),
+    "equation": Model("y", rippled, options={"model": "equation"}, least_rows=30, cost=16),
+    "robust": Model("y ~ x", line, ("x", 0.5), {"loss": "robust"}, noises=SYMMETRIC, cost=2),
     "median": Model("y ~ x", line, ("x", 0.5), {"quantile": 0.5}, least_rows=30, cost=2, median=True),
     "poisson": Model(
         "y ~ x", lambda x: np.exp(2 + 0.15 * x), ("x", 0.15), {"loss": "poisson"}, counts, LIKELY
@@ -116,6 +118,10 @@ MODELS = {
 
 def _table(x, dated):
     return {"x": np.datetime64("2000-01-01", "s") + (x * 1e8).astype("m8[s]") if dated else x}
+
+
+def _new_rows(x, dated):
+    return _table(x, dated) if dated else x[:, None]
 
 
 def _holds(limits, values):
@@ -151,7 +157,7 @@ def one_run(name, noise, n, rng, widths):
     if "weight" in options:
         data["trials"] = np.full(n, 20)
     grid = GRID[(x.min() <= GRID) & (x.max() >= GRID)]
-    fit, at, truth = batten.fit(data, model.target, **options), _table(grid, dated), model.truth(grid)
+    fit, at, truth = batten.fit(data, model.target, **options), _new_rows(grid, dated), model.truth(grid)
     truth = truth + (model.median and noise == "skewed") * (stats.gamma.median(2) - 2) / np.sqrt(2)
     found, band = np.full(8, np.nan), fit.predict_interval(at)
     if model.coefficient:
@@ -182,31 +188,49 @@ def one_run(name, noise, n, rng, widths):
 
 
 def cell(name, noise, n, runs):
-    rng, found = np.random.default_rng(n), []
+    """A row for each run that gave a fit. Each cell has its own random numbers."""
+    rng, found = np.random.default_rng([n, zlib.crc32(f"{name} {noise}".encode())]), []
     for run in range(runs):
         with collect_warnings(), suppress(batten.BattenError):
-            found.append(one_run(name, noise, n, rng, widths=run % 5 == 0))
-    known = [column[~np.isnan(column)] for column in np.array(found).T]
-    covered = [f"{column.mean():.1%}" if len(column) else "" for column in known[:6]]
-    widths = [f"{column.mean():.2f}" if len(column) else "" for column in known[6:]]
-    return [name, noise, f"{n:,}", str(len(found)), *covered, *widths]
+            found.append(one_run(name, noise, n, rng, widths=run % 4 == 0))
+    return np.array(found)
 
 
-def rows(runs=40, models=MODELS, noises=NOISES, sizes=(100,)):
-    """Costly models get fewer runs, as do 10,000 rows."""
+def _share(held):
+    """In bold where it lies outside 93% to 97%, and over two standard errors from 95%."""
+    share = round(100 * held.mean())
+    doubt = 0.95 * 0.05 if np.isin(held, (0, 0.5, 1)).all() else held.var()
+    plain = abs(held.mean() - 0.95) > 2 * np.sqrt(doubt / len(held))
+    return f"**{share}**" if plain and not 93 <= share <= 97 else str(share)
+
+
+def row(name, noise, cells):
+    """Each entry has a figure for each number of rows. `cells` has None where the model needs more."""
+    entries = []
+    for j in range(len(HEADER) - 3):
+        known = [() if runs is None else runs[~np.isnan(runs[:, j]), j] for runs in cells]
+        show = _share if j < len(COLUMNS) else lambda ratios: f"{ratios.mean():.2f}"
+        figures = " ".join(show(own) if len(own) else "–" for own in known)
+        entries.append(figures if any(map(len, known)) else "")
+    return [name, noise, str(min(len(runs) for runs in cells if runs is not None)), *entries]
+
+
+def rows(runs=RUNS, models=MODELS, noises=NOISES, sizes=SIZES):
+    """Costly models get fewer runs."""
     for name in models:
-        model = MODELS[name]
+        model, count = MODELS[name], max(runs // MODELS[name].cost, 10)
         for noise in (kind for kind in noises if kind in model.noises):
-            for n in (n for n in sizes if n >= model.least_rows):
-                yield cell(name, noise, n, max(runs // model.cost // (1 + 2 * (n > 1000)), 10))
+            if max(sizes) >= model.least_rows:
+                cells = [cell(name, noise, n, count) if n >= model.least_rows else None for n in sizes]
+                yield row(name, noise, cells)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=RUNS)
     parser.add_argument("--models", default=",".join(MODELS))
     parser.add_argument("--noises", default=",".join(NOISES))
-    parser.add_argument("--rows", default="12,30,100,1000,10000")
+    parser.add_argument("--rows", default=",".join(map(str, SIZES)))
     given = parser.parse_args()
     sizes = [int(n) for n in given.rows.split(",")]
     print("|", " | ".join(HEADER), "|")

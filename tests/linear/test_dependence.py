@@ -152,6 +152,29 @@ def test_warnings_about_a_series():
         LinearRegression().fit(t, t[:, 0] * rng.standard_t(2, 200))
 
 
+def test_a_missed_curve_is_no_series_and_rows_in_runs_raise_no_warning():
+    rng, x = np.random.default_rng(7), np.sort(np.random.default_rng(0).uniform(0, 10, 200))[:, None]
+    with pytest.warns(BattenWarning, match="row order: the model misses a pattern"):
+        curved = LinearRegression().fit(x, x[:, 0] ** 2 / 5 + rng.normal(size=200))
+    assert "HAC" not in repr(curved.summary())
+    assert "HAC" in repr(LinearRegression().fit(x, ar1(rng, 200, 0.6)).summary())
+    runs = {"x": rng.normal(size=200), "y": 0.6 * rng.normal(size=50).repeat(4) + rng.normal(size=200)}
+    plain, auto = (batten.fit(runs, "y ~ x", covariance=kind).diagnostics() for kind in ("classical", "auto"))
+    assert [finding.kind for finding in plain] == ["autocorrelation"] and not auto
+
+
+def test_a_short_series_gets_intervals_that_say_something():
+    rng, t, ratios, held = np.random.default_rng(0), np.arange(30.0)[:, None], [], []
+    with quiet():
+        for _ in range(100):
+            y = ar1(rng, 30, 0.6)
+            auto, plain = (LinearRegression(covariance=kind).fit(t, y) for kind in ("auto", "classical"))
+            band = auto.predict_interval(t)
+            ratios.append(np.diff(band).mean() / np.diff(plain.predict_interval(t)).mean())
+            held.append(np.mean(band.prod(axis=1) <= 0))
+    assert np.mean(held) > 0.78 and np.mean(ratios) < 4
+
+
 def test_the_overall_f_is_robust_too():
     x = np.arange(1.0, 21)
     y = x / 2 + x * x * np.tile([1, -1, -1, 1], 5) / 40

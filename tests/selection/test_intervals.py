@@ -182,6 +182,26 @@ def test_the_covariance_reaches_curves_classes_and_answers():
     assert "(HAC)" in said(batten.fit({"day": days, "up": ar1(rng, 600, 0.9) > 0}, "up ~ day"))
 
 
+def test_a_robust_slope_under_uneven_scatter_has_the_error_of_an_m_estimate():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 10, 3000)
+    y = x + x * rng.normal(size=3000)
+    fit = batten.fit({"x": x, "y": y}, "y ~ x", loss="robust")
+    Z, e = np.c_[np.ones(3000), x], y - fit.predict({"x": x})
+    inside = np.maximum(1 - np.square(e / (4.685061 * fit.summary().statistics["robust_scale"])), 0)
+    influence = np.linalg.solve((Z.T * inside * (5 * inside - 4)) @ Z, Z.T * e * inside**2)
+    assert term(fit, "x")["std_error"] == pytest.approx(np.linalg.norm(influence[1]), rel=0.01)
+
+
+def test_a_median_of_many_rows_allows_for_a_series():
+    n, lags = 8000, np.arange(1, 60)
+    data = {"x": np.arange(n) / n, "y": 0.6 * ar1(np.random.default_rng(0), n, 0.8)}
+    variance = 12 / n * (np.pi / 2 + 2 * np.arcsin(0.8**lags).sum())
+    assert term(batten.fit(data, "y ~ x", quantile=0.5), "x")["std_error"] == pytest.approx(
+        variance**0.5, rel=0.15
+    )
+
+
 def test_an_expression_lists_classical_errors_beside_limits_that_hold():
     x = np.linspace(0.2, 10, 300)
     data = {"x": x, "y": 3 * x**1.5 + x**4 * np.random.default_rng(0).normal(size=300) / 1000}

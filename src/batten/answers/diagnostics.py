@@ -214,7 +214,7 @@ def findings_of(
     lack, serial, trusting = None, None, residuals.covariance == "classical" or residuals.tested
     if residuals.covariance not in ("cluster", "HAC") and residuals.rows.groups is None:
         lack = _lack_of_fit(result, residuals, test) if trusting or law else None
-        # In sorted rows a missed curve looks like autocorrelation. Along a date, the covariance has seen to it.
-        if lines and not (lack if time is None else residuals.tested):
+        # In sorted rows a missed curve looks like autocorrelation. A tested covariance has seen to a series.
+        if lines and not (residuals.tested or (lack and time is None)):
             serial = _serial(residuals, time)
     return tuple(finding for finding in (rows, lack, noise, serial) if finding)

@@ -16,11 +16,13 @@ _MEMORIES = np.array([0.0, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.88, 0.94, 0.98])
 _MOST_BENDS = 60
 _BEYOND_CHANCE = 3.5
 """Twice the log-likelihood that a memory must gain. Independent noise gains so much in about 3% of series."""
+_PLAIN_CUBIC, _PLAIN_CURVE = 2.0, 8.0
+"""What a cubic, or any other smooth curve, must gain over a suspected memory."""
 
 
 def drivers_of(X: Matrix, *others: Array) -> Array:
     """What the size of the noise may follow, as columns: the inputs, unless they are sparse or many, and `others`."""
-    few = isinstance(X, np.ndarray) and X.shape[1] <= _MOST_DRIVERS
+    few = isinstance(X, np.ndarray) and X.shape[1] <= max(_MOST_DRIVERS, X.shape[0] // 10)
     return np.column_stack([X if few else np.empty((X.shape[0], 0)), *others])
 
 
@@ -56,9 +58,9 @@ def uneven_scatter(residuals: Array, leverages: Array, drivers: Array) -> tuple[
 
 
 def widening(Q: Array, meat: Array, variance: float) -> float:
-    """The greatest ratio of a robust standard error to the classical one, over the fitted values and their gaps from
-    the mean. `meat` is the robust covariance of Qᵀe."""
-    contrasts = np.concatenate([Q, Q - Q.mean(axis=0)])
+    """The greatest ratio of a robust standard error to the classical one, over the fitted values, their gaps from
+    the mean, and the whitened coefficients. `meat` is the robust covariance of Qᵀe."""
+    contrasts = np.concatenate([Q, Q - Q.mean(axis=0), np.eye(Q.shape[1]) / np.sqrt(len(Q))])
     robust, classical = (np.einsum("ij,ij->i", contrasts @ own, contrasts) for own in (meat, Q.T @ Q))
     kept = classical > 1e-9 * classical.max()
     return float(np.sqrt((robust[kept] / classical[kept]).max(initial=0.0) / variance))
@@ -74,17 +76,12 @@ def neighbours_agree(Q: Array, residuals: Array) -> float:
     return float((products.sum() + absorbed) / (np.sqrt(products @ products) or np.inf))
 
 
-def memory(y: Array, Z: Array, place: Array) -> float:
-    """The noise's correlation between neighbours, or 0 where a smooth curve and independent noise explain y as well.
-
-    Rows are in order, at `place` from 0 to 1, and Z is in every model. A flexible curve absorbs correlated noise, and a
-    stiff one leaves its misfit to look like such noise. So the number of bends and the correlation are chosen together,
-    by BIC.
-    """
+def _criteria(y: Array, Z: Array, place: Array) -> Array | None:
+    """BIC for each of `_MEMORIES` (rows) and each number of bends (columns). None without rows or noise to go by."""
     n = len(y)
     count = min(_MOST_BENDS, (n - Z.shape[1]) // 4)
     if count < 2:
-        return 0.0
+        return None
     waves = np.cos(np.pi * np.outer(place, np.arange(1, count + 1)))
     U, sizes, _ = np.linalg.svd(np.c_[np.full(n, n**-0.5), _unit(np.c_[place, Z])], full_matrices=False)
     fixed = U[:, sizes > 1e-8]
@@ -94,8 +91,23 @@ def memory(y: Array, Z: Array, place: Array) -> float:
         white = np.concatenate([columns[:1] * np.sqrt(1 - rho**2), columns[1:] - rho * columns[:-1]])
         gains = np.square(np.asarray(np.linalg.qr(white, mode="r"))[fixed.shape[1] :, -1])
         left, bends = np.cumsum(gains[::-1])[::-1], np.arange(len(gains))
-        if left[-1] < 1e-18:  # there is no noise
-            return 0.0
-        criteria.append((n * np.log(left) - np.log(1 - rho**2) + bends * np.log(n)).min())
-    best = int(np.argmin(criteria))
-    return float(_MEMORIES[best]) if criteria[0] - criteria[best] > _BEYOND_CHANCE else 0.0
+        if left[-1] < 1e-18:
+            return None
+        criteria.append(n * np.log(left) - np.log(1 - rho**2) + bends * np.log(n))
+    return np.array(criteria)
+
+
+def memory(y: Array, Z: Array, place: Array, suspected: bool = False) -> float:
+    """The noise's correlation between neighbours, or 0 where a smooth curve and independent noise explain y as well.
+
+    Rows are in order, at `place` from 0 to 1, and Z is in every model. A flexible curve absorbs correlated noise, and a
+    stiff one leaves its misfit to look like such noise. So the number of bends and the correlation are chosen together,
+    by BIC. Where a test has made a memory `suspected`, it also stands unless a curve does plainly better.
+    """
+    if (criteria := _criteria(y, Z, place)) is None:
+        return 0.0
+    curved, straight = criteria.min(axis=1), criteria[:, 0]
+    if curved[0] - curved.min() > _BEYOND_CHANCE:
+        return float(_MEMORIES[curved.argmin()])
+    stands = straight.min() < min(criteria[0, :3].min() + _PLAIN_CUBIC, curved[0] + _PLAIN_CURVE)
+    return float(_MEMORIES[straight.argmin()]) if suspected and stands else 0.0

@@ -13,7 +13,13 @@ from batten.linalg.gram import block_rows
 from batten.linalg.survey import Survey
 from batten.linear.cluster import Freedom, Lift, cluster_covariance
 from batten.linear.sandwich import Wald, sandwich_meat, wald_test
-from batten.linear.series import SeriesCovariance, autocorrelation, is_sorted_by_target, series_covariance
+from batten.linear.series import (
+    SeriesCovariance,
+    autocorrelation,
+    is_sorted,
+    is_sorted_by_target,
+    series_covariance,
+)
 from batten.rows import Chunk, Rows
 from batten.wording import option
 
@@ -52,6 +58,7 @@ class Fitting:
     rss, df : each target's residual sum of squares, and their degrees of freedom
     time : the input that orders a series
     inputs, sample : the survey of the inputs, and its sample as `rows` would give it
+    bread : the inverse of the loss's curvature in the whitened columns, where that is not the identity
     """
 
     rows: Rows
@@ -64,6 +71,7 @@ class Fitting:
     time: int | None
     inputs: Survey
     sample: Chunk
+    bread: Array | None = None
 
     @property
     def reach(self) -> Array:
@@ -165,9 +173,9 @@ def robust_covariance(
     return found(clustered.covariance, clustered.freedom, clustered.groups)
 
 
-def warn_if_serial(rows: Chunk, predict: Callable[[Array], Array], time: int | None) -> None:
+def warn_if_serial(rows: Chunk, predict: Callable[[Array], Array], time: int | None, tested: bool) -> None:
     """Warn of plain autocorrelation, in the order of the input `time` or else of the rows, that the covariance does
-    not allow for."""
+    not allow for. Where it has `tested` these rows and found no series, what is left is a missed curve, or sorting."""
     if time is not None:
         rows = rows.take(np.argsort(rows.X[:, time], kind="stable")[:_CHECKED_ROWS])
     elif len(rows) > _CHECKED_ROWS:
@@ -177,13 +185,17 @@ def warn_if_serial(rows: Chunk, predict: Callable[[Array], Array], time: int | N
     residuals = rows.y - predict(rows.X)
     residuals[:, np.abs(residuals).max(axis=0) <= 1e-10 * np.abs(rows.y).max(axis=0)] = 0.0  # mere rounding
     plain = _strongest(residuals if rows.weights is None else residuals * np.sqrt(rows.weights)[:, None])
-    if plain and not (time is None and is_sorted_by_target(dense(rows.X), rows.y[:, 0])):
+    if not plain or (time is None and is_sorted_by_target(dense(rows.X), rows.y[:, 0])):
+        return
+    found = f"The residuals are autocorrelated in {'row' if time is None else 'time'} order"
+    if not (tested and isinstance(rows.X, np.ndarray)):
         warn(
             BattenWarning(
-                f"The residuals are autocorrelated in {'row' if time is None else 'time'} order, so the "
-                "intervals cannot be trusted. Either the model misses a pattern along that order, "
-                "and needs more terms, or the rows are not independent: then use "
+                f"{found}, and these standard errors do not allow for that. Either the model misses a pattern along "
+                f"that order, and needs more terms, or the rows are not independent: then use "
                 f"{option('covariance', 'HAC')} for a series "
                 f"({option('cv', 'blocked')}), or {option('group', python='groups')} for repeated subjects."
             )
         )
+    elif time is not None or is_sorted(rows.X).any():
+        warn(BattenWarning(f"{found}: the model misses a pattern along that order, and needs more terms."))

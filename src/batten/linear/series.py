@@ -12,6 +12,10 @@ from scipy.linalg import lapack
 from batten.arrays import Array, positive
 
 _HIGHEST = 0.995
+_FEWEST_SPELLS = 3.0
+"""A series is taken to outlast its memory so many times, and to have as many degrees of freedom. Estimates beyond that
+are mostly chance, and give intervals many times as wide that hold hardly more often."""
+_ENOUGH_SPELLS = 12
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class SeriesCovariance:
     @property
     def short(self) -> bool:
         """Whether the series is too short for its intervals to be relied on."""
-        return self.periods < 50 or bool(self.df.min() < (10 if self.periods < 200 else 4))
+        return bool(self.periods * (1 - self.rho.max()) < _ENOUGH_SPELLS)
 
 
 def _lag_one(values: Array) -> float:
@@ -85,13 +89,14 @@ def _mean_lag_one(Q: Array, rho: float) -> float:
 def _corrected_rho(Q: Array, residuals: Array) -> float:
     """The ρ that would be expected to leave such residuals. A fit absorbs slow noise, so theirs is too low."""
     rho = seen = _lag_one(residuals)
+    highest = float(np.clip(1 - _FEWEST_SPELLS / len(Q), 0.5, _HIGHEST))
     for _ in range(12):
-        rho = float(np.clip(rho, -_HIGHEST, _HIGHEST))
+        rho = min(max(rho, -highest), highest)
         step = seen - _mean_lag_one(Q, rho)
         rho += step
         if abs(step) < 1e-4:
             break
-    return float(np.clip(rho, -_HIGHEST, _HIGHEST))
+    return min(max(rho, -highest), highest)
 
 
 def _bartlett(scores: Array, width: int) -> Array:
@@ -123,7 +128,7 @@ def _one_target(design: Array, residuals: Array, starts: Array) -> tuple[Array, 
     leverages = np.einsum("ij,ij->i", Q, Q)
     crowding = np.square(leverages).sum() / positive(leverages.sum() ** 2)
     df = 1 / (1 / series_df(n, rho) + crowding * (2 * width + 1 / width) / 3)
-    return _bartlett(scores, width), rho, max(float(df), 1.0)
+    return _bartlett(scores, width), rho, max(float(df), min(_FEWEST_SPELLS, max(n - leverages.sum(), 1.0)))
 
 
 def series_covariance(design: Array, residuals: Array, times: Array | None = None) -> SeriesCovariance:

@@ -12,7 +12,7 @@ from scipy import special
 from batten.arrays import Array, dense, positive, spans
 from batten.errors import collect_warnings, warn
 from batten.linalg.gram import block_rows
-from batten.linalg.survey import spread_out
+from batten.linalg.survey import Survey, spread_out
 from batten.linear.assumptions import drivers_of, memory, neighbours_agree, uneven_scatter, widening
 from batten.linear.cluster import row_freedom
 from batten.linear.robust import SERIES_ROWS, STRETCHES, Fitting, RobustCovariance, robust_covariance
@@ -29,9 +29,9 @@ _FEWEST_PERIODS = 10
 _MUCH_WORK = 1e9
 _CONFIRMING_ROWS = 20_000
 """Before a false alarm costs two long passes, so many rows must show the uneven scatter too."""
-_DATED, _CLOCKED = 1.75, 2.3
-"""The standard errors by which neighbours in time must agree: along a date, and along an input that rises in even
-steps. Independent noise does so in 4% and 1% of fits."""
+_ALIKE, _PLAINLY_ALIKE = 1.75, 2.3
+"""The standard errors by which neighbours agree in 4% and 1% of fits to independent noise. The first serves along a
+date. Along an input that rises in even steps it serves only for overdispersed rows, or to widen an interval greatly."""
 _SMOOTH = 0.75
 """Where neighbours' differences agree more than this, the residuals are a missed curve and not noise."""
 
@@ -56,9 +56,10 @@ def untested() -> Iterator[None]:
         _testing.reset(token)
 
 
-def reason_for(kind: str) -> list[str]:
+def reason_for(kind: str, dated: bool) -> list[str]:
     """The summary's line about a covariance that the tests chose."""
-    return [_REASONS[kind]] if kind in _REASONS else []
+    other = " A curve that the model misses can do the same." if kind == "HAC" and not dated else ""
+    return [_REASONS[kind] + other] if kind in _REASONS else []
 
 
 def _lifted(fitting: Fitting, rows: Chunk) -> tuple[Array, Array, Array]:
@@ -84,6 +85,7 @@ def _uneven(fitting: Fitting, rows: Chunk, Q: Array, unit: Array, fitted: Array)
         chance, sizes = uneven_scatter(e, leverages, drivers_of(rows.X, *moves, *weights))
         if chance < _LIKELY:
             scores = Q * (e / np.maximum(1 - leverages, 1e-3))[:, None]
+            scores = scores if fitting.bread is None else scores @ fitting.bread
             wider = widening(Q, scores.T @ scores, e @ e / (len(e) - leverages.sum()))
             if wider > (WIDER if chance < _PLAIN else _FAR_WIDER):
                 return sizes
@@ -102,26 +104,27 @@ def _agree_in_time(times: Array, Q: Array, unit: Array) -> bool:
         views.append(
             (np.add.reduceat(Q[order], starts) / sizes, np.add.reduceat(unit[order], starts) / sizes)
         )
-    return any(neighbours_agree(design, e) > _DATED for design, each in views for e in each.T)
+    return any(neighbours_agree(design, e) > _ALIKE for design, each in views for e in each.T)
 
 
-def _agree_in_order(rows: Chunk, y: Array, Q: Array, unit: Array) -> bool:
-    """Whether undated rows are plainly a series. Sorting makes neighbours agree too, unless it is by a clock's even
-    steps, and so does a curve that the model misses. `y` is a sample of the targets, in their order."""
-    if not (alike := [e for e in unit.T if neighbours_agree(Q, e) > _CLOCKED]) or not isinstance(
-        rows.X, np.ndarray
-    ):
+def _agree_in_order(rows: Chunk, survey: Survey, Q: Array, unit: Array) -> bool:
+    """Whether undated rows are a series. Sorting by the target makes neighbours agree too, and so does a curve that
+    the model misses. Only a clock's even steps make a series likely; without them it must be plain."""
+    alike = [e for e in unit.T if neighbours_agree(Q, e) > _ALIKE]
+    if not alike or not isinstance(rows.X, np.ndarray):
         return False
-    steps = np.diff(rows.X, axis=0)
-    clocks = (np.ptp(steps, axis=0) <= 0.15 * np.abs(steps).min(axis=0)) & steps.all(axis=0)
-    if not clocks.any() and (is_sorted(y).any() or is_sorted(rows.X).any()):
+    steps, y = np.diff(rows.X, axis=0), survey.rows.y
+    clocked = bool(((np.ptp(steps, axis=0) <= 0.15 * np.abs(steps).min(axis=0)) & steps.all(axis=0)).any())
+    if not (clocked or any(map(autocorrelation, alike))) or is_in_blocks(y[:, 0]):
+        return False
+    if not clocked and is_sorted(y).any() and not is_sorted(rows.X).any():
         return False
     setting = np.unique(rows.X, axis=0, return_inverse=True)[1].ravel()
     if 3 * setting.max() < len(rows):  # what replicates share is misfit
         alike = [e - (np.bincount(setting, e) / np.bincount(setting))[setting] for e in alike]
     place, Z = np.linspace(0, 1, len(rows)), Q[:, : len(rows) // 4]
-    alike = [e for e in alike if (neighbours_agree(Q, e) > _CLOCKED if clocks.any() else autocorrelation(e))]
-    return any(autocorrelation(np.diff(e)) < _SMOOTH and memory(e, Z, place) for e in alike)
+    alike = [e for e in alike if (neighbours_agree(Q, e) > _ALIKE if clocked else autocorrelation(e))]
+    return any(autocorrelation(np.diff(e)) < _SMOOTH and memory(e, Z, place, clocked) for e in alike)
 
 
 def _stretch_sums(fitting: Fitting, chunk: Chunk) -> Array:
@@ -159,23 +162,27 @@ def _is_serial(fitting: Fitting, rows: Chunk, Q: Array, unit: Array) -> bool:
         Q, unit, _ = _lifted(fitting, rows)
     if time is not None:
         return _agree_in_time(dense(rows.X[:, [time]])[:, 0], Q, unit)
-    return not is_in_blocks(fitting.survey.rows.y[:, 0]) and _agree_in_order(
-        rows, fitting.survey.rows.y, Q, unit
-    )
+    return _agree_in_order(rows, fitting.survey, Q, unit)
 
 
-def _as_series(fitting: Fitting, Q: Array) -> RobustCovariance | None:
+def _as_series(fitting: Fitting, Q: Array, unit: Array, overdispersed: bool) -> RobustCovariance | None:
+    likely = overdispersed or fitting.time is not None or len(Q) < fitting.survey.n
+    plain = likely or any(neighbours_agree(Q, e) > _PLAINLY_ALIKE for e in unit.T)
     with collect_warnings() as raised:
         found = robust_covariance("HAC", fitting)
     share, variances = len(Q) / fitting.survey.n, positive(fitting.rss / fitting.df)
-    if max(map(partial(widening, Q), found.covariance * share, variances)) <= WIDER:
+    if max(map(partial(widening, Q), found.covariance * share, variances)) <= (
+        WIDER if plain else _FAR_WIDER
+    ):
         return None
     for warning in raised:
         warn(warning)
     return found
 
 
-def covariance_of(kind: str, fitting: Fitting, even: bool = False) -> RobustCovariance | None:
+def covariance_of(
+    kind: str, fitting: Fitting, even: bool = False, overdispersed: bool = False
+) -> RobustCovariance | None:
     """The covariance of that `kind`, or None for the classical one. With `even`, "auto" takes the scatter as right.
 
     Many rows are judged by a sample, so that a sound fit costs no further pass.
@@ -193,7 +200,7 @@ def covariance_of(kind: str, fitting: Fitting, even: bool = False) -> RobustCova
     if fitting.terms > _MOST_TERMS or len(rows) < _FEWEST_PERIODS or fitting.df < _FEWEST_PERIODS - 2:
         return None
     Q, unit, fitted = _lifted(fitting, rows)
-    if _is_serial(fitting, rows, Q, unit) and (found := _as_series(fitting, Q)):
+    if _is_serial(fitting, rows, Q, unit) and (found := _as_series(fitting, Q, unit, overdispersed)):
         return found
     if even or (sizes := _uneven(fitting, rows, Q, unit, fitted)) is None:
         return None

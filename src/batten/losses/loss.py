@@ -20,6 +20,7 @@ from batten.fitting.coordinates import Coordinates
 from batten.fitting.estimate import Estimate
 from batten.fitting.passes import first_step, parabola_of
 from batten.fitting.problem import Linearised, LossProblem, working_rows
+from batten.linalg.eigen import symmetric_eigen
 from batten.linalg.survey import spread_out
 from batten.linear.robust import SERIES_ROWS, Fitting, RobustCovariance
 from batten.linear.statistics import t_quantile
@@ -34,6 +35,7 @@ from batten.wording import option
 ROBUST_COVARIANCES = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 
 _MOST_ESTIMATED = 50_000
+_LEAST_CURVATURE = 0.1
 
 Facts = Sequence[tuple[str, str]]
 """Lines of the summary's table of the fit, as (label, text)."""
@@ -49,6 +51,14 @@ class Working(NamedTuple):
     loss: float
     weights: Array
     scores: Array
+
+
+class Scored(NamedTuple):
+    """Weights in proportion to the rows' own, the rows' scores, and the Gram matrix of the loss's curvature."""
+
+    weights: Array
+    scores: Array
+    curvature: Array
 
 
 @dataclass(frozen=True)
@@ -242,6 +252,10 @@ class Loss(ABC):
         """The measured dispersion, where the loss fixes one that the rows plainly do not have."""
         return None
 
+    def scores_apart(self, problem: LossProblem, minimum: Minimum, linear: Linearised) -> Scored | None:
+        """Needed where the working weights follow the residuals, since tests would take them for precisions."""
+        return None
+
     def sandwich(
         self,
         problem: LossProblem,
@@ -254,14 +268,32 @@ class Loss(ABC):
         """The covariance of rootᵀ·QᵀW·r, or None where the classical one serves. `even` is as in `covariance_of`."""
         if kind == "auto" and even and time is None and problem.n > SERIES_ROWS:
             return None
-        spare, rows, survey = problem.n - float(linear.edf.sum()), linear.rows(), problem.survey
-        lift, squares = partial(_whitened, problem.coordinates, linear.root), np.array([linear.noise * spare])
+        spare, survey, flat, bread = problem.n - float(linear.edf.sum()), problem.survey, linear, None
+        if (scored := self.scores_apart(problem, minimum, linear)) is not None:
+            flat = Linearised.of(problem, scored.weights, scored.scores, 1.0)
+            bread = _bread(flat, scored.curvature)
+        rows, squares = flat.rows(), np.array([linear.noise * spare])
+        lift = partial(_whitened, problem.coordinates, flat.root)
         reach = np.zeros(1) if self.link.bends else np.maximum(-survey.y_low, survey.y_high)
         working = replace(survey, y_low=-reach, y_high=reach)
         fitting = Fitting(
-            rows, lift, problem.size, working, squares, spare, False, time, survey, sampled(rows, survey)
+            rows,
+            lift,
+            problem.size,
+            working,
+            squares,
+            spare,
+            False,
+            time,
+            survey,
+            sampled(rows, survey),
+            bread,
         )
-        return covariance_of(kind, fitting, even)
+        found = covariance_of(kind, fitting, even, overdispersed=not (even or self.has_noise))
+        if found is None or bread is None:
+            return found
+        carry = np.linalg.solve(linear.root, flat.root @ bread)
+        return replace(found, covariance=carry @ found.covariance @ carry.T)
 
     def findings(
         self, problem: LossProblem, minimum: Minimum, linear: Linearised, estimate: Estimate, scale: Scale
@@ -281,6 +313,12 @@ class Loss(ABC):
     def reworded(self, facts: Facts, statistics: Mapping[str, Any], lines: Lines) -> Facts:
         """The facts with any rows that they mention named as their source numbers them."""
         return facts
+
+
+def _bread(flat: Linearised, curvature: Array) -> Array:
+    """The inverse of the curvature, with any penalty, in whitened columns. Few rows may leave it near 0 by chance."""
+    values, vectors = symmetric_eigen(flat.root.T @ (curvature - flat.gram) @ flat.root)
+    return np.asarray((vectors / np.maximum(1 + values, _LEAST_CURVATURE)) @ vectors.T)
 
 
 def _whitened(coordinates: Coordinates, root: Array, chunk: Chunk) -> tuple[Array, Array]:

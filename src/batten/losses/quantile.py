@@ -15,7 +15,7 @@ from batten.fitting.alternation import alternate
 from batten.fitting.estimate import Estimate
 from batten.fitting.problem import Linearised, LossProblem, gram_of
 from batten.linear.robust import RobustCovariance
-from batten.losses.loss import Findings, Forecast, Loss, weighted_quantile
+from batten.losses.loss import Findings, Forecast, Loss, Scored, weighted_quantile
 from batten.records import stored
 from batten.solvers.interior import solve_quantile
 from batten.solvers.newton import Minimum
@@ -136,6 +136,13 @@ class Quantile(Loss):
         found = Linearised.of(problem, w * densities, scores, 1.0)
         noise, df = spread * float(w @ w / (w @ densities)), max(problem.n - float(found.edf.sum()), 0.0)
         return replace(found, noise=noise, df=df, meat=spread * gram_of(problem.arrays[0], w * w))
+
+    def scores_apart(self, problem: LossProblem, minimum: Minimum, linear: Linearised) -> Scored | None:
+        if linear.meat is None:
+            return None
+        residuals, w, level = _residuals(problem, minimum), problem.chunk.full_weights, self.level
+        density = level * (1 - level) * float(w @ w) / (w.sum() * linear.noise)
+        return Scored(w * density, w * (level - (residuals < 0)) * (residuals != 0), linear.gram)
 
     def sandwich(
         self,

@@ -12,7 +12,7 @@ from batten.data.files.numbering import Lines
 from batten.errors import BattenWarning, InputError, warn
 from batten.fitting.estimate import Estimate
 from batten.fitting.problem import Linearised, LossProblem
-from batten.losses.loss import Facts, Findings, Forecast, Loss, weighted_quantile
+from batten.losses.loss import Facts, Findings, Forecast, Loss, Scored, weighted_quantile
 from batten.records import stored
 from batten.rows import Chunk
 from batten.solvers.bisquare import Bisquare, m_scale
@@ -112,6 +112,15 @@ class Robust(Loss):
         scores = weights * trust * residuals * correction
         variance = float(np.mean((scores**2 / weights)[kept])) / curvature
         return Linearised.of(problem, weights * trust * (curvature / trust[kept].mean()), scores, variance)
+
+    def scores_apart(self, problem: LossProblem, minimum: Minimum, linear: Linearised) -> Scored:
+        """Noisy rows lie on the bisquare's shoulders, so under uneven scatter each row's own curvature counts."""
+        (Q, _, w), working, weights = problem.arrays, linear.rows(), problem.chunk.full_weights
+        assert isinstance(working, Chunk)
+        curvatures = Bisquare(minimum.scale).curvatures(problem.residuals(minimum.theta), w) * weights
+        kept = weights * (working.full_weights > 0)
+        level = working.full_weights.sum() / kept.sum()
+        return Scored(kept * level, working.y[:, 0] * working.full_weights, (Q.T * curvatures) @ Q)
 
     def findings(
         self, problem: LossProblem, minimum: Minimum, linear: Linearised, estimate: Estimate, scale: Scale

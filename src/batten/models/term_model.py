@@ -440,7 +440,10 @@ class TermModel(Model):
                 remarks.append(
                     f"The ridge (alpha {self.alpha:.4g}) biases the estimates; the intervals leave that out."
                 )
-        remarks += reason_for(covariance.kind) if covariance.tested else []
+        if covariance.tested:
+            remarks += reason_for(
+                covariance.kind, any(column.kind == "time" for column in schema.columns or ())
+            )
         sections: list[Section] = [parts_table(self._smooth_terms)] if self._smooth_terms else []
         for target, own in zip(outputs, each, strict=False):
             if lines := [

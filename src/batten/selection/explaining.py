@@ -138,9 +138,9 @@ def _warn_of_dependence(sample: Sample, winner: Candidate, model: Model) -> None
         and not any(own.kind == "HAC" for own in parts(model, Covariance))
         and sample.noise.kind is Independent
     ):
-        warn_if_serial(
-            data.rows if isinstance(data.rows, Chunk) else sample.survey.rows, model.predict, data.time
-        )
+        rows = data.rows if isinstance(data.rows, Chunk) else sample.survey.rows
+        tested = sample.objective.covariance == "auto" and (rows is data.rows or len(rows) == data.survey.n)
+        warn_if_serial(rows, model.predict, data.time, tested)
     along = data.time if sample.rows.width > 1 else 0
     if winner.family == "smooth" and along is not None and sample.singly and winner.size > _FEW_BENDS:
         warn_if_noise_was_fitted(sample.schema.names[along], X[:, along], y, model.predict(X)[:, 0])

@@ -125,7 +125,8 @@ class LeastSquaresSpec(Spec):
         """Rows that are not in memory are judged by the survey's sample, which keeps their order."""
         if converged and not data.grouped and (fit.covariance is None or fit.covariance.kind != "HAC"):
             rows = data.rows if isinstance(data.rows, Chunk) else fit.survey.rows
-            warn_if_serial(rows, fit.predict_roughly, settings.time)
+            tested = settings.covariance == "auto" and (rows is data.rows or len(rows) == fit.survey.n)
+            warn_if_serial(rows, fit.predict_roughly, settings.time, tested and fit.covariance is not None)
         return polynomial_model(self.kind, data.schema, fit)
 
     def finish(self, data: Data, problem: Problem, ladder: Ladder | None, banded: bool = True) -> Result:
