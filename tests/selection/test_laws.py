@@ -1,6 +1,7 @@
 """The search for a law, its rounding and writing, and its model."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ from scipy import optimize, stats
 
 import batten
 from batten import threads
+from batten.api.using import result_of
 from batten.kernels import law as compiled
 from batten.kernels import law_twin as twin
 from batten.laws.fitting import Fitter
@@ -245,13 +247,27 @@ def test_the_rounding_kernel_is_its_twin():
         assert_allclose(both[0][1], both[1][1], atol=1e-9)
 
 
-def test_a_small_table_waits_for_no_compiler():
+def test_a_small_table_waits_for_no_compiler(tmp_path):
     code = (
-        "import sys, numpy as np, batten; u, v = np.random.default_rng(0).uniform(1, 9, (2, 150));"
-        "fit = batten.fit({'u': u, 'v': v, 'y': u / (1 + u * v) * (1 + np.sin(99 * u) / 200)}, 'y');"
-        "assert fit.kind == 'law' and 'numba' not in sys.modules"
+        "import numpy as np, batten; from batten.kernels import background, compiler;"
+        "background.request = lambda *_: None; del compiler.Entry.compile;"
+        "u, v = np.random.default_rng(0).uniform(1, 9, (2, 150));"
+        "assert batten.fit({'u': u, 'v': v, 'y': u / (1 + u * v) * (1 + np.sin(99 * u) / 200)}, 'y').kind == 'law'"
     )
-    subprocess.run([sys.executable, "-c", code], check=True)
+    fresh = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "BATTEN_COMPILE": ""}
+    subprocess.run([sys.executable, "-c", code], check=True, env=fresh)
+
+
+@pytest.mark.parametrize("wiggly, lost", [(True, "growth of laws"), (False, "power")])
+def test_the_folds_lose_nothing_by_leaving_out_beaten_searches(wiggly, lost, monkeypatch):
+    x = np.linspace(0.2, 10, 80)
+    truth = np.sin(x * x / 6) + np.abs(x - 4) / 3 if wiggly else 1 + 5 / (1 + (3 / x) ** 4)
+    data = {"x": x, "y": truth + np.random.default_rng(0).normal(0, 0.2, 80)}
+    with quiet():
+        quick = batten.fit(data, "y", cv=4)
+        assert lost in result_of(quick).beaten
+        monkeypatch.setattr("batten.selection.search.beaten", lambda *_: frozenset())
+        assert quick.error.estimate == pytest.approx(batten.fit(data, "y", cv=4).error.estimate, rel=0.01)
 
 
 def test_a_search_reports_its_progress():

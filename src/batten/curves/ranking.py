@@ -1,7 +1,7 @@
 """Try every named curve on one input, and rank those that the data support."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,8 @@ from batten.curves.sharing import PICK, rescaled, variants
 from batten.curves.solution import CurveSolution
 
 FIRST_STEPS, NEXT_STEPS = Effort(1.5, 0.2, 2), replace(GLANCE, steps=4)
+_STALLED = 0.25
+"""A turn that gains fewer noise variances shows a fit at a corner, or one whose parameters are running away."""
 SHAPED = 6
 """How many curves are tried with a shape for each level."""
 
@@ -126,7 +128,7 @@ def _best(trials: Iterable[CurveFit]) -> CurveFit:
 
 def _pursued(trials: list[CurveFit]) -> list[CurveFit]:
     """Carry on with the fits that could still come near the best."""
-    trials, best = sorted(trials, key=_hope), _best(trials).score
+    trials, best = sorted(trials, key=_hope), min((trial.score for trial in trials), default=math.inf)
     for i, trial in enumerate(trials):
         for turn in range(8):
             if (found := trial.solution) is None or _hope(trial) > best + 4:
@@ -135,6 +137,8 @@ def _pursued(trials: list[CurveFit]) -> list[CurveFit]:
                 break
             trials[i] = trial = judge(trial.entry, polish(found.problem, found.values, NEXT_STEPS))
             best = min(best, trial.score)
+            if trial.solution and found.rss - trial.solution.rss < _STALLED * found.variance:
+                break
     return trials
 
 
@@ -165,12 +169,17 @@ def refit(trial: CurveFit, scatter: Points, effort: Effort = GLANCE) -> CurveSol
     )
 
 
-def rank(scatter: Points, earlier: Iterable[CurveFit] | None = None) -> list[CurveFit]:
-    """A trial for each entry, or else for each earlier trial: the best first, and the flawed last."""
+def rank(
+    scatter: Points, earlier: Iterable[CurveFit] | None = None, without: Container[str] = ()
+) -> list[CurveFit]:
+    """A trial for each entry but those in `without`, or else for each earlier trial: the best first, and the
+    flawed last."""
     if earlier is not None:
         trials = [judge(trial.entry, refit(trial, scatter)) for trial in earlier]
     else:
-        trials = _pursued([_glance(entry, scatter) for entry in CATALOGUE.values()])
+        trials = _pursued(
+            [_glance(entry, scatter) for name, entry in CATALOGUE.items() if name not in without]
+        )
         trials = _by_level(trials, scatter) if scatter.levels else trials
     flat = _flat_score(scatter)
     for i, trial in enumerate(trials):

@@ -322,6 +322,15 @@ def snap(covariance: OutMat, theta: OutVec, open_: Ints, menu: Mat, most: int, t
 _STAND_IN_FITS = 4000
 """By then the twin has cost about what compiling does. A count, unlike a clock, gives every run one result."""
 
+_FEW_ROWS = 200
+"""A table of fewer rows never waits for the compiler."""
+
 _stood_in = itertools.count()
-descend.twin(interchangeable=False, bearable=lambda *_: next(_stood_in) < _STAND_IN_FITS)(law_twin.descend)
+
+
+def _is_bearable(*arguments: Array) -> bool:
+    return arguments[4].shape[1] < _FEW_ROWS or next(_stood_in) < _STAND_IN_FITS
+
+
+descend.twin(interchangeable=False, bearable=_is_bearable)(law_twin.descend)
 snap.twin(interchangeable=False)(law_twin.snap)

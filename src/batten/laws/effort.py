@@ -22,9 +22,6 @@ _FULL_ROWS = 300
 _WORK = 5500
 """The most cells of laws' tables that are fitted for each growth, which bounds the time where inputs are many."""
 
-_MOST_PLAIN = 25
-"""NumPy is slower, and does the work of at most so many growths."""
-
 _CATCHING_UP = 0.6
 """Laws that lie behind a rival must cut the gap to this share in a quarter of the search."""
 
@@ -116,8 +113,7 @@ class Effort:
     def __call__(self, search: LawSearch) -> bool:
         """An adequate law ends the search once it has stood for a while: the longer the law, the longer."""
         best, most = search.best, self.most(search.best)
-        work = _WORK * (min(most, _MOST_PLAIN) if search.fit.is_plain else most)
-        if search.grown + 1 > most or search.fit.work > work:
+        if search.grown + 1 > most or search.fit.work > _WORK * most:
             return False
         self.report(search.grown / most)
         idle = search.grown - search.improved
@@ -125,7 +121,7 @@ class Effort:
         if gap > max(_CATCHING_UP * self._gaps.get(search.grown - int(most / 4 + 2), math.inf), 0):
             return False
         if best is None or not self.is_adequate(best):
-            return idle < most / 3 + 2
+            return idle < min(most / 3 + 2, most / 2)
         if len(best.law.kinds) == 2:
             return idle < 1 - best.is_exact
         return idle < min(best.length / (8 if best.is_exact else 3), most / 2 + 1)

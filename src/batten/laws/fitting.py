@@ -30,8 +30,8 @@ _BROKEN_POWER = dict.fromkeys([SIN, COS], 16.0) | dict.fromkeys([EXP, EXPM1, EXP
 _REPEAT, _VAGUE = 4.0, 0.03
 _RARE_FUNCTION, _TERM, _ROUND_COEFFICIENT, _SHARING = 9.5, 3.0, 2.5, 3.0
 
-_PLAIN_FITS, _PLAIN_ROWS, _FEW_ROWS = 150, 500_000, 200
-"""NumPy serves so many fits or rows fitted, and every fit to fewer rows, so that a small job waits for no compiler."""
+_PLAIN_FITS, _PLAIN_ROWS = 150, 500_000
+"""NumPy serves so many fits or rows fitted, so that a short search need not load the kernels."""
 
 
 def _discount_repeats(law: Law, variances: Array, charges: Array) -> None:
@@ -141,7 +141,7 @@ class Fitter:
 
     @property
     def is_plain(self) -> bool:
-        return self.fits <= min(_PLAIN_FITS, _PLAIN_ROWS / self.table.n) or self.table.n < _FEW_ROWS
+        return self.fits <= min(_PLAIN_FITS, _PLAIN_ROWS / self.table.n)
 
     def closely(self, law: Law) -> Fitted | None:
         """For figures that are shown."""

@@ -1,7 +1,6 @@
 """Near copies: numeric inputs that put the rows in almost the same order, as a stone's length, width and weight do."""
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from batten.arrays import Array
 
@@ -17,6 +16,8 @@ def mid_ranks(x: Array) -> Array:
 
 def near_copies(X: Array, columns: list[int]) -> list[list[int]]:
     """The groups among these columns that are linked by rank correlations of 0.95 or more in size."""
+    from scipy.sparse.csgraph import connected_components
+
     columns = [j for j in columns if len(np.unique(X[:, j])) >= _FEWEST_VALUES]
     if len(columns) < 2 or len(X) < _FEWEST_ROWS:
         return []

@@ -109,6 +109,7 @@ class Result:
     review : the diagnostics and other answers that were found while every row was at hand
     known : how the rows' known standard deviations compare with the residuals
     derived : the expressions of the coefficients that the user asked for, by name
+    beaten : the searches that the folds of the error need not repeat. No file holds them.
     descent, running : an iterative solver's history, and what `partial_fit` carries on from
     """
 
@@ -136,6 +137,7 @@ class Result:
     known: KnownErrors | None = None
     derived: dict[str, str] = field(default_factory=dict)
     alternatives: tuple[CandidateRow, ...] = ()
+    beaten: frozenset[str] = frozenset()
 
     @staticmethod
     def of(data: Data, model: Model, **rest: Any) -> "Result":

@@ -37,6 +37,7 @@ class Candidate:
     wider : fits a more flexible model of its kind, whose band allows for the choice, and names it
     formula : what stands for its name where it is offered as an alternative
     spares : shorter models of its kind, which are only offered as alternatives
+    searches : those that the sample has `tried` which could have given it, or a model about as good
     """
 
     name: str
@@ -53,6 +54,7 @@ class Candidate:
     wider: Callable[[], tuple[Model, str] | None] | None = None
     formula: str = ""
     spares: Callable[[], Sequence["Candidate"]] = tuple
+    searches: Set[str] = frozenset()
 
     @property
     def is_short(self) -> bool:

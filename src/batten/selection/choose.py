@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from batten.selection.sample import Sample
 _MOST_CHANCE = 10.0
 """The allowance may reach what so many idle parameters would gain by chance, which is 10/n of an RMSE. It never passes
 the standard error of the difference: a shorter model that is so near is likely to be the more accurate too."""
+
+_BEYOND_DOUBT = 2.0
+"""Standard errors of a difference. Leaving out an eighth of the rows moves it by 0.4 of one."""
 
 _SLIGHT_DEVIANCE = 0.01
 """A difference in a classifier's mean deviance that matters to nobody, however small the deviances are."""
@@ -92,7 +96,8 @@ class Comparison:
     """`errors` are the candidates' on held-out rows, with `standard_errors`.
 
     `excess` is how far each lies behind the best, as a share, once it has paid for its `search_df`. `allowance` is
-    how much of that counts as equal. `price` is the share that one coefficient is worth: twice its chance gain, or
+    how much of that counts as equal, and `doubt` its standard error. `price` is the share that one coefficient
+    is worth: twice its chance gain, or
     half the tolerance.
     """
 
@@ -100,6 +105,7 @@ class Comparison:
     standard_errors: Array
     excess: Array
     allowance: Array
+    doubt: Array
     price: float
 
     @staticmethod
@@ -137,7 +143,7 @@ class Comparison:
         least = chance * _known_allowance(sample, sizes[merits.argmin()] - sizes)
         allowance = np.maximum(tolerance, np.clip(doubt, least, _MOST_CHANCE * chance))
         return Comparison(
-            errors, spreads, merits / merits.min() - 1, allowance, max(TOLERANCE / 2, 2 * chance)
+            errors, spreads, merits / merits.min() - 1, allowance, doubt, max(TOLERANCE / 2, 2 * chance)
         )
 
     def contenders(self, candidates: Sequence[Candidate]) -> list[int]:
@@ -150,6 +156,18 @@ class Comparison:
         names, ranks = np.modf(lengths / UNNAMED)
         order = np.lexsort([self.excess + self.price * UNNAMED * names, ranks]).tolist()
         return [at for at in order if self.excess[at] <= 2 * self.allowance[at] + 1e-9]
+
+
+def beaten(
+    sample: Sample, candidates: Sequence[Candidate], comparison: Comparison, chosen: int
+) -> frozenset[str]:
+    """The searches that no fold's rows would let win. Those that might win by chance must stay, or the error would not
+    cover them."""
+    near = np.log1p(
+        comparison.excess
+    ) <= comparison.allowance + TOLERANCE + _BEYOND_DOUBT * comparison.doubt / (1 + comparison.excess)
+    near |= comparison.excess <= comparison.excess[chosen]
+    return frozenset(sample.tried).difference(*(own.searches for own in compress(candidates, near)))
 
 
 def choose(sample: Sample, proposed: Sequence[Candidate]) -> tuple[list[Candidate], Comparison, int]:

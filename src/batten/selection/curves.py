@@ -1,7 +1,7 @@
 """Rank the catalogue of named curves on one input, with or without a category."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
@@ -135,20 +135,25 @@ def _sample(rows: Chunk, scatter: Points) -> Array:
     return kept[np.union1d(order[spread_out(len(kept), RANKED_ROWS)], order[[0, -1]])]
 
 
-def _trials(data: Data, earlier: Iterable[RankedCurve] | None = None) -> list[RankedCurve]:
+def _trials(
+    data: Data, earlier: Iterable[RankedCurve] | None = None, without: Container[str] = ()
+) -> list[RankedCurve]:
     rows = curve_rows(data)
     scatter = scatter_of(data.schema, rows)
     sample = _sample(rows, scatter)
     if len(sample) < len(scatter.x):
         scatter = scatter_of(data.schema, rows.take(sample))
-    trials = rank(scatter, None if earlier is None else [curve.trial for curve in earlier])
+    trials = rank(scatter, None if earlier is None else [curve.trial for curve in earlier], without)
     return [RankedCurve(data, sample, trial) for trial in trials]
 
 
-def rank_curves(data: Data, earlier: Iterable[RankedCurve] | None = None) -> list[RankedCurve]:
+def rank_curves(
+    data: Data, earlier: Iterable[RankedCurve] | None = None, without: Container[str] = ()
+) -> list[RankedCurve]:
     """The curves that the data support, the best first. There are none for data that no named curve takes.
 
     With `earlier`, from other rows under the same schema, only those curves are tried, each from where it stood.
+    Those named in `without` are never tried.
     """
     if (
         data.classes is not None
@@ -157,7 +162,7 @@ def rank_curves(data: Data, earlier: Iterable[RankedCurve] | None = None) -> lis
         or not axes(data.schema, MOST_RANKED_LEVELS)
     ):
         return []
-    return [curve for curve in _trials(data, earlier) if not curve.trial.flaw]
+    return [curve for curve in _trials(data, earlier, without) if not curve.trial.flaw]
 
 
 def _leaves_pattern(trial: CurveFit) -> bool:

@@ -78,10 +78,14 @@ def _on_all_rows(table: Table, found: Sequence[Fitted]) -> list[Fitted]:
 
 @dataclass(frozen=True)
 class Laws:
-    """`front` holds the laws that trade length for fit, shortest first. The last is the best."""
+    """`front` holds the laws that trade length for fit, shortest first. The last is the best.
+
+    `grown` counts the laws that were grown.
+    """
 
     sample: Sample
     front: list[Statement]
+    grown: int = 0
 
     @staticmethod
     def of(sample: Sample, rivals: Sequence[Array], least: int, share: float = 1.0) -> "Laws":
@@ -103,7 +107,7 @@ class Laws:
         found = found if sample.alone else [own for own in found if own.length <= longest]
         found = _on_all_rows(table, found[-4:]) if len(rows) < table.n else [own.on(table) for own in found]
         taken = [*sample.schema.places, *sample.data.targets]
-        return Laws(sample, [Statement(own, numbers, categories, taken) for own in found])
+        return Laws(sample, [Statement(own, numbers, categories, taken) for own in found], search.grown)
 
     @property
     def spares(self) -> list[Statement]:

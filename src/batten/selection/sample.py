@@ -67,6 +67,7 @@ class Sample:
     bare : whether only the predictions matter, as in a fold
     effort : the share of its usual work that the search for a law may do
     only : the inputs to use, if not all
+    beaten : in a fold, the costly searches that lost beyond doubt on all of the rows, and are not repeated
     """
 
     data: Data
@@ -82,6 +83,7 @@ class Sample:
     intercept: bool = True
     only: frozenset[str] | None = None
     effort: float = 1.0
+    beaten: frozenset[str] = frozenset()
 
     @staticmethod
     def of(
@@ -172,6 +174,11 @@ class Sample:
         rows, cv = self.rows.take(np.flatnonzero(kept)), self.cv
         cv = from_splits(cv.splits(rows), len(rows)) if isinstance(cv, Folds) else cv
         return replace(self, rows=rows.renumbered(), cv=cv)
+
+    @cached_property
+    def tried(self) -> set[str]:
+        """The costly searches that the families have made: each named curve's, and the growth of laws."""
+        return set()
 
     @cached_property
     def memory(self) -> dict[Callable[..., Any], Any]:

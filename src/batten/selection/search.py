@@ -17,7 +17,7 @@ from batten.models.result import Result
 from batten.selection.alternatives import Alternatives, counterpart
 from batten.selection.averaging import average
 from batten.selection.candidate import Candidate, Family
-from batten.selection.choose import Comparison, choose
+from batten.selection.choose import Comparison, beaten, choose
 from batten.selection.classifier import ClassifierSpec
 from batten.selection.climbing import LadderSettings, can_hold_out
 from batten.selection.copies import copy_counts
@@ -83,6 +83,7 @@ class Search(Spec):
 
     alternative : which of the models passed over to take, from 1
     whole : in a fold, the kind and the size of the model of all the rows
+    beaten : in a fold, the searches that lost beyond doubt on all the rows
     """
 
     objective: Objective = field(default_factory=Objective)
@@ -95,6 +96,7 @@ class Search(Spec):
     gaps: str = "auto"
     alternative: int | None = None
     whole: tuple[str, float] | None = None
+    beaten: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         require_choice("prefer", self.prefer, PREFERENCES)
@@ -118,8 +120,8 @@ class Search(Spec):
         return (self.model == "auto" and cells > _COSTLY_CELLS) or is_large(data)
 
     def for_a_fold(self, whole: Result | None) -> Spec:
-        known = None if whole is None else (whole.model.kind, whole.model.size)
-        return replace(self, cv=inner_cv(self.cv), bare=True, whole=known)
+        own = replace(self, cv=inner_cv(self.cv), bare=True)
+        return replace(own, whole=(whole.model.kind, whole.model.size), beaten=whole.beaten) if whole else own
 
     def shortcut(self, data: Data, cv: Any, seed: int, result: Result | None = None) -> Shortcut:
         """Where the choices saw only a small share of many rows, the fit's own residuals serve."""
@@ -181,6 +183,7 @@ class Search(Spec):
             max_degree=self.max_degree,
             intercept=self.fit_intercept,
             effort=_LOSING_EFFORT if self.whole and self.whole[0] != "law" else 1.0,
+            beaten=self.beaten,
         )
 
     def _outcome(self, sample: Sample, proposed: Sequence[Candidate]) -> Outcome:
@@ -266,6 +269,7 @@ class Search(Spec):
                 if outcome
                 else explained_alone(sample, candidates[0], result),
                 alternatives=others.rows,
+                beaten=beaten(sample, *outcome) if outcome else frozenset(),
             )
         result = floored(result, sample.rows)
         is_thinned = len(sample.rows) < min(data.survey.n, 0.9 * SAMPLE_ROWS)

@@ -48,6 +48,10 @@ _CUSTOM = 5.0
 """How far another curve's score must beat a customary one's."""
 
 
+_FAR_BEHIND = 10.0
+"""Leaving out an eighth of the rows moves a lead of this size by about 2."""
+
+
 _MORE_GENERAL = {"michaelis-menten": "hill", "first-order": "plateau"}
 
 
@@ -108,6 +112,10 @@ def _is_apt(curve: "RankedCurve") -> bool:
     """Arrhenius's law is offered only where the input could be a temperature."""
     low, high = curve.data.survey.low[~curve.data.schema.is_indicator][0], curve.data.survey.high.max()
     return curve.trial.entry.name != "arrhenius" or _KELVINS[0] < low <= high < _KELVINS[1]
+
+
+def _standing(curve: "RankedCurve") -> float:
+    return curve.score - _CUSTOM * (curve.trial.entry.name in _CUSTOMARY)
 
 
 def _of_every_column(model: CurveModel, data: Data) -> CurveModel:
@@ -293,13 +301,12 @@ def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
     likely = for_least_squares(sample)
     if not (_is_needed(sample, found) or _shows_wave(likely)) or not (names := _active(likely)):
         return
+    from batten.curves.catalogue import CATALOGUE
     from batten.selection.curves import rank_curves
 
     narrowed, places = _narrowed(likely.own, names)
-    ranked = sorted(
-        filter(_is_apt, rank_curves(narrowed)),
-        key=lambda c: c.score - _CUSTOM * (c.trial.entry.name in _CUSTOMARY),
-    )
+    ranked = sorted(filter(_is_apt, rank_curves(narrowed, without=sample.beaten)), key=_standing)
+    sample.tried.update(CATALOGUE)
     smooth = best_regression(
         likely if len(names) == sample.schema.count else replace(likely, only=frozenset(names))
     )
@@ -307,5 +314,6 @@ def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
         general = [c for c in ranked if c.trial.entry.name == _MORE_GENERAL.get(ranked[0].trial.entry.name)]
         ranked[:0] = [curve for curve in general if curve.score < ranked[0].score + 2]
     if curve := next((curve for curve in ranked[:3] if not curve.polished.flaw), None):
-        candidate = _candidate(sample, curve, names, places)
+        near = {own.trial.entry.name for own in ranked if _standing(own) < _standing(curve) + _FAR_BEHIND}
+        candidate = replace(_candidate(sample, curve, names, places), searches=near)
         yield _allowing_for_idle(candidate, sample, curve, places, found, names)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from batten.models.law import LawModel, Statement
     from batten.selection.laws import Laws
 
+_GROWTH = "growth of laws"
 _FEWEST_ROWS = 8
 _MOST_NOISE = 0.5
 """Where every other model leaves this share of a constant's loss, no law could be told from another."""
@@ -115,6 +116,7 @@ def _candidate(sample: Sample, laws: "Laws", law: "Statement", found: Sequence[C
         family="law",
         formula="" if sample.bare else law.formula,
         spares=lambda: [_candidate(sample, laws, own, found) for own in laws.spares] if is_best else [],
+        searches={_GROWTH},
     )
     return candidate
 
@@ -183,9 +185,10 @@ def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
     is_wanted = len(sample.names) <= _FEW_INPUTS and not found[comparison.contenders(found)[0]].is_short
     is_straight = (comparison.excess[[own.degree == 1 for own in found]] < TOLERANCE / 2).any()
     rivals = [own.held_out[likely_rows(sample)] for own in found]
-    laws = Laws.of(
-        for_least_squares(sample), rivals, _WANTED * is_wanted, 0 if is_straight else sample.effort
-    )
+    grows = _GROWTH not in sample.beaten
+    share = sample.effort if grows and not is_straight else 0
+    laws = Laws.of(for_least_squares(sample), rivals, _WANTED * (grows and is_wanted), share)
+    sample.tried.update([_GROWTH] if laws.grown else [])
     for law in laws.front[-1:]:
         if _is_new(candidate := _candidate(sample, laws, law, found), laws, sample, found):
             yield candidate
