@@ -142,6 +142,14 @@ def test_exports_fill_as_predict_does(untidy, engine):
     assert_allclose(found, expected, rtol=1e-10)
 
 
+def test_postgresql_fills_as_predict_does(untidy):
+    """A gap may be NULL or NaN there."""
+    _, fit, new, expected = untidy
+    with engines.postgresql() as run, quiet():
+        for dialect, rows in (("postgresql", new), ("postgresql", new.fill_nan(None)), ("sql", new)):
+            assert_allclose(run(fit.equation(dialect), rows), expected, rtol=1e-10)
+
+
 def test_model_files_pickles_and_the_command_fill_alike(untidy, tmp_path):
     _, fit, new, expected = untidy
     fit.save(tmp_path / "m")
@@ -267,6 +275,40 @@ def test_levels_of_numbers_and_words_are_a_category(rng):
         "card[J]"
         in batten.fit({"card": cards, "y": (cards == "J") + rng.normal(0, 0.1, 100)}, "y").coefficients
     )
+
+
+def test_a_word_that_recurs_among_few_numbers_is_a_level(rng):
+    quarter = np.array(["1", "2", "3", "4"] * 30 + ["1OT"] * 4)
+    data = {"quarter": quarter, "y": (quarter == "2") + rng.normal(0, 0.1, 124)}
+    assert "quarter[1OT]" in batten.fit(data, "y", model="equation").coefficients
+
+
+def test_an_id_that_ends_a_name_is_a_label_unless_it_ends_a_word(rng):
+    child, acid = rng.integers(6, size=(2, 120))
+    data = {"childid": child, "acid": acid, "y": child**3 % 7 + acid + rng.normal(0, 0.1, 120)}
+    assert {"childid[3]", "acid"} <= batten.fit(data, "y", model="equation").coefficients.keys()
+
+
+@pytest.mark.parametrize("cuts", [[65], [40, 65]])
+def test_classes_that_one_input_separates_get_that_rule_alone(cuts, rng):
+    age = rng.integers(20, 90, 300)
+    data = {"age": age, "a": rng.normal(size=300), "b": rng.normal(size=300)}
+    with quiet():
+        fit = batten.fit(data | {"band": np.array(list("pqr"))[np.digitize(age, cuts)]}, "band")
+    ages = np.arange(20, 90)
+    assert fit.predict({"age": ages}).tolist() == ["pqr"[j] for j in np.digitize(ages, cuts)]
+    assert "These terms separate classes" in said(fit)
+
+
+def test_many_weak_inputs_on_few_rows_get_a_ridge(rng):
+    ability = rng.normal(size=(2070, 1))
+    frame = pl.DataFrame(ability + 3 * rng.normal(size=(2070, 30))).with_columns(
+        y=ability[:, 0] + rng.normal(0, 0.5, 2070)
+    )
+    with quiet():
+        fit = batten.fit(frame[:70], "y")
+    assert said(fit).startswith("Ridge regression")
+    assert np.std(fit.predict(frame[70:]) - frame["y"][70:].to_numpy()) < 0.8 * frame["y"].std()
 
 
 def test_gaps_and_inputs_that_give_a_class_away_are_named(rng, tmp_path):

@@ -16,13 +16,14 @@ def table(X, y):
 
 
 @pytest.mark.parametrize("tests", [None, [np.arange(4), np.arange(4, 12)]])
-def test_ridge_predictions_equal_refits(tests):
+@pytest.mark.parametrize("width", [30, 5])
+def test_ridge_predictions_equal_refits(tests, width):
     rng = np.random.default_rng(0)
-    Z, y, w = rng.normal(size=(12, 30)), rng.normal(size=12), rng.uniform(0.5, 2, 12)
+    Z, y, w = rng.normal(size=(12, width)), rng.normal(size=12), rng.uniform(0.5, 2, 12)
     alphas, held_out = ridge_left_out(Z, y, w, tests)
     for test in tests or np.arange(12)[:, None]:
         train = np.setdiff1d(np.arange(12), test)
-        A, penalty = np.c_[np.ones(12), Z], np.diag(np.r_[0, np.full(30, alphas[7])])
+        A, penalty = np.c_[np.ones(12), Z], np.diag(np.r_[0, np.full(width, alphas[7])])
         theta = np.linalg.solve(A[train].T * w[train] @ A[train] + penalty, A[train].T @ (w * y)[train])
         assert_allclose(held_out[7, test], A[test] @ theta, rtol=1e-9)
 

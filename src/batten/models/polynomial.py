@@ -37,7 +37,11 @@ def polynomial_model(kind: str, schema: Schema, fit: GlobalFit) -> TermModel:
         alpha=fit.alpha,
         solver=fit.route,
         rss=fit.rss,
-        heading="Linear regression" if kind == "linear" else f"Polynomial of degree {basis.degree}",
+        heading="Linear regression"
+        if kind == "linear"
+        else f"Polynomial of degree {basis.degree}"
+        if basis.degree
+        else "Constant",
     )
 
 

@@ -41,7 +41,7 @@ def warn_of_choice(degree: int, could_climb: bool) -> None:
     if degree == 0:
         warn(
             NoBetterThanConstant(
-                "No degree predicts held-out rows clearly better than a constant does. "
+                "No model predicts held-out rows clearly better than a constant does. "
                 "The inputs may say nothing about the target, or there may be too few rows to tell."
             )
         )

@@ -6,12 +6,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from batten.arrays import Array
+from batten.data.training import Data
 from batten.errors import BattenWarning, collect_warnings, warn
 from batten.fitting.problem import gram_of
 from batten.losses.squared import SQUARED
 from batten.models.fit import fit_design, titled, with_enough_knots
 from batten.models.fitted import Fitted
 from batten.models.least_squares import corrected_to_mean
+from batten.models.objective import Objective
 from batten.models.term_model import TermModel
 from batten.selection.held_out import fitted_left_out, terms_left_out
 from batten.selection.sample import Sample
@@ -23,15 +25,20 @@ from batten.terms.scale import IDENTITY, Scale
 
 @dataclass(frozen=True)
 class Trial:
-    """`scale` is the target's."""
+    """`scale` is the target's. `alpha` is a ridge on the standardised columns, for a loss other than least squares."""
 
     sample: Sample
     design: Design
     scale: Scale = IDENTITY
+    alpha: float = 0.0
+
+    def _fit(self, objective: Objective, data: Data, design: Design) -> Fitted:
+        ridge = self.alpha * design.columns(self.sample.rows.X).var(axis=0) if self.alpha else None
+        return Fitted.of(objective, data, design, self.scale, ridge)
 
     @cached_property
     def _attempt(self) -> tuple[Fitted, list[BattenWarning]]:
-        fit = partial(Fitted.of, self.sample.objective, self.sample.own, scale=self.scale)
+        fit = partial(self._fit, self.sample.objective, self.sample.own)
         with collect_warnings() as raised:
             return with_enough_knots(fit, self.design), raised
 
@@ -58,7 +65,9 @@ class Trial:
     def model(self, kind: str, noun: str, degree: int | None = None) -> TermModel:
         """Under least squares, predictions from a root or log scale are corrected to the mean."""
         sample, objective = self.sample, self.sample.final_objective
-        if objective.is_least_squares or sample.own is not sample.data:
+        if self.alpha:
+            model = replace(self._fit(objective, sample.data, self.design).model(), alpha=self.alpha)
+        elif objective.is_least_squares or sample.own is not sample.data:
             model = corrected_to_mean(
                 fit_design(sample.data, self.design, objective, self.scale), sample.data
             )

@@ -18,18 +18,20 @@ def _centred(Z: Array, w: Array) -> Array:
 def ridge_left_out(Z: Array, y: Array, w: Array, tests: list[Array] | None) -> tuple[Array, Array]:
     """Some penalties, and for each one every row's prediction without that row, or without its test set.
 
-    With G = I − H, the residuals of a set S are G[S, S]⁻¹·(G·y)[S]. One eigendecomposition gives G for every penalty.
+    With G = I − H, the residuals of a set S are G[S, S]⁻¹·(G·y)[S]. One decomposition gives H for every penalty.
     """
     A, b, roots = _centred(Z, w), _centred(y, w), np.sqrt(w)
-    values, U = symmetric_eigen(A @ A.T)
+    wide = len(A) <= A.shape[1]
+    values, U = symmetric_eigen(A @ A.T if wide else A.T @ A)
+    values = np.maximum(values, 0)
     alphas, level = values.mean() * _PENALTIES, roots / np.linalg.norm(roots)
-    kept = alphas[:, None] / (alphas[:, None] + np.maximum(values, 0))
-    residuals = (kept * (b @ U)) @ U.T
+    U, shares = U if wide else A @ U, (values if wide else 1) / (alphas[:, None] + values)
+    residuals = b - (shares * (b @ U)) @ U.T
     if tests is None:
-        return alphas, y - residuals / positive(kept @ np.square(U).T - level**2) / roots
+        return alphas, y - residuals / positive(1 - shares @ np.square(U).T - level**2) / roots
     held_out = np.full(residuals.shape, np.nan)
     for at in tests:
-        G = (U[at] * kept[:, None]) @ U[at].T - np.outer(level[at], level[at])
+        G = np.eye(len(at)) - (U[at] * shares[:, None]) @ U[at].T - np.outer(level[at], level[at])
         held_out[:, at] = y[at] - np.linalg.solve(G, residuals[:, at, None])[:, :, 0] / roots[at]
     return alphas, held_out
 

@@ -31,8 +31,12 @@ _THINGS = (
 _POSTAL = re.compile(
     r"(.*[ .])?((zip|post|postal|area|fips|sic|naics)[ .]?code|zip\d?|postal|plz|fips|naics|sku)"
 )
+_NUMBERED = (
+    f"{_PEOPLE}|{_THINGS}|lot|school|person|child|student|teacher|class|user|family|fam|household|hh|mother|mom|"
+    "pat|sub|resp|case|group|cluster|unit|item"
+)
 _SURE = re.compile(
-    rf"{_PEOPLE}|(.*[ .])?id|({_PEOPLE}|{_THINGS}|lot|school|person)[ .]?(no\.?|nr\.?|number|#|code)|{_POSTAL.pattern}"
+    rf"{_PEOPLE}|(.*[ .])?id|({_NUMBERED})[ .]?(id|no\.?|nr\.?|number|#|code)|{_POSTAL.pattern}"
 )
 _LIKELY = re.compile(rf"{_THINGS}|.*[ .]code")
 """These may be measurements, so they count only where each value recurs."""
@@ -157,7 +161,8 @@ def _settle_worded(typer: Typer, name: str) -> None:
         return
     text = cells.present(head).drop_nulls()
     words = text.filter(text.cast(pl.Float64, strict=False).is_null())
-    few = text.n_unique() <= min(_FEW_LEVELS, len(text) / 3) and len(words) >= max(3, len(text) / 20)
+    least = max(3, len(text) / (50 if len(words) >= 3 * words.n_unique() else 20))  # a typo does not recur
+    few = text.n_unique() <= min(_FEW_LEVELS, len(text) / 3) and len(words) >= least
     codes = words.filter(words.str.contains(r"^[A-Za-z]"))
     if few or (codes.n_unique() >= 5 and len(codes) >= len(text) / 20):
         try:

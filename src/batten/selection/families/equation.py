@@ -7,16 +7,18 @@ from functools import partial
 import numpy as np
 
 from batten.arrays import Array, dense
+from batten.classify.fit import weight_scale
 from batten.data.training import Data
 from batten.errors import listing
 from batten.fitting.shape import holds_everywhere
+from batten.linalg.survey import spread_out
 from batten.losses.squared import LogLink
 from batten.models.fit import fit_design, titled
 from batten.models.result import CandidateRow, Result
 from batten.models.term_model import TermModel
 from batten.rows import Chunk
 from batten.selection.candidate import NAMED, UNNAMED, Candidate
-from batten.selection.choose import unexplained
+from batten.selection.choose import mean_loss, unexplained
 from batten.selection.equations.equation import Equation
 from batten.selection.equations.linked import find_linked_equation
 from batten.selection.equations.pool import MOST_LEVELS
@@ -31,11 +33,13 @@ from batten.selection.equations.search import (
 )
 from batten.selection.equations.stepwise import MOST_TERMS
 from batten.selection.equations.variables import PLAIN
+from batten.selection.filling.leaks import wrong_by_cuts
 from batten.selection.folds import distinct_groups, is_blocked, obstacle_to_folds
 from batten.selection.held_out import gathered
 from batten.selection.least_squares import PolynomialSpec
 from batten.selection.likely import for_least_squares
 from batten.selection.sample import Sample
+from batten.selection.sizes import is_large
 from batten.selection.trial import Trial, scale_remarks
 from batten.terms.scale import LOG
 from batten.wording import option
@@ -48,6 +52,11 @@ _MAJORITY = 0.7
 
 _LEAST_AGREEMENT = 0.3
 """The correlation of neighbouring residuals that counts as a pattern."""
+
+_RIDGES = (1.0, 1e-2, 1e-4, 1e-6)
+_BANDED_ROWS = 500
+_ROWS_A_TERM = 3
+"""With fewer rows outside the commonest class for each coefficient, some terms separate the classes by chance."""
 
 
 def _remarks(data: Data, equation: Equation) -> list[str]:
@@ -154,6 +163,11 @@ def _model(trial: Trial, equation: Equation) -> TermModel:
     else:
         model = trial.model("equation", noun if sample.data.classes is None else f"{noun} of the log odds")
     remarks = (*_remarks(sample.data, equation), *scale_remarks(model, sample.data.targets[0]))
+    if trial.alpha:
+        remarks += (
+            "These terms separate classes, so a ridge keeps the coefficients finite. Their ratios set the boundary; "
+            "their sizes and p-values say little.",
+        )
     return replace(model, remarks=(*model.remarks, *remarks))
 
 
@@ -196,8 +210,29 @@ def _is_a_polynomial(equation: Equation, found: Sequence[Candidate]) -> bool:
     return not factors or whole or (designed and degree <= 2)
 
 
+def _are_bands(sample: Sample) -> bool:
+    """Whether the classes are stretches of one number."""
+    rows = sample.rows.take(spread_out(len(sample.rows), _BANDED_ROWS))
+    X, y = dense(rows.X), rows.y[:, 0].astype(np.intp)
+    return not is_large(sample.data) and any(wrong_by_cuts(X[:, j], y) == 0 for j in sample.numbers.values())
+
+
+def _steadied(trial: Trial) -> Trial | None:
+    """Terms that separate classes have no finite best coefficients. Lighten a ridge for as long as that pays."""
+    sample, y = trial.sample, trial.sample.rows.y[:, 0].astype(np.intp)
+    if sample.data.classes is None or len(y) - np.bincount(y).max() < _ROWS_A_TERM * trial.design.size:
+        return None
+    best, *others = (replace(trial, alpha=alpha * weight_scale(sample.survey)) for alpha in _RIDGES)
+    for lighter in others:
+        if mean_loss(sample, lighter.held_out) > mean_loss(sample, best.held_out) - 0.2 / len(y):
+            break
+        best = lighter
+    return best
+
+
 def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
-    if sample.loss.outputs > 1 and not sample.alone:
+    """Three or more classes cost a search each, which is worth making only where one input tells them apart."""
+    if sample.loss.outputs > 1 and not (sample.alone or _are_bands(sample)):
         return
     require_width(sample.rows.width)
     best = _found(sample)
@@ -210,12 +245,16 @@ def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
         return
     if _is_a_polynomial(equation, found) or not holds_everywhere(trial.design, sample.objective.shape):
         return
+    size = equation.size * sample.loss.outputs
     if not sample.objective.is_least_squares and trial.fitted.minimum.escape is not None:
-        return
+        shortest = all(own.degree == 0 or own.length > size + UNNAMED for own in found)
+        if not shortest or (steady := _steadied(trial)) is None:
+            return
+        trial = steady
     yield Candidate(
         noun := _noun(sample, equation),
-        equation.size,
-        equation.size + (NAMED if noun == "power law" else UNNAMED),
+        size,
+        size + (NAMED if noun == "power law" else UNNAMED),
         partial(_held_out, trial, best),
         lambda: Result.of(sample.data, _model(trial, equation)),
         _search_df(trial, best),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from batten.basis.polynomial import Basis
 from batten.basis.terms import count_terms, largest_degree
 from batten.errors import InputError, SelectionWarning, collect_warnings, warn
 from batten.models.base import Model
+from batten.models.fit import titled
 from batten.models.result import Result
+from batten.models.term_model import TermModel
 from batten.selection import edges
 from batten.selection.candidate import LONG, NAMED, UNNAMED, Candidate
 from batten.selection.choose import row_losses, scored
@@ -40,6 +43,9 @@ _PATIENCE = 2
 _DESIGN_LEVELS, _DESIGN_INPUTS = 5, 7
 _DESIGN_TOLERANCE = 0.3
 """A designed experiment is reported with its whole quadratic, unless that costs this share of the error."""
+
+_MANY_INPUTS, _ROWS_AN_INPUT = 8, 10
+"""With so many inputs and fewer rows for each, a ridge can find what a line's noise and a few terms both miss."""
 
 _ROWS_A_ROBUST_TERM = 6
 """With fewer, some half of the rows can always be followed closely."""
@@ -115,24 +121,30 @@ def _by_least_squares(sample: Sample) -> Iterator[Candidate]:
         )
 
 
-def _by_ridge(sample: Sample) -> Iterator[Candidate]:
-    """A constant, and a line in every input under the penalty that predicts best."""
+def _by_ridge(sample: Sample, constant: bool) -> Iterator[Candidate]:
+    """A line in every input under the penalty that predicts best. It is longer than the plain line."""
     rows, covariance = sample.rows, sample.final_objective.resolved_covariance(sample.data)
     y, w, splits = rows.y[:, 0], rows.full_weights, sample.blocks
 
     def fit(degree: int, alpha: float) -> Result:
-        return PolynomialSpec(degree, alpha, covariance=covariance).fit(sample.data)
+        result = PolynomialSpec(degree, alpha, covariance=covariance).fit(sample.data)
+        assert isinstance(result.model, TermModel)
+        return (
+            replace(result, model=titled(result.model, "polynomial", "Ridge regression", 1))
+            if alpha
+            else result
+        )
 
-    yield _candidate(
-        sample, 0, 1, partial(left_out, np.ones((len(y), 1)), y, w, splits), partial(fit, 0, 0.0), False
-    )
+    if constant:
+        predict = partial(left_out, np.ones((len(y), 1)), y, w, splits)
+        yield _candidate(sample, 0, 1, predict, partial(fit, 0, 0.0), False)
     basis = Basis.on_range(sample.survey.low, sample.survey.high, np.ones(rows.width, int), 1, True)
     tests = None if splits is None else [test for _, test in splits]
     alphas, held_out = ridge_left_out(basis.lift(rows.X)[1:].T, y, w, tests)
     best = int(np.nansum(w * np.square(held_out - y), axis=1).argmin())
     penalised = partial(fit, 1, float(alphas[best]))
     yield Candidate(
-        "linear, with a ridge penalty", basis.size, basis.size, lambda: held_out[best], penalised, 1.0
+        "linear, with a ridge penalty", basis.size, basis.size + 1, lambda: held_out[best], penalised, 1.0
     )
 
 
@@ -233,4 +245,10 @@ def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
         return _by_climbing(sample)
     if sample.data.classes is not None:
         return _of_classes(sample)
-    return _by_ridge(sample) if is_short_of_rows(sample.data) else _by_least_squares(sample)
+    if is_short_of_rows(sample.data):
+        return _by_ridge(sample, True)
+    width = sample.rows.width
+    crowded = (
+        not sample.alone and len(sample.names) >= _MANY_INPUTS and len(sample.rows) < _ROWS_AN_INPUT * width
+    )
+    return chain(_by_least_squares(sample), _by_ridge(sample, False) if crowded else ())

@@ -46,7 +46,7 @@ def _wrong_by_level(levels: Array, y: Array) -> float:
     return float(len(y) - table.max(axis=1).sum() + np.count_nonzero(table.sum(axis=1) == 1))
 
 
-def _wrong_by_cuts(x: Array, y: Array) -> float:
+def wrong_by_cuts(x: Array, y: Array) -> float:
     """The rows that are wrong where each class gets one stretch of x, in the order of their medians."""
     order = np.argsort(x, kind="stable")
     x, y, classes = x[order], y[order], np.unique(y)
@@ -67,7 +67,7 @@ def _gives_away(column: Column, x: Array, y: Array, classes: bool) -> bool:
         return bool(not column.levels and len(np.unique(y)) > 2 and abs(_ranks(x) @ _ranks(y)) > _SAME_ORDER)
     labels = y.astype(np.intp)
     others = len(y) - np.bincount(labels).max()
-    wrong = _wrong_by_level if column.levels else _wrong_by_cuts
+    wrong = _wrong_by_level if column.levels else wrong_by_cuts
     return bool(others >= _FEWEST_OF_A_KIND and wrong(x, labels) <= _WRONG * others)
 
 
@@ -79,7 +79,7 @@ def censored(rows: Chunk) -> list[int]:
         at
         for at in np.flatnonzero(gaps.any(axis=0)).tolist()
         if _cuts_the_target(gaps[:, at], rows.y[:, 0])
-        and not any(_wrong_by_cuts(x, gaps[:, at].astype(np.intp)) == 0 for x in complete)
+        and not any(wrong_by_cuts(x, gaps[:, at].astype(np.intp)) == 0 for x in complete)
     ]
     return found if len(found) < rows.width else []
 
