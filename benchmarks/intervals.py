@@ -21,7 +21,7 @@ from batten.errors import collect_warnings
 
 COLUMNS = ["Coefficient", "Band", "Simultaneous", "New rows", "New rows, top fifth", "Answers"]
 HEADER = ["Model", "Noise", "Runs", *COLUMNS, "Band width", "New rows' width"]
-SIZES, RUNS = (12, 30, 100, 1000, 10_000), 400
+SIZES, RUNS = (12, 30, 100, 1000, 10_000), 300
 GRID = np.linspace(1.2, 9.8, 25)
 NOISES = ("even", "uneven", "skewed", "heavy", "clustered", "autocorrelated")
 
@@ -95,8 +95,8 @@ MODELS = {
     "curve": Model("y", saturation, ("km", 3.0), {"curve": "michaelis-menten"}, cost=2),
     "spline": Model("y ~ s(x)", rippled, least_rows=30, cost=4),
     "local": Model("y", rippled, options={"span": 0.4, "degree": 2}, least_rows=30, cost=4),
-    "search": Model("y", saturation, cost=16),
-    "equation": Model("y", rippled, options={"model": "equation"}, least_rows=30, cost=16),
+    "search": Model("y", saturation, cost=12),
+    "equation": Model("y", rippled, options={"model": "equation"}, least_rows=30, cost=12),
     "robust": Model("y ~ x", line, ("x", 0.5), {"loss": "robust"}, noises=SYMMETRIC, cost=2),
     "median": Model("y ~ x", line, ("x", 0.5), {"quantile": 0.5}, least_rows=30, cost=2, median=True),
     "poisson": Model(

@@ -142,7 +142,7 @@ MODELS = {
     "splines": ({"target": "y ~ s(a) + b + site"}, None),
     "smooth": ({"target": "y", "model": "smooth", **INPUTS}, np.log),
     "curve": ({"target": "y", "curve": "exponential", "features": ["a", "site"]}, None),
-    "local": ({"target": "y", "span": 0.9, "degree": 1, **INPUTS}, None),
+    "local": ({"target": "y", "span": 0.9, "degree": 1, "covariance": "classical", **INPUTS}, None),
     "local counts": ({"target": "n", "span": 0.9, "degree": 1, "loss": "poisson", **INPUTS}, np.log),
     "average": ({"target": "y", "prefer": "accurate", **INPUTS}, None),
     "robust": ({"target": "y ~ a + b + site", "loss": "robust"}, None),

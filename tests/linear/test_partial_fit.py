@@ -50,6 +50,17 @@ def test_sorted_chunks_equal_one_fit(model, n):
     assert (chunked.rank_, chunked.sigma_) == (whole.rank_, pytest.approx(whole.sigma_, rel=1e-10))
 
 
+@pytest.mark.parametrize(("n", "tolerance"), [(300, 1e-9), (20_000, 0.3)])
+def test_chunks_allow_for_uneven_scatter(n, tolerance):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.exponential(size=n), rng.normal(size=n), np.arange(n) == 7]
+    y = X[:, 0] + X[:, 0] * rng.normal(size=n)
+    whole, chunked = LinearRegression().fit(X, y), in_chunks(LinearRegression(), X, y, 10)
+    assert "(HC3)" in repr(chunked.summary())
+    assert_allclose(all_errors(chunked), all_errors(whole), rtol=tolerance)
+    assert chunked.coef_se_[0] > 2 * LinearRegression(covariance="classical").fit(X, y).coef_se_[0]
+
+
 def test_ill_conditioned_chunks_against_mpmath():
     rng = np.random.default_rng(1)
     x = np.sort(rng.lognormal(0, 1, 2500))[:, None]

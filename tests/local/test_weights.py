@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import batten
 from batten import BattenWarning, InputError, LocalRegression
@@ -63,11 +64,26 @@ def test_the_command_takes_the_kind(tmp_path):
     assert "--weight-kind" in cli_error(*command, "--weight-kind", "exact")
 
 
-@pytest.mark.parametrize(("cv", "groups"), [("blocked", None), (None, x // 5)])
-def test_bands_say_that_they_ignore_dependence(cv, groups):
-    model = LocalRegression(0.5, cv=cv).fit(X, y, groups=groups)
-    with pytest.warns(BattenWarning, match="treat the rows as independent"):
-        model.predict_interval(X)
-    with pytest.warns(BattenWarning, match="treat the rows as independent"):
-        model.predict(X, return_std=True)
-    assert "independent" in str(model.summary())
+def test_means_follow_uneven_scatter():
+    rng, level = np.random.default_rng(0), np.arange(600) % 2
+    data = {"x": rng.random(600), "g": np.array(["p", "q"])[level], "y": rng.normal(0, 1 + 3 * level)}
+    quiet, noisy = batten.fit(data, "y", span=0.7).means("g")["std_error"]
+    assert noisy / quiet == pytest.approx(4, rel=0.25)
+
+
+@pytest.mark.parametrize("kind", ["groups", "blocked", "undeclared"])
+def test_bands_allow_for_dependence(kind, tmp_path):
+    rng, t = np.random.default_rng(0), np.arange(2000.0)[:, None]
+    groups = np.arange(2000) // 5 if kind == "groups" else None
+    if groups is None:
+        noise, factor = lfilter([0.8], [1, -0.6], rng.normal(size=2000)), 2.0
+    else:
+        noise, factor = rng.normal(size=400)[groups] + rng.normal(size=2000), np.sqrt(3)
+    model = LocalRegression(0.3, cv="blocked" if kind == "blocked" else None).fit(t, noise, groups=groups)
+    plain = LocalRegression(0.3).fit(t, rng.permutation(noise))
+    for width in (lambda m: np.diff(m.predict_interval(t)), lambda m: m.predict(t, return_std=True)[1]):
+        assert width(model).mean() / width(plain).mean() == pytest.approx(factor, rel=0.12)
+    assert ("HAC" in str(model.summary())) == (kind == "undeclared")
+    with pytest.warns(BattenWarning, match="holds them all"):
+        model.save(tmp_path / "m")
+    assert_allclose(batten.load(tmp_path / "m").predict_interval(t[:5]), model.predict_interval(t[:5]))

@@ -123,6 +123,16 @@ def test_a_search_holds(run, runs, least):
     assert np.min(share(run, runs)) >= least
 
 
+def test_an_alternative_allows_for_the_search_as_the_winner_does():
+    rng, grid = np.random.default_rng(0), np.linspace(0.2, 9.9, 50)
+    x = rng.uniform(0.1, 10, 300)
+    y, truth = (10 * own / (1.5 + own) + 0.6 * np.sin(own) for own in (x, grid))
+    shortest = batten.fit({"x": x, "y": y + 0.03 * x * rng.normal(size=300)}, "y").alternatives()[0]
+    assert np.abs(shortest.predict({"x": grid}) - truth).max() > 0.4
+    assert holds(shortest.predict_interval({"x": grid}), truth).mean() > 0.9
+    assert holds(shortest.predict_interval({"x": x}, kind="prediction"), y).mean() > 0.95
+
+
 def test_weak_terms_that_were_kept_are_covered():
     covered, kept = share(weak_terms, 40)
     assert kept > 0.5 and covered / kept >= 0.89
@@ -209,7 +219,12 @@ def test_an_expression_lists_classical_errors_beside_limits_that_hold():
         term(batten.fit(data, "y", curve="a*x^b", covariance=kind), "b")
         for kind in ("auto", "classical", "HC3")
     )
-    assert auto["std_error"] == pytest.approx(plain["std_error"])
+    assert auto["std_error"] == pytest.approx(plain["std_error"]) and auto["statistic"] == pytest.approx(
+        robust["statistic"]
+    )
+    text = said(batten.fit(data, "y", curve="a*x^b"))
+    assert f"b 1.46975 {robust['std_error']:.3g} <0.0001 1.43 1.511 {plain['std_error']:.3g}" in text
+    assert text.count("classical") == 1
     assert (
         auto["high"] - auto["low"] >= robust["high"] - robust["low"] > 1.15 * (plain["high"] - plain["low"])
     )

@@ -9,6 +9,7 @@ from batten.arrays import Array, spans
 from batten.errors import UnavailableError
 from batten.linalg.gram import block_rows
 from batten.linalg.survey import spread_out
+from batten.models.local import LocalModel
 from batten.models.result import Result
 from batten.rows import Chunk
 
@@ -46,7 +47,10 @@ class Residuals:
         rows = rows if len(rows) <= most else rows.take(spread_out(len(rows), most))
         if form is None:
             values = (rows.y - model.predict(rows.X))[:, 0] * np.sqrt(rows.full_weights)
-            return Residuals(rows, values, None, model.size * len(rows) / n)
+            plain = Residuals(rows, values, None, model.size * len(rows) / n)
+            if not isinstance(model, LocalModel):
+                return plain
+            return replace(plain, covariance=model.dependences[0].kind, tested=model.fit.covariance == "auto")
         width = len(form.products)
         cheap = len(rows) == n <= _LEVERAGE_ROWS and n * width**2 <= _LEVERAGE_WORK
         blocks = [rows] if cheap else map(rows.take, spans(len(rows), 4 * block_rows(max(width, 1))))

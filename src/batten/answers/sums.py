@@ -9,7 +9,6 @@ from batten.answers.delta import Quantities, of_predictions
 from batten.arrays import Array, spans
 from batten.errors import UnavailableError
 from batten.fitting.estimate import Estimate
-from batten.local.linear import noise_loads
 from batten.models.average import AverageModel
 from batten.models.base import Model
 from batten.models.local import LocalModel
@@ -50,7 +49,7 @@ def _of_a_class(model: TermModel, factors: Array, X: Array, k: int) -> Quantitie
 def _at_rows(result: Result, model: Model, X: Array, output: int, question: str) -> Quantities | None:
     """None where the model has no covariance."""
     if isinstance(model, LocalModel):
-        eta, (loads, df) = model.fit.predict(X)[:, 0], noise_loads(model.fit, X)
+        eta, (loads, df) = model.fit.predict(X)[:, 0], model.noise_loads(X)
         return _independent(model.mean(X)[:, 0], loads * model.loss.link.slope(eta)[:, None], df)
     if not isinstance(model, TermModel) or model.estimate.covariance.kind == "none":
         return None

@@ -48,8 +48,8 @@ class LeastSquares(Exporting, Regressor):
         )
         if whole or spec.covariance not in ("auto", "classical"):
             raise UnavailableError(
-                "Robust standard errors and batch descent need every row at once. For partial_fit use "
-                'covariance="classical", with solver="direct" or "stochastic".'
+                "A named robust covariance and batch descent need every row at once. For partial_fit use "
+                'covariance="auto" or "classical", with solver="direct" or "stochastic".'
             )
         return self._partial_fit
 

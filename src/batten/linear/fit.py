@@ -15,7 +15,7 @@ from batten.linalg.eigen import symmetric_eigen
 from batten.linalg.survey import Survey
 from batten.linear.cluster import Freedom, Lift
 from batten.linear.problems import Settings
-from batten.linear.robust import Fitting
+from batten.linear.robust import Fitting, RobustCovariance
 from batten.linear.sandwich import Wald
 from batten.linear.support import greatest_leverage
 from batten.linear.tested import covariance_of
@@ -179,6 +179,13 @@ def with_covariance(
         intercept = fit.basis.intercept
         fitting = Fitting(rows, lift, fit.rank, fit.survey, fit.rss, df, intercept, time, inputs, sample)
         robust = covariance_of(kind, fitting)
+    return under(fit, kind, robust)
+
+
+def under(fit: GlobalFit, kind: str, robust: RobustCovariance | None) -> GlobalFit:
+    """A classical fit with the covariance that `kind` came to."""
+    own, df = fit.covariance, fit.residual_df
+    assert own is not None
     if robust is None:
         return replace(
             fit, covariance=replace(own, tested=True) if kind == "auto" else replace(own, kind=kind)

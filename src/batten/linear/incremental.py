@@ -1,5 +1,6 @@
 """Bring a global fit up to date with one more chunk of rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,9 +16,13 @@ from batten.basis.polynomial import Basis
 from batten.basis.terms import LINEAR_ONLY, attainable_degree
 from batten.errors import InputError
 from batten.linalg.double import Double
+from batten.linalg.eigen import symmetric_eigen
 from batten.linalg.survey import Survey, extent, sparse_statistics
-from batten.linear.fit import GlobalFit, assemble
+from batten.linear.fit import Covariance, GlobalFit, assemble, under, with_covariance
 from batten.linear.problems import SPARSE_GRAM_TERMS, Settings, is_sparse, linear_basis
+from batten.linear.robust import Fitting, RobustCovariance
+from batten.linear.sandwich import wald_test
+from batten.linear.tested import if_uneven
 from batten.rows import Chunk
 from batten.solvers.direct import solve_direct
 from batten.solvers.history import Descent
@@ -108,6 +113,42 @@ def add_directly(
         problem = with_gram(problem)
         return assemble(problem, solve_direct(problem), shape.settings), running
     return assemble(*solve_running(replace(problem, whole=False), running), shape.settings), running
+
+
+def _of_sample(fit: GlobalFit, own: Covariance) -> RobustCovariance | None:
+    """The sample is whitened anew, so that it gives the ratio of the robust covariance to the classical one.
+    Directions in which it has no row stay classical."""
+    rows, variance, free = fit.survey.rows, np.square(fit.sigma), int(fit.basis.intercept)
+    Q, e = fit.basis.combine(rows.X, own.whitener, own.exact).T, rows.y - fit.predict_roughly(rows.X)
+    values, vectors = symmetric_eigen((Q.T * rows.full_weights) @ Q)
+    seen = values > 1e-6 * values[-1]
+    turn, unseen = vectors[:, seen], vectors[:, ~seen] @ vectors[:, ~seen].T
+    Q, survey, df = Q @ (turn / np.sqrt(values[seen])) @ turn.T, Survey.of(rows), len(rows) - seen.sum()
+
+    def lift(some: Chunk) -> tuple[Array, Array]:
+        return Q[some.positions], e[some.positions]
+
+    fitting = Fitting(rows, lift, Q.shape[1], survey, variance * df, df, False, None, survey, rows)
+    if (found := if_uneven(fitting, rows)) is None:
+        return None
+    scales = (variance / (rows.full_weights @ np.square(e) / len(rows)))[:, None, None]
+    covariance, slopes = found.covariance * scales + variance[:, None, None] * unseen, own.whitener.hi[free:]
+    wald = wald_test(fit.theta.hi[free:], slopes @ covariance @ slopes.T, df)
+    return replace(found, covariance=covariance, wald=wald)
+
+
+def judged_by_sample(fit: GlobalFit, earlier: GlobalFit | None, time: int | None) -> GlobalFit:
+    """The fit under the covariance "auto". Once the survey's sample has been thinned, it shows only uneven scatter.
+
+    Even scatter is then tested again each time that the rows have grown by a quarter.
+    """
+    own, survey = fit.covariance, fit.survey
+    if own is None or len(survey.sample) == survey.n:
+        return with_covariance(fit, "auto", survey.rows, time)
+    was_even = earlier is not None and earlier.covariance is not None and earlier.covariance.factors is None
+    is_known = was_even and earlier and int(math.log(earlier.survey.n, 1.25)) == int(math.log(survey.n, 1.25))
+    can_test = not fit.alpha and len(survey.sample) >= 5 * fit.basis.size and fit.rank and fit.rss.all()
+    return under(fit, "auto", _of_sample(fit, own) if can_test and not is_known else None)
 
 
 def _started(

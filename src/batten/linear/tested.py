@@ -180,6 +180,13 @@ def _as_series(fitting: Fitting, Q: Array, unit: Array, overdispersed: bool) -> 
     return found
 
 
+def if_uneven(fitting: Fitting, rows: Chunk) -> RobustCovariance | None:
+    """HC3, if the scatter of these rows, which are all of the fitting's, calls for it."""
+    Q, unit, fitted = _lifted(fitting, rows)
+    sizes = _uneven(fitting, rows, Q, unit, fitted)
+    return None if sizes is None else robust_covariance("HC3", fitting, row_freedom(Q, sizes, fitting.df))
+
+
 def covariance_of(
     kind: str, fitting: Fitting, even: bool = False, overdispersed: bool = False
 ) -> RobustCovariance | None:

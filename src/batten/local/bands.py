@@ -4,7 +4,7 @@ A band around the smoothed curve would ignore its bias and assume constant noise
 a fit one degree higher in the same window, and their variance is a sandwich of leave-one-out residuals.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,16 @@ from batten.local.window_fit import Loads, fit_each_window
 _DRAWS = 1000
 _SIMULATED_SITES = 3000
 _SIMULATED_WINDOWS = 50
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """The factors on the variance of the fit and on that of a new row, and the first's degrees of freedom."""
+
+    kind: str = "classical"
+    of_fit: float = 1.0
+    of_noise: float = 1.0
+    df: float = np.inf
 
 
 class Uncertainty:
@@ -87,6 +97,11 @@ class Uncertainty:
         squares = Response(cloud, cloud.sites.restore(self.weights * self._residuals**2), kept / self.weights)
         return Smoother(squares, Window("tricube", neighbours / n, scale), 0), 0.7 * neighbours
 
+    def noise_at(self, queries: Array) -> tuple[Array, float]:
+        """The noise's variance, and its degrees of freedom."""
+        smoother, df = self._noise
+        return np.maximum(smoother.predict(queries)[0], 0.0), df
+
     @cached_property
     def _maxima(self) -> tuple[Array, float]:
         """Simulated maxima of the standardised error over a piece of the data, and how many pieces there are."""
@@ -126,14 +141,17 @@ class Uncertainty:
         )
         return min(float(special.ndtr(-factor)), (1 - level) / 2)
 
-    def band(self, queries: Array, level: float, kind: str, weights: Array, parts: int = 1) -> Array:
+    def band(
+        self, queries: Array, level: float, kind: str, weights: Array, parts: int, dependence: Dependence
+    ) -> Array:
         """Lower and upper limits. A simultaneous band shares its error rate among `parts` such smoothers."""
         details = self._higher.details(queries, self._sandwich_loads)
         variance, square, fourth = np.maximum(details.sums, 0.0).T
         df = np.maximum(square**2 / positive(fourth), 1.0)  # Satterthwaite
+        variance, df = variance * dependence.of_fit, np.minimum(df, dependence.df)
         if kind == "prediction":
-            smoother, noise_df = self._noise
-            noise = np.maximum(smoother.predict(queries)[0], 0.0) / weights
+            noise, noise_df = self.noise_at(queries)
+            noise *= dependence.of_noise / weights
             share = noise / positive(noise + variance)
             variance, df = variance + noise, 1 / (share**2 / noise_df + (1 - share) ** 2 / df)
         tail = self._pointwise_tail(1 - (1 - level) / parts) if kind == "simultaneous" else (1 - level) / 2

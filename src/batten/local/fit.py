@@ -12,7 +12,7 @@ from batten.basis.levels import row_keys
 from batten.errors import BattenWarning, InputError, RankWarning, warn
 from batten.kernels.weights import weigh_all
 from batten.linalg.survey import Survey
-from batten.local.bands import Uncertainty
+from batten.local.bands import Dependence, Uncertainty
 from batten.local.smoother import Cloud, Response, Smoother
 from batten.local.window import KERNELS, Window, weight_unit
 from batten.records import stored
@@ -32,13 +32,16 @@ class Stratum:
         return [Uncertainty(smoother) for smoother in self.smoothers]
 
 
-@stored("local_rows", "X y weights indicators=is_indicator window degree tol trust precisions dependent")
+@stored(
+    "local_rows",
+    "X y weights indicators=is_indicator window degree tol trust precisions dependent covariance groups time",
+)
 @dataclass(frozen=True)
 class LocalFit:
     """`is_indicator` flags the indicator columns of X, and `trust` holds the robustness weights (rows by targets).
 
     With `precisions`, a span counts rows, and otherwise weight. `dependent` says that the rows were declared
-    to come in groups or as a series.
+    to come in groups or as a series. `covariance` is resolved, and `time` is the input that orders a series.
     """
 
     X: Array
@@ -51,6 +54,9 @@ class LocalFit:
     trust: Array | None = None
     precisions: bool = False
     dependent: bool = False
+    covariance: str = "classical"
+    groups: Array | None = None
+    time: int | None = None
 
     def __post_init__(self) -> None:
         n, d = self.X.shape
@@ -58,6 +64,7 @@ class LocalFit:
         extras = (self.weights is None or self.weights.shape == (n,)) and (
             self.trust is None or self.trust.shape == self.y.shape
         )
+        extras &= self.groups is None or self.groups.shape == (n,)
         if shapes != (n, 2, (d,), d - self.is_indicator.sum()) or not (
             extras and n and 0 <= self.degree <= 3
         ):
@@ -210,12 +217,10 @@ class LocalFit:
         return np.sqrt(self.unit * rss / np.where(df > 1e-6, df, np.nan))
 
     def warn_if_dependent(self) -> None:
-        if self.dependent:
+        if self.dependent and self.covariance == "classical":
             warn(
                 BattenWarning(
-                    "A local fit's bands and standard errors treat the rows as independent. They do not allow for "
-                    "the dependence that groups or blocks declare, so they may be too narrow. A linear or "
-                    "polynomial fit's do."
+                    "These classical bands treat the rows as independent, so they may be too narrow."
                 )
             )
 
@@ -230,7 +235,9 @@ class LocalFit:
         )
         return np.sqrt(factors / self.unit) * self.sigma
 
-    def interval(self, X: Array, level: float, kind: str, weights: Array) -> Array:
+    def interval(
+        self, X: Array, level: float, kind: str, weights: Array, dependences: list[Dependence]
+    ) -> Array:
         """Limits, rows by (lower, upper) by targets."""
         self.warn_if_dependent()
 
@@ -238,7 +245,7 @@ class LocalFit:
             if len(stratum.smoothers[j].cloud.X) < 3:
                 raise InputError("A band needs at least 3 rows, in each combination of categories. Add rows.")
             return stratum.uncertainties[j].band(
-                queries, level, kind, weights[rows] / self.unit, len(self.strata)
+                queries, level, kind, weights[rows] / self.unit, len(self.strata), dependences[j]
             )
 
         return self._each(X, (2,), compute)

@@ -50,7 +50,8 @@ class Coefficients:
 
     `df` holds each estimate's degrees of freedom, infinite for a z test. `limits` (names by outputs by 2)
     replaces the symmetric interval, at the level that was asked for, and `p_values` the test that goes with it.
-    `untested` flags estimates that get no test.
+    `untested` flags estimates that get no test. `robust` has the covariance and the standard errors behind the tests,
+    where `errors` are classical ones that stand beside them.
     """
 
     names: Sequence[str]
@@ -62,6 +63,7 @@ class Coefficients:
     covariance: str = "classical"
     untested: Array | None = None
     p_values: Array | None = None
+    robust: tuple[str, Array] | None = None
 
     def given_kept(self, threshold: float, level: float) -> "Coefficients":
         """With the limits and p-values of terms that a search kept for passing `threshold` standard errors."""

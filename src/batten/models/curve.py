@@ -7,7 +7,6 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from batten.arrays import Array, Matrix, dense, spans
 from batten.curves.form import Form
@@ -221,9 +220,9 @@ class CurveModel(TermModel):
         if not self._lists_classical_errors:
             return found
         classical = np.where(np.isnan(errors), np.nan, estimate.sigma * np.linalg.norm(whitened, axis=1))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            chances = 2 * special.stdtr(df, -np.abs(slopes.values / errors))
-        return replace(found, errors=classical[:, None], covariance="classical", p_values=chances[:, None])
+        return replace(
+            found, errors=classical[:, None], covariance="classical", robust=(found.covariance, found.errors)
+        )
 
     @property
     def _lists_classical_errors(self) -> bool:
@@ -294,14 +293,6 @@ class CurveModel(TermModel):
         if (self.rows.y.size or self.survey.outline) and self._has_profile:
             line = "The parameters' intervals follow the profile of the fit, so they need not be symmetric."
             found = replace(found, small_print=[line])
-        if self._lists_classical_errors:
-            errors = self.estimate.errors(self.estimate.whitened(slopes.factor))
-            listed = ", ".join(
-                f"{name} {number(own, 3)}" for name, own in zip(slopes.parameters, errors, strict=True)
-            )
-            remarks.append(
-                f"The table lists the classical standard errors. Those behind its limits and p are: {listed}."
-            )
         caption = f"from {self.scale.label(outputs[0])} = {self.formula}"
         return replace(found, remarks=[*found.remarks, *remarks], captions=[caption])
 

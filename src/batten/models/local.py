@@ -13,10 +13,14 @@ from batten.errors import collect_warnings
 from batten.fitting.estimate import Estimate
 from batten.linalg.survey import Survey
 from batten.linear.support import Region
+from batten.linear.tested import reason_for
+from batten.local.bands import Dependence
 from batten.local.fit import LocalFit
+from batten.local.linear import noise_loads
 from batten.losses.loss import Forecast, Loss
 from batten.losses.squared import SQUARED
 from batten.models.base import Description, Model, one_or_each
+from batten.models.local_dependence import dependences_of, is_uneven
 from batten.records import stored
 from batten.rows import Chunk
 from batten.tables import Table, number
@@ -83,20 +87,32 @@ class LocalModel(Model):
     def knows(self, X: Matrix) -> Array:
         return self.fit.knows(X)
 
+    @cached_property
+    def dependences(self) -> list[Dependence]:
+        return dependences_of(self.fit)
+
+    def _errors(self, X: Matrix) -> Array:
+        return self.fit.standard_errors(X) * np.sqrt([own.of_fit for own in self.dependences])
+
     def standard_errors(self, X: Matrix) -> Array:
-        return self.stretch * self.fit.standard_errors(X) * self._link_slopes(X)
+        return self.stretch * self._errors(X) * self._link_slopes(X)
+
+    def noise_loads(self, X: Array) -> tuple[Array, float]:
+        """As `local.linear.noise_loads`, under the noise that the residuals show."""
+        (loads, df), own = noise_loads(self.fit, X, is_uneven(self.fit)), self.dependences[0]
+        return loads * np.sqrt(own.of_fit), min(df, own.df)
 
     def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
         if kind == "simultaneous" and self.searched:
             level = 1 - (1 - level) / 2  # a search narrows the window just when the noise looks like a bump
         if kind != "prediction" or self.observed is None:
-            limits = self.fit.interval(X, level, kind, weights)
+            limits = self.fit.interval(X, level, kind, weights, self.dependences)
             if self.stretch != 1:
                 middle = limits.mean(axis=1, keepdims=True)
                 limits = middle + self.stretch * (limits - middle)
             return self.loss.mean(limits)
         noise = Estimate.of(np.zeros(0), np.zeros((0, 0)), max(float(self.fit.sigma[0]), 1.0), np.inf)
-        found = Forecast(self.fit.predict(X), self.fit.standard_errors(X), np.inf, self.loss.link, noise, {})
+        found = Forecast(self.fit.predict(X), self._errors(X), np.inf, self.loss.link, noise, {})
         return self.loss.prediction_limits(found, level, np.broadcast_to(np.ravel(weights), X.shape[0]))
 
     def gradient(self, X: Matrix) -> Array:
@@ -122,6 +138,7 @@ class LocalModel(Model):
         with collect_warnings() as raised:
             residuals = self.mean(fit.X) - self.rows.y
             fit.warn_if_dependent()
+            kinds = {own.kind for own in self.dependences} if fit.covariance == "auto" else set()
         explained = 1 - self.rows.full_weights @ residuals**2 / np.where(scatter > 0, scatter, np.nan)
         facts = {
             "span": window["span_"],
@@ -139,7 +156,11 @@ class LocalModel(Model):
         tables = [Table("Fit", [], [["kernel", fit.window.kernel], *lines], labels=2)]
         return Description(
             tables,
-            [*map(str, raised), *apart],
+            [
+                *map(str, raised),
+                *(line for kind in kinds for line in reason_for(kind, fit.time is not None)),
+                *apart,
+            ],
             one_or_each({"n": n, "df": fit.effective_df, "sigma": fit.sigma, "r_squared": explained}),
             brief=tables,
         )

@@ -21,7 +21,8 @@ def term_table(found: Coefficients, outputs: Sequence[str], level: float) -> Arr
     """One row for each output and term. The test is z where the degrees of freedom are infinite."""
     df, normal = np.broadcast_to(found.df, found.estimates.shape), bool(np.isinf(found.df).all())
     with np.errstate(divide="ignore", invalid="ignore"):
-        errors = found.errors if found.untested is None else np.where(found.untested, np.nan, found.errors)
+        errors = found.errors if found.robust is None else found.robust[1]
+        errors = errors if found.untested is None else np.where(found.untested, np.nan, errors)
         ratio, reach = found.estimates / errors, t_quantile(df, level) * errors
     low, high = (
         (found.estimates - reach, found.estimates + reach)
@@ -101,9 +102,16 @@ def _brief_columns(own: Array, covariance: str, level: float, ratio: str | None)
 
 
 def coefficient_tables(
-    result: Result, covariance: str, terms: Array, level: float, details: bool
+    result: Result, found: Coefficients, terms: Array, level: float, details: bool
 ) -> list[Section]:
     """In brief, the scores of several classes stand side by side."""
+    covariance, beside = found.covariance, {}
+    if found.robust is not None:
+        beside, terms = (
+            {"classical error": [number(v, 6 if details else 3) for v in terms["std_error"]]},
+            terms.copy(),
+        )
+        covariance, terms["std_error"] = found.robust[0], found.robust[1][:, 0]
     parts, most = np.split(terms, len(result.outputs)), _MOST_TERMS if details else _MOST_BRIEF_TERMS
 
     def estimates(own: Array) -> list[str]:
@@ -119,9 +127,12 @@ def coefficient_tables(
         _table(
             "Coefficients" + (f" of {output}" if len(parts) > 1 else ""),
             own["term"],
-            _full_columns(own[:most], covariance, level)
-            if details
-            else _brief_columns(own[:most], covariance, level, ratio_name(result)),
+            (
+                _full_columns(own[:most], covariance, level)
+                if details
+                else _brief_columns(own[:most], covariance, level, ratio_name(result))
+            )
+            | {name: cells[:most] for name, cells in beside.items()},
             most,
         )
         for output, own in zip(result.outputs, parts, strict=True)

@@ -101,7 +101,7 @@ def body_of(
             not details and len(result.outputs) > 1 and result.classes is not None and equation_lines(result)
         )
         if len(found.names) > (found.intercept and len(description.terms) > 0) and not repeats:
-            sections[:0] = coefficient_tables(result, found.covariance, terms, level, details)
+            sections[:0] = coefficient_tables(result, found, terms, level, details)
         remarks += _baselines(result, found.names)
     remarks = list(dict.fromkeys(remarks + (small_print(result, description, terms) if details else [])))
     return [*sections, *([Paragraphs("Notes", remarks)] if remarks else [])], terms

@@ -7,7 +7,7 @@ from batten.errors import InputError, warn
 from batten.models.result import CandidateRow, Result
 from batten.selection.candidate import Candidate
 from batten.selection.choose import Comparison
-from batten.selection.explaining import explained
+from batten.selection.explaining import explained, with_band_of
 from batten.selection.sample import Sample
 from batten.wording import option
 
@@ -27,6 +27,7 @@ class Alternatives:
     candidates: list[Candidate]
     comparison: Comparison | None
     front: list[int]
+    chosen: int = 0
 
     @staticmethod
     def of(sample: Sample, candidates: Sequence[Candidate], chosen: int) -> "Alternatives":
@@ -42,7 +43,7 @@ class Alternatives:
                 and (not front or errors[at] < _GAIN * errors[front[-1]])
             ):
                 front.append(at)
-        return Alternatives(sample, every, comparison, front)
+        return Alternatives(sample, every, comparison, front, chosen)
 
     @property
     def rows(self) -> tuple[CandidateRow, ...]:
@@ -68,6 +69,7 @@ class Alternatives:
         for warning in self.candidates[at].outcome[1]:
             warn(warning)
         result = explained(self.sample, self.candidates, self.comparison, at, result)
+        result = with_band_of(self.sample, self.candidates, self.candidates[self.chosen], result)
         remark = f"This is alternative {number}, and not the model that the search chose."
         return replace(result, remarks=(remark, *result.remarks), alternatives=self.rows)
 

@@ -109,6 +109,22 @@ def _allowing_for_choice(
     return replace(result, wider=band, small_print=(*result.small_print, line))
 
 
+def with_band_of(
+    sample: Sample, candidates: Sequence[Candidate], winner: Candidate, result: Result
+) -> Result:
+    """A model that the search passed over may miss what the winner follows, so it takes the winner's band."""
+    if winner.result is None or sample.loss.covariances is None:
+        return result
+    best = _allowing_for_choice(sample, candidates, winner, winner.result)
+    if not isinstance(band := best.wider or best.model, TermModel):
+        return result
+    lines = (
+        *(line for line in result.small_print if not line.startswith(_BANDS)),
+        f"{_BANDS}: they are the winner's.",
+    )
+    return replace(result, wider=replace(band, survey=sample.survey.without_rows()), small_print=lines)
+
+
 def explained_alone(sample: Sample, only: Candidate, result: Result) -> Result:
     """A family's search has made a choice too, though it met no rival. The smooth model's own band covers its own."""
     return (

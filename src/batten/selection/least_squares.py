@@ -15,7 +15,7 @@ from batten.data.columns import require_finite
 from batten.data.training import Data, in_memory
 from batten.errors import NotFiniteError, collect_warnings, require_count, require_number
 from batten.linear.fit import GlobalFit, assemble, with_covariance
-from batten.linear.incremental import Shape, add_directly, add_stochastically
+from batten.linear.incremental import Shape, add_directly, add_stochastically, judged_by_sample
 from batten.linear.problems import Settings, is_sparse
 from batten.linear.robust import warn_if_serial
 from batten.linear.sandwich import resolve_covariance
@@ -175,10 +175,8 @@ class LeastSquaresSpec(Spec):
 
     def add(self, earlier: Result | None, data: Data) -> Result:
         """Add a chunk of rows to the fit so far."""
-        rows, settings = (
-            in_memory(data.rows, "partial_fit"),
-            replace(self.settings(data), covariance="classical"),
-        )
+        rows, asked = in_memory(data.rows, "partial_fit"), self.settings(data)
+        settings = replace(asked, covariance="classical")
         degree = (
             None
             if self.kind == "linear"
@@ -193,7 +191,8 @@ class LeastSquaresSpec(Spec):
         if isinstance(solver, SGD):
             fit, running, descent = add_stochastically(shape, fit, running, descent, rows, solver.steps())
         else:
-            (fit, running), descent = add_directly(shape, fit, running, rows), None
+            (later, running), descent = add_directly(shape, fit, running, rows), None
+            fit = judged_by_sample(later, fit, asked.time) if self.covariance == "auto" else later
         return Result.of(
             data, polynomial_model(self.kind, data.schema, fit), descent=descent, running=running
         )

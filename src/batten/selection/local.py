@@ -10,6 +10,7 @@ from batten.basis.terms import MAX_TERMS
 from batten.data.checks import check_seed, is_auto
 from batten.data.training import Data, in_memory
 from batten.errors import InputError, collect_warnings, require_choice, require_count, require_number, warn
+from batten.linear.sandwich import resolve_covariance
 from batten.local.fit import LocalFit
 from batten.local.window import KERNELS, Window, are_precisions, term_count, trimmed_deviations, weight_unit
 from batten.losses.loss import Loss
@@ -118,8 +119,10 @@ class LocalSpec(Spec):
         weights = None if rows.weights is None else rows.weights.copy()
         tol = require_number("tol", self.tol, zero=True)
         dependent = data.grouped or is_blocked(self.cv)
+        covariance = resolve_covariance(self.objective.covariance, data.grouped, is_blocked(self.cv))
+        noise = dependent, covariance, None if rows.groups is None else rows.groups.copy(), data.time
         return LocalFit(
-            X, rows.y.copy(), weights, is_indicator, window, degree, tol, None, precisions, dependent
+            X, rows.y.copy(), weights, is_indicator, window, degree, tol, None, precisions, *noise
         )
 
     def _splits(self, data: Data) -> list[Split] | None:
@@ -148,7 +151,12 @@ class LocalSpec(Spec):
     def _by_local_scoring(self, data: Data, loss: Loss) -> Result:
         """Smooth the working response until the fit settles (Hastie and Tibshirani). The window is chosen twice."""
         rows = in_memory(data.rows, "A local fit").weighed()
-        y, spec = rows.y[:, 0], replace(self, weight_kind="precisions", objective=Objective())
+        y, spec = (
+            rows.y[:, 0],
+            replace(
+                self, weight_kind="precisions", objective=Objective(covariance=self.objective.covariance)
+            ),
+        )
         level = float(loss.link.to(np.array([loss.centre(y, rows.full_weights)]))[0])
         if loss.link.bends and not np.isfinite(level):
             raise InputError(
