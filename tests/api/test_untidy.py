@@ -75,6 +75,12 @@ def test_a_gap_is_filled_from_a_correlated_input_without_bias(rng):
     assert filled / complete == pytest.approx(np.sqrt(1 + 4 * 0.51), rel=0.15)
 
 
+def test_a_fill_at_the_foot_of_a_bend_does_not_lift_the_curve(rng):
+    x = rng.uniform(-1, 1, N)
+    fit = batten.fit({"x": holed(x, 0.3, rng), "y": 9 + 3 * x**2 + rng.normal(size=N)}, "y", model="equation")
+    assert fit.predict({"x": [0, 1, None]}) == pytest.approx([9, 12, 10], abs=0.25)
+
+
 def test_gaps_do_not_blur_an_exact_law(rng):
     a, b = rng.uniform(1, 5, (2, 200))
     fit = batten.fit({"a": holed(a, 0.15, rng), "b": holed(b, 0.15, rng), "y": 3 * a * b}, "y")

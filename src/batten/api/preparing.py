@@ -10,7 +10,7 @@ from batten.data.files.numbering import Lines
 from batten.data.training import Data, in_memory
 from batten.errors import BattenWarning, warn
 from batten.rows import Chunk
-from batten.selection.mistyped import mistyped_row
+from batten.selection.mistyped import MOST_CELLS, mistyped_row
 from batten.selection.serial import wanders
 from batten.tables import number
 
@@ -61,11 +61,17 @@ def prepared(recipe: Recipe, data: Data, lines: Lines) -> tuple[Recipe, Data, tu
         or not isinstance(settings.get("cv", 0), int | str)
     ):
         return recipe, data, ()
+    if (
+        data.table is not None
+        and rows.X.size > MOST_CELLS
+        and all(own.kind != "time" for own in data.table.all_columns)
+    ):
+        return recipe, data, ()
     if not recipe.chooses_shape or not (seen := _complete(data, rows)).rows.width:
         return recipe, data, ()
-    if not (recipe.classify or recipe.kind in ("formula", "local") or settings.get("loss") == "robust"):
-        data = _without_mistyped(data, seen, lines)
-        seen = _complete(data, in_memory(data.rows, "A search"))
+    keeps_all = recipe.classify or recipe.kind in ("formula", "local") or settings.get("loss") == "robust"
+    if not keeps_all and (kept := _without_mistyped(data, seen, lines)) is not data:
+        data, seen = kept, _complete(kept, in_memory(kept.rows, "A search"))
     if seen.time is None or data.grouped or settings.keys() & {"cv", "covariance"} or not wanders(seen):
         return recipe, data, ()
     times, name = seen.numbered.X[:, seen.time], seen.schema.inputs[seen.time].column.name

@@ -17,6 +17,7 @@ class Data:
     `flat` says that y came as one column without a second axis, and `grouped` that the rows have groups.
     `places` has each row's number in the user's table, where some of its rows were left out.
     Where there is a `table`, the rows are coded as that schema codes them, with gaps, and only a search takes them.
+    `filled` says that the rows had gaps in their numbers, which have been filled in.
     """
 
     schema: Schema
@@ -27,6 +28,7 @@ class Data:
     classes: Array | None = None
     places: Array | None = None
     table: Schema | None = None
+    filled: bool = False
 
     @property
     def numbered(self) -> Chunk:

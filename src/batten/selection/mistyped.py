@@ -7,7 +7,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.rows import Chunk
 
-_FEWEST_ROWS, _MOST_CELLS = 12, 5e6
+_FEWEST_ROWS, MOST_CELLS = 12, 5e6
 _FAR = 2.0
 """How far beyond the others the input must lie, in widths of their range."""
 _PLAIN = 5.0
@@ -71,7 +71,7 @@ def _is_misplaced(X: Array, y: Array, w: Array, at: int, column: int) -> bool:
 def mistyped_row(rows: Chunk, numbers: Array) -> Mistyped | None:
     """`numbers` flags the columns of X that are not indicators."""
     X, y, w = rows.X, rows.y[:, 0], rows.full_weights
-    if not (isinstance(X, np.ndarray) and len(y) >= _FEWEST_ROWS and X.size <= _MOST_CELLS and w.all()):
+    if not (isinstance(X, np.ndarray) and len(y) >= _FEWEST_ROWS and X.size <= MOST_CELLS and w.all()):
         return None
     for column in np.flatnonzero(numbers).tolist() if X.shape[1] < len(y) / 3 else ():
         if (at := _lone(X[:, column])) is not None and _is_misplaced(X, y, w, at, column):

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from batten.basis.levels import row_keys
 from batten.errors import listing
+from batten.models.base import Model
 from batten.models.result import Result
 from batten.selection.candidate import LONG, TOLERANCE, Candidate
 from batten.selection.choose import unexplained
@@ -44,6 +46,15 @@ def _search_df(trial: SmoothFit) -> float:
     return float(pair_df * trial.edf_of_pairs * outputs + through_means)
 
 
+def _wider(whole: SmoothFit) -> tuple[Model, str]:
+    """Filled rows bias a curve a little, which a band from very many rows would not cover. The sample's does."""
+    sample, noun = whole.sample, "smooth model of every input and pair"
+    if sample.whole or not sample.data.filled:
+        return whole.model, noun
+    own = replace(sample, data=sample.own, survey=sample.own.survey)
+    return replace(whole, sample=own).model, f"{noun}, on {len(own.rows):,} rows"  # type: ignore[type-var]
+
+
 def _candidate(trial: SmoothFit, whole: SmoothFit) -> Candidate:
     """`whole` is the model that it was cut from."""
     sample, data = trial.sample, trial.sample.data
@@ -62,7 +73,7 @@ def _candidate(trial: SmoothFit, whole: SmoothFit) -> Candidate:
         fit,
         0.0 if sample.alone else _search_df(trial),
         family="smooth",
-        wider=None if trial is whole else lambda: (whole.model, "smooth model of every input and pair"),
+        wider=None if trial is whole else partial(_wider, whole),
     )
 
 

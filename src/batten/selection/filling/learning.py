@@ -9,7 +9,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.data.coded import is_crowded, rare
-from batten.data.filling import EffectFill, Fill, Filling, LeftOut, LevelFill, completed, slots
+from batten.data.filling import EffectFill, Fill, Filling, LeftOut, LevelFill, NumberFill, completed, slots
 from batten.data.schema import Column, Schema
 from batten.data.training import Data
 from batten.linear.working import Mapped
@@ -20,6 +20,9 @@ from batten.selection.filling.pilot import Columns, Pilot, RandomEffect, Respons
 
 _MOST_PILOTS = 6
 _FEWEST_FLAGGED, _EVIDENCE, _SAME_GAPS = 5, 2.0, 0.9
+_ROWS_A_BEND = 30
+"""With so many rows for each number, the pilot bends. A fill at the foot of a U is then seen to need its flag."""
+
 _SIGNIFICANT = 0.02
 _HALF_WEIGHT_ROWS = 5
 """A level of so many rows counts half in the mean that an unseen level gets."""
@@ -110,7 +113,9 @@ class Learnt:
             rows = self.complete(rows)
         else:
             rows = Mapped(rows, self.complete, width)
-        return replace(data, schema=schema_after(data.table, self.filling), rows=rows, table=None)
+        filled = any(isinstance(fill, NumberFill) and fill.gaps for fill in self.filling.fills)
+        schema = schema_after(data.table, self.filling)
+        return replace(data, schema=schema, rows=rows, table=None, filled=filled)
 
 
 def schema_after(table: Schema, filling: Filling) -> Schema:
@@ -166,7 +171,9 @@ def learnt(data: Data, rows: Chunk, flags: bool = True) -> Learnt:
     gappy = [at for at in numbers if tallies[at][-1]]
     found = number_fills(columns, rows.X, numbers, ()) | number_fills(columns, rows.X, gappy, offered)
     plain = {at: replace(found[at][0], gaps=int(tallies[at][-1])) for at in numbers}
-    terms = Columns.of(plain, rows.X, bool(crowded))
+    terms = Columns.of(
+        plain, rows.X, bool(crowded) or (bool(gappy) and len(rows) >= _ROWS_A_BEND * len(numbers))
+    )
     pilots = [Pilot.of(response, terms, counts, rows) for response in _responses(data, rows)]
     fills |= plain
     for at in _flagged(rows, pilots, gappy) if flags else ():
