@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 
 import batten
 from batten import LinearRegression, LocalRegression, PolynomialRegression
@@ -23,6 +24,7 @@ PAIRS = {
     "product": (4, 5),
     "add_scaled": (3, 4),
     "gradient": (7, 8),
+    "sparse_gradient": (7, 8),
     "convert": (3, 4),
     "power_tables": (3, 4),
 }
@@ -46,9 +48,16 @@ def compared(monkeypatch):
             return kernel.compiled(*arguments)
         name, copies = kernel.__name__, [np.copy(a) if isinstance(a, np.ndarray) else a for a in arguments]
         with np.errstate(all="ignore"):
-            kernel.plain(*copies)
-        kernel.compiled(*arguments)
+            total = kernel.plain(*copies)
+        returned = kernel.compiled(*arguments)
+        assert total is returned or total == pytest.approx(returned, rel=1e-9)
         names.add(name)
+        if name == "compress":  # node 0 is no node
+            copies[-1][0] = arguments[-1][0] = 0
+        if name == "slide":  # each leaves out the queries that it is unsure of
+            lacking = np.isnan(copies[-1] + arguments[-1]).any(axis=1)
+            assert lacking.mean() <= np.isnan(arguments[-1][:, 0]).mean() + 0.05
+            copies[-2], copies[-1][lacking] = arguments[-2], arguments[-1][lacking]
         if name == "find_pieces":  # only the kernel needs a table
             copies[2] = arguments[2]
         if name == "add_moments":  # only the staircase holds moments
@@ -65,11 +74,11 @@ def compared(monkeypatch):
                 continue
             if name in SAME_BITS | SAME_BITS_TOO or compiled.dtype != float:
                 assert_array_equal(plain, compiled, name)
-            elif name in ("combine", "gradient"):
+            elif name in ("combine", "gradient", "sparse_gradient"):
                 assert_allclose(plain, compiled, 3e-16, 1e-30 * exact_size(name, arguments), err_msg=name)
             else:
-                assert_allclose(plain, compiled, 1e-9, 1e-12 * np.abs(compiled).max(), err_msg=name)
-        return None
+                assert_allclose(plain, compiled, 1e-9, 1e-12 * np.nanmax(np.abs(compiled)), err_msg=name)
+        return returned
 
     monkeypatch.setattr(Kernel, "__call__", call)
     return names
@@ -87,6 +96,7 @@ def test_global_fits(compared, intercept):
                 X[:, :d], y[:, 0], sample_weight=w
             ).predict(X[:, :d])
         PolynomialRegression(3).fit(X[:, :1], X[:, 0] ** 3)
+        LinearRegression(fit_intercept=intercept).fit(csr_array(X * (X > 2)), y, sample_weight=w)
     row_keys(np.array([[0.0, 1.0], [-0.0, 1.0]]), 7)
     row_keys(X, 2**62, X.min(axis=0), np.full(30, 4.0))
     assert compared >= {*PAIRS, *SAME_BITS, "narrow_scatter"} - {"line_radii"}
@@ -122,6 +132,44 @@ def test_local_fits(compared, d, kernel, settings):
         model = LocalRegression(kernel=kernel, **settings).fit(X, y, sample_weight=rng.integers(1, 4, 120))
         model.predict_interval(queries, kind="simultaneous")
     assert "fit_windows" in compared
+
+
+@pytest.mark.parametrize(
+    ("settings", "kernels"),
+    [
+        ({"span": 0.3, "robust": 1}, {"slide", "compress"}),
+        ({"span": 0.004, "kernel": "epanechnikov"}, {"slide"}),
+        ({"bandwidth": 0.5, "kernel": "tricube", "degree": 2}, {"slide"}),
+        ({"bandwidth": 0.5}, {"box_moments", "box_series"}),
+    ],
+)
+def test_large_local_fits_on_a_line(compared, settings, kernels):
+    rng = np.random.default_rng(0)
+    X = 1e6 + rng.normal(size=(3000, 1))
+    y = np.sin(2 * X[:, 0]) + 0.2 * rng.standard_t(2, 3000)
+    with quiet():
+        model = LocalRegression(**settings).fit(X, y, sample_weight=rng.integers(1, 4, 3000))
+        model.predict(X), model.gradient(X[:100])
+    assert compared >= kernels
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize(
+    ("rate", "batch", "intercept"), [("auto", 1, True), ("auto", 7, False), (0.01, 3, True)]
+)
+def test_stochastic_steps(compared, sparse, rate, batch, intercept):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 6)) * (rng.random((200, 6)) < 0.4), rng.normal(size=200)
+    solver = batten.SGD(learning_rate=rate, batch_size=batch, max_iter=2, tol=None)
+    model = LinearRegression(alpha=3.0, fit_intercept=intercept, solver=solver)
+    with quiet():
+        model.fit(X := csr_array(X) if sparse else X, y, sample_weight=rng.random(200)).partial_fit(X, y)
+    assert compared >= ({"sparse_steps", "sparse_columns"} if sparse else {"dense_steps"})
+
+
+def test_a_twin_stands_in_until_it_has_cost_what_compiling_does():
+    bearable = jit.until_repaid(3.0, float)
+    assert [bearable(seconds) for seconds in (4, 2, 2, 1, 1)] == [False, True, False, True, False]
 
 
 def test_products_and_sums_are_exact():

@@ -176,3 +176,14 @@ def test_the_packed_sort_sorts(kind):
     }[kind]
     order = sorting_order(x)
     assert (x[order] == np.sort(x)).all() and len(np.unique(order)) == len(x)
+
+
+@pytest.mark.parametrize("kind", ["heavy tails", "epoch", "clusters"])
+def test_sigma_from_sliding_variances(kind):
+    X, y = line_data(kind, 700)
+    w = np.random.default_rng(1).lognormal(size=len(y))
+    rest = np.eye(len(y)) - np.array(list(plain_rows(X, X, span=0.3, degree=2, weights=w)))
+    expected = np.sqrt(w @ (rest @ y) ** 2 / (w @ rest**2 @ (1 / w)))
+    assert LocalRegression(0.3, degree=2).fit(X, y, sample_weight=w).sigma_ == pytest.approx(
+        expected, rel=1e-9
+    )

@@ -17,6 +17,12 @@ _LOCK = "compiler.lock"
 _STALE_SECONDS = 60
 """A lock that nobody has touched for so long has lost its compiler."""
 
+_MOST_WAIT = 3.0  # seconds: on a busy machine the compiler hardly runs
+
+
+def _queue(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.wanted"), key=lambda file: file.stat().st_mtime_ns)
+
 
 def _take_lock(folder: Path) -> bool:
     lock = folder / _LOCK
@@ -56,10 +62,22 @@ def request(folder: Path, name: str) -> None:
             _start(folder)
 
 
+def await_turn(folder: Path, name: str) -> None:
+    """Wait a little for a kernel that the compiler is at work on, which is quicker than starting afresh."""
+    deadline = time.monotonic() + _MOST_WAIT
+    with suppress(OSError):  # the queue has moved on
+        while (
+            time.monotonic() < deadline
+            and abs(time.time() - (folder / _LOCK).stat().st_mtime) < _STALE_SECONDS
+            and [file.stem for file in _queue(folder)[:1]] == [name]
+        ):
+            time.sleep(0.05)
+
+
 def serve(folder: Path) -> None:
     """Compile what is wanted, oldest first. The caller has taken the lock."""
     while True:
-        while wanted := sorted(folder.glob("*.wanted"), key=lambda file: file.stat().st_mtime_ns):
+        while wanted := _queue(folder):
             (folder / _LOCK).touch()
             with suppress(Exception):  # whoever needs the kernel will meet the same error
                 module, function = wanted[0].stem.split(".")

@@ -19,9 +19,13 @@ def shift_rows(X: Mat, y: Strided, centre: Vec, low: OutVec, high: OutVec, out: 
     for r in range(X.shape[0]):
         for j in range(0, d, 8):
             prefetch(X, r * d + j + _AHEAD)
+        outside = False
         for j in range(d):
             value = X[r, j]
             out[r, j] = value - centre[j]
+            outside |= (value < low[j]) | (value > high[j])
+        for j in range(d if outside else 0):  # a new extreme soon becomes rare
+            value = X[r, j]
             low[j] = value if value < low[j] else low[j]
             high[j] = value if value > high[j] else high[j]
         for j in range(k):

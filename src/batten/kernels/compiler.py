@@ -143,6 +143,12 @@ class Entry:
         if self.dispatcher is not None:
             background.request(self._folder, self.name)
 
+    def awaited(self) -> Callable[..., Any] | None:
+        """The machine code, if the process that was asked for it is about to finish."""
+        if self.dispatcher is not None:
+            background.await_turn(self._folder, self.name)
+        return self.load()
+
     def compile(self) -> Callable[..., Any]:
         with event.install_listener("numba:compile", _Notice()):
             try:

@@ -137,18 +137,20 @@ def sparse_gradient(
     rss: OutVec,
 ) -> None:
     """The same as `gradient`, for a basis given as a CSR matrix."""
-    for r in range(y.shape[0]):
-        for j in range(y.shape[1]):
+    for j in range(y.shape[1]):
+        qh, ql = 0.0, 0.0
+        for r in range(y.shape[0]):
             eh, el = -y[r, j], 0.0
             for at in range(starts[r], starts[r + 1]):
                 eh, el = accumulate(eh, el, values[at], 0.0, Th[columns[at], j], Tl[columns[at], j])
             eh, el = two_sum(eh, el)
-            rss[j] += w[r] * eh * eh
-            eh, el = multiply(eh, el, w[r], 0.0)
+            wh, wl = multiply(eh, el, w[r], 0.0)
+            qh, ql = accumulate(qh, ql, wh, wl, eh, el)
             for at in range(starts[r], starts[r + 1]):
                 i = columns[at]
-                ph, pl = multiply(eh, el, values[at], 0.0)
+                ph, pl = multiply(wh, wl, values[at], 0.0)
                 Gh[i, j], Gl[i, j] = add(Gh[i, j], Gl[i, j], ph, pl)
+        rss[j] += qh + ql
 
 
 @kernel
@@ -211,13 +213,12 @@ def _plain_combine(X: Array, y: Array, ops: Array, maps: Array, Ah: Array, Al: A
         _plain_product(Ah.T, Al.T, *_plain_lift(X[part], ops, maps, len(Ah)), own, np.zeros_like(own))
 
 
-@_twin_by_work(gradient, lambda X, y, w, ops, maps, Th, *_: len(X) * (len(ops) + 2 * Th.size))
-def _plain_gradient(
-    X: Array, y: Array, w: Array, ops: Array, maps: Array, Th: Array, Tl: Array, Gh: Array, Gl: Array, rss: Array
-) -> None:  # fmt: skip
+def _add_gradient(
+    lift: Callable[[slice], Pair], y: Array, w: Array, Th: Array, Tl: Array, Gh: Array, Gl: Array, rss: Array
+) -> None:
     squares = np.zeros(len(rss)), np.zeros(len(rss))
-    for part in spans(len(X), max(_TWIN_CELLS // len(ops), 64)):
-        H, L = _plain_lift(X[part], ops, maps, len(Th))
+    for part in spans(len(y), max(_TWIN_CELLS // max(len(Th), 1), 64)):
+        H, L = lift(part)
         eh, el = -y[part].T, np.zeros(y[part].T.shape)
         _plain_product(Th.T, Tl.T, H, L, eh, el)
         wh, wl = multiply(eh.T, el.T, w[part, None], 0.0)
@@ -225,6 +226,21 @@ def _plain_gradient(
         squares = add(*squares, *own) if part.start else own
         _plain_product(H, L, wh, wl, Gh, Gl)
     rss += squares[0]
+
+
+@_twin_by_work(gradient, lambda X, y, w, ops, maps, Th, *_: len(X) * (len(ops) + 2 * Th.size))
+def _plain_gradient(X: Array, y: Array, w: Array, ops: Array, maps: Array, Th: Array, *rest: Array) -> None:
+    _add_gradient(lambda part: _plain_lift(X[part], ops, maps, len(Th)), y, w, Th, *rest)
+
+
+@_twin_by_work(sparse_gradient, lambda values, columns, starts, y, w, Th, *_: 2 * len(y) * Th.size)
+def _plain_sparse_gradient(
+    values: Array, columns: Array, starts: Array, y: Array, w: Array, Th: Array, *rest: Array
+) -> None:
+    from scipy.sparse import csr_array
+
+    Z = csr_array((values, columns, starts), (len(y), len(Th)))
+    _add_gradient(lambda part: (H := Z[part].toarray().T, np.zeros(H.shape)), y, w, Th, *rest)
 
 
 @_twin_by_work(add_scaled, lambda factors, Ah, *_: Ah.size)

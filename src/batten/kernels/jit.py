@@ -68,6 +68,19 @@ def never(*_: object) -> bool:
     return False
 
 
+def until_repaid(compiling: float, seconds: Callable[..., float]) -> Callable[..., bool]:
+    """Let a twin stand in until it has cost about what compiling does. `seconds` estimates a call's cost from
+    its arguments: a count, unlike a clock, gives every run one result."""
+
+    def bearable(*arguments: Any) -> bool:
+        nonlocal compiling
+        cost = seconds(*arguments)
+        compiling -= cost * (affordable := cost <= compiling)
+        return affordable
+
+    return bearable
+
+
 class Kernel(Generic[Arguments, Result]):
     """A function that is compiled for the one signature in its annotations, unless its twin serves the call.
 
@@ -94,7 +107,7 @@ class Kernel(Generic[Arguments, Result]):
 
         An interchangeable twin gives the kernel's bits, or its double-double value. It retires once numba is
         loaded or would have paid for itself. Any other twin rounds differently, so it is chosen by size alone, and
-        one that stands in does so until the process ends. A result never depends on when a compiler finishes.
+        one that stands in does so for as long as it is bearable. A result never depends on when a compiler finishes.
         """
 
         def register(function: Function) -> Function:
@@ -119,7 +132,9 @@ class Kernel(Generic[Arguments, Result]):
     def compiled(self) -> Callable[..., Result]:
         if self._compiled is None:
             with _lock:
-                self._compiled = self._load() or self._entry.compile()
+                self._compiled = (
+                    self._load() or (self._next_look and self._entry.awaited()) or self._entry.compile()
+                )
         assert self._compiled is not None
         return self._compiled
 

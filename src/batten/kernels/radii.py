@@ -3,7 +3,7 @@
 import numpy as np
 
 from batten.arrays import Array, spans
-from batten.kernels.jit import IntMat, Mat, OutVec, Vec, fast_helper, helper, kernel, never
+from batten.kernels.jit import IntMat, Mat, OutVec, Vec, fast_helper, helper, kernel, until_repaid
 from batten.kernels.vectors import widest_vectors
 from batten.kernels.weights import box_distances, twins_serve
 
@@ -155,7 +155,7 @@ def tree_radii(
 @line_radii.twin(
     lambda x, running, target, queries, out: twins_serve(len(x), len(queries)),
     interchangeable=False,
-    bearable=never,
+    bearable=until_repaid(1.0, lambda x, *rest: 5e-8 * (len(x) + len(rest[-1]))),
 )
 def _plain_line_radii(x: Array, running: Array, target: float, queries: Array, out: Array) -> None:
     """Find the shortest run from each site that holds the target; the best is next to the one centred on the query."""
@@ -169,7 +169,9 @@ def _plain_line_radii(x: Array, running: Array, target: float, queries: Array, o
 
 
 @tree_radii.twin(
-    lambda points, *rest: twins_serve(points.shape[1], len(rest[-1])), interchangeable=False, bearable=never
+    lambda points, *rest: twins_serve(points.shape[1], len(rest[-1])),
+    interchangeable=False,
+    bearable=until_repaid(1.0, lambda points, *rest: 5e-8 * points.shape[1] * len(rest[-1])),
 )
 def _plain_tree_radii(
     points: Array, weights: Array, running: Array, low: Array, high: Array, bounds: Array, shrink: Array,

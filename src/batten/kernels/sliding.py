@@ -12,8 +12,9 @@ A query whose answer could have lost digits gets NaN, and is left to `kernels.wi
 import numpy as np
 
 from batten.arrays import Array
-from batten.kernels.jit import OutCube, OutMat, Vec, fast_helper, fast_kernel, intrinsic
+from batten.kernels.jit import OutCube, OutMat, Vec, fast_helper, fast_kernel, intrinsic, until_repaid
 from batten.kernels.shared import SUMS_WIDTH
+from batten.kernels.sliding_twin import plain_slide
 from batten.kernels.vectors import widest_vectors
 
 _LANES = 18  # powers 0 to 17: the tricube's 9, and twice a quartic's 4
@@ -246,3 +247,8 @@ def slide(
         _solve(S, facts, shape, p, typical, heaviest, W, M)
         for r in range(count):
             out[start + r, 0], out[start + r, 1] = facts[4, r], facts[5, r]
+
+
+slide.twin(
+    interchangeable=False, bearable=until_repaid(4.0, lambda x, *rest: 2e-7 * len(x) + 6e-7 * len(rest[-1]))
+)(plain_slide)

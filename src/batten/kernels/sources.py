@@ -5,8 +5,10 @@ sum as the sites' for every polynomial of lower degree than their number.
 """
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 
-from batten.kernels.jit import Cube, IntMat, Mat, OutCube, OutMat, Vec, fast_kernel
+from batten.arrays import Array, positive, spans
+from batten.kernels.jit import Cube, IntMat, Mat, OutCube, OutMat, Vec, fast_kernel, until_repaid
 
 
 @fast_kernel
@@ -99,3 +101,47 @@ def box_series(x: Vec, origin: float, width: float, series: Cube, out: OutMat) -
                 for k in range(BOX_ORDER):
                     total += series[j, box, k] * T[k, r]
                 out[start + r, j] = total
+
+
+@compress.twin(interchangeable=False, bearable=until_repaid(1.0, lambda x, loads, *_: 5e-7 * loads.size))
+def _plain_compress(
+    x: Array,
+    loads: Array,
+    low: Array,
+    high: Array,
+    bounds: Array,
+    places: Array,
+    to_nodes: Array,
+    sources: Array,
+) -> None:
+    """Each node's sources straight from its sites."""
+    for node, (start, stop) in enumerate(bounds[1 : len(sources)].tolist(), 1):
+        t = 2 * (x[start:stop] - low[node, 0]) / positive(high[node, 0] - low[node, 0]) - 1
+        t *= high[node, 0] > low[node, 0]
+        sources[node] = loads[:, start:stop] @ chebvander(t, len(places) - 1) @ to_nodes.T
+
+
+def _in_boxes(x: Array, origin: float, width: float) -> tuple[Array, Array]:
+    """Each row's box, and its Chebyshev terms there."""
+    boxes = np.floor(place := (x - origin) / width)
+    return boxes, chebvander(2 * (place - boxes) - 1, BOX_ORDER - 1)
+
+
+@box_moments.twin(interchangeable=False, bearable=until_repaid(1.0, lambda x, *_: 1.5e-7 * len(x)))
+def _plain_box_moments(
+    x: Array, a: Array, y: Array, centre: float, origin: float, width: float, moments: Array
+) -> None:
+    for part in spans(len(x), max(8192, len(moments))):
+        (boxes, T), weights = _in_boxes(x[part], origin, width), a[part] if len(a) else 1.0
+        loads, boxes = T.T * weights, boxes.astype(np.intp)
+        for k, load in enumerate([*loads, *(loads * (y[part] - centre))]):
+            moments[:, k] += np.bincount(boxes, load, len(moments))
+
+
+@box_series.twin(interchangeable=False, bearable=until_repaid(1.0, lambda x, *_: 1e-7 * len(x)))
+def _plain_box_series(x: Array, origin: float, width: float, series: Array, out: Array) -> None:
+    for part in spans(len(x), 8192):
+        boxes, T = _in_boxes(x[part], origin, width)
+        served = (boxes >= 0) & (boxes < series.shape[1])
+        own = series[:, np.where(served, boxes, 0).astype(np.intp)]
+        out[part] = np.where(served[:, None], np.einsum("jrk,rk->rj", own, T), np.nan)

@@ -5,10 +5,23 @@ Its loads are: 0 the weight a, 1 a·y, 2 a², and then any whose sum with the sq
 wanted. The equivalent kernel is l = a·K·p, with p a polynomial, and the fit is Σ l·y.
 """
 
+from typing import Any
+
 import numpy as np
 
 from batten.arrays import Array
-from batten.kernels.jit import Cube, IntMat, Ints, Mat, OutInts, OutMat, Vec, fast_helper, fast_kernel, never
+from batten.kernels.jit import (
+    Cube,
+    IntMat,
+    Ints,
+    Mat,
+    OutInts,
+    OutMat,
+    Vec,
+    fast_helper,
+    fast_kernel,
+    until_repaid,
+)
 from batten.kernels.weights import GAUSSIAN, box_distances, twins_serve, weigh
 from batten.kernels.window_twin import (
     CANCELLED,
@@ -19,6 +32,7 @@ from batten.kernels.window_twin import (
     STARVED,
     WELL_SPREAD,
     plain_fit_windows,
+    sites_read,
 )
 
 
@@ -225,4 +239,11 @@ def _is_small(points: Array, *rest: Array) -> bool:
     return twins_serve(points.shape[1], len(rest[-2]))  # `status` has one entry for each query
 
 
-fit_windows.twin(_is_small, interchangeable=False, bearable=never)(plain_fit_windows)
+def _twin_seconds(points: Array, *rest: Any) -> float:
+    shrink, kind, terms, queries, windows = rest[6:11]
+    return 4e-8 * len(terms) * len(queries) * sites_read(points, kind, queries, windows[:, 1] / shrink[0])
+
+
+fit_windows.twin(_is_small, interchangeable=False, bearable=until_repaid(3.0, _twin_seconds))(
+    plain_fit_windows
+)

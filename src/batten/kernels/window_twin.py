@@ -62,11 +62,18 @@ def _orthogonalise(
     return Z, V, norms, P, status
 
 
-def _nearby(points: Array, queries: Array, reaches: Array) -> Array:
-    """On a line, an equally long run of sites for each query, which covers its reach."""
+def _nearby(points: Array, queries: Array, reaches: Array) -> tuple[Array, int]:
+    """On a line, the starts and the length of equally long runs of sites, which cover each query's reach."""
     first = np.maximum(np.searchsorted(points, queries - reaches) - 1, 0)
-    count = min(int((np.searchsorted(points, queries + reaches, "right") + 1 - first).max()), len(points))
-    return np.minimum(first, len(points) - count)[:, None] + np.arange(count)
+    lengths = np.searchsorted(points, queries + reaches, "right") + 1 - first
+    count = min(int(lengths.max(initial=1)), len(points))
+    return np.minimum(first, len(points) - count), count
+
+
+def sites_read(points: Array, kind: int, queries: Array, reaches: Array) -> int:
+    """The most sites that the twin reads for a query."""
+    on_a_line = len(points) == 1 and kind != GAUSSIAN
+    return _nearby(points[0], queries[:, 0], reaches)[1] if on_a_line else int(points.shape[1])
 
 
 def plain_fit_windows(
@@ -75,10 +82,12 @@ def plain_fit_windows(
     out: Array, status: Array, rows: Array,
 ) -> None:  # fmt: skip
     (d, n), leaves = points.shape, slice(len(bounds) // 2, None)
-    for part in spans(len(queries), max(32_768 // n, 1)):
+    most = n if n <= 1000 else sites_read(points, kind, queries, windows[:, 1] / shrink[0])
+    for part in spans(len(queries), max(32_768 // most, 1)):
         where, (radii, reaches, limits) = queries[part], windows[part].T
         if d == 1 and kind != GAUSSIAN:
-            sites = _nearby(points[0], where[:, 0], reaches / shrink[0])
+            first, count = _nearby(points[0], where[:, 0], reaches / shrink[0])
+            sites = first[:, None] + np.arange(count)
         else:
             sites = np.arange(n)[None]
         factors = shrink[:, None] / radii

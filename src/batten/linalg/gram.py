@@ -16,10 +16,15 @@ def block_rows(width: int) -> int:
     return max(256, min(4096, 65_536 // max(width, 1)) // 64 * 64) - 8
 
 
+def syrk_rows(width: int) -> int:
+    """Rows per call of syrk, which has a fixed cost in step with the result's size: up to a few megabytes."""
+    return max(1024, min(4096, 420_000 // max(width, 1)) // 64 * 64) - 8
+
+
 def blocked_gram(chunk: Chunk, width: int, columns: Callable[[slice], Array]) -> Array:
     """Return Σ w u uᵀ, where `columns` gives the vectors u of a block of rows as a scratch array."""
     gram = np.zeros((width, width))
-    for part in spans(len(chunk), block_rows(width)):
+    for part in spans(len(chunk), syrk_rows(width)):
         block = columns(part)
         if chunk.weights is not None:
             block *= np.sqrt(chunk.weights[part])

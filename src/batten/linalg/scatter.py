@@ -8,7 +8,7 @@ from batten.arrays import Array, dense, spans
 from batten.errors import NotFiniteError
 from batten.kernels import columns
 from batten.kernels.scatter import narrow_scatter
-from batten.linalg.gram import block_rows
+from batten.linalg.gram import block_rows, syrk_rows
 from batten.linalg.survey import Survey
 from batten.rows import Chunk
 
@@ -49,7 +49,7 @@ def _by_blas(
 ) -> None:
     """Shift each block while it is in cache, then hand it to syrk."""
     X, y, w, width = chunk.X, chunk.y, chunk.weights, grams.shape[1]
-    size, by_rows = block_rows(width) * min(len(grams), 4), X.flags.c_contiguous
+    size, by_rows = max(block_rows(width) * min(len(grams), 4), syrk_rows(width)), X.flags.c_contiguous
     buffer = np.empty(min(size, len(chunk)) * width)
     for part in spans(len(chunk), size):
         cells = buffer[: (part.stop - part.start) * width]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from batten.arrays import Array, contiguous, positive
-from batten.local.paths import in_visiting_order
+from batten.local.paths import in_visiting_order, variances
 from batten.local.sites import Sites
 from batten.local.smoother import Response, Smoother
 from batten.local.window import Window, trimmed_deviations
@@ -53,7 +53,10 @@ class Uncertainty:
         sites, fitted = self.cloud.sites, self.smoother.at_sites
         residuals = self.smoother.residuals
         step = 1 if len(sites.points) == 1 or not self.smoother.tol else max(1, len(sites) // 2000)
-        spread = self.response.loads.a[::step] @ self.variance_factors(sites.X[::step]) * step
+        queries, window = contiguous(sites.X[::step]), self.smoother.window
+        radii = self.cloud.radii(window) if step == 1 else window.radii(sites, queries)
+        factors = variances(self._classical_loads, window, self.smoother.degree, queries, radii)
+        spread = self.response.loads.a[::step] @ factors * step
         rows = float((self.a / self.weights).sum())
         return float(self.a @ residuals**2), rows - 2 * float(
             self.response.loads.a @ fitted.leverage

@@ -9,9 +9,9 @@ from batten import threads
 from batten.arrays import Array, contiguous, spans
 from batten.basis.terms import layout
 from batten.kernels.sliding import running_sums, slide
+from batten.kernels.sliding_twin import sliding_variances
 from batten.kernels.surface import fit_surface
 from batten.kernels.weights import twins_serve
-from batten.kernels.window_fit import fit_windows
 from batten.local.boxes import on_busy_boxes, on_lattice
 from batten.local.cells import interpolate_cells
 from batten.local.sites import Sites, visiting_order
@@ -83,11 +83,29 @@ def _boxes(loads: Loads, window: Window, degree: int, queries: Array) -> Array:
     return on_busy_boxes(at_nodes, loads.typical, width, x) if out is None else out
 
 
+def _is_large(sites: Sites, queries: Array) -> bool:
+    return len(queries) * len(sites) >= LEAST_WORK and not twins_serve(len(sites), len(queries))
+
+
+def variances(loads: Loads, window: Window, degree: int, queries: Array, radii: Array) -> Array:
+    """Σ load·(K·p)² for the one extra load, at ordered queries. Six digits hold, which serves for a trace."""
+    out = np.full(len(queries), np.nan)
+    if queries.shape[1] == 1 and window.kernel in _SHAPES and _is_large(loads.sites, queries):
+        x, lengths, heaviest = queries[:, 0], radii * window.scale[0], float(loads.a.max()) / GAIN_LIMIT
+        fixed = (loads.sites.points[0], loads.a, loads.extra[0], _SHAPES[window.kernel], degree, heaviest)
+        parts = spans(len(x), max(20_000, len(x) // 16 + 1))
+        out = np.concatenate(
+            threads.gather(lambda part: sliding_variances(*fixed, x[part], lengths[part]), parts)
+        )
+    if len(rest := np.flatnonzero(np.isnan(out))):
+        out[rest] = fit_each_window(loads, window, degree, queries[rest], radii[rest]).sums[:, 0]
+    return np.maximum(out, 0.0)
+
+
 def _fast(loads: Loads, window: Window, degree: int, queries: Array, radii: Array) -> Array:
     """Values and leverages, with NaN for every query that no fast path serves."""
     d = queries.shape[1]
-    if len(queries) * len(loads.sites) >= LEAST_WORK and not twins_serve(len(loads.sites), len(queries)):
-        fit_windows.prepare()  # so that the two are not compiled in turn
+    if _is_large(loads.sites, queries):
         if d > 1 and term_count(d, 2 * degree) <= _MOST_MOMENTS:
             return _surface(loads, window, degree, queries, radii)
         if d == 1 and window.kernel in _SHAPES:

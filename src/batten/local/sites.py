@@ -8,6 +8,8 @@ import numpy as np
 from batten import threads
 from batten.arrays import Array, contiguous, positive, spans
 from batten.kernels.radii import line_radii, tree_radii
+from batten.kernels.weights import twins_serve
+from batten.kernels.window_fit import fit_windows
 
 LEAF = 32
 _PART = 1 << 17
@@ -172,6 +174,8 @@ class Sites:
             )
             return np.multiply(out, shrink[0], out=out)
         tree = self.tree
+        if not twins_serve(len(self), len(queries)):
+            fit_windows.prepare()  # it is needed last and takes longest, so another process compiles it meanwhile
 
         def fill(part: slice) -> None:
             tree_radii(
