@@ -10,6 +10,8 @@ from rich.cells import cell_len
 
 from batten.records import stored
 
+WIDTH = 80
+
 
 def printable(text: str) -> str:
     """Spell out control characters, so that users' text cannot steer a terminal."""
@@ -28,8 +30,10 @@ def probability(value: float) -> str:
     return "<1e-300" if value < 1e-300 else number(value, 3)
 
 
-def _wrapped(line: str) -> str:
-    wrapper = textwrap.TextWrapper(80, "  ", "    ", break_long_words=False, break_on_hyphens=False)
+def _wrapped(line: str, indent: str = "  ") -> str:
+    wrapper = textwrap.TextWrapper(
+        WIDTH, indent, indent + "  ", break_long_words=False, break_on_hyphens=False
+    )
     return wrapper.fill(printable(line))
 
 
@@ -91,6 +95,11 @@ class Paragraphs:
 
     def text(self) -> str:
         return "\n".join([printable(self.title), *map(_wrapped, self.lines)])
+
+    def run_in(self) -> str:
+        """As one paragraph that opens with the title. A short line is kept whole."""
+        lines = (line.replace(" ", "\xa0") if len(line) < WIDTH * 0.6 else line for line in self.lines)
+        return _wrapped(f"{self.title}: {' '.join(lines)}", "").replace("\xa0", " ")
 
     def html(self) -> str:
         return f"<h4>{escape(self.title)}</h4>" + "".join(f"<p>{escape(line)}</p>" for line in self.lines)

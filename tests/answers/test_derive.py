@@ -47,3 +47,15 @@ def test_an_expression_is_only_arithmetic_on_the_coefficients(text):
 def test_a_local_fit_has_nothing_to_derive_from():
     with pytest.raises(UnavailableError, match="coefficients of its own"):
         batten.fit("examples/cars.csv", "distance_ft", model="local").derive("1")
+
+
+def test_a_quantity_that_keeps_its_sign_has_limits_that_do():
+    fit = batten.fit("examples/dnase.csv", "density", curve="4pl")
+    ec90, inverse = (fit.derive(text.format("ec50*9^(1/hill)")) for text in ("{}", "-1/({})"))
+    np.testing.assert_allclose([ec90.low, ec90.high], [-1 / inverse.low, -1 / inverse.high])
+    assert ec90.high - ec90.estimate > 1.5 * (ec90.estimate - ec90.low)
+    span = fit.derive("top - bottom")
+    assert span.high - span.estimate == pytest.approx(span.estimate - span.low)
+    counts = batten.fit("examples/cars.csv", "distance_ft ~ speed_mph", loss="poisson")
+    ratio, listed = counts.derive("exp(speed_mph)"), counts.to_dict()["ratios"]["terms"]["speed_mph"]
+    assert (ratio.low, ratio.high) == pytest.approx((listed["low"], listed["high"]))

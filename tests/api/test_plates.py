@@ -76,7 +76,7 @@ def test_bad_wells_stop_nothing(tmp_path):
     assert table.columns[:6] == ["compound", "rows", "status", "top", "top_low", "top_high"]
     assert (table["status"] == "ok").sum() == 11 and table["rows"].to_list() == [23, *[24] * 11, 1]
     assert "x ≥ 0" in table["status"][1] and table["compound"][-1] == "'=lone"
-    assert "OVRFLW" in printed.stderr and "Estimates, with 95% intervals" in printed.stdout
+    assert "OVRFLW" in printed.stderr and "Groups, with 95% intervals" in printed.stdout
     assert ">c11</text>" in (tmp_path / "p.svg").read_text()
 
 

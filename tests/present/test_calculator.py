@@ -86,7 +86,11 @@ MODELS = {
     "negative binomial": {"target": "n ~ a + b", "loss": "negative-binomial"},
     "gamma": {"target": "y ~ a + b", "loss": "gamma"},
     "tweedie": {"target": "amount ~ a + b", "loss": "tweedie"},
-    "local": {"target": "y", "features": ["a", "site"], "span": 0.8},
+    "local without rows": {"target": "y", "features": ["a", "site"], "span": 0.8},
+    "local": {"target": "y", "model": "local", **INPUTS},
+    "local, narrow": {"target": "y", "features": ["a", "b"], "span": 0.12, "degree": 2},
+    "local, robust": {"target": "y", "features": ["a", "b"], "bandwidth": 1.0, "robust": 2, "weight": "w"},
+    "local counts": {"target": "n", "features": ["a", "b"], "span": 0.7, "loss": "poisson"},
 }
 
 
@@ -97,11 +101,11 @@ def test_the_numbers_are_pythons(page, name, tmp_path):
         rows,
         cv=2,
         report=tmp_path / "r.html",
-        rows=name not in ("uneven scatter", "clusters"),
+        rows=name not in ("uneven scatter", "clusters", "local without rows"),
         **MODELS[name],
     )
     page.open(tmp_path / "r.html")
-    found, slack = entered(page, new), 5e-3 * (name == "local")
+    found, slack = entered(page, new), 5e-3 * (name == "local without rows")
     assert_allclose(found["value"][:, 0], fit.predict(new), 5e-6, slack)
     for kind in {"prediction", "confidence"} - {
         {"quantile": "prediction", "minimax": "confidence"}.get(name)
@@ -123,10 +127,13 @@ def test_a_blank_is_filled_as_predict_fills_it(page, tmp_path):
     assert_allclose(found["prediction"], fit.predict_interval(rows[:30], kind="prediction"), rtol=6e-6)
 
 
-@pytest.mark.parametrize("count", [2, 3])
-def test_classes_and_their_probabilities(page, count, tmp_path):
+@pytest.mark.parametrize(
+    ("count", "settings"),
+    [(2, {"alpha": 1.0}), (3, {"alpha": 1.0}), (2, {"span": 1.0, "loss": "binomial"})],
+)
+def test_classes_and_their_probabilities(page, count, settings, tmp_path):
     iris = example("iris").tail(50 * count)
-    fit = batten.fit(iris, "species", degree=1, alpha=1.0, cv=2, report=tmp_path / "r.html")
+    fit = batten.fit(iris, "species", degree=1, cv=2, report=tmp_path / "r.html", **settings)
     page.open(tmp_path / "r.html")
     found = entered(page, iris[::5])
     assert (found["value"][:, 0] == fit.predict(iris[::5])).all()

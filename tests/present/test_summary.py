@@ -68,3 +68,34 @@ def test_odds_and_rate_ratios():
         "estimate"
     ] == pytest.approx(3)
     assert "ratios" not in batten.fit(counts, "n ~ g").to_dict()
+
+
+def test_a_laws_rounding_is_told_once():
+    fit = batten.fit(EXAMPLES / "trees.csv", "volume_ft3")
+    assert [words(fit.summary(details=full)).count("Rounded, as") for full in (False, True)] == [1, 1]
+
+
+def test_many_levels_are_listed_once():
+    rng, site = np.random.default_rng(0), np.tile([f"site_{k}" for k in range(12)], 4)
+    fit = batten.fit(
+        {"site": site, "x": rng.normal(size=48), "y": rng.normal(np.arange(48) % 12)}, "y ~ site + x"
+    )
+    assert " + site[…] " in words(fit) and words(fit).count("site[site_7]") == 1
+    assert words(fit.equation()) in words(fit.summary(details=True))
+
+
+def test_groups_have_one_table_and_it_comes_first(tmp_path, no_pictures):
+    fits = batten.fit(
+        EXAMPLES / "mustard.csv", "dry_matter", curve="4pl", by="herbicide", report=tmp_path / "r.html"
+    )
+    lines = str(fits.summary()).splitlines()
+    assert lines[2].startswith("Groups") and "Coefficients" not in lines and max(map(len, lines)) <= 80
+    head = (tmp_path / "r.html").read_text().partition("<article>")[0]
+    assert head.count("<table>") == 1 and "ec50" in head and "error on new rows" in head
+
+
+def test_blanked_inputs_do_not_make_a_saved_model_look_designed(tmp_path):
+    rng, g = np.random.default_rng(0), np.tile(["a", "b", "c"], 15)
+    data = {"g": g, "idle": rng.normal(size=45), "y": rng.normal(5 * (g == "a"))}
+    fit = batten.fit(data, "y", model="equation", cv=2, save=tmp_path / "m", rows=True)
+    assert batten.load(tmp_path / "m").to_dict().keys() == fit.to_dict().keys()

@@ -33,7 +33,7 @@ from batten.tables import Paragraphs, Section
 Question = Callable[[Result, float], Answer | None]
 """Given a result and a level, it gives None, or raises a `BattenError`, where it does not apply."""
 
-_MOST_SHOWN, _MOST_STANDARDS = 40, 16
+_MOST_SHOWN, _MOST_STANDARDS, _MOST_SETTINGS = 40, 16, 4
 _KEPT_WORK = 1e9
 _NO_AMOUNT = re.compile(
     r"\b(t|time|age|temp|temperature|speed|distance|depth|(second|minute|hour|day|week|month|year)s?)\b"
@@ -59,7 +59,10 @@ class BestSettings(Answer):
 
 
 def _best_settings(result: Result, level: float) -> BestSettings | None:
-    """For a designed experiment, and for one input that was set to a few levels and has a peak or a pit."""
+    """For a designed experiment, and for one input that was set to a few levels and has a peak or a pit.
+
+    The ends of a series of doses are no finding.
+    """
     schema, X = result.schema, result.model.survey.rows.X
     numbers = np.flatnonzero(~schema.is_indicator & [not is_block(name) for name in schema.names])
     lone = (
@@ -75,7 +78,8 @@ def _best_settings(result: Result, level: float) -> BestSettings | None:
     first = optimum(result, goals[0], level)
     if first.kind != "edge":
         return BestSettings([first])
-    return None if lone else BestSettings([first, optimum(result, goals[1], level)])
+    is_series = len(numbers) == 1 and len(np.unique(X[:, numbers])) > _MOST_SETTINGS
+    return None if lone or is_series else BestSettings([first, optimum(result, goals[1], level)])
 
 
 def _standards(result: Result) -> StandardCurve | None:
@@ -136,7 +140,7 @@ LEADING: dict[str, Question] = {
 }
 """What the fit was for. These follow the equation and its error, under their names in the JSON object."""
 
-_AFTER = ("chi_square", "derived", "importance", "diagnostics")
+_AFTER = ("chi_square", "derived", "diagnostics")
 
 SUPPORTING: dict[str, Question] = {
     "ratios": ratios,
@@ -184,9 +188,15 @@ class Answers:
 
     def brief(self, after: bool) -> list[Section]:
         """Those that stand before the coefficients in a summary without its details, or those `after` them."""
-        shown = set(self.found) - ({"importance"} if "optimum" in self.found else set())
+        shown = self.found.keys() - {"importance"}
         names = (name for name in LEADING if name in shown and (name in _AFTER) == after)
         return [section for name in names for section in self.found[name].brief()]
+
+    @property
+    def closing(self) -> Sequence[Section]:
+        """What ends such a summary."""
+        wanted = "importance" in self.found and "optimum" not in self.found
+        return self.found["importance"].brief() if wanted else ()
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -196,7 +206,10 @@ class Answers:
 def _asked(result: Result, level: float, names: Iterable[str]) -> dict[str, Answer]:
     """Without rows, a kept answer stands at its own level, which its text states."""
     found, kept = {}, {} if result.review is None else result.review.answers
-    has_rows = len(result.model.survey.sample) > 0
+    survey = result.model.survey
+    has_rows = len(survey.sample) > 0
+    if survey.unused is not None and not np.any((survey.high - survey.low)[survey.unused]):
+        names = [name for name in names if name in kept or name not in _KEPT]  # blanked rows look designed
     for name in names:
         with collect_warnings(), np.errstate(all="ignore"), suppress(BattenError, np.linalg.LinAlgError):
             known = name in kept and (kept[name].level in (None, level) or not has_rows)

@@ -8,7 +8,7 @@ from batten.arrays import Array
 from batten.errors import UnavailableError
 from batten.models.held_classes import Reliability, confusion_tables
 from batten.models.result import Result
-from batten.tables import Section, Table, number
+from batten.tables import Paragraphs, Section, Table, number
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,10 +34,15 @@ class ClassScores(Answer):
         return found + confusion_tables("Held-out rows by predicted class", labels, self.confusion, True)
 
     def brief(self) -> list[Section]:
-        title = "Held-out rows by predicted class"
-        if self.calibration is not None:
-            title += f" (log loss {number(self.log_loss, 3)}, AUC {number(self.auc, 3)})"
-        return [*confusion_tables(title, list(map(str, self.classes)), self.confusion, True)]
+        """Of two classes, a sentence that joins the summary's own on the error."""
+        labels, counts = list(map(str, self.classes)), self.confusion
+        scores = f" (log loss {number(self.log_loss, 3)}, AUC {number(self.auc, 3)})"
+        scores *= self.calibration is not None
+        if len(labels) != 2 or not counts.sum(axis=1).all():
+            return [*confusion_tables("Held-out rows by predicted class" + scores, labels, counts, True)]
+        first, second = counts.diagonal() / counts.sum(axis=1)
+        line = f"It finds {second:.0%} of {labels[1]!r} and {first:.0%} of {labels[0]!r}{scores}."
+        return [Paragraphs("Error on new rows", [line])]
 
 
 def class_scores(result: Result) -> ClassScores:

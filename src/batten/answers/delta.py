@@ -54,10 +54,16 @@ class Quantities:
         return np.where(self.errors > 0, self.source.freedom(np.nan_to_num(self.whitened)), self.source.df)
 
     @property
-    def covariance(self) -> Array:
+    def root(self) -> Array:
+        """That of their covariance."""
         factors = self.source.covariance.factors
-        root = self.source.sigma * (self.whitened if factors is None else self.whitened @ factors[0])
-        return np.asarray(root @ root.T)
+        return np.asarray(
+            self.source.sigma * (self.whitened if factors is None else self.whitened @ factors[0])
+        )
+
+    @property
+    def covariance(self) -> Array:
+        return np.asarray(self.root @ self.root.T)
 
     def limits(self, level: float) -> Array:
         """Wald's, as quantities by (low, high)."""

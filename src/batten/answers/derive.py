@@ -1,8 +1,9 @@
 """Quantities that follow from the coefficients, such as a half-life or a ratio of potencies."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from batten.answers.answer import Answer
 from batten.answers.delta import of_coefficients
 from batten.arrays import Array
 from batten.errors import BattenWarning, InputError, listing, suggestion, warn
+from batten.linear.statistics import t_quantile
+from batten.models.curve import CurveModel
 from batten.models.result import Result
 from batten.tables import Section, Table, number
 from batten.terms.calculus import derivative, evaluator
-from batten.terms.expression import PI, Expression, Parameter
+from batten.terms.expression import PI, Expression, Parameter, is_operation, parameters_of
 from batten.terms.parser import Reader, Token, Tokens
 from batten.wording import option
 
@@ -65,19 +68,53 @@ def linearised(text: str, names: Sequence[str], values: Array) -> tuple[Array, A
     return value, np.column_stack(slopes)
 
 
+def _keeps_its_sign(node: Expression, signed: Collection[str]) -> bool:
+    """Whether no values of the coefficients give it the other sign. Those that are `signed` keep theirs."""
+    if is_operation(node, "*", "/", "-", "sqrt", "abs"):
+        return all(_keeps_its_sign(child, signed) for child in node.children)
+    if is_operation(node, "^"):
+        return _keeps_its_sign(node.children[0], signed)
+    return (
+        node.name in signed
+        if isinstance(node, Parameter)
+        else is_operation(node, "exp") or not parameters_of(node)
+    )
+
+
+def with_limits(text: str, names: Sequence[str], signed: Array, values: Array, root: Array, t: Any) -> Array:
+    """Fits by (estimate, low, high), from each one's coefficients and a `root` of their covariance.
+
+    The limits are t standard errors out. A quantity that keeps its sign is far from linear on its own scale, so it is
+    worked out again where the coefficients have moved that far, the `signed` ones by factors.
+    """
+    value, slopes = linearised(text, names, values)
+    with np.errstate(all="ignore"):
+        whitened = np.einsum("gi,gik->gk", slopes, root)
+        error = np.linalg.norm(whitened, axis=1)
+        limits = value[:, None] + np.outer(t * error, [-1, 1])
+        if _keeps_its_sign(_read(text, names), list(compress(names, signed))):
+            step = np.einsum("gik,gk->gi", root, whitened) * (t / np.where(error > 0, error, np.inf))[:, None]
+            ends = (np.where(signed, values * np.exp(own / values), values + own) for own in (-step, step))
+            low, high = (linearised(text, names, own)[0] for own in ends)
+            limits = np.where(((low <= value) & (value <= high))[:, None], np.c_[low, high], limits)
+    return np.c_[value, limits]
+
+
 def derive(result: Result, text: str, level: float, strict: bool = True) -> Derived:
     """Unless it is `strict`, a quantity that has no value is NaN."""
     names, coefficients = of_coefficients(result, "derive")
-    value, slopes = linearised(text, names, coefficients.values[None])
+    value, slopes = linearised(text, names, values := coefficients.values[None])
     if not np.isfinite(value[0]):
         if strict:
             raise InputError(
                 f"{text} is {value[0]} at the fitted coefficients. Check their signs, and the expression."
             )
         return Derived(text, np.nan, np.nan, np.nan, np.nan, level)
-    found = coefficients.through(value, slopes)
-    low, high = found.limits(level)[0].tolist()
-    return Derived(text, float(value[0]), float(found.errors[0]), low, high, level)
+    found, root = coefficients.through(value, slopes), np.nan_to_num(coefficients.root)[None]
+    signed = result.model.slopes.positive if isinstance(result.model, CurveModel) else np.zeros(len(names))
+    t = np.where(np.isnan(found.errors), np.nan, t_quantile(found.df, level))
+    estimate, low, high = with_limits(text, names, signed, values, root, t)[0].tolist()
+    return Derived(text, estimate, float(found.errors[0]), low, high, level)
 
 
 @dataclass(frozen=True, repr=False)

@@ -118,8 +118,8 @@ def _influential(residuals: Residuals, found: dict[int, float], lines: Lines) ->
     size = f"{'' if one else 'up to '}{worst:.0f} standard deviations" if worst < 1000 else "far"
     text = (
         f"{lines.named(positions)} {'lies' if one else 'lie'} {size} from the fit of the other rows, and "
-        f"{'pulls' if one else 'pull'} it. Check {'that row' if one else 'those rows'}, or discount wrong readings "
-        'with loss="robust" (--loss robust).'
+        f"{'pulls' if one else 'pull'} it. Check {'that row' if one else 'those rows'}, or use "
+        'loss="robust" (--loss robust).'
     )
     return Finding("influential", text, lines.numbers(positions))
 

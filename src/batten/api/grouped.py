@@ -40,7 +40,6 @@ from batten.present.groups import (
     groups_json,
     groups_summary,
     overview,
-    parameter_sections,
     short_summary,
     skipped_notes,
 )
@@ -328,8 +327,7 @@ class Grouped(Generic[Member]):
         headed = {f"{self.by} = {level}": result for level, result in results.items()}
         notes = skipped_notes(self.by, self.skipped if rows else _unexplained(self.skipped))
         figures = {level: Figures.of(result, 0.95) for level, result in results.items()}
-        table = parameter_sections(self.by, figures, 0.95)
-        write_report(path, headed, notes, [overview(self.by, results), *table], rows, self.by)
+        write_report(path, headed, notes, overview(self.by, figures, 0.95, results), rows, self.by)
 
     def save(self, path: str | os.PathLike[str], *, rows: bool | None = None) -> None:
         require_replaceable(path, "model")

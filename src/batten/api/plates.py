@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from batten.answers.derive import linearised, named_expressions
+from batten.answers.derive import named_expressions, with_limits
 from batten.api.fit import Fit
 from batten.api.recipe import Recipe
 from batten.arrays import Array
@@ -155,10 +155,8 @@ class Plate(Mapping[str, Fit]):
             names, t = wells.stack.form.names, -special.stdtrit(wells.df, (1 - level) / 2)
             with np.errstate(all="ignore"):
                 table = [np.concatenate([wells.values[:, :, None], wells.limits(level)], axis=2)]
-                for text in derived.values():
-                    value, slopes = linearised(text, names, wells.values)
-                    reach = t * np.linalg.norm(slopes[:, None] @ wells.root, axis=2)
-                    table.append((value[:, None] + reach * [0, -1, 1])[:, None])
+                fits = wells.stack.positive, wells.values, wells.root
+                table += [with_limits(text, names, *fits, t)[:, None] for text in derived.values()]
                 numbers, columns = np.concatenate(table, axis=1), (*names, *derived)
                 plain = np.isfinite(numbers[:, np.r_[wells.stack.free, [True] * len(derived)] > 0]).all(
                     axis=(1, 2)

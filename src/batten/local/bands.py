@@ -80,7 +80,7 @@ class Uncertainty:
         )
 
     @cached_property
-    def _sandwich_loads(self) -> Loads:
+    def sandwich_loads(self) -> Loads:
         trust, meat = self.response.trust, (self.a * self._residuals) ** 2
         plain = self.a if trust is None else self.a * trust
         if trust is not None:  # the weights depend on the residuals, which flattens the estimating equation
@@ -90,7 +90,7 @@ class Uncertainty:
         return self.response.loaded_with(meat, plain, plain**2, quartic=True)
 
     @cached_property
-    def _noise(self) -> tuple[Smoother, float]:
+    def noise(self) -> tuple[Smoother, float]:
         """A local average of the squared residuals, and about how many of them it averages."""
         cloud, trust = self.cloud, self.response.trust
         n, d = cloud.X.shape
@@ -102,7 +102,7 @@ class Uncertainty:
 
     def noise_at(self, queries: Array) -> tuple[Array, float]:
         """The noise's variance, and its degrees of freedom."""
-        smoother, df = self._noise
+        smoother, df = self.noise
         return np.maximum(smoother.predict(queries)[0], 0.0), df
 
     @cached_property
@@ -148,7 +148,7 @@ class Uncertainty:
         self, queries: Array, level: float, kind: str, weights: Array, parts: int, dependence: Dependence
     ) -> Array:
         """Lower and upper limits. A simultaneous band shares its error rate among `parts` such smoothers."""
-        details = self._higher.details(queries, self._sandwich_loads)
+        details = self._higher.details(queries, self.sandwich_loads)
         variance, square, fourth = np.maximum(details.sums, 0.0).T
         df = np.maximum(square**2 / positive(fourth), 1.0)  # Satterthwaite
         variance, df = variance * dependence.of_fit, np.minimum(df, dependence.df)

@@ -371,7 +371,7 @@ class TermModel(Model):
             bend = "a straight boundary" if self.degree == 1 else f"a curved boundary of degree {self.degree}"
             return f"The classes of {target} are told apart from {inputs} by {bend}."
         if self.parts and self.classes is None:
-            return f"{target} is predicted from {inputs} by smooth curves, which have no short equation."
+            return f"{target} is predicted from {inputs} by smooth curves."
         if self.degree is None or self.scale.bends:
             return super().in_words(target, inputs)
         verbs = {0: "does not depend measurably on", 1: "is fitted as a linear function of"}

@@ -12,10 +12,12 @@ from batten.arrays import Array, coarse, dense
 from batten.data.schema import SECONDS, Column
 from batten.errors import InputError
 from batten.linear.support import SAMPLE_MARGIN
+from batten.models.local import LocalModel
 from batten.models.result import Result
 from batten.present.filled import as_code
 from batten.present.page_code import Functions, leaves_of, of_encoded
 from batten.present.page_limits import LEVEL, Formulas, kinds_of, limits_at, tabulated
+from batten.present.page_local import suits_a_page
 from batten.present.plots.view import View
 from batten.records import parts
 from batten.terms.expression import inputs_of
@@ -161,6 +163,14 @@ def _tables(
     ]
 
 
+def _needs_rows(result: Result, model: LocalModel) -> bool:
+    """Whether a local fit is to be computed on the page, since no table serves."""
+    tabled = (
+        len(model.fit.window.scale) == 1 and len(model.fit.strata) <= _MOST_TABLES and result.classes is None
+    )
+    return not tabled and len(result.targets) == 1 and suits_a_page(model.fit)
+
+
 def _setting(places: Places, at: Mapping[str, Any]) -> dict[str, Any]:
     def value(column: Column, own: Any) -> Any:
         if not column.unit:
@@ -179,7 +189,7 @@ def _setting(places: Places, at: Mapping[str, Any]) -> dict[str, Any]:
 
 def calculator(result: Result, view: View, answers: Mapping[str, Any]) -> Calculator | None:
     """`answers` are the fields of the JSON object. None where the model is too large for a page, or is a local fit
-    in several numbers."""
+    in several numbers on a page without rows."""
     model, numeric, formulas = result.model, result.on_numbers, Formulas(Functions(), Functions())
     if model.size > _MOST_TERMS or not 0 < len(result.used_places) <= _MOST_INPUTS:
         return None
@@ -191,6 +201,8 @@ def calculator(result: Result, view: View, answers: Mapping[str, Any]) -> Calcul
             kinds = [kind for kind in kinds if kind != "confidence"]
         outputs = [formulas.of_inputs.add(own) for own in (written.expressions if written else ())]
         limits = formulas.of(numeric, kinds) if kinds and written else None
+        if isinstance(model, LocalModel) and len(view.X) and _needs_rows(result, model):
+            limits = formulas.of(numeric, kinds) if kinds else {"model": formulas.local(model, False)}
         used = set(inputs_of(*formulas.of_inputs.expressions)) if written else set(result.schema.places)
         drivers = (
             [*limits.get("weight", {}).get("columns", ()), (limits.get("spread") or {}).get("driver", -1)]
@@ -210,7 +222,7 @@ def calculator(result: Result, view: View, answers: Mapping[str, Any]) -> Calcul
         return None
     base, code = model.survey.masked(view.typical), ", ".join(lists)
     tables = [] if limits or not (kinds or written is None) else _tables(numeric, kinds, places, view, base)
-    if not places or not (written or tables) or len(code) > _LONGEST_CODE:
+    if not places or not (written or tables or limits) or len(code) > _LONGEST_CODE:
         return None
     spans = np.subtract(model.survey.y_high, model.survey.y_low)
     lone = [j for j, control in enumerate(controls) if "low" in control]

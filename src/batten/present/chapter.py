@@ -21,6 +21,7 @@ from batten.present.choices import choice_sections
 from batten.present.dialects.excel import excel_cell, excel_cells
 from batten.present.effects import effect_sentences
 from batten.present.equations import class_rule, equation
+from batten.present.plots import classes
 from batten.present.plots.canvas import COLOURS, Panel, axis_name, colour, legend, plain
 from batten.present.plots.panels import panels, views
 from batten.present.plots.paper import Series, is_one_curve, overlay
@@ -142,9 +143,12 @@ def _plots(result: Result, view: View, shown: Chunk | None, in_words: bool) -> d
         numbers = [at for c, at in view.moving if not c.levels and view.low[at.start] < view.high[at.start]]
         lead = panels(result, "surface" if len(numbers) == 2 and len(view.places) <= 4 else "predicted")
         found["fit"], found["terms"] = lead, found["terms"] or found["fit"]
-    elif len(found["fit"]) > 1 and found["calibration"]:
-        found |= {"fit": found["calibration"], "terms": found["fit"], "calibration": []}
-    return found | {"ladder": found["candidates"] + found["ladder"], "answers": found["calibration"]}
+    elif len(found["fit"]) > 1 and view.classes and (lead := classes.row_panels(view)):
+        found["fit"], found["terms"] = lead, found["fit"]
+    return found | {
+        "ladder": found["candidates"] + found["ladder"],
+        "residuals": found["calibration"] + found["residuals"],
+    }
 
 
 def _as_sentence(caption: str) -> str:
@@ -162,7 +166,8 @@ def chapter(result: Result, prefix: str = "", rows: bool = True) -> Chapter:
         answers.found.pop("recovery", None)
     (error, small_print), fields = _error_lines(result.error, view), answers.fields
     written, short = equation_lines(result)[:count] * (not description.terms), shortest_lines(result)
-    effects = [] if written else effect_sentences(result, view)
+    several = len(view.moving) > 1 and model.kind != "curve"
+    effects = effect_sentences(result, view) if several or not written else []
     units = [f"{name} counts in {measure}." for name, measure in result.schema.units().items()]
     explained = [
         *units * bool(written),
@@ -183,6 +188,7 @@ def chapter(result: Result, prefix: str = "", rows: bool = True) -> Chapter:
         calculator=calculator(result, view, fields),
         warnings=list(result.warnings),
         effects=effects,
+        effects_lead="With the other inputs held typical:" * several,
         equations=_equations(result),
         plots=plots,
         tables={

@@ -6,6 +6,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.models.result import Result
+from batten.present.verdict import rounded
 from batten.tables import Paragraphs, Section, Table, number
 from batten.wording import option
 
@@ -59,16 +60,26 @@ def ladder_table(ladder: Array, metric: str, title: str, mark: str = "<- chosen"
 
 
 def alternative_sections(result: Result, details: bool) -> list[Section]:
-    """The first few, with their errors in the search. A brief summary has them only if one is a near rival."""
-    shown, title = (
-        result.alternatives[:_MOST_ALTERNATIVES],
-        f"Alternatives ({option('alternative', 1)} takes the first)",
-    )
-    bar = _NEAR * next((own.error for own in result.candidates if own.chosen), np.inf)
-    if not any(details or own.error < bar for own in shown):
+    """The first few, with their errors in the search.
+
+    A brief summary has them only if one is a near rival. It gives their errors beside the chosen model's, since the
+    search's figures are not the error on new rows, and for classes not in its units.
+    """
+    shown, flag = result.alternatives[:_MOST_ALTERNATIVES], option("alternative", "K").replace('"', "")
+    chosen = next((own.error for own in result.candidates if own.chosen), np.nan)
+    if details and shown:
+        lines = [f"{k}. {own.description}: error {rounded(own.error)}" for k, own in enumerate(shown, 1)]
+        return [Paragraphs(f"Alternatives ({flag})", lines)]
+    if not any(own.error < _NEAR * chosen for own in shown):
         return []
-    lines = [f"{count}. {own.description}: error {own.error:.3g}" for count, own in enumerate(shown, 1)]
-    return [Paragraphs(title, lines if details else ["; ".join(lines)])]
+
+    def beside(ratio: float) -> str:
+        return f"×{ratio:,.1f}" if ratio >= 2 else f"{round(100 * (ratio - 1)):+}%"
+
+    lines = [
+        f"{k}. {own.description} (error {beside(own.error / chosen)})." for k, own in enumerate(shown, 1)
+    ]
+    return [Paragraphs(f"Alternatives ({flag})", lines)]
 
 
 def choice_sections(result: Result) -> list[Section]:

@@ -14,7 +14,7 @@ from batten.models.result import Result
 from batten.selection.rule import table
 from batten.tables import Section, Table, number, probability
 
-_MOST_TERMS, _MOST_BRIEF_TERMS = 200, 30
+_MOST_TERMS, MOST_BRIEF_TERMS = 200, 30
 
 
 def term_table(found: Coefficients, outputs: Sequence[str], level: float) -> Array:
@@ -44,6 +44,12 @@ def term_table(found: Coefficients, outputs: Sequence[str], level: float) -> Arr
         term=np.tile(np.array(found.names, str), len(outputs)),
         **{name: values.T.ravel() for name, values in columns.items()},
     )
+
+
+def weakened(terms: Array) -> list[str]:
+    """The terms whose p is far from what their standard errors suggest, since a search picked them."""
+    plain = 2 * special.stdtr(terms["df"], -np.abs(terms[(terms.dtype.names or ())[4]]))
+    return list(dict.fromkeys(terms["term"][terms["p"] > np.maximum(3 * plain, 0.01)].tolist()))
 
 
 def _table(title: str, names: Array, columns: dict[str, list[str]], most: int) -> Table:
@@ -112,7 +118,7 @@ def coefficient_tables(
             terms.copy(),
         )
         covariance, terms["std_error"] = found.robust[0], found.robust[1][:, 0]
-    parts, most = np.split(terms, len(result.outputs)), _MOST_TERMS if details else _MOST_BRIEF_TERMS
+    parts, most = np.split(terms, len(result.outputs)), _MOST_TERMS if details else MOST_BRIEF_TERMS
 
     def estimates(own: Array) -> list[str]:
         return [number(value, 10 if details or len(parts) == 1 else 6) for value in own["estimate"][:most]]

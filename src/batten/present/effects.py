@@ -10,7 +10,7 @@ from batten.models.result import Result
 from batten.present.plots.view import View
 from batten.present.verdict import rounded
 
-_POINTS, _MOST_TURNS, _MOST_PAIRS = 201, 3, 4
+_POINTS, _MOST_TURNS, _MOST_PAIRS, _MOST_TOLD = 201, 3, 4, 6
 _MANY_ROWS = 200
 _WIGGLE, _SLIGHT = 0.1, 0.03
 """The shares of its own range, and of the strongest input's, that a turn and an effect need to be worth a word."""
@@ -41,7 +41,7 @@ def _along_number(column: Column, quantity: str, x: Array, y: Array) -> str:
             return str(
                 np.datetime_as_string(column.times(x[at]), "D" if column.unit in ("year", "day") else "m")
             )
-        return _figure(x[at], np.ptp(x))
+        return _figure(x[at], np.ptp(x), grouped=not (x[0] > 1500 and x[-1] < 2200))  # a year has no comma
 
     def height(at: int) -> str:
         return _figure(y[at], np.ptp(y))
@@ -58,11 +58,15 @@ def _along_number(column: Column, quantity: str, x: Array, y: Array) -> str:
     return f"{opening} {', then '.join(moves)}{'' if moves[1:] else _pace(x, y)}."
 
 
-def _figure(value: float, span: float) -> str:
+def _figure(value: float, span: float, grouped: bool = True) -> str:
     """Three digits, or as many as tell it apart within its span."""
     if abs(value) <= 3 * span or not span:
         return rounded(value)
-    return f"{round(value, 1 - int(np.floor(np.log10(span)))):.12g}"
+    return f"{round(value, 1 - int(np.floor(np.log10(span)))):{',' * grouped}.12g}"
+
+
+def _joined(names: list[str], word: str) -> str:
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def effect_sentences(result: Result, view: View) -> list[str]:
@@ -73,7 +77,7 @@ def effect_sentences(result: Result, view: View) -> list[str]:
     quantity = f"the {view.quantity} of {view.classes[-1]}" if view.classes else view.target
     for column, place in view.strongest():
         rows, blank, _ = view.effect(column, place, _POINTS)
-        y = view.values(rows)[:, -1]
+        y, blank = view.values(rows)[:, -1], blank & (not column.levels)
         if len(view.X) >= _MANY_ROWS and not column.levels:  # a few far rows must not tell the story
             low, high = np.quantile(view.X[:, place.start], [0.01, 0.99])
             blank = blank | (rows[:, place.start] < low) | (rows[:, place.start] > high)
@@ -84,7 +88,8 @@ def effect_sentences(result: Result, view: View) -> list[str]:
         [column.name for column, _, y in curves if np.ptp(y) <= _SLIGHT * np.ptp(curves[0][2])],
         [],
     )
-    for column, x, y in curves[: len(curves) - len(slight)]:
+    told = min(len(curves) - len(slight), _MOST_TOLD)
+    for column, x, y in curves[:told]:
         if column.levels:
             high, low = (
                 f"{column.levels[x[at]]} ({_figure(y[at], np.ptp(y))})" for at in (y.argmax(), y.argmin())
@@ -92,8 +97,10 @@ def effect_sentences(result: Result, view: View) -> list[str]:
             lines.append(f"By {column.name}, {quantity} is highest for {high} and lowest for {low}.")
         else:
             lines.append(_along_number(column, quantity, x, y))
+    if lesser := [column.name for column, *_ in curves[told : len(curves) - len(slight)]]:
+        lines.append(f"It changes less with {_joined(lesser, 'and')}.")
     if slight:
-        lines.append(f"It hardly changes with {' or '.join(slight)}.")
+        lines.append(f"It hardly changes with {_joined(slight, 'or')}.")
     pairs = [" and ".join(pair) for own in result.model.predictors[:1] for pair in own.pairs or ()]
     if pairs:
         lines.append(

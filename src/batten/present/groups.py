@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from html import escape
-from itertools import chain
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,13 @@ from batten.arrays import Array
 from batten.data.files.output import beside
 from batten.errors import collect_warnings
 from batten.models.average import AverageModel
+from batten.models.base import Model
 from batten.models.result import Result
+from batten.models.term_model import TermModel
 from batten.present.coefficients import term_table
 from batten.present.json_object import error_fields, json_object, plain
 from batten.present.summary import Summary, more_hint, summary
-from batten.tables import Paragraphs, Section, Table, number, printable
+from batten.tables import WIDTH, Paragraphs, Section, Table, number, printable
 from batten.wording import option
 
 _MOST_SPELT_OUT, _MOST_COLUMNS = 6, 8
@@ -43,7 +45,8 @@ class Figures:
         """The status gives the first sentence of each warning."""
         with collect_warnings():
             found, names, numbers = result.model.coefficients(result.schema, level), [], []
-            if found is not None and not isinstance(result.model, AverageModel):
+            smooth = isinstance(result.model, TermModel) and result.model.parts  # its constant means little
+            if found is not None and not (smooth or isinstance(result.model, AverageModel)):
                 terms, several = term_table(found, result.outputs, level), len(result.outputs) > 1
                 names = [
                     f"{term} ({output})" if several else str(term)
@@ -88,53 +91,64 @@ def by_group(by: str, figures: Mapping[str, Figures]) -> pl.DataFrame:
     return frame
 
 
-def parameter_sections(by: str, figures: Mapping[str, Figures], level: float) -> list[Section]:
-    """The table for people, with the doubtful groups marked, and what is wrong with each."""
+def _cell(estimate: float, low: float, high: float) -> str:
+    return number(estimate, 4) + ("" if np.isnan(low) else f" ({number(low, 3)} to {number(high, 3)})")
+
+
+def _kind(model: Model) -> str:
+    has_degree = model.degree is not None and model.kind in ("polynomial", "classifier")
+    return model.kind + f" {model.degree}" * has_degree
+
+
+def _width(rows: Sequence[Sequence[str]]) -> int:
+    return sum(2 + max(map(len, column)) for column in zip(*rows, strict=True))
+
+
+def overview(
+    by: str, figures: Mapping[str, Figures], level: float, results: Mapping[str, Result] | None = None
+) -> list[Section]:
+    """One table of all the groups, with the doubtful ones marked, and what is wrong with each.
+
+    `results` add each group's error, and its kind of model where those differ. A few groups stand side by side if
+    that fits the screen better.
+    """
     names, numbers = _aligned(figures)
-
-    def cell(estimate: float, low: float, high: float) -> str:
-        return number(estimate, 4) + ("" if np.isnan(low) else f" ({number(low, 3)} to {number(high, 3)})")
-
-    rows = [
-        [name + " *" * (own.status != "ok"), f"{own.rows:,}", *(cell(*three) for three in line)]
-        for (name, own), line in zip(figures.items(), numbers.tolist(), strict=True)
+    columns = [
+        [by, *(name + " *" * (own.status != "ok") for name, own in figures.items())],
+        ["rows", *(f"{own.rows:,}" for own in figures.values())],
     ]
+    if len(names) <= _MOST_COLUMNS:
+        columns += [[name, *starmap(_cell, numbers[:, j].tolist())] for j, name in enumerate(names)]
+    if results:
+        each = [results.get(name) for name in figures]
+        if len({_kind(own.model) for own in results.values()}) > 1 or not names:
+            columns.insert(1, ["model", *(_kind(own.model) if own else "-" for own in each)])
+        errors = (own and own.error for own in each)
+        columns.append(
+            ["error on new rows", *(_cell(e.estimate, e.low, e.high) if e else "-" for e in errors)]
+        )
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    headers, *body = columns if _width(columns) <= WIDTH < _width(rows) else rows
     faults = [f"{name}: {own.status}" for name, own in figures.items() if own.status != "ok"]
-    title = f"Estimates, with {100 * level:g}% intervals"
     return [
-        *([Table(title, [by, "rows", *names], rows)] if 0 < len(names) <= _MOST_COLUMNS else []),
+        Table(f"Groups, with {100 * level:g}% intervals", headers, body),
         *([Paragraphs("* Doubtful or not fitted", faults)] if faults else []),
     ]
 
 
+def _are_alike(figures: Mapping[str, Figures]) -> bool:
+    """Whether the groups that have coefficients have the same few."""
+    sets = {frozenset(own.names) for own in figures.values() if own.names}
+    return len(sets) == 1 and len(sets.pop()) <= _MOST_COLUMNS
+
+
 def short_summary(by: str, first: Result, figures: Mapping[str, Figures], level: float) -> Summary | None:
     """For many groups whose models have the same few coefficients."""
-    if (
-        len(figures) <= _MOST_SPELT_OUT
-        or len({frozenset(own.names) for own in figures.values() if own.names}) != 1
-    ):
-        return None
-    sections = parameter_sections(by, figures, level)
-    if not sections or not isinstance(sections[0], Table):
+    if len(figures) <= _MOST_SPELT_OUT or not _are_alike(figures):
         return None
     title = f"{first.model.title(first.targets[0])}, fitted to each of {len(figures):,} levels of {by}"
-    return Summary(title, sections, _footer=f"{option('details', True)} adds each group's own summary.")
-
-
-def overview(by: str, results: Mapping[str, Result]) -> Table:
-    rows = []
-    for level, result in results.items():
-        model, e = result.model, result.error
-        degree = (
-            f" {model.degree}"
-            if model.degree is not None and model.kind in ("polynomial", "classifier")
-            else ""
-        )
-        limits = (
-            ["-", "-"] if e is None else [number(e.estimate, 4), f"{number(e.low, 4)} to {number(e.high, 4)}"]
-        )
-        rows.append([level, model.kind + degree, f"{model.survey.n:,}", *limits])
-    return Table("Groups", [by, "model", "rows", "error on new rows", "95% interval"], rows, labels=2)
+    footer = f"{option('details', True)} adds each group's own summary."
+    return Summary(title, overview(by, figures, level), _footer=footer)
 
 
 @dataclass(frozen=True)
@@ -159,21 +173,18 @@ def groups_summary(
     details: bool = False,
     warned: bool = False,
 ) -> Summary:
-    each = [
-        _Headed(f"{by} = {name}", (), replace(summary(result, level, (), details, warned), _footer=""))
-        for name, result in results.items()
+    """The table of all the groups comes first. A brief summary of one does not repeat what that has."""
+    said = () if details else ("Error on new rows", *("Coefficients", "Derived") * _are_alike(figures))
+    each = {
+        name: summary(result, level, (), details, warned).within(said) for name, result in results.items()
+    }
+    missing = [f"{name}: {reason}" for name, reason in skipped.items()]
+    sections = [
+        *overview(by, {name: figures[name] for name in results}, level, results),
+        *([Paragraphs("Not fitted", missing)] if missing else []),
+        *(_Headed(f"{by} = {name}", (), own) for name, own in each.items()),
     ]
-    table = parameter_sections(by, {name: figures[name] for name in results}, level)
-    missing = (
-        [Paragraphs("Not fitted", [f"{name}: {reason}" for name, reason in skipped.items()])]
-        if skipped
-        else []
-    )
-    return Summary(
-        f"One model for each {by}",
-        [*each, overview(by, results), *table, *missing],
-        _footer="" if details else more_hint(),
-    )
+    return Summary(f"One model for each {by}", sections, _footer="" if details else more_hint())
 
 
 def _pooled(results: Sequence[Result]) -> dict[str, Any]:

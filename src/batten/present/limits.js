@@ -57,8 +57,15 @@ const QUANTILES = {
   },
 };
 
+/* Limits for a new row under a likelihood. `upper` is that of the mean. */
+function likelyLimits(noise, level, mean, error, upper, weight) {
+  const [low, high] = [-1, 1].map(side => QUANTILES[noise.law](noise, (1 + side * level) / 2, mean, error ** 2, weight));
+  return [low, error > mean ? Math.max(high, Math.ceil(upper * weight) / weight) : high];
+}
+
 /* A function from a row of X to the model's mean there, its standard error, and its own limits of each kind. */
 function forecaster(given, ofInputs, ofValue, level) {
+  if (given.strata) return localForecaster(given, ofValue, level);
   if (given.members) {
     const members = given.members.map(own => forecaster(own, ofInputs, ofValue, level));
     return values => {
@@ -87,8 +94,7 @@ function forecaster(given, ofInputs, ofValue, level) {
       if (noise.law === "largest miss") return scale.limits(eta, scatter);
       if (noise.law === "normal") return plain.limits(ofValue[noise.untame]([eta]), Math.hypot(reach(), scatter * tMultiple(noise.df, level)));
       if (noise.law === "additive") return [-1, 1].map(side => mean + side * Math.hypot(mean * reach(), scatter * tMultiple(noise.df, level)));
-      const [low, high] = [-1, 1].map(side => QUANTILES[noise.law](noise, (1 + side * level) / 2, mean, error ** 2, weight));
-      return [low, error > mean ? Math.max(high, Math.ceil(scale.limits(eta, reach())[1] * weight) / weight) : high];
+      return likelyLimits(noise, level, mean, error, scale.limits(eta, reach())[1], weight);
     }
     return { mean, error, prediction, confidence: () => scale.limits(eta, reach()) };
   };
@@ -138,10 +144,11 @@ function modelOf(settings, ofInputs, ofValue) {
     const table = tables.find(own => own.row.every((value, j) => j === own.along || value === row[j])), x = row[table?.along];
     return table && x >= table.x[0] && x <= table.x.at(-1) ? interpolated(x, table.x, table[name]) : NaN;
   }
-  const outputs = row => settings.outputs.length ? settings.outputs.map(at => ofInputs[at](row)) : [lookUp(row, "mean")];
   const given = settings.limits, level = settings.level;
+  const [own, wider] = [given?.model, given?.wider].map(part => part && forecaster(part, ofInputs, ofValue, level));
+  const outputs = row => settings.outputs.length ? settings.outputs.map(at => ofInputs[at](row))
+    : !own ? [lookUp(row, "mean")] : settings.classes.length ? own(row).scores : [own(row).mean];
   if (!given) return { outputs, kinds: settings.kinds, limits: (row, kind) => [0, 1].map(side => lookUp(row, `${kind} ${side}`)) };
-  const [own, wider] = [given.model, given.wider].map(part => part && forecaster(part, ofInputs, ofValue, level));
   function limits(row, kind, like = row) {
     const here = own(row), weight = kind === "prediction" && weightAt(given.weight, like, outputs(like)[0]);
     const [low, high] = kind === "confidence" ? (wider ? wider(row) : here).confidence()

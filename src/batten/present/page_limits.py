@@ -20,10 +20,12 @@ from batten.losses.family import ExponentialFamily
 from batten.losses.squared import LogLink
 from batten.models.average import AverageModel
 from batten.models.base import Model
+from batten.models.local import LocalModel
 from batten.models.result import LEAST_SHARE, Result
 from batten.models.spread import Spread, own_scale
 from batten.models.term_model import TermModel
 from batten.present.page_code import Functions, leaves_of, packed
+from batten.present.page_local import local_numbers, suits_a_page
 from batten.terms.additive import Additive
 from batten.terms.calculus import derivative
 from batten.terms.expression import substitute
@@ -62,6 +64,11 @@ def kinds_of(result: Result) -> list[str]:
     return [kind for kind in kinds if limits_at(result, row, kind) is not None]
 
 
+def _law(loss: ExponentialFamily) -> dict[str, Any]:
+    own = {name: getattr(loss, name) for name in ("theta", "power", "unit") if hasattr(loss, name)}
+    return own | {"law": loss.name}
+
+
 def _freedom(freedom: Freedom) -> dict[str, Any]:
     """The fourth moments are symmetric in each pair of places, so a quarter of them serves."""
     if len(freedom.expected) > _MOST_MOMENT_TERMS:
@@ -81,6 +88,15 @@ class Formulas:
 
     of_inputs: Functions
     of_value: Functions
+
+    def local(self, model: LocalModel, bands: bool) -> dict[str, Any]:
+        found = local_numbers(model.fit, bands) | {
+            "stretch": model.stretch,
+            "scale": self.scale(model.loss.link),
+        }
+        if bands and isinstance(model.loss, ExponentialFamily):
+            found["noise"] = _law(model.loss) | {"sigma": max(float(model.fit.sigma[0]), 1.0)}
+        return found
 
     def scale(self, scale: Scale) -> dict[str, Any]:
         back, add = scale.expression(VALUE), self.of_value.add
@@ -136,8 +152,7 @@ class Formulas:
         loss, estimate, scale = model.loss, model.estimate, model.scale.corrected()
         found = {"sigma": estimate.sigma, "df": min(estimate.df, 1e9)}
         if isinstance(loss, ExponentialFamily):
-            own = {name: getattr(loss, name) for name in ("theta", "power", "unit") if hasattr(loss, name)}
-            return found | own | {"law": loss.name}
+            return found | _law(loss)
         if loss.covariances is None or loss.link.bends:
             return found | {"law": "additive" if loss.link.bends else "largest miss"}
         if (kept := model.statistics.get("kept_sigma")) and estimate.sigma:
@@ -153,6 +168,8 @@ class Formulas:
                 "shares": model.shares.tolist(),
                 "members": [self.model(own, most) for own in model.members],
             }
+        if isinstance(model, LocalModel) and suits_a_page(model.fit):
+            return self.local(model, True)
         if not isinstance(model, TermModel) or model.design.size > most:
             raise _TooLarge
         estimate, covariance = model.estimate, model.estimate.covariance

@@ -22,7 +22,8 @@ from batten.present.provenance import commands, facts
 from batten.tables import Section
 
 _SMALL_PANEL = (4.0, 3.1)
-_CALCULATOR = ("distributions.js", "limits.js", "inverse.js", "calculator.js")
+_LONGEST_TERM = 44
+_CALCULATOR = ("distributions.js", "limits.js", "local.js", "inverse.js", "calculator.js")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Chapter:
     calculator: Calculator | None
     warnings: Sequence[str]
     effects: Sequence[str]
+    effects_lead: str
     equations: Mapping[str, tuple[str, str]]
     plots: Mapping[str, Sequence[Panel]]
     tables: Mapping[str, Sequence[Section]]
@@ -58,6 +60,17 @@ def _picture(panel: Panel, among: int) -> tuple[str, str]:
         f"data:image/svg+xml;base64,{b64encode(stream.getvalue()).decode()}",
         f"{ax.get_ylabel()} against {ax.get_xlabel()}",
     )
+
+
+def _terms(equation: str) -> list[str]:
+    """The parts between which a line may break: its terms, but not those inside a short bracket."""
+    found = [""]
+    for piece in re.split(r" (?=[-+=] )", equation):
+        if found[-1].count("(") > found[-1].count(")") and len(found[-1] + piece) < _LONGEST_TERM:
+            found[-1] += f" {piece}"
+        else:
+            found.append(piece)
+    return found[1:]
 
 
 def _asset(name: str) -> str:
@@ -94,7 +107,7 @@ def page(
         "picture": _picture,
         "html": lambda section: Markup(section.html()),
         "factors": re.compile(r"(?=[*/^])").split,
-        "terms": re.compile(r" (?=[-+=] )").split,
+        "terms": _terms,
     }
     return environment.from_string(_asset("report.html")).render(
         title=title,

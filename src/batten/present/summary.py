@@ -5,7 +5,8 @@ nothing that the user does goes in `small_print`, which only the details show. T
 `LEADING`, or for the details alone in `SUPPORTING`.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from html import escape
@@ -20,14 +21,21 @@ from batten.errors import InputError, collect_warnings, require_fraction
 from batten.models.base import Description
 from batten.models.result import Result
 from batten.present.choices import alternative_sections, choice_sections
-from batten.present.coefficients import coefficient_tables, term_table
+from batten.present.coefficients import MOST_BRIEF_TERMS, coefficient_tables, term_table, weakened
 from batten.present.equations import class_rule, equation
 from batten.present.verdict import error_sentence, greater_by, passed_over
-from batten.tables import Paragraphs, Section, printable
+from batten.tables import WIDTH, Paragraphs, Section, printable
 from batten.wording import option, uses_flags
 
 _LONGEST_EQUATION = 60, 2000  # terms, characters
-_MOST_OUTLINED = 24
+_MOST_OUTLINED, _MOST_BRIEF_PAIRS = 24, 3
+_SLIGHT_COST = 0.05
+"""A brief summary leaves a smaller loss of accuracy to its list of alternatives."""
+_FACTOR, _LEVEL = r"[\d.]+(?:e[-+]\d+)?\*", r"\[[^\]]*\](?![*^/])"
+_LEVELS = re.compile(
+    rf"(?:( )[-+] |(?<=\()-?|(?<== )-?){_FACTOR}(\w+){_LEVEL}(?: [-+] {_FACTOR}\2{_LEVEL}){{2,}}"
+)
+"""A sum of three or more levels of one category, each times a number."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,13 +52,20 @@ class Summary:
     terms: Array | None = None
     ladder: Array | None = None
     _footer: str = ""
+    _closing: Sequence[Section] = ()
 
     def __repr__(self) -> str:
-        parts = [printable(self.title), *(section.text() for section in self._sections), self._footer]
+        last = [own.run_in() if isinstance(own, Paragraphs) else own.text() for own in self._closing]
+        ending = "\n".join(filter(None, [*last, self._footer]))
+        parts = [printable(self.title), *(section.text() for section in self._sections), ending]
         return "\n\n".join(filter(None, parts))
 
+    def within(self, said: Collection[str]) -> "Summary":
+        """As part of a longer summary, which has a footer and has `said` what some sections do."""
+        return replace(self, _sections=[own for own in self._sections if own.title not in said], _footer="")
+
     def _repr_html_(self) -> str:
-        body = "".join(section.html() for section in self._sections)
+        body = "".join(section.html() for section in (*self._sections, *self._closing))
         footer = self._footer and f"<p><small>{escape(self._footer)}</small></p>"
         return f"<div><h3>{escape(self.title)}</h3>{body}{footer}</div>"
 
@@ -74,12 +89,15 @@ def small_print(result: Result, description: Description, terms: Array | None) -
 
 
 def _baselines(result: Result, names: Sequence[str]) -> list[str]:
-    named, lines = set(names), []
+    named, found = set(names), {}
     for column in result.schema.columns:
         bases = [level for level in column.levels if f"{column.name}[{level}]" not in named]
         if len(bases) == 1 < len(column.levels):
-            lines.append(f"The levels of {column.name} are compared with {bases[0]!r}.")
-    return lines
+            found[column.name] = bases[0]
+    each = [
+        f"of {name}{' are compared' * (i == 0)} with {base!r}" for i, (name, base) in enumerate(found.items())
+    ]
+    return [f"The levels {', '.join(each)}."] if each else []
 
 
 def body_of(
@@ -102,6 +120,9 @@ def body_of(
         )
         if len(found.names) > (found.intercept and len(description.terms) > 0) and not repeats:
             sections[:0] = coefficient_tables(result, found, terms, level, details)
+            if not details and result.candidates and (weak := weakened(terms)):
+                named = " and ".join(weak) if len(weak) <= 2 else "weak terms"
+                remarks.append(f"The limits and p of {named} allow for the search.")
         remarks += _baselines(result, found.names)
     remarks = list(dict.fromkeys(remarks + (small_print(result, description, terms) if details else [])))
     return [*sections, *([Paragraphs("Notes", remarks)] if remarks else [])], terms
@@ -120,11 +141,23 @@ def equation_lines(result: Result) -> list[str]:
     return []
 
 
-def outline(result: Result, description: Description) -> list[str]:
+def _without_levels(line: str) -> str:
+    """In an equation of over three lines, `site[…]` stands for the terms of that category's levels."""
+    if len(line) <= 3 * WIDTH:
+        return line
+    return _LEVELS.sub(lambda found: f"{' + ' if found[1] else ''}{found[2]}[…]", line)
+
+
+def outline(result: Result, description: Description, details: bool = True) -> list[str]:
     """Stands for an equation that is too long to read."""
-    if not description.terms:
+    if not (terms := list(description.terms)):
         return []
-    shown = [*description.terms[:_MOST_OUTLINED], *(["…"] if len(description.terms) > _MOST_OUTLINED else [])]
+    pairs = [
+        term for term in terms if (":" in term and term not in result.schema.places) or "other pairs" in term
+    ]
+    if not details and (len(pairs) > _MOST_BRIEF_PAIRS or "other pairs" in terms[-1]):
+        terms = [*(term for term in terms if term not in pairs), "their interactions"]
+    shown = [*terms[:_MOST_OUTLINED], *(["…"] if len(terms) > _MOST_OUTLINED else [])]
     left = description.left.replace(
         "{}", result.outputs[0] if len(result.outputs) == 1 else "each class's score"
     )
@@ -156,7 +189,8 @@ def unrepeated(answers: Answers, warnings: Sequence[str]) -> Answers:
     return Answers(answers.found | {"diagnostics": new})
 
 
-def _error_lines(result: Result, description: Description, details: bool) -> list[str]:
+def _error_lines(result: Result, description: Description, details: bool, listed: bool) -> list[str]:
+    """`listed` says that the alternatives will be."""
     if details or result.error is None:
         return [*([str(result.error)] if result.error else []), *passed_over(result)]
     share, plain = description.statistics.get("r_squared"), description.left == "{}"
@@ -164,8 +198,24 @@ def _error_lines(result: Result, description: Description, details: bool) -> lis
     digits = min(max(2 - int(np.log10(1 - share + 1e-8)), 3), 8) if known else 0  # type: ignore[operator]
     return [
         error_sentence(result.error) + (f" R-squared is {share:.{digits}f}." if known else ""),
-        *passed_over(result),
+        *(passed_over(result, _SLIGHT_COST) if listed else passed_over(result)),
     ]
+
+
+def _opening(result: Result, description: Description, details: bool, listed: bool) -> dict[str, list[str]]:
+    lines, shortest = equation_lines(result) or outline(result, description, details), shortest_lines(result)
+    tables = tuple(section.title for section in description.sections) if details else ()
+    if not details:
+        shortest, rule = list(map(_without_levels, shortest)), class_rule(result)
+        if len(result.outputs) == 1 and result.model.size <= MOST_BRIEF_TERMS:  # the table has every level
+            lines = list(map(_without_levels, lines))
+            if rule and lines[-1:] == rule and result.classes is not None:
+                lines[-1] = f"The boundary is score = 0, with {result.classes.tolist()[-1]!r} above it."
+    return {
+        "Equation": [*lines, *(line for line in description.captions if not line.startswith(tables))],
+        "Error on new rows": _error_lines(result, description, details, listed),
+        "Best short equation": shortest,
+    }
 
 
 def summary(
@@ -173,26 +223,29 @@ def summary(
 ) -> Summary:
     """`warned` says that the reader has seen the fit's warnings already."""
     model, level = result.model, require_fraction("level", level)
-    description = model.describe(result.schema, result.outputs)
+    description, others = model.describe(result.schema, result.outputs), alternative_sections(result, details)
     with collect_warnings() as raised:
-        lines = [*(equation_lines(result) or outline(result, description)), *description.captions]
+        opening = _opening(result, description, details, bool(others))
     answers, notes = unrepeated(answers_of(result, level), result.warnings), [*notes, *map(str, raised)]
-    opening = {
-        "Equation": lines,
-        "Error on new rows": _error_lines(result, description, details),
-        "Best short equation": shortest_lines(result),
-    }
+    leading = answers.leading if details else answers.brief(after=False)
+    for own in leading:
+        if isinstance(own, Paragraphs) and own.title in opening:
+            opening[own.title] += own.lines
     beside = answers.supporting if details else answers.brief(after=True)
     body, terms = body_of(result, description, level, notes, beside, details)
+    remarks = [body.pop()] if body and body[-1].title == "Notes" else []
     sections = [
         *(Paragraphs(title, text) for title, text in opening.items() if text),
-        *(answers.leading if details else answers.brief(after=False)),
+        *(own for own in leading if own.title not in opening),
         *body,
-        *alternative_sections(result, details),
+        *([*remarks, *others] if details else ()),
         *([Paragraphs("Warnings", result.warnings)] if result.warnings and not warned else []),
         *(choice_sections(result) if details else ()),
     ]
     title = f"{model.title(', '.join(result.targets))}, fitted to {model.survey.n:,} rows"
-    return Summary(
-        title, sections, description.statistics, terms, result.ladder, "" if details else more_hint()
+    found = Summary(title, sections, description.statistics, terms, result.ladder)
+    return (
+        found
+        if details
+        else replace(found, _footer=more_hint(), _closing=[*answers.closing, *remarks, *others])
     )

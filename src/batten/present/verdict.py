@@ -35,12 +35,11 @@ def greater_by(excess: float) -> str:
     return f"{excess:.0%} greater" if excess < 1 else f"{1 + excess:,.1f} times as great"
 
 
-def passed_over(result: Result) -> list[str]:
-    """What the choice cost, where the search saw a lower error than the chosen model's."""
+def passed_over(result: Result, least: float = 0.005) -> list[str]:
+    """What the choice cost, where the chosen model's error in the search was not within that share of the lowest."""
     chosen = next((row for row in result.candidates if row.chosen), None)
-    if (
-        chosen is None
-        or (best := min(result.candidates, key=attrgetter("error"))).error >= chosen.error / 1.005
+    if chosen is None or (best := min(result.candidates, key=attrgetter("error"))).error >= chosen.error / (
+        1 + least
     ):
         return []
     if result.error is not None and chosen.error <= 1e-9 * result.error.baseline:  # both are rounding

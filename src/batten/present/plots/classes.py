@@ -16,6 +16,8 @@ from batten.present.plots.canvas import GREY, MARKERS, Panel, along, colour, dot
 from batten.present.plots.regression import label_axes, name_levels
 from batten.present.plots.view import View
 
+_MOST_RINGED, _MOST_COMPARED = 30, 2000
+
 
 def _rows_by_class(view: View, ax: Axes, x: Array, y: Array) -> None:
     entries = []
@@ -54,7 +56,14 @@ def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
             if column.levels
             else {"linestyle": ("-", "--", "-.", ":")[i % 4]}
         )
-        entries.append((ax.plot(x, np.where(blank, np.nan, values[:, i]), color=colour(i), **style)[0], name))
+        entries.append(
+            (
+                ax.plot(
+                    x, np.where(blank & (not column.levels), np.nan, values[:, i]), color=colour(i), **style
+                )[0],
+                name,
+            )
+        )
         if not column.levels:
             own = along(ax.xaxis, column, view.X[view.y == i, place.start])
             strip = np.full(len(own), floor - height * (0.04 + 0.04 * i * min(1, 6 / count)))
@@ -65,6 +74,22 @@ def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
         name_levels(ax, column)
     legend(ax, entries, view.target)
     label_axes(ax, replace(view, target=view.quantity), column, title=title)
+
+
+def _rows(view: View, across: tuple[Column, slice], up: tuple[Column, slice], ax: Axes) -> None:
+    x, y = (along(axis, c, view.X[:, at.start]) for axis, (c, at) in ((ax.xaxis, across), (ax.yaxis, up)))
+    wrong = view.values(view.X).argmax(axis=1) != view.y
+    ringed = 0 < wrong.sum() <= _MOST_RINGED
+    _rows_by_class(view, ax, x, y)
+    if ringed:
+        ax.scatter(x[wrong], y[wrong], s=90, facecolors="none", edgecolors="black", linewidths=0.8)
+    label_axes(ax, view, across[0], up[0], "the model gets the ringed rows wrong" * bool(ringed))
+
+
+def row_panels(view: View) -> list[Panel]:
+    """The rows, along the two numeric inputs that move the fit most."""
+    numbers = view.by_reach([own for own in view.moving[:_MOST_COMPARED] if not own[0].levels])
+    return [partial(_rows, view, numbers[0], numbers[1])] if len(numbers) > 1 and len(view.X) else []
 
 
 def effect_panels(view: View) -> list[Panel]:

@@ -144,25 +144,19 @@ def _effect(view: View, column: Column, place: slice, ax: Axes) -> None:
     """The fit along one column with the others held typical, and each row's residual set on it."""
     heights = _set_on(view, view.values(view.along(place, view.X[:, place]))[:, 0])
     rows, blank, title = view.effect(column, place, 200)
-    heights[view.outside(view.along(place, view.X[:, place])) & blank.any()] = np.nan
     if column.levels:
-        middle, band, at = view.values(rows[~blank])[:, 0], view.band(rows[~blank]), np.flatnonzero(~blank)
-        dots(
-            ax,
-            view.levels_of(column, place) + np.random.default_rng(0).uniform(-0.2, 0.2, len(heights)),
-            heights,
-        )
-        ax.errorbar(
-            at,
-            middle,
-            None if band is None else np.abs(band.T - middle),
-            fmt="D",
-            color=COLOURS[0],
-            capsize=4,
-        )
+        jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(heights))
+        dots(ax, view.levels_of(column, place) + jitter, heights)
+        for at, face in (np.flatnonzero(~blank), COLOURS[0]), (np.flatnonzero(blank), "white"):
+            if len(at):
+                middle, band = view.values(rows[at])[:, 0], view.band(rows[at])
+                reach = None if band is None else np.abs(band.T - middle)
+                ax.errorbar(at, middle, reach, fmt="D", color=COLOURS[0], markerfacecolor=face, capsize=4)
+        title += "; hollow: extrapolated" * bool(blank.any())
         name_levels(ax, column)
         ax.set_xlim(-0.5, len(rows) - 0.5)
     else:
+        heights[view.outside(view.along(place, view.X[:, place])) & blank.any()] = np.nan
         dots(ax, along(ax.xaxis, column, view.X[:, place.start]), heights)
         for stretch in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(blank)) + 1):
             if not blank[stretch[0]]:
@@ -190,7 +184,7 @@ def _cells(view: View, across: tuple[Column, slice], within: tuple[Column, slice
 
 def name_levels(ax: Axes, column: Column) -> None:
     at = range(0, len(column.levels), -(-len(column.levels) // 20))
-    crowded = sum(len(column.levels[i]) for i in at) > 40
+    crowded = len(at) * max(len(column.levels[i]) for i in at) > 36
     ax.set_xticks(
         at, [plain(column.levels[i]) for i in at], rotation=45 * crowded, ha="right" if crowded else "center"
     )

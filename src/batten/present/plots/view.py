@@ -11,7 +11,7 @@ from batten.arrays import Array
 from batten.data.schema import Column, Schema
 from batten.linear.copies import mid_ranks, near_copies
 
-_MOST_PANELS = 12
+_MOST_PANELS, _FEWEST_ALIKE = 12, 5
 _MOST_RANKED = 2000
 _MOST_PROBED, _PROBES = 100, 40
 _TAIL = 0.005
@@ -98,7 +98,10 @@ class View:
 
     @cached_property
     def typical(self) -> Array:
-        """Each number's median, and the commonest combination of categories."""
+        """Each number's median, and the commonest combination of categories.
+
+        Where no row is like that, the medians are those of that combination's rows.
+        """
         if self.middle is not None and (self.pinned or not len(self.X)):
             return self.middle
         if not len(self.X):
@@ -107,6 +110,8 @@ class View:
         if is_indicator.any():
             combinations, counts = np.unique(self.X[:, is_indicator], axis=0, return_counts=True)
             row[is_indicator] = combinations[counts.argmax()]
+            if counts.max() >= _FEWEST_ALIKE and self.outside(row[None])[0]:
+                row = np.median(self.X[(row == self.X)[:, is_indicator].all(axis=1)], axis=0)
         return row
 
     def sweep(self, column: Column, place: slice, count: int, base: Array | None = None) -> Array:
