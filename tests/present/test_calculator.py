@@ -88,7 +88,7 @@ MODELS = {
     "tweedie": {"target": "amount ~ a + b", "loss": "tweedie"},
     "local without rows": {"target": "y", "features": ["a", "site"], "span": 0.8},
     "local": {"target": "y", "model": "local", **INPUTS},
-    "local, narrow": {"target": "y", "features": ["a", "b"], "span": 0.12, "degree": 2},
+    "local, narrow": {"target": "y", "features": ["a", "b"], "span": 0.12, "degree": 2, "group": "lot"},
     "local, robust": {"target": "y", "features": ["a", "b"], "bandwidth": 1.0, "robust": 2, "weight": "w"},
     "local counts": {"target": "n", "features": ["a", "b"], "span": 0.7, "loss": "poisson"},
 }

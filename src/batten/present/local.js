@@ -65,14 +65,16 @@ function localForecaster(given, ofValue, level) {
     if (!stratum) return { scores: [NaN], mean: NaN, confidence: () => [NaN, NaN], prediction: () => [NaN, NaN] };
     const each = stratum.fits.map(smoothed), eta = each[0].value;
     function band(weight) {
-      const higher = smoothed(stratum.higher), noise = weight ? Math.max(smoothed(stratum.noise).value, 0) * given.unit / weight : 0;
-      const variance = higher.sum("meat") + noise, share = noise / (variance || 1);
-      const df = Math.max(higher.sum("plain") ** 2 / (higher.sum("fourth", 4) || 1), 1);
+      const higher = smoothed(stratum.higher), { of_fit, of_noise, df: most } = given.dependence;
+      const noise = weight ? Math.max(smoothed(stratum.noise).value, 0) * of_noise * given.unit / weight : 0;
+      const variance = of_fit * higher.sum("meat") + noise, share = noise / (variance || 1);
+      const df = clip(higher.sum("plain") ** 2 / (higher.sum("fourth", 4) || 1), 1, most);
       const reach = tMultiple(1 / (share ** 2 / stratum.noise.df + (1 - share) ** 2 / df) || 1, level) * Math.sqrt(variance);
       const low = Math.min(higher.value - reach, eta), high = Math.max(higher.value + reach, eta);
       return [-1, 1].map(side => scale.back((low + high + side * given.stretch * (high - low)) / 2));
     }
-    const doubt = given.stretch * stratum.sigma * Math.sqrt(each[0].sum("variance")), mean = scale.back(eta), error = doubt * scale.slope(eta);
+    const doubt = given.stretch * stratum.sigma * Math.sqrt(given.dependence?.of_fit * each[0].sum("variance"));
+    const mean = scale.back(eta), error = doubt * scale.slope(eta);
     const likely = weight => likelyLimits(given.noise, level, mean, error, scale.back(eta + doubt * tMultiple(1e9, level)), weight);
     return { scores: each.map(own => own.value), mean, error, confidence: () => band(0), prediction: given.noise ? likely : band };
   };

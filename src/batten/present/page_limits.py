@@ -94,6 +94,8 @@ class Formulas:
             "stretch": model.stretch,
             "scale": self.scale(model.loss.link),
         }
+        if bands:
+            found["dependence"] = vars(own := model.dependences[0]) | {"df": min(own.df, 1e9)}
         if bands and isinstance(model.loss, ExponentialFamily):
             found["noise"] = _law(model.loss) | {"sigma": max(float(model.fit.sigma[0]), 1.0)}
         return found
