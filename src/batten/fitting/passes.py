@@ -31,6 +31,8 @@ class Differentiable(Protocol):
 def blocks(chunk: Chunk, size: int, outputs: int = 1) -> Iterator[Chunk]:
     """Rows few enough for their columns to stay in the cache, and many enough that adding Hessians costs little."""
     rows = 2 * block_rows(size) if outputs == 1 else max(1000, (1 << 18) // (size * outputs))
+    if outputs > 1 and len(chunk) > rows:  # equal blocks, which threads share evenly
+        rows = -(-len(chunk) // -(-len(chunk) // rows))
     return map(chunk.take, spans(len(chunk), rows))
 
 

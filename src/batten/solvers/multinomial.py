@@ -13,7 +13,7 @@ from scipy import linalg, special
 from batten.arrays import Array, positive, spans
 from batten.solvers.newton import Parabola
 
-_MANY_CLASSES = 20
+_FEW_CLASSES, _MANY_CLASSES = 7, 20
 
 
 @cache
@@ -33,15 +33,33 @@ def scores(p: Array, y: Array, w: Array) -> Array:
     return np.asarray((C[:, y] - C @ p) * w)
 
 
+def _by_pairs_of_classes(C: Array, Z: Array, p: Array, w: Array) -> Array:
+    """diag(p) − p pᵀ is Σ pᵢ·pⱼ·(eᵢ − eⱼ)(eᵢ − eⱼ)ᵀ over the pairs i < j, each of which takes one Gram matrix."""
+    (first, second), roots = np.triu_indices(len(p), 1), np.sqrt(p * np.sqrt(w))
+    grams, gaps = np.empty((len(first), len(Z), len(Z))), C[:, first] - C[:, second]
+    for i, j, gram in zip(first, second, grams, strict=True):
+        np.matmul(scaled := Z * (roots[i] * roots[j]), scaled.T, out=gram)
+    return np.asarray(np.tensordot(gaps[:, None] * gaps, grams, 1))
+
+
+def _by_products_of_columns(C: Array, Z: Array, p: Array, w: Array) -> Array:
+    """Each product of two columns is formed once, and summed with the weights of every pair of contrasts."""
+    (first, second), mean, pair = np.triu_indices(len(C)), C @ p, np.empty((len(C), len(C)), np.intp)
+    pair[first, second] = pair[second, first] = np.arange(len(first))
+    weights = ((C[first] * C[second]) @ p - mean[first] * mean[second]) * w
+    grams = np.empty((len(first), len(Z), len(Z)))
+    for i, column in enumerate(Z):
+        grams[:, i, : i + 1] = grams[:, : i + 1, i] = weights @ (Z[: i + 1] * column).T
+    return np.asarray(grams[pair])
+
+
 def hessian(C: Array, Z: Array, p: Array, w: Array) -> Array:
-    """Σ w (diag(p) − p pᵀ) ⊗ z zᵀ in the contrasts C, by contrast and then by column."""
-    size, root = len(Z), Z * np.sqrt(w)
-    scaled = ((C @ p)[:, None] * root).reshape(len(C) * size, -1)
-    own = np.array([(part := root * np.sqrt(share)) @ part.T for share in p])
-    turned = (C @ (C.T[:, :, None] * own.reshape(len(p), 1, -1)).reshape(len(p), -1)).reshape(
-        len(C), -1, size, size
-    )
-    return np.asarray(turned.swapaxes(1, 2).reshape(len(scaled), -1) - scaled @ scaled.T)
+    """Σ w (diag(p) − p pᵀ) ⊗ z zᵀ in the contrasts C, by contrast and then by column.
+
+    It is symmetric in the contrasts and in the columns, so only a quarter of its entries are summed.
+    """
+    blocks = (_by_pairs_of_classes if len(p) <= _FEW_CLASSES else _by_products_of_columns)(C, Z, p, w)
+    return blocks.swapaxes(1, 2).reshape(len(C) * len(Z), -1)
 
 
 def parabola(Z: Array, eta: Array, y: Array, w: Array) -> Parabola:

@@ -67,6 +67,9 @@ def _gives_away(column: Column, x: Array, y: Array, classes: bool) -> bool:
         return bool(not column.levels and len(np.unique(y)) > 2 and abs(_ranks(x) @ _ranks(y)) > _SAME_ORDER)
     labels = y.astype(np.intp)
     others = len(y) - np.bincount(labels).max()
+    changes = np.count_nonzero(np.diff(labels[np.argsort(x)]))  # a wrong row makes two at most
+    if not column.levels and changes - labels.max() > 2 * _WRONG * others:
+        return False
     wrong = _wrong_by_level if column.levels else wrong_by_cuts
     return bool(others >= _FEWEST_OF_A_KIND and wrong(x, labels) <= _WRONG * others)
 

@@ -147,7 +147,7 @@ class UnderLoss(SmoothFit):
     def model(self) -> TermModel:
         sample, fitted, objective = self.sample, self.fitted, self.sample.final_objective
         if sample.own is sample.data:
-            fitted = replace(fitted, objective=objective)
+            fitted = fitted if objective == fitted.objective else replace(fitted, objective=objective)
         else:
             known = self.known if fitted.minimum.tuned else {}
             smoothing = _smoothing(sample.loss, self.layout, known, self.dispersion)
