@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from operator import is_
 from typing import Any, TypeVar
 
 Kind = TypeVar("Kind", bound=type)
@@ -15,6 +16,8 @@ class Record:
     kind: type
     keys: dict[str, str]
 
+
+_PLAIN = {str, int, float, bool, type(None)}
 
 BY_TAG: dict[str, Record] = {}
 BY_KIND: dict[type, Record] = {}
@@ -56,14 +59,22 @@ def parts(value: Any, *kinds: type) -> Iterator[Any]:
             yield from parts(member, *kinds)
 
 
-def rebuilt(value: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy in which `change` has replaced each stored part, the innermost first. Cached values are left behind."""
+def rebuilt(value: Any, change: Callable[[Any], Any], shared: bool = False) -> Any:
+    """A copy in which `change` has replaced each stored part, the innermost first. Cached values are left behind.
+
+    With `shared`, the parts in which nothing changes stay as they are, and no text or number is offered to `change`.
+    """
     done: dict[int, tuple[Any, Any]] = {}
 
     def visit(part: Any) -> Any:
+        if shared and type(part) in _PLAIN:
+            return part
         if id(part) not in done:
-            members, new = {key: visit(member) for key, member in _members(part).items()}, part
-            if type(part) in BY_KIND:
+            old, new = _members(part), part
+            members = {key: visit(member) for key, member in old.items()}
+            if shared and all(map(is_, members.values(), old.values())):
+                pass
+            elif type(part) in BY_KIND:
                 new = replace(part, **members)
             elif members:
                 new = members if isinstance(part, dict) else type(part)(members.values())

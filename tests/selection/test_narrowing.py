@@ -132,3 +132,13 @@ def test_many_rows_of_many_inputs():
     with quiet():
         text = str(batten.fit(table(X, 3 * np.tanh(3 * X[:, 7]) + 0.3 * rng.normal(size=900)), "y").summary())
     assert "narrowed" in text and "ridge" not in text and "y = a constant + s(x7)" in text
+
+
+@pytest.mark.parametrize("classes", [3, 9])
+def test_the_multinomial_hessian(classes):
+    rng, C = np.random.default_rng(0), multinomial.contrasts(classes)
+    Z, p, w = rng.normal(size=(4, 30)), rng.dirichlet(np.ones(classes), 30), rng.random(30)
+    each = [
+        np.kron(C @ (np.diag(q) - np.outer(q, q)) @ C.T, np.outer(z, z)) for z, q in zip(Z.T, p, strict=True)
+    ]
+    assert multinomial.hessian(C, Z, p.T, w) == pytest.approx(np.tensordot(w, each, 1), abs=1e-13)

@@ -18,6 +18,7 @@ from batten.selection.sample import Sample
 from batten.selection.search import Search
 from batten.selection.smooth.regression import best_regression
 from batten.selection.smooth.under_loss import best_under_loss
+from batten.terms.inputs import Inputs
 from tests.smooth.common import data_of, encoded, exported, rms, streamed
 
 
@@ -243,3 +244,15 @@ def test_a_skewed_input_is_not_followed_far_in_a_straight_line(seed):
     y = np.append(x[:18] * np.exp(rng.normal(0, 0.5, 18)), [4500, 5500, 70, 50])
     model = smooth(data_of(pl.DataFrame({"x": x, "y": y}))).model
     assert abs(model.predict(np.array([[90_000.0]]))[0, 0]) < 40_000
+
+
+def test_the_quick_predictions_equal_the_columns_products():
+    (term,), rng = (
+        (design := smooth(data := data_of(regression(400), "y")).model.design).terms,
+        np.random.default_rng(0),
+    )
+    X = np.array(data.rows.X)
+    X[::3, :2] *= 3  # in the tails, where the products hold each spline level
+    inputs, coefficients = Inputs(design.schema, X), rng.normal(size=(term.size, 2))
+    assert len(term.left)
+    assert_allclose(term.times(inputs, coefficients), term.columns(inputs) @ coefficients, atol=1e-11)

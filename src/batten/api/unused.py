@@ -72,7 +72,9 @@ def _band_without(result: Result, wider: Model, names: set[str]) -> Model:
 
     Where they are near copies of a used input, that average loses its effect, and the model itself lies nearer.
     """
-    held = rebuilt(wider, lambda part: _held(part, names) if isinstance(part, Additive) else part)
+    held = rebuilt(
+        wider, lambda part: _held(part, names) if isinstance(part, Additive) else part, shared=True
+    )
     X = result.model.survey.points
     X = X[spread_out(len(X), _ROWS)]
     gaps = [np.linalg.norm(own.mean(X) - wider.mean(X)) for own in (held, result.model)]
@@ -86,7 +88,7 @@ def _band_without(result: Result, wider: Model, names: set[str]) -> Model:
         plain = np.stack([np.eye(part.whitener.shape[1])] * len(result.targets))
         return replace(part, factors=factor * (plain if part.factors is None else part.factors))
 
-    return rebuilt(held, widened)
+    return rebuilt(held, widened, shared=True)
 
 
 def settled(result: Result) -> Result:
@@ -104,7 +106,7 @@ def settled(result: Result) -> Result:
             return replace(part, unused=True)
         return replace(part, unused=unused) if isinstance(part, Survey) else part
 
-    return rebuilt(result, marked)
+    return rebuilt(result, marked, shared=True)
 
 
 def unused_columns(result: Result) -> dict[str, Column]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
@@ -39,8 +39,10 @@ from batten.models.smooth import drawn_pairs, parts_table
 from batten.records import stored
 from batten.rows import Chunk
 from batten.tables import Section, Table
+from batten.terms.additive import Additive
 from batten.terms.design import Design
 from batten.terms.expression import ZERO
+from batten.terms.inputs import Inputs
 from batten.terms.scale import IDENTITY, LOGIT, Scale
 from batten.terms.shifting import unshifting
 from batten.wording import option
@@ -112,7 +114,17 @@ class TermModel(Model):
 
     def eta(self, X: Matrix) -> Array:
         """The linear predictor, rows by outputs. It is not finite outside a term's domain."""
-        eta = self._times(X, self.estimate.theta, self.estimate.exact)
+        design, estimate = self.design, self.estimate
+        if design.intercept and [type(term) for term in design.terms] == [Additive] and not estimate.exact:
+            term, theta = cast(Additive, design.terms[0]), estimate.theta.hi
+            with np.errstate(all="ignore"):
+                parts = spans(X.shape[0], 2 * block_rows(1)) or [slice(0, 0)]
+                eta = np.concatenate(
+                    [term.times(Inputs(design.schema, X[part]), theta[1:]) for part in parts]
+                )
+                eta += theta[0] - estimate.centre @ theta
+        else:
+            eta = self._times(X, estimate.theta, estimate.exact)
         return eta if self.design.offset == ZERO else eta + np.reshape(self.design.offsets(X), (-1, 1))
 
     def _checked_eta(self, X: Matrix) -> Array:

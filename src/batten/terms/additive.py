@@ -112,6 +112,31 @@ class Additive(Term):
             out[start:end, beyond] = values
         return out.T
 
+    def times(self, inputs: Inputs, coefficients: Array) -> Array:
+        """The fast path of `columns(inputs) @ coefficients`: each spline is added up before it is evaluated."""
+        count, factors = self.starts[-1], np.union1d(self.left, self.right)
+        out, held = np.zeros((inputs.count, coefficients.shape[1])), np.empty((len(factors), inputs.count))
+        ends = pairwise(np.searchsorted(factors, self.starts).tolist())
+        for effect, (start, end), (first, last) in zip(
+            self.effects, pairwise(self.starts), ends, strict=True
+        ):
+            own = factors[first:last] - start
+            if isinstance(effect, Spline):
+                out += piece_values(
+                    effect.knots, effect.pieces @ coefficients[start:end], t := effect.place(inputs)
+                )
+                if len(own):
+                    piece_values(effect.knots, effect.pieces[:, :, own], np.clip(t, 0, 1), held[first:last])
+            else:
+                out += (columns := effect.columns(inputs)) @ coefficients[start:end]
+                held[first:last] = columns[:, own].T
+        held -= self.centre[factors, None]
+        form, places = np.zeros((len(factors),) * 2), np.searchsorted(factors, [self.left, self.right])
+        for output, products in zip(out.T, coefficients[count:].T, strict=True) if len(factors) else ():
+            form[*places] = products
+            output += np.einsum("in,in->n", form @ held, held)
+        return out
+
     def _held(self, effect: int, coefficients: Array) -> Expression:
         term, centre = self.effects[effect], self.centre[self.parts[effect,]]
         if isinstance(term, Spline):

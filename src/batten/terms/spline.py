@@ -10,7 +10,7 @@ from batten.arrays import Array, contiguous
 from batten.kernels.splines import locate, spline_values
 from batten.records import stored
 from batten.terms.calculus import Evaluator, evaluator
-from batten.terms.expression import Expression, Named, apply, polynomial_pieces
+from batten.terms.expression import Expression, Named, apply, inputs_of, polynomial_pieces
 from batten.terms.inputs import Inputs
 from batten.terms.term import Term
 
@@ -157,6 +157,10 @@ class Spline(Term):
     @cached_property
     def _argument(self) -> Evaluator:
         return evaluator([self.argument])
+
+    @property
+    def inputs(self) -> list[str]:
+        return inputs_of(self.argument)
 
     def place(self, inputs: Inputs) -> Array:
         """Each row's t."""
