@@ -15,7 +15,7 @@ from batten.rows import Chunk
 from batten.selection import edges
 from batten.selection.candidate import TOLERANCE, UNNAMED, Candidate
 from batten.selection.likely import judged_rows, likely_rows, spans_decades
-from batten.selection.sample import Sample
+from batten.selection.sample import Sample, shared
 
 _MOST_CHANCE = 10.0
 """The allowance may reach what so many idle parameters would gain by chance, which is 10/n of an RMSE. It never passes
@@ -46,6 +46,12 @@ def _precisions(sample: Sample, rows: Chunk, predicted: Array, likely: Array) ->
         spread.size(rows.X, predicted) ** (-2 if loss.has_scale else -1) if spread else np.ones(len(rows))
     )
     return np.asarray(shares / shares.mean())
+
+
+@shared
+def _known_precisions(sample: Sample) -> dict[tuple[bytes, bytes], Array]:
+    """By the predictions and the flags of their rows. A search compares several times with the same best candidate."""
+    return {}
 
 
 def row_losses(sample: Sample, held_out: Array, y: Array, w: Array) -> Array:
@@ -123,8 +129,10 @@ class Comparison:
         losses = weighed = np.minimum(row_losses(sample, held_out, y, w) / unit, 1e100)
         rounding = 1e-12
         if loss.has_noise:
-            best = held_out[loss.error(losses).mean(axis=1).argmin()]
-            shares = _precisions(sample, rows, best, likely_rows(sample)[kept])
+            best, known = held_out[loss.error(losses).mean(axis=1).argmin()], _known_precisions(sample)
+            if (key := (best.tobytes(), kept.tobytes())) not in known:
+                known[key] = _precisions(sample, rows, best, likely_rows(sample)[kept])
+            shares = known[key]
             weighed = np.minimum(row_losses(sample, held_out, y, w * shares) / unit, 1e100)
             rounding = (1e3 * EPS * (np.ptp(y) + np.abs(y).max())) ** (1 + loss.squares) / unit
         weighed = weighed + max(rounding, 1e-200)
