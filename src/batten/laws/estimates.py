@@ -30,12 +30,17 @@ def left_out(fitted: Fitted) -> Array:
     return np.asarray(table.y * np.exp(-gaps) if law.relative else table.y - gaps)
 
 
-def bias(fitted: Fitted) -> float:
-    """The mean over the median under relative noise, by Duan's smearing; or 1, if chance would hide the gap."""
-    if not fitted.law.relative or fitted.variance * fitted.table.n < 1:
+def smearing(gaps: Array, weights: Array, df: float) -> float:
+    """The mean over the median, by Duan's method from the logarithms' residuals; or 1, if chance would hide the gap."""
+    if weights @ np.square(gaps) * len(gaps) < df:
         return 1.0
-    root = fitted.table.root
-    return float(np.average(np.exp(np.minimum(residuals(fitted) / root, 30)), weights=root**2))
+    return float(np.average(np.exp(np.minimum(gaps, 30)), weights=weights))
+
+
+def bias(fitted: Fitted) -> float:
+    """`smearing`, under relative noise."""
+    root, df = fitted.table.root, max(fitted.table.n - len(fitted.gram), 1)
+    return smearing(residuals(fitted) / root, root**2, df) if fitted.law.relative else 1.0
 
 
 @dataclass(frozen=True)

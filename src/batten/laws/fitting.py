@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from batten.arrays import Array
 from batten.kernels import law as compiled
@@ -45,15 +46,29 @@ def _discount_repeats(law: Law, variances: Array, charges: Array) -> None:
         sizes.append(size)
 
 
-def description(law: Law, n: int, variances: Array) -> float:
+def _given_the_others(law: Law, covariance: Array) -> Array:
+    """The free values' variances, with each exponent's given the earlier ones.
+
+    Exponents that offset one another are each vague, and yet must together be stated to many digits.
+    """
+    is_power = np.ones(law.values.shape, bool)
+    is_power[:, 0] = law.kinds != TERM
+    variances, at = covariance.diagonal().copy(), np.flatnonzero(is_power[law.states == FREE])
+    if len(at) > 1:
+        root, failed = lapack.dpotrf(covariance[at][:, at])
+        variances[at] = 0.0 if failed else np.square(root.diagonal())
+    return variances
+
+
+def description(law: Law, n: int, covariance: Array) -> float:
     """A term's exponents are told outright, or as they differ from an earlier term's in its sum.
 
-    `variances` are those of the free values. A free exponent costs more the more digits it has.
+    `covariance` is that of the free values. A free exponent costs more the more digits it has.
     """
     charges: Array = np.zeros(law.values.shape)
     earlier = dict[int, list[list[float]]]()
-    charges[law.states == FREE] = twin.free_charge(variances)
-    _discount_repeats(law, variances, charges)
+    charges[law.states == FREE] = twin.free_charge(_given_the_others(law, covariance))
+    _discount_repeats(law, covariance.diagonal(), charges)
     total, coefficient = 0.0, math.log(n) + 3
     rows = zip(law.kinds.tolist(), law.parents.tolist(), law.values.tolist(), charges.tolist(), strict=True)
     for row, (kind, parent, values, free) in list(enumerate(rows))[1:]:
@@ -93,7 +108,7 @@ class Fitted:
 
     @cached_property
     def length(self) -> float:
-        return description(self.law, self.table.n, self.covariance.diagonal())
+        return description(self.law, self.table.n, self.covariance)
 
     @cached_property
     def cost(self) -> float:

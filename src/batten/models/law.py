@@ -15,7 +15,7 @@ from batten.curves.problem import CurveProblem
 from batten.data.schema import Column, Schema
 from batten.data.training import Data
 from batten.kernels.law_twin import FREE, TERM
-from batten.laws.estimates import Unrounded, bias, rounded_places, unrounded
+from batten.laws.estimates import Unrounded, bias, rounded_places, smearing, unrounded
 from batten.laws.fitting import Fitted, Fitter
 from batten.laws.writing import Writer, round_text
 from batten.linear.statistics import t_quantile
@@ -69,7 +69,7 @@ def _times(factor: float, law: Expression) -> Expression:
 @stored("law", " ".join(f"{key}={own}" for key, own in BY_KIND[CurveModel].keys.items()) + " rounded")
 @dataclass(frozen=True)
 class LawModel(CurveModel):
-    """Under relative noise, the curve is the law's logarithm, and is fitted to the target's."""
+    """Under relative noise, the curve is the logarithm of a law or a named curve, and is fitted to the target's."""
 
     rounded: tuple[Rounded, ...] = ()
 
@@ -131,6 +131,23 @@ class LawModel(CurveModel):
 
     def json_fields(self, schema: Schema) -> dict[str, Any]:
         return super().json_fields(schema) | {"rounded": [vars(own).copy() for own in self.rounded]}
+
+
+def in_logarithms(model: CurveModel, data: Data) -> tuple[CurveModel, Array] | None:
+    """A curve refitted to the logarithm of a positive target, and each row's prediction by the fit without it."""
+    rows, scale = curve_rows(data), LOG.named(data.targets[0])
+    slopes = replace(model.slopes, curve=substitute(scale.forward, {VALUE: model.slopes.curve}))
+    solution = polish(problem := slopes.problem(data.schema, scale, rows), slopes.values)
+    if solution is None or not solution.converged:
+        return None
+    words = model.name, model.heading, model.remarks
+    found = LawModel.of(curve_model(data, solution, slopes.curve, model.formula, "classical", scale, *words))
+    gaps, left_out = (
+        problem.y - problem.fitted(solution.values),
+        solution.left_out() / np.sqrt(rows.full_weights),
+    )
+    factor = smearing(gaps, rows.full_weights / rows.full_weights.mean(), solution.df)
+    return replace(found, kind="curve", scale=scale.corrected(factor)), factor * np.exp(problem.y - left_out)
 
 
 def _shown(name: str) -> str:

@@ -24,6 +24,9 @@ the standard error of the difference: a shorter model that is so near is likely 
 _BEYOND_DOUBT = 2.0
 """Standard errors of a difference. Leaving out an eighth of the rows moves it by 0.4 of one."""
 
+_SLIGHT_NOISE = (0.002, 0.008)
+"""The shares of the variance between which noise ceases to count as very slight."""
+
 _SLIGHT_DEVIANCE = 0.01
 """A difference in a classifier's mean deviance that matters to nobody, however small the deviances are."""
 
@@ -35,17 +38,21 @@ def _precisions(sample: Sample, rows: Chunk, predicted: Array, likely: Array) ->
     """A row counts in inverse proportion to the size of its noise, so that a few large ones cannot decide.
 
     A resistant loss sees to that itself, unless the target spans decades. One that caps its residuals at a single
-    scale then needs them all of one size, and takes the square.
+    scale then needs them all of one size, and takes the square. So does very slight noise, where the largest values
+    are well fitted by any contender, and the smallest tell which is right.
     """
     y, loss = rows.y[:, 0], sample.loss
     if not np.isfinite(predicted).all() or (loss.resists and not spans_decades(y[likely])):
         return np.ones(len(rows))
     residuals = (y - predicted) * np.sqrt(rows.full_weights / rows.full_weights.mean())
     spread = Spread.of(rows.X[likely], predicted[likely], residuals[likely], inputs=False)
-    shares = (
-        spread.size(rows.X, predicted) ** (-2 if loss.has_scale else -1) if spread else np.ones(len(rows))
-    )
-    return np.asarray(shares / shares.mean())
+    if not spread:
+        return np.ones(len(rows))
+    sizes = spread.size(rows.X, predicted)
+    weights = np.square(sizes.min() / sizes)
+    left = weights @ np.square(residuals) / (weights @ np.square(y - weights @ y / weights.sum()) or np.inf)
+    power = 2 if loss.has_scale else np.interp(left, _SLIGHT_NOISE, (2, 1))
+    return np.asarray((shares := sizes**-power) / shares.mean())
 
 
 @shared

@@ -81,6 +81,12 @@ class RankedCurve:
     def score(self) -> float:
         return self.trial.score
 
+    @property
+    def noise_share(self) -> float:
+        """The share of the target's variance that the fit leaves."""
+        assert self.trial.solution is not None
+        return self.trial.solution.rss / self.trial.solution.problem.scatter
+
     def predict(self, X: Matrix) -> Array:
         """The rough fit's value at each row, which is not finite outside the curve's domain."""
         solution, table = self.trial.solution, Inputs(self.data.schema, X)

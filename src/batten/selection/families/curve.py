@@ -11,7 +11,7 @@ from scipy import special
 
 from batten.arrays import Array, dense
 from batten.data.schema import Schema
-from batten.data.training import Data
+from batten.data.training import Data, in_memory
 from batten.errors import BattenError, ConvergenceError, collect_warnings, listing
 from batten.losses.binomial import Binomial
 from batten.losses.squared import SQUARED
@@ -57,6 +57,17 @@ _MORE_GENERAL = {"michaelis-menten": "hill", "first-order": "plateau"}
 
 _CLEAR_MISFIT = 0.8
 """A special case is not claimed where the smooth model shows that it misses the data."""
+
+
+_PLAINLY, _SLIGHT = 20.0, 0.008
+"""Noise is proportional if that gains so much in deviance, and slight if it has this share of the variance."""
+
+_SECOND = 0.1
+"""What a fit to the logarithms adds to a length, so that the plain fit wins where it is as good."""
+
+
+_FAINT = 0.1
+"""A peak or a wave that leaves less than this share of the variance was not picked out of the noise."""
 
 
 _KELVINS = (150, 3000)
@@ -156,12 +167,17 @@ def _left_out(sample: Sample, curve: "RankedCurve", places: Array) -> Array:
     return np.where(bends & (own > 1e-9 * np.ptp(y)), theirs, np.nan_to_num(curve.left_out, nan=np.inf))
 
 
+def _left_out_remarks(sample: Sample, names: list[str]) -> tuple[str, ...]:
+    idle = [name for name in sample.schema.places if name not in names]
+    return (f"Left out, as adding too little: {listing(idle, 20)}.",) if idle else ()
+
+
 def _candidate(sample: Sample, curve: "RankedCurve", names: list[str], places: Array) -> Candidate:
     """An unusual curve counts for one more coefficient, and one that hunts for a place or a period pays for that."""
     from batten.models.curve_loss import CurveUnderLoss
 
     data, entry, plain = sample.data, curve.trial.entry, sample.objective.is_least_squares
-    unusual, idle = entry.name not in _CUSTOMARY, [name for name in sample.schema.places if name not in names]
+    unusual = entry.name not in _CUSTOMARY
 
     @cache
     def under_loss() -> CurveUnderLoss:
@@ -178,8 +194,7 @@ def _candidate(sample: Sample, curve: "RankedCurve", names: list[str], places: A
             model = CurveUnderLoss.of(
                 sample.final_objective, data, [under_loss().model()], searched=False
             ).model()
-        remarks = (f"Left out, as adding too little: {listing(idle, 20)}.",) if idle else ()
-        return Result.of(data, model, remarks=remarks) if model else None
+        return Result.of(data, model, remarks=_left_out_remarks(sample, names)) if model else None
 
     return Candidate(
         curve.description,
@@ -187,9 +202,9 @@ def _candidate(sample: Sample, curve: "RankedCurve", names: list[str], places: A
         curve.size + NAMED + unusual,
         lambda: _left_out(sample, curve, places) if plain else fitted_left_out(sample, under_loss().fitted),
         fit,
-        1 + unusual + 1.5 * np.log(len(sample.rows)) * entry.hunts,
+        1 + unusual + 1.5 * np.log(len(sample.rows)) * entry.hunts * min(curve.noise_share / _FAINT, 1.0),
         family="curve",
-        curve=None if idle else entry.name,
+        curve=None if len(names) < len(sample.schema.places) else entry.name,
     )
 
 
@@ -285,6 +300,49 @@ def _allowing_for_idle(
     )
 
 
+def _has_slight_proportional_noise(sample: Sample) -> bool:
+    y, predicted = sample.rows.y[:, 0], best_regression(sample).held_out
+    if not (sample.transforms and sample.singly and 0 < 3 * y.min() < y.max() and predicted.min() > 0):
+        return False
+    relative, plain = (
+        sample.weights @ np.square(own) / len(y) for own in (np.log(y / predicted), y - predicted)
+    )
+    gain = len(y) * np.log(plain / relative) - 2 * np.log(y).sum()  # twice the log of the likelihoods' ratio
+    return bool(gain > _PLAINLY and relative < _SLIGHT * np.log(y).var())
+
+
+def _in_logarithms(sample: Sample, narrowed: Data, names: list[str]) -> Iterator[Candidate]:
+    """The curve that best fits the target's logarithm. Least squares would neglect the small values."""
+    from batten.models.curve_rows import on_all_rows
+    from batten.models.law import in_logarithms
+    from batten.selection.curves import rank_curves
+
+    rows, y, data = sample.rows, sample.rows.y[:, 0], sample.data
+    weighed = replace(
+        in_memory(narrowed.rows, "A sample"), weights=rows.full_weights * np.square(y.min() / y)
+    )
+    ranked = sorted(filter(_is_apt, rank_curves(replace(narrowed, rows=weighed))), key=_standing)
+    curve = next((curve for curve in ranked[:3] if not curve.polished.flaw), None)
+    if curve is None or curve.trial.entry.name == "power" or (rough := curve.model()) is None:
+        return
+    if (found := in_logarithms(_of_every_column(rough, data), sample.own)) is None:
+        return
+    start, left_out = found
+
+    def fit() -> Result | None:
+        with suppress(ConvergenceError):
+            covariance = sample.final_objective.resolved_covariance(data)
+            model = on_all_rows(replace(start, scale=start.scale.corrected()), data, covariance)
+            return Result.of(
+                data, replace(model, scale=start.scale), remarks=_left_out_remarks(sample, names)
+            )
+        return None
+
+    plain = _candidate(sample, curve, names, np.zeros(0, int))
+    name, length = f"{plain.name}, fitted to logarithms", plain.length + _SECOND
+    yield replace(plain, name=name, length=length, predict=lambda: left_out, fit=fit, curve=None)
+
+
 def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
     """The best curve whose exact fit shows no flaw.
 
@@ -317,3 +375,5 @@ def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
         near = {own.trial.entry.name for own in ranked if _standing(own) < _standing(curve) + _FAR_BEHIND}
         candidate = replace(_candidate(sample, curve, names, places), searches=near)
         yield _allowing_for_idle(candidate, sample, curve, places, found, names)
+    if sample.objective.is_least_squares and _has_slight_proportional_noise(sample):
+        yield from _in_logarithms(sample, narrowed, names)

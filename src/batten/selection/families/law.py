@@ -147,7 +147,8 @@ def _alone(sample: Sample) -> Iterator[Candidate]:
 
 
 def _is_new(law: Candidate, laws: "Laws", sample: Sample, found: Sequence[Candidate]) -> bool:
-    """A line stays a line, and a named curve keeps its name. So does a sum of powers that another family has.
+    """A line stays a line, and a named curve keeps its name unless it is much the longer. So does a sum of
+    powers that another family has.
 
     A power law with nothing rounded has been proposed.
     """
@@ -159,7 +160,10 @@ def _is_new(law: Candidate, laws: "Laws", sample: Sample, found: Sequence[Candid
     unrounded = len(form.kinds) == 2 and form.size == 1 + np.count_nonzero(form.values[1, 1:])
     if unrounded and any(own.name.startswith("power") and own.size == form.size for own in found):
         return False
-    known = [own for own in found if own.degree in (0, 1) or (own.family == "curve" and own.curve != "power")]
+    known = [own for own in found if own.degree in (0, 1)]
+    known += [
+        own for own in found if own.family == "curve" and own.curve != "power" and own.size <= form.size + 1
+    ]
     if len(form.terms) > 1 and not form.functions:
         known += [own for own in found if own.is_short and own.size <= len(form.terms) + (not form.relative)]
     comparison = Comparison.of(sample, [law, *known])
