@@ -287,3 +287,20 @@ def test_a_law_with_every_constant_round_is_a_whole_model(tmp_path):
     fit.save(tmp_path / "m")
     fit.report(tmp_path / "r.html")
     assert "2*pi" in str(batten.load(tmp_path / "m").summary(details=True)) and fit.to_frame().is_empty()
+
+
+def test_a_named_curve_under_proportional_noise_is_fitted_to_logarithms(tmp_path):
+    rng = np.random.default_rng(1)
+    x = 10 ** rng.uniform(-2, 3, 120)
+    y = (0.05 + 120 / (1 + (2 * x) ** 1.2)) * rng.normal(1, 0.03, 120)
+    fit = batten.fit({"x": x, "y": y}, "y", cv=2)
+    expected = optimize.least_squares(
+        lambda p: np.log(p[0] + (p[1] - p[0]) / (1 + (x / p[2]) ** -p[3])) - np.log(y),
+        [0.05, 120, 0.5, -1.2],
+        xtol=1e-14,
+        ftol=1e-14,
+    ).x
+    assert fit.kind == "curve"
+    assert_allclose(fit.to_frame()["estimate"], expected, rtol=1e-6)
+    fit.save(tmp_path / "m.batten")
+    assert_allclose(batten.load(tmp_path / "m.batten").predict({"x": x}), fit.predict({"x": x}), rtol=0)

@@ -108,7 +108,7 @@ class LawModel(CurveModel):
         remarks = [line for line in found.remarks if self.size or "fixed, and not fitted" not in line]
         small_print = list(found.small_print)
         if self.scale.bends:
-            small_print.append(f"The noise grows with {target}, so the law is fitted to its logarithm.")
+            small_print.append(f"The noise grows with {target}, so the fit is to its logarithm.")
         if self.scale.is_corrected:
             remarks.append(
                 f"The coefficients give the median of {target}. The equation gives the mean, which is "
