@@ -156,6 +156,23 @@ def test_postgresql_fills_as_predict_does(untidy):
             assert_allclose(run(fit.equation(dialect), rows), expected, rtol=1e-10)
 
 
+def test_postgresql_fills_dates_booleans_and_numbered_labels(rng):
+    day, on, code = rng.integers(900, size=N), rng.random(N) < 0.5, rng.integers(4, size=N)
+    columns = {"when": pl.Series(day).cast(pl.Date), "on": pl.Series(on), "zip": pl.Series(10001 + 7 * code)}
+    frame = pl.DataFrame({name: own.scatter(rng.integers(N, size=50), None) for name, own in columns.items()})
+    new = frame[:40].with_columns(frame["zip"][:40].scatter(0, 99999))
+    with engines.postgresql() as run, quiet():
+        y = day / 100 + 3 * on + code**3 % 5 + rng.normal(size=N)
+        fit = batten.fit(frame.with_columns(y=y), "y", model="equation")
+        assert {"when", "on[true]", "zip[10008]"} <= fit.coefficients.keys()
+        assert_allclose(run(fit.equation("postgresql"), new), fit.predict(new), rtol=1e-10)
+
+
+def test_an_empty_target_is_named():
+    with pytest.raises(batten.InputError, match="The target 'y' is empty in all 9 rows"):
+        batten.fit({"x": np.arange(9.0), "y": np.full(9, np.nan)}, "y")
+
+
 def test_model_files_pickles_and_the_command_fill_alike(untidy, tmp_path):
     _, fit, new, expected = untidy
     fit.save(tmp_path / "m")

@@ -50,8 +50,9 @@ def passed_over(result: Result, least: float = 0.005) -> list[str]:
     )
     shorter = chosen.size < best.size
     line = (
-        f"In the search, this {'shorter ' * shorter}model's error was {greater_by(excess)} than that of the "
-        f"{rival} ({rounded(chosen.error)} against {rounded(best.error)})."
+        f"In the search, this {'shorter ' * shorter}model's error was {greater_by(excess)} "
+        f"{'than' if excess < 1 else 'as'} that of the {rival} "
+        f"({rounded(chosen.error)} against {rounded(best.error)})."
     )
     asked = result.provenance.get("settings", {}).get("prefer") == "accurate"
     remedy = f" {option('prefer', 'accurate')} puts accuracy first."

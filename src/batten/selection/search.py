@@ -226,7 +226,8 @@ class Search(Spec):
     def _searched(self, data: Data) -> tuple[Sample, Sequence[Candidate], Outcome | None]:
         """One candidate needs no comparison."""
         sample = self._sample(data)
-        if (counts := copy_counts(sample.rows)) is not None:
+        fewest = _FEWEST_ROWS if data.classes is None else _FEWEST_CLASS_ROWS
+        if (counts := copy_counts(sample.rows)) is not None and np.count_nonzero(counts) >= fewest:
             sample = sample.take(counts > 0)
         proposed = _proposed(sample, (self.model,) if sample.alone else FAMILIES)
         outcome = self._outcome(sample, proposed) if len(proposed) > 1 else None

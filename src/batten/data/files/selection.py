@@ -47,7 +47,11 @@ class Dropped:
         self.rows += int(np.count_nonzero(lacking))
         self.places += [f"{batch.unit} {line}" for line in batch.lines[lacking][: 5 - len(self.places)]]
 
-    def require_others(self, found: bool) -> None:
+    def require_others(self, found: bool, target: str = "") -> None:
+        if not found and self.causes[f"{target} is missing"] == self.rows > 0:
+            raise InputError(
+                f"The target {target!r} is empty in all {self.rows:,} rows. Fill it in, or choose another."
+            )
         if not found:
             raise InputError(
                 f"No row is complete: {self.describe()}. Leave such columns out with {option('features')}."

@@ -168,7 +168,7 @@ class Stream:
 
     def _pass(self, function: Callable[[pl.DataFrame], Any]) -> Any:
         total, self.dropped = self.total(partial(_read, self.roles, function))
-        self.dropped.require_others(total is not None or not self.dropped.rows)
+        self.dropped.require_others(total is not None or not self.dropped.rows, self.roles.target)
         return require_rows(total)
 
     def reduce(self, summarise: Callable[[Chunk], Summary]) -> Summary:
@@ -195,5 +195,5 @@ def gathered(source: Source, roles: Roles, dropped: Dropped, lines: Lines | None
             f"The parts of {source.name} disagree on a column's type, such as times with and without a zone. "
             "Save them alike."
         ) from error
-    dropped.require_others(frame.height > 0)
+    dropped.require_others(frame.height > 0, roles.target)
     return roles.derived(frame)
