@@ -205,7 +205,9 @@ for line in (["fit", file, "--target", target, "--save", model], ["predict", mod
     app(line, standalone_mode=False)
 batten.fit(file, target, degree=1).save(model)
 batten.load(model).predict(file)
-heavy = {"sklearn", "numba", "matplotlib", "pandas", "scipy.stats", "scipy.optimize"}
+heavy = {"sklearn", "matplotlib", "pandas", "scipy.stats", "scipy.optimize"}
+if "motorcycle" not in file:  # whose long search for a law repays loading its kernel
+    heavy.add("numba")
 sys.exit(", ".join(heavy & set(sys.modules)) or 0)
 """
     command = [sys.executable, "-c", code, EXAMPLES / f"{name}.csv", target, tmp_path / "m"]

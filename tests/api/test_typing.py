@@ -21,7 +21,9 @@ from tests.support import quiet
 
 def test_every_flag_is_a_keyword_in_the_signature():
     keywords = inspect.signature(batten.fit).parameters
-    assert inspect.signature(command).parameters.keys() - keywords.keys() == {"file", "json"}
+    methods = {"details", "means", "contrasts", "slopes", "at"}  # asked of the fit in Python
+    assert inspect.signature(command).parameters.keys() - keywords.keys() == {"file", "json", *methods}
+    assert all(hasattr(batten.Fit, name) for name in ("means", "contrasts", "slopes"))
     assert all(item.kind is not item.VAR_KEYWORD for item in keywords.values())
     assert keywords["loss"].default == "squared" and "robust" in get_args(keywords["loss"].annotation)
 

@@ -148,9 +148,7 @@ def test_files_exports_and_estimators_keep_the_curve(tmp_path):
     loaded = batten.load(tmp_path / "m")
     assert repr(loaded.summary()) == repr(fit.summary())
     assert loaded.to_frame(level=0.9).equals(fit.to_frame(level=0.9))
-    assert fit.optimum().lines()[0][:50] in repr(
-        loaded.summary(level=0.9)
-    )  # at the level that it was saved with
+    assert "concentration" in repr(loaded.summary(level=0.9)).split("What matters")[1]  # it needed the rows
     columns = {name: table[name].to_numpy() for name in table.columns}
     assert_allclose(eval(fit.equation("python"), {"np": np, **columns}), fit.predict(table), rtol=1e-13)
     model = batten.BattenRegressor(curve="michaelis-menten").fit(table.drop("rate"), table["rate"])

@@ -39,7 +39,8 @@ def test_an_exact_law_stands_alone():
     x = np.linspace(1, 30, 40)
     with quiet():
         fit = batten.fit({"x": x, "y": 3 * x / (2 + x)}, "y", prefer="accurate")
-    assert fit.kind == "curve"
+    assert fit.kind in ("curve", "law") and fit.error.estimate < 1e-9
+    assert not any(words in str(fit.summary()) for words in ("Alternatives", "Rounded", "greater"))
 
 
 def test_the_average_is_nearer_the_truth_and_its_intervals_cover():

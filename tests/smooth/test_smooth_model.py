@@ -201,7 +201,7 @@ def test_it_is_fitted_and_saved_through_the_public_door(classes, tmp_path):
     assert fit.kind == ("classifier" if classes else "smooth") and fit.degree is None
     assert np.array_equal(loaded.predict(frame), fit.predict(frame))
     assert loaded.equation("python") == fit.equation("python")
-    assert fit.to_dict()["effective_df"]["s(a)"] > 1 and "s(a):s(b)" in str(fit.summary())
+    assert fit.to_dict()["effective_df"]["s(a)"] > 1 and "s(a):s(b)" in str(fit.summary(details=True))
     assert all(
         Part(("a", "b")) in item.parts for item in smooth(data_of(frame, classes=classes)).model.predictors
     )

@@ -120,7 +120,8 @@ class LawModel(CurveModel):
         headers = ["constant", "held at", "free estimate", "95% low", "95% high"]
         tables = [Table("Rounded, as the data allow", headers, rows)] if rows else []
         form = [f"from {target} = {self.formula}"] if self.size and self.classes is None else []
-        held = ", ".join(f"{number(own.estimate, 3)} to {own.value}" for own in self.rounded)
+        moves = ((number(own.estimate, 3), own.value) for own in self.rounded)
+        held = ", ".join(f"{free} to {value}" for free, value in moves if free != value)
         return replace(
             found,
             sections=[*tables, *found.sections],

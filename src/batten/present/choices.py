@@ -6,7 +6,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.models.result import Result
-from batten.present.verdict import rounded
+from batten.present.verdict import is_rounding, rounded
 from batten.tables import Paragraphs, Section, Table, number
 from batten.wording import option
 
@@ -70,7 +70,7 @@ def alternative_sections(result: Result, details: bool) -> list[Section]:
     if details and shown:
         lines = [f"{k}. {own.description}: error {rounded(own.error)}" for k, own in enumerate(shown, 1)]
         return [Paragraphs(f"Alternatives ({flag})", lines)]
-    if not any(own.error < _NEAR * chosen for own in shown):
+    if is_rounding(result, chosen) or not any(own.error < _NEAR * chosen for own in shown):
         return []
 
     def beside(ratio: float) -> str:

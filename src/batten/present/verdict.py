@@ -35,6 +35,11 @@ def greater_by(excess: float) -> str:
     return f"{excess:.0%} greater" if excess < 1 else f"{1 + excess:,.1f} times as great"
 
 
+def is_rounding(result: Result, error: float) -> bool:
+    """Whether an error is only that of the arithmetic."""
+    return result.error is not None and error <= 1e-9 * result.error.baseline
+
+
 def passed_over(result: Result, least: float = 0.005) -> list[str]:
     """What the choice cost, where the chosen model's error in the search was not within that share of the lowest."""
     chosen = next((row for row in result.candidates if row.chosen), None)
@@ -42,7 +47,7 @@ def passed_over(result: Result, least: float = 0.005) -> list[str]:
         1 + least
     ):
         return []
-    if result.error is not None and chosen.error <= 1e-9 * result.error.baseline:  # both are rounding
+    if is_rounding(result, chosen.error):
         return []
     excess, rival = (
         chosen.error / (best.error or 1e-300) - 1,

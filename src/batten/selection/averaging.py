@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from batten.arrays import EPS
 from batten.models.average import AverageModel
 from batten.models.result import Result
 from batten.selection import edges
 from batten.selection.candidate import LONG, Candidate
-from batten.selection.choose import Comparison
+from batten.selection.choose import Comparison, unexplained
 from batten.selection.sample import Sample
 
 _STEEPNESS = 2.0
@@ -23,6 +24,8 @@ def average(
     sample: Sample, candidates: Sequence[Candidate], comparison: Comparison, winner: Candidate
 ) -> Candidate | None:
     """None where one model stands alone. No member strays further than the winner just outside the data."""
+    if unexplained(sample, winner.held_out) < EPS:
+        return None
     X = edges.probes(sample)
 
     def excess(candidate: Candidate) -> float:

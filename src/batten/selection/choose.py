@@ -24,8 +24,9 @@ the standard error of the difference: a shorter model that is so near is likely 
 _BEYOND_DOUBT = 2.0
 """Standard errors of a difference. Leaving out an eighth of the rows moves it by 0.4 of one."""
 
-_SLIGHT_NOISE = (0.002, 0.008)
-"""The shares of the variance between which noise ceases to count as very slight."""
+_SLIGHT_NOISE, _SIZING_ROWS = (0.002, 0.008), 30
+"""The shares of the variance between which noise ceases to count as very slight, and the fewest rows that size it well
+enough to be weighed by its square."""
 
 _SLIGHT_DEVIANCE = 0.01
 """A difference in a classifier's mean deviance that matters to nobody, however small the deviances are."""
@@ -51,7 +52,7 @@ def _precisions(sample: Sample, rows: Chunk, predicted: Array, likely: Array) ->
     sizes = spread.size(rows.X, predicted)
     weights = np.square(sizes.min() / sizes)
     left = weights @ np.square(residuals) / (weights @ np.square(y - weights @ y / weights.sum()) or np.inf)
-    power = 2 if loss.has_scale else np.interp(left, _SLIGHT_NOISE, (2, 1))
+    power = 2 if loss.has_scale else np.interp(left, _SLIGHT_NOISE, (1 + (len(y) >= _SIZING_ROWS), 1))
     return np.asarray((shares := sizes**-power) / shares.mean())
 
 

@@ -39,6 +39,7 @@ def subset(fit: LocalFit, rows: Array) -> LocalFit:
         y=fit.y[rows],
         weights=None if fit.weights is None else fit.weights[rows],
         trust=None,
+        groups=None if fit.groups is None else fit.groups[rows],
     )
 
 
