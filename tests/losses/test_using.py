@@ -277,6 +277,20 @@ def test_dominating_rows_are_named_as_the_table_numbers_them(tables):
     assert batten.fit(example("cars"), "distance_ft ~ speed_mph").to_dict()["warnings"] == []
 
 
+def test_proportional_noise_is_not_taken_for_wild_rows():
+    rng, x = np.random.default_rng(0), np.tile(np.geomspace(0.003, 10, 8), 4)
+    draws = 100 * x / (0.3 + x) * rng.normal(1, 0.08, (60, len(x)))
+
+    def warned(y):
+        with quiet():
+            return "dominate" in str(
+                batten.fit({"x": x, "y": y}, "y", curve="michaelis-menten").to_dict()["warnings"]
+            )
+
+    assert sum(map(warned, draws)) <= 0.05 * len(draws)
+    assert all(warned(y * np.where(np.arange(len(x)) == 7, 3, 1)) for y in draws[:5])
+
+
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [

@@ -7,7 +7,7 @@ best fit of most of the rows, and lets back in every row that this fit can accou
 import numpy as np
 from scipy import special
 
-from batten.arrays import Array, dense
+from batten.arrays import Array, dense, positive
 from batten.data.files.numbering import Lines
 from batten.data.training import Data
 from batten.errors import BattenWarning, warn
@@ -21,6 +21,8 @@ _CORE = 0.7
 _SEARCHED_ROWS = 400
 _MOST_TERMS = 30
 _MOST_CELLS = 5e7
+_POWERS, _LEAST_SIZE = np.array([0, 0.5, 1]), 0.01
+"""The powers of the fitted value that the noise may follow, and the share of the largest below which it is even."""
 _SHIFT = 0.5
 """The root mean square by which the rows must move the fit, in the other rows' σ."""
 
@@ -61,6 +63,20 @@ def _accounted_for(Q: Array, e: Array, kept: Array) -> Array:
         if more.sum() == kept.sum() or more.all():
             return more
         kept = more
+
+
+def _under_growing_noise(Q: Array, e: Array, kept: Array, rows: Chunk) -> Array:
+    """Let in the rows that are no wilder than their size allows, if the kept ones show noise that grows with it."""
+    misses = e - Q @ _without(Q, e, kept)[0]
+    fitted = np.abs(rows.y[:, 0] - misses / np.sqrt(rows.full_weights))
+    sizes = np.maximum(fitted / positive(fitted.max()), _LEAST_SIZE) ** _POWERS[:, None]
+    with np.errstate(divide="ignore"):
+        deviances = np.log(np.square(misses / sizes)[:, kept].mean(axis=1)) + 2 * np.log(sizes[:, kept]).mean(
+            axis=1
+        )
+    if not (best := deviances.argmin()):
+        return kept
+    return kept | _accounted_for(np.linalg.qr(Q / sizes[best, :, None])[0], e / sizes[best], kept)
 
 
 def _shift(Q: Array, e: Array, kept: Array) -> float:
@@ -126,6 +142,7 @@ def _warn_if_dominated(model: Model, data: Data, lines: Lines) -> None:
             return
         (Q, e), kept = found, np.isin(rows.positions, some.positions[kept])
         kept = _accounted_for(Q, e, kept)
+    kept = _under_growing_noise(Q, e, kept, rows)
     wild, shift = rows.positions[~kept].tolist(), _shift(Q, e, kept)
     if shift >= _SHIFT and 0 < len(wild) <= max(12, 0.05 * len(rows)):
         many = len(wild) > 1
