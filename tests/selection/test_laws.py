@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
+import sympy
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
@@ -174,7 +175,7 @@ def test_alternatives_trade_length_for_error():
 
 @pytest.mark.parametrize("name", ["trees", "whiteside", "motorcycle"])
 def test_sympy_reads_any_equation(name):
-    sympy, frame = pytest.importorskip("sympy"), example(name)
+    frame = example(name)
     frame = frame.rename({frame.columns[-2]: "E"})
     with quiet():
         fit = batten.fit(frame, frame.columns[-1])
