@@ -53,6 +53,21 @@ def test_the_stacks_agree_with_fits_made_one_at_a_time(options, monkeypatch):
     assert_allclose(fast[plain.columns[3:]].to_numpy(), plain[:, 3:].to_numpy(), rtol=1e-4, atol=1e-4)
 
 
+def test_the_stacks_allow_for_uneven_scatter_as_each_fit_does(monkeypatch):
+    rng, dose = np.random.default_rng(1), np.tile(np.linspace(1, 10, 60), 14)
+    data = {"g": np.repeat(np.arange(14), 60), "dose": dose, "y": rng.normal(50 + dose, 0.02 * dose**2)}
+    fits = batten.fit(data, "y", by="g", model="linear")
+    fast, classical = (
+        fits.to_frame("group"),
+        batten.fit(data, "y", by="g", model="linear", covariance="classical"),
+    )
+    monkeypatch.setattr(plates, "_FEWEST_GROUPS", 100)
+    plain = batten.fit(data, "y", by="g", model="linear").to_frame("group")
+    assert_allclose(fast[:, 3:].to_numpy(), plain[:, 3:].to_numpy(), rtol=1e-7)
+    widened = fast["dose_high"] > classical.to_frame("group")["dose_high"] + 1e-6
+    assert sum(widened[int(level)] for level in fits.models.figures(0.95)) >= 2
+
+
 def test_a_plate_is_a_mapping_like_any_other():
     fits = batten.fit(plate(12), "y", curve="4pl", by="compound")
     assert list(fits.models)[:2] == ["c0", "c1"] and "c3" in fits.models and fits.models.get("x") is None

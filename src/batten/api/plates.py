@@ -1,25 +1,24 @@
 """`by` for many small groups. They are solved side by side, and each becomes a `Fit` only when it is asked for."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
-from scipy import special
 
-from batten.answers.derive import named_expressions, with_limits
+from batten.answers.derive import linearised, named_expressions, with_limits
 from batten.api.fit import Fit
 from batten.api.recipe import Recipe
 from batten.arrays import Array
 from batten.data.files.stream import Roles
-from batten.errors import BattenError
+from batten.errors import BattenError, collect_warnings
 from batten.linalg.survey import Survey
-from batten.linear.assumptions import drivers_of, uneven_scatter
-from batten.linear.robust import Fitting
-from batten.linear.series import autocorrelation
-from batten.linear.tested import covariance_of
+from batten.linear.cluster import Freedom
+from batten.linear.robust import Fitting, RobustCovariance
+from batten.linear.statistics import t_quantile
+from batten.linear.tested import covariance_of, may_be_robust
 from batten.present.groups import Figures
 from batten.rows import Chunk
 from batten.terms.expression import Parameter, Variable, total
@@ -90,25 +89,56 @@ def solved_together(
     return found
 
 
-def _keeps_classical_errors(wells: "Wells", i: int) -> bool:
-    """What the group's own fit would decide. The two tests in front spare most groups the rest."""
-    (Q, e), stack = (part[i] for part in wells.linearised), wells.stack
-    X, root = (
-        np.column_stack([x[i] for x in stack.inputs.values()]),
-        None if stack.root is None else stack.root[i],
+def _robust(wells: "Wells") -> dict[int, RobustCovariance | None]:
+    """The groups whose own fits would give up the classical covariance, with None where that draws a warning."""
+    (Q, e), stack, found = wells.linearised, wells.stack, {}
+    X, roots = np.dstack(list(stack.inputs.values())), np.ones(e.shape) if stack.root is None else stack.root
+    weights = None if stack.root is None else roots**2
+    for i in np.flatnonzero(may_be_robust(Q, e, X, stack.y - e / roots, weights)).tolist():
+        rows = Chunk(X[i], stack.y[i][:, None], None if weights is None else weights[i])
+        survey, rss = Survey.of(rows), np.array([e[i] @ e[i]])
+        lift = partial(_lifted, Q[i] / roots[i, :, None], e[i] / roots[i])
+        with collect_warnings() as raised:
+            own = covariance_of(
+                "auto", Fitting(rows, lift, Q.shape[2], survey, rss, wells.df, False, None, survey, rows)
+            )
+        if own is not None:
+            found[i] = None if raised else own
+    return found
+
+
+def _lifted(Q: Array, residuals: Array, rows: Chunk) -> tuple[Array, Array]:
+    return Q[rows.positions], residuals[rows.positions, None]
+
+
+def _numbers(wells: "Wells", derived: Iterable[str], level: float, tested: bool) -> Array:
+    """Groups by (parameters, then derived quantities) by (estimate, low, high). NaN calls for a group's own fit."""
+    names, values, root = wells.stack.form.names, wells.values, wells.root.copy()
+    slopes = np.dstack(
+        [
+            np.tile(np.eye(len(names)), (len(values), 1, 1)),
+            *(linearised(text, names, values)[1] for text in derived),
+        ]
     )
-    simple = X.shape[1] == 1 and root is None and not autocorrelation(e)
-    if simple and uneven_scatter(e, np.einsum("ij,ij->i", Q, Q), drivers_of(X))[0] > 0.05:
-        return True
-    root = np.ones(len(e)) if root is None else root
-    rows = Chunk(X, stack.y[i][:, None], None if stack.root is None else root**2)
-
-    def lift(some: Chunk) -> tuple[Array, Array]:
-        return (Q / root[:, None])[some.positions], (e / root)[some.positions, None]
-
-    survey = Survey.of(rows)
-    fitting = Fitting(rows, lift, Q.shape[1], survey, np.array([e @ e]), wells.df, False, None, survey, rows)
-    return covariance_of("auto", fitting) is None
+    whitened = slopes.transpose(0, 2, 1) @ root
+    df = np.full(whitened.shape[:2], float(wells.df))
+    for i, own in _robust(wells).items() if tested else ():
+        if own is None:
+            root[i] = np.nan
+            continue
+        sizes, axes = np.linalg.eigh(own.covariance[0] * wells.df / wells.parabolas.rss[i])
+        root[i] = root[i] @ (axes * np.sqrt(np.maximum(sizes, 0.0)))
+        if own.freedom is not None:
+            df[i] = own.freedom.of(whitened[i]) if isinstance(own.freedom, Freedom) else own.freedom
+    t = np.full(df.shape, t_quantile(wells.df, level))
+    t[df != wells.df] = t_quantile(df[df != wells.df], level)
+    limits = wells.limits(reach := t[:, : len(names)] * np.linalg.norm(root, axis=2))
+    unfinished = np.isnan(limits[:, wells.stack.free]).any(axis=(1, 2)) & ~np.isnan(reach[:, 0])
+    for i in np.flatnonzero(unfinished).tolist():
+        limits[i] = wells.completed(i, reach[i], limits[i])
+    each = zip(derived, t[:, len(names) :].T, strict=True)
+    rest = (with_limits(text, names, wells.stack.positive, values, root, own)[:, None] for text, own in each)
+    return np.concatenate([np.dstack([values, limits]), *rest], axis=1)
 
 
 class Plate(Mapping[str, Fit]):
@@ -152,16 +182,12 @@ class Plate(Mapping[str, Fit]):
         settings, found = self._recipe.settings, {}
         derived = named_expressions(settings["derive"]) if "derive" in settings else {}
         for levels, wells in self._stacks:
-            names, t = wells.stack.form.names, -special.stdtrit(wells.df, (1 - level) / 2)
             with np.errstate(all="ignore"):
-                table = [np.concatenate([wells.values[:, :, None], wells.limits(level)], axis=2)]
-                fits = wells.stack.positive, wells.values, wells.root
-                table += [with_limits(text, names, *fits, t)[:, None] for text in derived.values()]
-                numbers, columns = np.concatenate(table, axis=1), (*names, *derived)
-                plain = np.isfinite(numbers[:, np.r_[wells.stack.free, [True] * len(derived)] > 0]).all(
-                    axis=(1, 2)
-                )
-                for i in np.flatnonzero(plain).tolist():
-                    if "covariance" in settings or _keeps_classical_errors(wells, i):
-                        found[levels[i]] = Figures(wells.stack.n, "ok", columns, numbers[i])
+                numbers = _numbers(wells, derived.values(), level, "covariance" not in settings)
+            fitted, columns = (
+                np.r_[wells.stack.free, [True] * len(derived)] > 0,
+                (*wells.stack.form.names, *derived),
+            )
+            for i in np.flatnonzero(~np.isnan(numbers[:, fitted]).any(axis=(1, 2))).tolist():
+                found[levels[i]] = Figures(wells.stack.n, "ok", columns, numbers[i])
         return found

@@ -81,12 +81,14 @@ def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> 
     return data if frame[PLACE][-1] == frame.height - 1 else replace(data, places=frame[PLACE].to_numpy())
 
 
-def _groups(frame: pl.DataFrame, by: str) -> dict[str, pl.DataFrame]:
+def _groups(frame: pl.DataFrame, by: str) -> dict[str, list[int]]:
+    """Each level's rows."""
     if (count := frame[by].n_unique()) > _MOST_GROUPS:
         raise InputError(
             f"{by} has {count:,} levels, above the limit of {_MOST_GROUPS:,} groups. Check {option('by')}."
         )
-    return {str(key[0]): part for key, part in frame.partition_by(by, as_dict=True).items()}
+    places = frame.select(level=frame[by]).with_row_index().group_by("level", maintain_order=True).all()
+    return {str(level): rows for level, rows in places.iter_rows()}
 
 
 def _each_group(
@@ -196,7 +198,7 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
     stacks = solved_together(frame, by, roles, recipe)
     solved = {level for levels, _ in stacks for level in levels}
     models: Any = {}
-    unsolved = {level: part for level, part in parts.items() if level not in solved}
+    unsolved = {level: frame[rows] for level, rows in parts.items() if level not in solved}
     for level, outcome in _each_group(source, by, unsolved, read, solve, lines):
         if isinstance(outcome, str):
             skipped[level] = outcome
@@ -207,7 +209,7 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
         raise InputError(f"No group could be fitted. For {by} = {level}: {reason}")
     plain = recipe.kind == "auto" and recipe.settings.keys() <= {"cv", "covariance"}
     for level in bent_by_chance({level: result_of(own) for level, own in models.items() if plain}):
-        data = _data(source, parts[level], roles, recipe)
+        data = _data(source, frame[parts[level]], roles, recipe)
         if data.table is None and data.survey.n == result_of(models[level]).model.survey.n:
             with warnings_about(f"{by} = {level}"):
                 models[level] = _fit(
@@ -216,9 +218,9 @@ def _in_memory(source: Source, roles: Roles, by: str | None, recipe: Recipe, ass
 
     def later(level: str) -> Fit:
         with warnings_about(f"{by} = {level}"), rows_as_in(source):
-            return Fit(*solve(read(parts[level])))
+            return Fit(*solve(read(frame[parts[level]])))
 
-    sizes = {level: part.height for level, part in parts.items()}
+    sizes = {level: len(rows) for level, rows in parts.items()}
     if stacks:
         models = Plate(
             {level: n for level, n in sizes.items() if level not in skipped}, models, stacks, later, recipe

@@ -4,7 +4,7 @@ Only the plainly sound fits are vouched for. Every other group is left to be fit
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from batten.curves.catalogue import Entry
 from batten.curves.form import Form
 from batten.curves.limits import Limits
 from batten.curves.problem import CurveProblem
+from batten.curves.profile import profile_limits
 from batten.curves.projection import project_at_once
 from batten.curves.scatter import Points, falling
 from batten.curves.stacks import Parabolas, descend_all, is_inside, profile_ends, touching
@@ -22,6 +23,8 @@ from batten.curves.stacks import Parabolas, descend_all, is_inside, profile_ends
 FEWEST_SPARE = 3
 _SECOND_OPINIONS = 4
 _CELLS = 16_000
+_ROUGH = 1e-4
+"""The last step of a profile, as a share of its interval."""
 _FIRM = 6.0
 """A shape parameter of so many standard errors is well determined, as in `named`."""
 
@@ -67,19 +70,39 @@ class Wells:
             0, 2, 1
         ), rows[:, -1]
 
-    def limits(self, level: float) -> Array:
-        """Groups by parameters by (lower, upper). A free parameter has NaN where its profile is not plain."""
-        t, free = -special.stdtrit(self.df, (1 - level) / 2), self.stack.free
-        limits = np.full((*self.values.shape, 2), np.nan)
+    def completed(self, i: int, reach: Array, known: Array) -> Array:
+        """One group's limits by the plain search, unless a shape is left open, which its own fit must warn of."""
+        limits = profile_limits(self.stack.take(i), self.values[i], reach, known=known)  # type: ignore[arg-type]
+        shapes = np.isin(np.arange(len(limits)), self.stack.form.shape) & self.stack.free
+        is_open = np.isinf(limits) | (self.stack.positive[:, None] & (limits == 0))
+        return known if is_open[shapes].any() else np.where(self.stack.free[:, None], limits, np.nan)
+
+    def limits(self, reach: Array) -> Array:
+        """Groups by parameters by (lower, upper), from the half-widths of the symmetric intervals.
+
+        A fixed parameter has NaN, and so has a free one whose profile is not plain.
+        """
+        free, limits = self.stack.free, np.full((*self.values.shape, 2), np.nan)
         if self.stack.form.shape:
-            rise = np.repeat(t * t * self.parabolas.rss / self.df, free.sum())
-            limits[:, free] = profile_ends(self.stack, self.values, rise)
+            t = reach[:, free] / np.linalg.norm(self.root[:, free], axis=2)
+            rise = t * t * self.parabolas.rss[:, None] / self.df
+            limits[:, free] = profile_ends(_pooled(self.stack), self.values, rise.ravel(), _ROUGH)
         else:
-            limits[:] = self.values[:, :, None] + (t * np.linalg.norm(self.root, axis=2))[:, :, None] * [
-                -1,
-                1,
-            ]
+            limits[:] = self.values[:, :, None] + reach[:, :, None] * [-1, 1]
         return limits
+
+
+def _pooled(stack: CurveProblem) -> CurveProblem:
+    """With each set of replicates as one row, if all groups have the same sets. The RSS falls by a constant."""
+    x = stack.inputs["x"]
+    _, first, setting = np.unique(x[0], return_index=True, return_inverse=True)
+    if len(first) == stack.n or len(first) <= stack.free.sum() or (x[:, first][:, setting] != x).any():
+        return stack
+    weights, marks = np.ones(x.shape) if stack.root is None else stack.root**2, np.eye(len(first))[setting]
+    totals = weights @ marks
+    return replace(
+        stack, inputs={"x": x[:, first]}, y=(weights * stack.y) @ marks / totals, root=np.sqrt(totals)
+    )
 
 
 def _without(Q: Array, e: Array, kept: Array) -> tuple[Array, Array]:
@@ -158,7 +181,7 @@ def _fitted(
     """A weak fit counts if other starts do no better, and each of its intervals has two ends."""
     starts, rss = _projected(stack, grids, designs)
     order, everyone = np.argsort(rss, axis=0), np.arange(len(places))
-    values, done = descend_all(stack, starts[order[0], everyone])
+    values, done = descend_all(_pooled(stack), starts[order[0], everyone])
     if not done.any() or not len((wells := _sound(Wells(everyone, stack, values).take(done))).places):
         return
     tidy, firm = _is_tidy(wells, entry), _is_firm(wells, entry)
@@ -170,7 +193,8 @@ def _fitted(
             again, descend_all(again, starts[others, weak.places].reshape(-1, values.shape[1]))[0]
         ).rss
         best = (reached.reshape(others.shape) >= weak.parabolas.rss * (1 - 1e-7)).all(axis=0)
-        kept[tidy & ~firm] = best & np.isfinite(weak.limits(0.95)[:, stack.free]).all(axis=(1, 2))
+        ends = weak.limits(special.stdtrit(weak.df, 0.975) * np.linalg.norm(weak.root, axis=2))
+        kept[tidy & ~firm] = best & np.isfinite(ends[:, stack.free]).all(axis=(1, 2))
     wells = wells.take(kept)
     yield Wells(places[wells.places], wells.stack, wells.values)
 

@@ -1,7 +1,7 @@
 """Profile intervals (Bates and Watts): hold one parameter, refit the rest, and see how far the RSS lets it go."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -103,12 +103,16 @@ def _is_plain(solution: CurveSolution, index: int) -> bool:
     return not solution.problem.free[index] or is_exact(solution)
 
 
-def profile_interval(solution: CurveSolution, index: int, t: float) -> tuple[float, float]:
+def profile_interval(
+    solution: CurveSolution, index: int, t: float, known: Iterable[float] = (math.nan, math.nan)
+) -> tuple[float, float]:
     """The values at which the RSS has risen by t² variances. An open end is the parameter's bound, or infinite."""
     if _is_plain(solution, index) or solution.df < 1:
         value, half = float(solution.values[index]), t * float(solution.standard_errors[index])
         return value - half, value + half
-    return _Profile(solution, index, -1, t).end(), _Profile(solution, index, 1, t).end()
+    sides = zip((-1, 1), known, strict=True)
+    low, high = (_Profile(solution, index, side, t).end() if math.isnan(end) else end for side, end in sides)
+    return low, high
 
 
 def is_open(solution: CurveSolution, index: int, t: float) -> bool:
@@ -139,12 +143,14 @@ def _stationary(problem: CurveProblem, values: Array, whole: bool) -> CurveSolut
     return replace(here, problem=problem, rss=float(residuals @ residuals))
 
 
-def profile_limits(problem: CurveProblem, values: Array, reach: Array, rise: float | None = None) -> Array:
+def profile_limits(
+    problem: CurveProblem, values: Array, reach: Array, rise: float | None = None, known: Array | None = None
+) -> Array:
     """Parameters by (lower, upper), where `reach` is the half-width of each symmetric interval.
 
     Unless it is given, the `rise` in RSS is the one at which a straight profile would end at `reach`. With every row
     and the classical covariance that is t² variances. Otherwise the rows, which may be a sample, give the profile
-    only its bend.
+    only its bend. `known` has the ends that a stack has found already.
     """
     limits = np.stack([values - reach, values + reach], axis=1)
     if not (solution := _stationary(problem, values, rise is not None)):
@@ -154,10 +160,12 @@ def profile_limits(problem: CurveProblem, values: Array, reach: Array, rise: flo
         t = reach / errors if rise is None else np.full(len(values), np.sqrt(rise / solution.variance))
         usable = (reach > 0) & (errors > 0) & np.isfinite(errors)
         small = 2 * len(values) ** 2 * problem.n <= _STACKED_CELLS
-        if small and usable[free].all() and not is_exact(solution):
+        if known is not None:
+            ends = known
+        elif small and usable[free].all() and not is_exact(solution):
             ends[free] = profile_ends(solution.problem, values[None], np.square(t[free]) * solution.variance)[
                 0
             ]
     for i in np.flatnonzero(usable).tolist():
-        limits[i] = profile_interval(solution, i, t[i]) if np.isnan(ends[i]).any() else ends[i]
+        limits[i] = profile_interval(solution, i, t[i], ends[i])
     return limits

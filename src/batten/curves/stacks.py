@@ -100,7 +100,7 @@ def descend_all(stack: CurveProblem, starts: Array) -> tuple[Array, Array]:
     return values, done
 
 
-def profile_ends(stack: CurveProblem, values: Array, rise: Array) -> Array:
+def profile_ends(stack: CurveProblem, values: Array, rise: Array, offset: float = _OFFSET) -> Array:
     """Members by free parameters by (lower, upper): where the profile of the RSS has risen by `rise`, or NaN.
 
     Each step goes to the furthest point of the parabola's contour (Venzon and Moolgavkar, 1988).
@@ -127,7 +127,7 @@ def profile_ends(stack: CurveProblem, values: Array, rise: Array) -> Array:
             travelled[live] + sign[live] * step[at],
         )
         left = np.abs(step / here.scale).max(axis=1) / np.sqrt(np.repeat(rise, 2)[live])
-        ended = (np.abs(step[at]) <= _OFFSET * wald[live]) & (left < 1e-2) & (room > 0)
+        ended = (np.abs(step[at]) <= offset * wald[live]) & (left < 1e-2) & (room > 0)
         sane = (travelled[live] > 0) & (travelled[live] < _FARTHEST * wald[live]) & np.isfinite(here.rss)
         found = live[ended & sane & is_inside(stack, points[live])]
         ends[found] = points[found, free[own[found]]]

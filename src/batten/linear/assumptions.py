@@ -28,33 +28,39 @@ def drivers_of(X: Matrix, *others: Array) -> Array:
 
 def _unit(columns: Array) -> Array:
     """Centred, and of length 1. A column that varies by rounding alone becomes 0."""
-    columns = columns / positive(np.abs(columns).max(axis=0))
-    columns -= columns.sum(axis=0) / len(columns)
-    lengths = np.sqrt(np.einsum("ij,ij->j", columns, columns))
+    columns = columns / positive(np.abs(columns).max(axis=-2, keepdims=True))
+    columns -= columns.sum(axis=-2, keepdims=True) / columns.shape[-2]
+    lengths = np.sqrt(np.einsum("...ij,...ij->...j", columns, columns))[..., None, :]
     return columns / np.where(lengths > 1e-11, lengths, np.inf)
 
 
-def uneven_scatter(residuals: Array, leverages: Array, drivers: Array) -> tuple[float, Array | None]:
-    """The p-value of even scatter, and each row's relative standard deviation by the driver that it follows most.
+def scatter_tests(residuals: Array, leverages: Array, drivers: Array) -> tuple[Array, Array]:
+    """For each of a stack of fits, the p-value of even scatter, and the relative sizes along the best driver.
 
     It is Glejser's test with Im's correction for skew, and Bonferroni's for the number of drivers. Sizes and drivers
     are capped, so that no single row decides. The leverage is a driver too, but a lesser one: it mostly shows misfit.
     """
-    free = leverages < 1 - _FULL_LEVERAGE_GAP
-    if (df := len(residuals) - leverages.sum()) < _FEWEST_DF:
-        return 1.0, None
-    n, e = len(residuals), residuals / np.sqrt(np.where(free, 1 - leverages, np.inf))
-    sizes = np.abs(e) - np.sign(e).sum() / n * e
-    if not (typical := sizes.sum() / free.sum()) > 0:
-        return 1.0, None
-    sizes = np.where(free, np.minimum(sizes / typical, 4.0), 1.0)
-    unit = _unit(np.clip(_unit(np.column_stack([drivers, leverages])), -2.5 / n**0.5, 2.5 / n**0.5))
-    gaps = sizes - sizes.sum() / n
-    slopes = gaps @ unit
-    chances = special.betainc(df / 2, 0.5, np.maximum(1 - slopes**2 / (gaps @ gaps or 1.0), 0.0))
-    chances[-1] /= _LEVERAGE_SHARE
-    best, count = int(chances.argmin()), np.count_nonzero(slopes[:-1]) + _LEVERAGE_SHARE
-    return float(chances[best] * count), np.maximum(1 + slopes[best] * unit[:, best], 0.3)
+    free, (count, n) = leverages < 1 - _FULL_LEVERAGE_GAP, residuals.shape
+    e, df = residuals / np.sqrt(np.where(free, 1 - leverages, np.inf)), n - leverages.sum(axis=1)
+    sizes = np.abs(e) - np.sign(e).sum(axis=1, keepdims=True) / n * e
+    typical = sizes.sum(axis=1) / np.maximum(free.sum(axis=1), 1)
+    sizes = np.where(free, np.minimum(sizes / positive(typical)[:, None], 4.0), 1.0)
+    unit = _unit(np.clip(_unit(np.dstack([drivers, leverages])), -2.5 / n**0.5, 2.5 / n**0.5))
+    gaps = sizes - sizes.sum(axis=1, keepdims=True) / n
+    slopes = (gaps[:, None] @ unit)[:, 0]
+    shares = slopes**2 / positive(np.vecdot(gaps, gaps))[:, None]
+    chances = special.betainc(df[:, None] / 2, 0.5, np.maximum(1 - shares, 0.0))
+    chances[:, -1] /= _LEVERAGE_SHARE
+    each, best = np.arange(count), chances.argmin(axis=1)
+    chance = chances[each, best] * (np.count_nonzero(slopes[:, :-1], axis=1) + _LEVERAGE_SHARE)
+    relative = np.maximum(1 + slopes[each, best, None] * unit[each, :, best], 0.3)
+    return np.where((df >= _FEWEST_DF) & (typical > 0), chance, np.nan), relative
+
+
+def uneven_scatter(residuals: Array, leverages: Array, drivers: Array) -> tuple[float, Array | None]:
+    """The p-value of even scatter, and each row's relative standard deviation by the driver that it follows most."""
+    (chance,), (sizes,) = scatter_tests(residuals[None], leverages[None], drivers[None])
+    return (1.0, None) if np.isnan(chance) else (float(chance), sizes)
 
 
 def widening(Q: Array, meat: Array, variance: float) -> float:

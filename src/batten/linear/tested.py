@@ -13,7 +13,14 @@ from batten.arrays import Array, dense, positive, spans
 from batten.errors import collect_warnings, warn
 from batten.linalg.gram import block_rows
 from batten.linalg.survey import Survey, spread_out
-from batten.linear.assumptions import drivers_of, memory, neighbours_agree, uneven_scatter, widening
+from batten.linear.assumptions import (
+    drivers_of,
+    memory,
+    neighbours_agree,
+    scatter_tests,
+    uneven_scatter,
+    widening,
+)
 from batten.linear.cluster import row_freedom
 from batten.linear.robust import SERIES_ROWS, STRETCHES, Fitting, RobustCovariance, robust_covariance
 from batten.linear.series import autocorrelation, is_in_blocks, is_sorted
@@ -90,6 +97,18 @@ def _uneven(fitting: Fitting, rows: Chunk, Q: Array, unit: Array, fitted: Array)
             if wider > (WIDER if chance < _PLAIN else _FAR_WIDER):
                 return sizes
     return None
+
+
+def may_be_robust(Q: Array, residuals: Array, X: Array, fitted: Array, weights: Array | None) -> Array:
+    """Flag those of a stack of small, undated fits for which "auto" could be anything but classical."""
+    others = [fitted] * (X.shape[2] > 1) + ([] if weights is None else [np.log(weights)])
+    chances = scatter_tests(residuals, np.einsum("gij,gij->gi", Q, Q), np.dstack([X, *others]))[0]
+    products, steps = residuals[:, 1:] * residuals[:, :-1], np.diff(X, axis=1)
+    clocked = (np.ptp(steps, axis=1) <= 0.15 * np.abs(steps).min(axis=1)).any(axis=1)
+    absorbed = np.einsum("gij,gij->g", Q[:, 1:], Q[:, :-1]) * np.square(residuals).mean(axis=1)
+    alike = products.sum(axis=1) + absorbed > _ALIKE * np.linalg.norm(products, axis=1)
+    alike[alike & ~clocked] = [autocorrelation(e) > 0 for e in residuals[alike & ~clocked]]
+    return np.asarray(alike | (chances < _LIKELY))
 
 
 def _agree_in_time(times: Array, Q: Array, unit: Array) -> bool:
