@@ -21,7 +21,7 @@ from batten.errors import collect_warnings
 
 COLUMNS = ["Coefficient", "Band", "Simultaneous", "New rows", "New rows, top fifth", "Answers"]
 HEADER = ["Model", "Noise", "Runs", *COLUMNS, "Band width", "New rows' width"]
-SIZES, RUNS = (12, 30, 100, 1000, 10_000), 300
+SIZES = (12, 30, 100, 1000, 10_000)
 GRID = np.linspace(1.2, 9.8, 25)
 NOISES = ("even", "uneven", "skewed", "heavy", "clustered", "autocorrelated")
 
@@ -80,7 +80,7 @@ class Model:
     draw: Callable = added
     noises: tuple[str, ...] = NOISES
     least_rows: int = 12
-    cost: int = 1
+    runs: int = 200
     median: bool = False
 
     @property
@@ -91,14 +91,14 @@ class Model:
 SYMMETRIC = tuple(kind for kind in NOISES if kind != "skewed")
 LIKELY = ("even", "skewed", "clustered", "autocorrelated")
 MODELS = {
-    "line": Model("y ~ x", line, ("x", 0.5)),
-    "curve": Model("y", saturation, ("km", 3.0), {"curve": "michaelis-menten"}, cost=2),
-    "spline": Model("y ~ s(x)", rippled, least_rows=30, cost=4),
-    "local": Model("y", rippled, options={"span": 0.4, "degree": 2}, least_rows=30, cost=4),
-    "search": Model("y", saturation, cost=12),
-    "equation": Model("y", rippled, options={"model": "equation"}, least_rows=30, cost=12),
-    "robust": Model("y ~ x", line, ("x", 0.5), {"loss": "robust"}, noises=SYMMETRIC, cost=2),
-    "median": Model("y ~ x", line, ("x", 0.5), {"quantile": 0.5}, least_rows=30, cost=2, median=True),
+    "line": Model("y ~ x", line, ("x", 0.5), runs=300),
+    "curve": Model("y", saturation, ("km", 3.0), {"curve": "michaelis-menten"}, runs=120),
+    "spline": Model("y ~ s(x)", rippled, least_rows=30, runs=60),
+    "local": Model("y", rippled, options={"span": 0.4, "degree": 2}, least_rows=30, runs=75),
+    "search": Model("y", saturation, runs=20),
+    "equation": Model("y", rippled, options={"model": "equation"}, least_rows=30, runs=20),
+    "robust": Model("y ~ x", line, ("x", 0.5), {"loss": "robust"}, noises=SYMMETRIC, runs=120),
+    "median": Model("y ~ x", line, ("x", 0.5), {"quantile": 0.5}, least_rows=30, runs=120, median=True),
     "poisson": Model(
         "y ~ x", lambda x: np.exp(2 + 0.15 * x), ("x", 0.15), {"loss": "poisson"}, counts, LIKELY
     ),
@@ -215,10 +215,9 @@ def row(name, noise, cells):
     return [name, noise, str(min(len(runs) for runs in cells if runs is not None)), *entries]
 
 
-def rows(runs=RUNS, models=MODELS, noises=NOISES, sizes=SIZES):
-    """Costly models get fewer runs."""
+def rows(runs=None, models=MODELS, noises=NOISES, sizes=SIZES):
     for name in models:
-        model, count = MODELS[name], max(runs // MODELS[name].cost, 10)
+        model, count = MODELS[name], runs or MODELS[name].runs
         for noise in (kind for kind in noises if kind in model.noises):
             if max(sizes) >= model.least_rows:
                 cells = [cell(name, noise, n, count) if n >= model.least_rows else None for n in sizes]
@@ -227,7 +226,7 @@ def rows(runs=RUNS, models=MODELS, noises=NOISES, sizes=SIZES):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=RUNS)
+    parser.add_argument("--runs", type=int, help="of each cell; by default, costly models get fewer")
     parser.add_argument("--models", default=",".join(MODELS))
     parser.add_argument("--noises", default=",".join(NOISES))
     parser.add_argument("--rows", default=",".join(map(str, SIZES)))
