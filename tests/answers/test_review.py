@@ -33,7 +33,7 @@ def test_wrong_rows_are_named_by_their_lines_in_the_file(tmp_path):
     finding = found["diagnostics"][0]
     assert found["warnings"][0].startswith("Lines 44, 60 dominate")
     assert finding["lines"] == [44, 60] and "--loss robust" in finding["text"]
-    assert "Lines 44, 60 lie" in cli("show", tmp_path / "m").stdout
+    assert cli("show", tmp_path / "m").output.count("Lines 44, 60") == 1
     assert cli_json(*arguments, "--by", "site")["groups"]["b"]["diagnostics"][0]["lines"] == [44, 60]
 
 

@@ -139,6 +139,9 @@ def test_the_groups_chances_line_up():
 LAYOUTS = {
     "numbered": (["dose", "A_1", "A_2", "A_3", "B_1", "B_2", "B_3"], {}),
     "prism": (["dose", "A:Y1", "A:Y2", "A:Y3", "B:Y1", "B:Y2", "B:Y3"], {"target": "A:Y1..B:Y3"}),
+    "repeated": (["dose", "A", "A", "A", "B", "B", "B"], {}),
+    "repeated and named": (["dose", "A", "A", "A", "B", "B", "B"], {"target": "A,B"}),
+    "as pandas repeats": (["dose", "A", "A.1", "A.2", "B", "B.1", "B.2"], {}),
     "blank": (["dose", "A", "", "", "B", "", ""], {"by": "drug"}),
     "doses": (["drug", *map(str, DOSES)], {}),
     "units": (["drug", "0", "0.01 uM", "30 nM", "100 nM", "300 nM", "1 uM", "3 uM", "10 uM"], {}),
@@ -168,6 +171,12 @@ def test_replicates_of_one_curve():
         assert batten.fit(wide, target, curve="4pl").equation() == expected
     with pytest.raises(InputError, match="Name the column"):
         batten.fit(example("dnase"), curve="4pl")
+
+
+@pytest.mark.parametrize("names", [("Drug 1", "Drug 2"), ("GSK104", "GSK217")])
+def test_numbered_compounds_are_no_replicates(names):
+    y = plate(2)["y"].to_numpy().reshape(6, 8)
+    assert tuple(batten.fit({"dose": DOSES, names[0]: y[0], names[1]: y[3]}, curve="4pl").models) == names
 
 
 def test_plots_of_groups_and_of_known_errors():

@@ -99,3 +99,24 @@ def test_blanked_inputs_do_not_make_a_saved_model_look_designed(tmp_path):
     data = {"g": g, "idle": rng.normal(size=45), "y": rng.normal(5 * (g == "a"))}
     fit = batten.fit(data, "y", model="equation", cv=2, save=tmp_path / "m", rows=True)
     assert batten.load(tmp_path / "m").to_dict().keys() == fit.to_dict().keys()
+
+
+X = np.arange(1.0, 11)
+
+
+@pytest.mark.parametrize(
+    ("y", "equation"), [(12 / X, "12*x^(-1)"), (np.log(X), "log(x)"), (X**2, "x^2"), (2 * X + 1, "1 + 2*x")]
+)
+def test_an_exact_table_shows_no_rounding(y, equation):
+    fit = batten.fit({"x": X, "y": y}, "y")
+    text = words(fit.summary())
+    assert fit.equation() == f"y = {equation}"
+    assert "fits every row exactly" in text and "e-" not in text and "std. error" not in text
+
+
+def test_slightly_uneven_noise_is_left_to_the_details():
+    x = np.linspace(1, 10, 600)
+    fit = batten.fit({"x": x, "y": x + np.random.default_rng(0).normal(0, 0.3 + 0.1 * x)}, "y ~ x")
+    assert "The noise grows" in words(fit.summary(details=True)) and "The noise grows" not in words(
+        fit.summary()
+    )

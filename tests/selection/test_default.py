@@ -202,3 +202,28 @@ def test_prediction_intervals_cover_where_the_model_explains_little(rows, step):
         y = data["y"].to_numpy()[rows:]
         inside.append(np.mean((limits[:, 0] <= y) & (y <= limits[:, 1])))
     assert 0.93 <= np.mean(inside) <= 0.97
+
+
+def test_the_targets_own_error_is_no_input():
+    assert batten.fit(example("silver"), "counts").to_dict()["features"] == ["time_s"]
+
+
+def test_a_line_stays_a_line_beside_an_idle_input():
+    rng = np.random.default_rng(5)
+    x, idle = rng.uniform(2, 4, (2, 150))
+    fit = batten.fit({"x": x, "idle": idle, "y": 4 * x + rng.normal(0, 1.5, 150)}, "y")
+    assert list(fit.coefficients) == ["x"] and "exp" not in fit.equation()
+
+
+def test_compound_interest_is_an_exponential_in_calendar_years():
+    years = np.arange(2011.0, 2021)
+    fit = batten.fit({"year": years, "y": np.round(1000 * 1.05 ** (years - 2010), 2)}, "y")
+    assert chosen(fit) == "exponential-growth"
+
+
+def test_decimal_years_have_a_season():
+    year = 1990 + np.arange(96) / 12
+    y = 3 * (year - 1990) + 2 * np.sin(2 * np.pi * year) + np.random.default_rng(0).normal(0, 0.3, 96)
+    fit = batten.fit({"year": year, "y": y}, "y")
+    assert chosen(fit) == "trend with a yearly season"
+    assert fit.predict({"year": [1999.25]})[0] == pytest.approx(29.75, abs=0.4)

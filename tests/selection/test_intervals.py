@@ -332,3 +332,30 @@ def test_a_descent_that_stopped_short_gives_no_inference():
     assert "The descent stopped" in said(model)
     with pytest.raises(batten.InputError, match="The descent stopped"):
         model.predict_interval(cars[:, :1])
+
+
+@pytest.mark.parametrize("idle", [False, True])
+def test_a_table_written_out_from_counts_is_no_series(idle):
+    length = np.repeat(np.arange(3.0, 8), 100)
+    made = np.concatenate([np.arange(100) < count for count in (83, 74, 56, 49, 33)])
+    others = {"z": np.random.default_rng(0).normal(size=500)} if idle else {}
+    fit = batten.fit({"length": length, "made": made, **others}, "made ~ .")
+    assert fit.to_dict()["covariance"] == "classical" and fit.standard_errors["length"] < 0.08
+
+
+def test_a_series_along_calendar_years_has_a_band_that_holds():
+    years, rng = {"year": 1900 + np.arange(120)}, np.random.default_rng(0)
+    bands = [batten.fit({**years, "y": ar1(rng, 120, 0.8)}, "y").predict_interval(years) for _ in range(6)]
+    assert holds(np.concatenate(bands), 0.0).mean() > 0.8
+
+
+def test_the_levels_of_a_kept_category_are_not_corrected_one_by_one():
+    rng, level = np.random.default_rng(0), np.arange(120) % 3
+    x, idle = rng.normal(size=(2, 120))
+    y = 2 * x + np.array([0, 0.55, 3])[level] + rng.normal(size=120)
+    table = {"x": x, "idle": idle, "g": np.array(list("abc"))[level], "y": y}
+    kept, given = (
+        batten.fit(table, "y", model="equation").to_frame(),
+        batten.fit(table, "y ~ x + g").to_frame(),
+    )
+    assert_allclose(*(own.filter(term="g[b]")["p"] for own in (kept, given)), rtol=1e-6)

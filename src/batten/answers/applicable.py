@@ -50,25 +50,27 @@ class BestSettings(Answer):
     def to_dict(self) -> dict[str, Any]:
         return {item.goal: item.to_dict() for item in self.found}
 
+    def _lines(self) -> list[str]:
+        return [line for item in self.found for line in item.lines(remarks=item is self.found[0])]
+
     def sections(self) -> list[Section]:
-        lines = [line for item in self.found for line in item.lines()]
-        return [Paragraphs("The best setting", lines + self.found[0].shape())]
+        return [Paragraphs("The best setting", self._lines() + self.found[0].shape())]
 
     def brief(self) -> list[Section]:
-        return [Paragraphs("The best setting", [line for item in self.found for line in item.lines()])]
+        return [Paragraphs("The best setting", self._lines())]
 
 
 def _best_settings(result: Result, level: float) -> BestSettings | None:
     """For a designed experiment, and for one input that was set to a few levels and has a peak or a pit.
 
-    The ends of a series of doses are no finding.
+    The ends of a series of doses are no finding, nor is a plateau that it reaches.
     """
     schema, X = result.schema, result.model.survey.rows.X
     numbers = np.flatnonzero(~schema.is_indicator & [not is_block(name) for name in schema.names])
     lone = (
         schema.count == len(numbers) == 1 and schema.numeric and 0 < 2 * len(np.unique(X)) <= len(X) <= 1000
     )
-    if not (lone or (len(numbers) and is_designed(result))):
+    if result.classes is not None or not (lone or (len(numbers) and is_designed(result))):
         return None
     quadratic, goals = Quadratic.of(result.on_numbers, X[0], numbers), list(GOALS)
     if lone and quadratic is None:
@@ -76,9 +78,9 @@ def _best_settings(result: Result, level: float) -> BestSettings | None:
     if quadratic is not None and np.trace(quadratic.B) > 0:
         goals.reverse()
     first = optimum(result, goals[0], level)
-    if first.kind != "edge":
-        return BestSettings([first])
     is_series = len(numbers) == 1 and len(np.unique(X[:, numbers])) > _MOST_SETTINGS
+    if first.kind != "edge":
+        return None if is_series and first.flat and quadratic is None else BestSettings([first])
     return None if lone or is_series else BestSettings([first, optimum(result, goals[1], level)])
 
 

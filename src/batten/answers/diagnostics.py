@@ -5,7 +5,7 @@ to matter.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -29,17 +29,22 @@ _ALPHA = 0.02
 _MOST_DRIVERS = 10
 _TESTED_ROWS = 4096
 _LEAST_RATIO, _LEAST_CORRELATION, _LEAST_SHARE = 1.8, 0.2, 0.03
+_COSTLY_RATIO = 3.0
 _MORE_TERMS = 'Add terms to the formula, or let the curve bend with model="smooth" (--model smooth).'
 
 
-@stored("finding", "kind text lines")
+@stored("finding", "kind text lines slight")
 @dataclass(frozen=True)
 class Finding:
-    """`kind` is "influential", "changing_noise", "autocorrelation" or "lack_of_fit"."""
+    """`kind` is "influential", "changing_noise", "autocorrelation" or "lack_of_fit".
+
+    A `slight` one leaves the intervals sound and the estimates nearly as precise, so only the details show it.
+    """
 
     kind: str
     text: str
     lines: tuple[int, ...] = ()
+    slight: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,10 +61,11 @@ class Diagnostics(Answer):
         return [Paragraphs("Diagnostics", [finding.text for finding in self] or ["No fault was found."])]
 
     def brief(self) -> list[Section]:
-        return self.sections() if self else []
+        weighty = Diagnostics([finding for finding in self if not finding.slight])
+        return weighty.sections() if weighty else []
 
     def to_dict(self) -> Any:
-        return [asdict(finding) for finding in self]
+        return [{"kind": own.kind, "text": own.text, "lines": own.lines} for own in self]
 
 
 def _numbers(result: Result, X: Array) -> dict[str, Array]:
@@ -107,7 +113,7 @@ def _noise(result: Result, residuals: Residuals) -> tuple[Finding | None, Callab
         f"(p {probability(chance)}){'' if residuals.tested else ', and the standard errors assume that it is even'}. "
         f"For a more precise fit, {', or '.join(remedies)}."
     )
-    return Finding("changing_noise", text), law
+    return Finding("changing_noise", text, slight=bool(residuals.tested and high < _COSTLY_RATIO * low)), law
 
 
 def _influential(residuals: Residuals, found: dict[int, float], lines: Lines) -> Finding | None:

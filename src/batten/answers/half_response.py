@@ -21,6 +21,7 @@ class HalfResponse(Answer):
 
     def sections(self) -> list[Section]:
         limits = f"{100 * self.level:g}% interval {' to '.join(map(number, self.interval))}"
+        limits = limits if np.isfinite(self.interval).any() else "the rows set no limits to that"
         beyond = " That is outside the range tried." if self.flag else ""
         line = f"The chance is 50% at {self.input} = {number(self.estimate)} ({limits}).{beyond}"
         return [Paragraphs("Where half respond", [line])]

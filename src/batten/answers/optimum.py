@@ -49,7 +49,7 @@ class Optimum(Answer):
         point = fields["stationary"]
         return replace(Optimum(**fields), stationary=None if point is None else Stationary(**point))
 
-    def lines(self) -> list[str]:
+    def lines(self, remarks: bool = True) -> list[str]:
         low, high = self.interval
         limits = (
             f" ({100 * self.level:g}% interval {number(low)} to {number(high)})" if not np.isnan(low) else ""
@@ -68,9 +68,8 @@ class Optimum(Answer):
             if self.flat
             else ""
         )
-        return [
-            f"The {extreme} {self.target} is {number(self.value)}{limits}, at {setting}.{edge}{flat}{idle}"
-        ]
+        line = f"The {extreme} {self.target} is {number(self.value)}{limits}, at {setting}."
+        return [line + (edge + flat + idle if remarks else flat)]
 
     def shape(self) -> list[str]:
         if (point := self.stationary) is None:

@@ -19,11 +19,11 @@ _MOST_SHOWN = 200
 
 
 def ratio_name(result: Result) -> str | None:
-    """What the exponential of a coefficient is, where the link makes it a ratio."""
+    """What the exponential of a coefficient is, where the link makes it a ratio. A power cannot move on its own."""
     model, loss = result.model, result.model.loss
     if not isinstance(model, TermModel) or isinstance(model, CurveModel) or len(result.outputs) > 1:
         return None
-    if not isinstance(loss, ExponentialFamily) or not loss.link.is_curved:
+    if not isinstance(loss, ExponentialFamily) or not loss.link.is_curved or (model.degree or 0) > 1:
         return None
     if isinstance(loss, Binomial):
         return "odds ratio"

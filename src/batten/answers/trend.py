@@ -5,7 +5,6 @@ whatever kind of model was fitted.
 """
 
 import calendar
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy import special
 from batten.answers.answer import Answer
 from batten.arrays import Array, dense
 from batten.data.schema import SECONDS, Column
+from batten.data.training import calendar_years
 from batten.errors import UnavailableError
 from batten.fitting.estimate import Estimate
 from batten.linear.statistics import t_quantile
@@ -24,7 +24,6 @@ from batten.rows import Chunk
 from batten.tables import Paragraphs, Section, number, probability
 
 _PERIODS = {"year": SECONDS["year"], "week": 7 * SECONDS["day"], "day": SECONDS["day"]}
-_YEARS = re.compile(r"(decimal|calendar)?[ _.]?(year|yr)s?|time|date", re.I)
 _FEWEST_TIMES, _MOST_INPUTS, _MOST_WAVES = 8, 30, 3
 _PLAIN, _LEAST_SHARE = 1e-4, 0.05
 
@@ -110,11 +109,8 @@ def clock_of(result: Result) -> tuple[int, Column] | None:
     """The first dated input, or else one that is named like a year and holds years."""
     survey, columns = result.model.survey, list(enumerate(item.column for item in result.schema.inputs))
     dated = [(j, column) for j, column in columns if column.kind == "time"]
-    years = [
-        (j, column)
-        for j, column in columns
-        if _YEARS.fullmatch(column.name) and 1600 <= survey.low[j] <= survey.high[j] <= 2200
-    ]
+    named = calendar_years(result.schema, survey)
+    years = [(j, column) for j, column in columns if column.name in named]
     return next(iter(dated + years), None)
 
 

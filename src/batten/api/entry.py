@@ -14,7 +14,7 @@ from batten.api.options import DEFAULTS, ColumnOptions, FitOptions, ReadingOptio
 from batten.api.outputs import check_outputs, write_outputs
 from batten.api.recipe import SETTINGS, Recipe
 from batten.api.roles import find_roles, names_in
-from batten.api.stacking import as_plate
+from batten.api.stacking import as_plate, names_several
 from batten.api.tallies import counted_target, with_counts
 from batten.api.training import train
 from batten.data.checks import is_lazy
@@ -32,7 +32,8 @@ READING = tuple(ReadingOptions.__annotations__)
 def open_source(data: Any, target: str, options: Mapping[str, Any], also: Sequence[str] = ()) -> Source:
     named = [target, *also, *names_in(options.get("features")), *map(options.get, ("weight", "group", "by"))]
     reading: dict[str, Any] = {name: options.get(name) for name in READING}
-    return open_table(data, Options(**reading, expect=tuple(filter(None, named))))
+    wide = not also and (not target or names_several(target))
+    return open_table(data, Options(**reading, expect=tuple(filter(None, named)), replicates=wide))
 
 
 def _reopened(data: Any, target: str, options: Mapping[str, Any], changes: Mapping[str, Any]) -> Source:

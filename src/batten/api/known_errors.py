@@ -15,6 +15,7 @@ from batten.api.roles import listed
 from batten.curves.catalogue import find_entry
 from batten.curves.reading import TypedCurve
 from batten.data.files.batch import Batch, find_column
+from batten.data.files.labels import DEVIATION, words_of
 from batten.data.files.source import Source
 from batten.data.files.stream import Roles
 from batten.errors import InputError, listing
@@ -23,15 +24,11 @@ from batten.terms.expression import Expression, Number, Variable, inputs_of, sub
 from batten.terms.scale import IDENTITY, VALUE, Scale
 from batten.wording import option
 
-_DEVIATION = re.compile(
-    r"\b(sd|std|st ?dev|std ?(dev|err)|sigma|σ|se|sem|[xy]?err|errors?|deviation|uncertainty|unc|dy)\b"
-)
 _INVERTED = re.compile(r"\b(inv\w*|recip\w*|over|w|wt|weights?|precision)\b|1 */|\^ *\(?-")
 
 
 def refuse_deviations_as_weights(weight: str | None) -> None:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_.]", " ", weight or "").casefold()
-    if _DEVIATION.search(words) and not _INVERTED.search(words):
+    if DEVIATION.search(words := words_of(weight or "")) and not _INVERTED.search(words):
         raise InputError(
             f"{weight!r} is named like a standard deviation, and as a weight it would make the least certain rows "
             f"count the most. Use {option('sigma', weight)}. If it does hold weights, rename it."

@@ -29,6 +29,11 @@ _DOSE = re.compile(
 )
 _PREFIXES = {"f": 1e-15, "p": 1e-12, "n": 1e-9, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "m": 1e-3, "": 1.0}
 _REPLICATE = re.compile(r"(?i)(?:[\s_.:#(-]+(?:y|r|rep|replicate)?\s*\d+\)?|(?<=\d)[\s_.:-]+[a-f])$")
+_REPEAT = re.compile(r"(.+?)(?:\.\d+|_duplicated_\d+)")
+_SUBJECT = re.compile(
+    r"(?i)(drug|compound|cmpd|cpd|sample|inhibitor|agonist|antibody|ab|ligand|peptide|clone|mutant|strain|treatment|"
+    r"group|patient|subject|donor|batch|lot)[\s_.#-]*"
+)
 _FEWEST_DOSES, _MOST_WORDS = 4, 20
 
 
@@ -68,6 +73,17 @@ def without_bad_wells(source: Source, names: list[str], reopen: Reopen) -> Sourc
     return source
 
 
+def _headings(names: list[str]) -> list[str]:
+    """As they were written, where a reader has numbered a repeated one: A, A.1 or A, A_duplicated_0.
+
+    Doses such as 1 and 1.5 are no repeats.
+    """
+    if all(map(_DOSE.fullmatch, names)):
+        return names
+    repeats = zip(names, map(_REPEAT.fullmatch, names), strict=True)
+    return [found[1] if found and found[1] in names else name for name, found in repeats]
+
+
 def _doses(names: list[str]) -> list[float] | None:
     """The headings as numbers, in the first unit that one of them states."""
     found = [_DOSE.fullmatch(name) for name in names]
@@ -86,16 +102,27 @@ def _doses(names: list[str]) -> list[float] | None:
 def _series(names: list[str]) -> list[str]:
     """A blank heading goes on from the one before it, and a replicate's number is dropped.
 
-    Numbers that are all that tells the columns apart, as in y1 and y2, count replicates.
+    Numbers that are all that tells the columns apart count replicates, as in y1 and y2, unless they are those of
+    drugs or the like, as in Drug 1 and Drug 2, or GSK104 and GSK217.
     """
     found: list[str] = []
     for name in names:
         found.append(found[-1] if found and _UNNAMED.fullmatch(name) else name)
     if len(set(found)) < len(found):
         return found
-    if len(set(stems := [_REPLICATE.sub("", name) or name for name in found])) < len(found):
-        return stems
-    return stems if len(set(stems := [name.rstrip("0123456789") for name in found])) < len(found) else found
+    for stems in (
+        [_REPLICATE.sub("", name) or name for name in found],
+        [name.rstrip("0123456789") for name in found],
+    ):
+        tails = [name[len(stem) :] for name, stem in zip(found, stems, strict=True)]
+        are_codes = any(re.search(r"\d{3}", tail) for tail in tails) and len(found) < 100
+        if len(set(stems)) < len(found) and not (are_codes or any(map(_SUBJECT.fullmatch, stems))):
+            return stems
+    return found
+
+
+def names_several(target: str) -> bool:
+    return any(mark in target for mark in (",", "*", ".."))
 
 
 def _named(target: str, batch: Batch) -> list[str]:
@@ -109,7 +136,10 @@ def _named(target: str, batch: Batch) -> list[str]:
             found += [own for own in columns if "*" in name and fnmatchcase(own, name)] or [
                 find_column(name, batch)
             ]
-    return list(dict.fromkeys(found))
+    repeats = [
+        own for own, heading in zip(columns, _headings(columns), strict=True) if own != heading in found
+    ]
+    return list(dict.fromkeys(found + repeats))
 
 
 def _readings(source: Source, options: Mapping[str, Any]) -> list[str]:
@@ -123,7 +153,8 @@ def _readings(source: Source, options: Mapping[str, Any]) -> list[str]:
         for name in names_in(options[part])
     }
     free = [name for name in batch.frame.columns if name not in taken]
-    if len(doses := [name for name in free if _DOSE.fullmatch(name)]) >= _FEWEST_DOSES:
+    headed = zip(free, _headings(free), strict=True)
+    if len(doses := [name for name, heading in headed if _DOSE.fullmatch(heading)]) >= _FEWEST_DOSES:
         return doses
     numbers = [name for name in free if typer.kind(name) == "number"]
     return numbers if options.get("features") else numbers[1:]
@@ -136,7 +167,7 @@ def as_plate(
     try:
         name = target and find_column(target, source.first.first)
     except InputError:
-        if not any(mark in target for mark in (",", "*", "..")):
+        if not names_several(target):
             raise
         name = ""
     if not name:
@@ -165,7 +196,8 @@ def _stacked(
     source, frames, lines = without_bad_wells(source, names, lambda more: reopen({**header, **more})), [], []
     columns = source.first.first.frame.columns
     kept = [name for name in columns if name not in names]
-    doses, series = _doses(names) if len(names) >= _FEWEST_DOSES else None, _series(names)
+    headings = _headings(names)
+    doses, series = _doses(headings) if len(names) >= _FEWEST_DOSES else None, _series(headings)
     features, by = names_in(options.get("features")), options.get("by")
     across = (
         next((name for name in features if name not in columns), "dose")
@@ -203,7 +235,7 @@ def _stacked(
         )
     named = f", with their headings as {across!r}" if several else ""
     source.options.notice(
-        f"The {len(names)} columns from {names[0]!r} to {names[-1]!r} were stacked as {target!r}{named}."
+        f"The {len(names)} columns from {headings[0]!r} to {headings[-1]!r} were stacked as {target!r}{named}."
     )
     return (
         _Stacked(table if several else table.drop(across), np.concatenate(lines), source),

@@ -1,13 +1,24 @@
 """Checked training data, as every Spec takes them."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from batten.arrays import Array
+import numpy as np
+
+from batten.arrays import Array, dense
 from batten.data.schema import Schema
 from batten.errors import InputError
 from batten.linalg.survey import Survey
 from batten.rows import Chunk, Rows
+
+_YEARS = re.compile(r"(decimal|calendar)?[ _.]?(year|yr)s?|time|date", re.I)
+
+
+def calendar_years(schema: Schema, survey: Survey) -> list[str]:
+    """The inputs that are named like a year and hold years. Their 0 is arbitrary, so no power of them is a law."""
+    places = ((j, name) for j, name in enumerate(schema.names) if _YEARS.fullmatch(name))
+    return [name for j, name in places if 1600 <= survey.low[j] <= survey.high[j] <= 2200]
 
 
 @dataclass(frozen=True)
@@ -36,11 +47,20 @@ class Data:
         rows = in_memory(self.rows, "Naming rows")
         return rows if self.places is None else replace(rows, position=self.places[rows.positions])
 
-    @property
+    @cached_property
     def time(self) -> int | None:
-        """The first dated input, which puts the rows in time order."""
+        """What puts the rows in time order: the first dated input, or else a year that has one row to each value."""
         inputs = self.schema.inputs if self.schema.columns else ()
-        return next((j for j, item in enumerate(inputs) if item.column.kind == "time"), None)
+        dated = [j for j, item in enumerate(inputs) if item.column.kind == "time"]
+        if dated or not any(_YEARS.fullmatch(item.column.name) for item in inputs):
+            return next(iter(dated), None)
+        X, years = dense(self.survey.rows.X), map(self.schema.names.index, self.years)
+        return next((j for j in years if len(np.unique(X[:, j])) == len(X)), None)
+
+    @property
+    def years(self) -> list[str]:
+        """The numbers that are calendar years."""
+        return calendar_years(self.schema, self.survey)
 
     @cached_property
     def survey(self) -> Survey:

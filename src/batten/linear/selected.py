@@ -12,6 +12,9 @@ from batten.arrays import Array
 _NEARLY = 0.8
 """An estimate under this share of the threshold was kept for another reason, such as a product that contains it."""
 
+BLUR = 0.25
+"""A search's threshold is not sharp, so no estimate is taken to lie on it, where its p would be 1."""
+
 
 def _beyond(t: Array, threshold: Array, df: Array, mean: Array) -> Array:
     """The chance that a kept estimate exceeds t, which is at least the threshold."""
@@ -19,10 +22,12 @@ def _beyond(t: Array, threshold: Array, df: Array, mean: Array) -> Array:
     return np.asarray(special.stdtr(df, mean - t) / np.maximum(kept, 1e-300))
 
 
-def given_kept(t: Array, threshold: float, df: Array, level: float) -> tuple[Array, Array]:
+def given_kept(
+    t: Array, threshold: Array | float, df: Array, level: float, blur: float = 0.0
+) -> tuple[Array, Array]:
     """The limits, on a last axis of 2, and the p-values. Limits hold their estimate."""
     size, df = np.abs(t), np.minimum(df, 1e9)
-    cut = np.where(size > _NEARLY * threshold, np.minimum(size, threshold), 0.0)
+    cut = np.where(size > _NEARLY * threshold, np.clip(size - blur, 0.0, threshold), 0.0)
     tail = (1 - level) / 2
     reach, ends = -special.stdtrit(df, tail), []
     for chance in (tail, 1 - tail):

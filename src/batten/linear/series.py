@@ -16,6 +16,7 @@ _FEWEST_SPELLS = 3.0
 """A series is taken to outlast its memory so many times, and to have as many degrees of freedom. Estimates beyond that
 are mostly chance, and give intervals many times as wide that hold hardly more often."""
 _ENOUGH_SPELLS = 12
+_SORTED_STEPS, _FEW_VALUES = 12, 5
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,26 @@ def is_sorted(columns: Array) -> Array:
     return np.asarray((np.abs(steps.sum(axis=0)) >= 0.8 * moves) & (moves >= 5))
 
 
-def is_in_blocks(y: Array) -> bool:
-    """Whether a target of few values has all the rows of each together, as a table of cases and controls does."""
-    return bool(np.count_nonzero(np.diff(y)) < len(np.unique(y)) <= len(y) / 5)
+def _is_sorted_within(same: Array, y: Array) -> bool:
+    """Whether y moves only one way within each run of rows, and the runs are too long for that to be chance.
+
+    `same` flags the rows that go on with the run of the row before.
+    """
+    runs, steps = np.cumsum(~same), np.diff(y) * same
+    rises, falls = (np.bincount(runs, side * steps > 0) > 0 for side in (1, -1))
+    spare = np.bincount(runs, same)[rises | falls] - 1
+    return bool(not (rises & falls).any() and spare.sum() >= _SORTED_STEPS)
+
+
+def is_in_blocks(X: Array, y: Array) -> bool:
+    """Whether the rows are sorted by the target within each setting, as a table written out from counts is.
+
+    A target of few values may also be sorted within one input, or throughout, as with cases and controls.
+    """
+    same, values = np.diff(X, axis=0) == 0, len(np.unique(y))
+    runs = [same.all(axis=1), *(same.T[same.mean(axis=0) > 0.5] if values <= _FEW_VALUES else ())]
+    whole = np.count_nonzero(np.diff(y)) < values <= len(y) / 5
+    return bool(whole) or any(_is_sorted_within(own, y) for own in runs)
 
 
 def is_sorted_by_target(X: Array, y: Array) -> bool:
@@ -63,7 +81,7 @@ def is_sorted_by_target(X: Array, y: Array) -> bool:
     Neighbours' residuals then agree because of the sorting, and the order says nothing about dependence.
     """
     one_way = is_sorted(np.column_stack([y, X]))
-    return bool(one_way[0] and not one_way[1:].any()) or is_in_blocks(y)
+    return bool(one_way[0] and not one_way[1:].any()) or is_in_blocks(X, y)
 
 
 def _whiten(values: Array, rho: float) -> Array:

@@ -134,7 +134,7 @@ def _agree_in_order(rows: Chunk, survey: Survey, Q: Array, unit: Array) -> bool:
         return False
     steps, y = np.diff(rows.X, axis=0), survey.rows.y
     clocked = bool(((np.ptp(steps, axis=0) <= 0.15 * np.abs(steps).min(axis=0)) & steps.all(axis=0)).any())
-    if not (clocked or any(map(autocorrelation, alike))) or is_in_blocks(y[:, 0]):
+    if not (clocked or any(map(autocorrelation, alike))) or is_in_blocks(dense(survey.rows.X), y[:, 0]):
         return False
     if not clocked and is_sorted(y).any() and not is_sorted(rows.X).any():
         return False

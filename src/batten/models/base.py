@@ -13,7 +13,7 @@ from batten.classify.fit import log_probabilities, winners
 from batten.data.files.numbering import Lines
 from batten.data.schema import Schema
 from batten.linalg.survey import Survey
-from batten.linear.selected import given_kept
+from batten.linear.selected import BLUR, given_kept
 from batten.linear.support import Region, outside_range
 from batten.losses.binomial import Binomial
 from batten.losses.loss import Loss
@@ -65,11 +65,11 @@ class Coefficients:
     p_values: Array | None = None
     robust: tuple[str, Array] | None = None
 
-    def given_kept(self, threshold: float, level: float) -> "Coefficients":
+    def given_kept(self, threshold: Array, level: float) -> "Coefficients":
         """With the limits and p-values of terms that a search kept for passing `threshold` standard errors."""
         with np.errstate(all="ignore"):
             t = self.estimates / self.errors
-            limits, chances = given_kept(t, threshold, self.df, level)
+            limits, chances = given_kept(t, threshold, self.df, level, BLUR)
             if self.intercept:
                 limits[0], chances[0] = given_kept(t[0], 0.0, self.df[0], level)
             limits = np.where(
@@ -152,6 +152,11 @@ class Model(ABC):
         @property
         def survey(self) -> Survey:
             """The training rows, with the target in its own units."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it has rows to spare, and misses them only by rounding."""
+        return False
 
     @abstractmethod
     def title(self, targets: str) -> str:

@@ -127,7 +127,7 @@ class LawModel(CurveModel):
             sections=[*tables, *found.sections],
             remarks=remarks,
             small_print=small_print,
-            captions=form + [f"Rounded, as the data allow: {held}."] * bool(held),
+            captions=form + [f"Rounded, as the data allow: {held}."] * (bool(held) and not self.is_exact),
         )
 
     def json_fields(self, schema: Schema) -> dict[str, Any]:

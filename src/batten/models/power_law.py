@@ -27,6 +27,8 @@ def power_law(design: Design, theta: Array, scale: Scale) -> Expression | None:
                 powers.append(base ** (power * unit / _LOG_BASES[name]))
             case Operation(name, [base]) if name in _LOG_BASES:
                 powers.append(base ** (unit / _LOG_BASES[name]))
+            case Operation("-", [Operation(name, [base])]) if name in _LOG_BASES:
+                powers.append(base ** (-unit / _LOG_BASES[name]))
             case _:
                 rest.append(part)
     if abs(constant) > 50:  # the factors would be huge and tiny

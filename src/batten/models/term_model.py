@@ -52,6 +52,8 @@ KEYS = (
     "heading facts remarks statistics"
 )
 
+_ROUNDING = 1e-14
+
 
 @stored("terms", KEYS)
 @dataclass(frozen=True)
@@ -91,6 +93,20 @@ class TermModel(Model):
     def __post_init__(self) -> None:
         if not self.estimate.theta.shape[0] == len(self.estimate.centre) == self.design.size:
             raise ValueError("the coefficients do not match the terms")
+
+    @property
+    def is_exact(self) -> bool:
+        survey, estimate = self.survey, self.estimate
+        if (
+            self.loss != SQUARED
+            or len(survey.y_low) > 1
+            or not estimate.df >= 1
+            or estimate.covariance.kind == "none"
+        ):
+            return False
+        with np.errstate(all="ignore"):
+            size = np.abs(self.scale.to(np.r_[survey.y_low, survey.y_high])).max()
+        return bool(estimate.sigma <= _ROUNDING * size * np.sqrt(survey.weight / survey.n) < np.inf)
 
     # Predictions and their errors
 
@@ -297,7 +313,12 @@ class TermModel(Model):
         found = Coefficients(
             names, values[shown], errors[shown], df[shown], design.intercept, None, covariance.kind, untested
         )
-        return found.given_kept(estimate.threshold, level) if estimate.threshold else found
+        if not estimate.threshold:
+            return found
+        singly = np.ones(design.size, bool)  # a category's levels are kept together
+        for term, place in zip(design.terms, design.places, strict=True):
+            singly[place] = term.size == 1
+        return found.given_kept(estimate.threshold * singly[shown, None], level)
 
     def estimates(self, schema: Schema) -> dict[str, Array]:
         if (listed := self.estimate.listed) is None:
@@ -375,7 +396,8 @@ class TermModel(Model):
     # Words and figures
 
     def title(self, targets: str) -> str:
-        named = targets if self.scale.is_corrected or self.loss.link.bends else self.scale.label(targets)
+        own_units = self.kind == "equation" or self.scale.is_corrected or self.loss.link.bends
+        named = targets if own_units else self.scale.label(targets)
         return f"{self.heading} {'of' if self.heading.endswith('regression') else 'for'} {named}"
 
     def in_words(self, target: str, inputs: str) -> str:

@@ -127,7 +127,10 @@ def coefficient_tables(
         labels = map(str, result.classes) if len(parts) > 1 else ["estimate"]
         side_by_side = {label: estimates(own) for label, own in zip(labels, parts, strict=True)}
         return [_table("Coefficients", parts[0]["term"], side_by_side, most)]
-    if covariance == "none":
+    if is_exact := result.model.is_exact and not details:
+        sizes, terms = np.abs(terms["estimate"]), terms.copy()
+        terms["estimate"][sizes <= np.fmax(10 * terms["std_error"], 1e-28 * sizes.max())] = 0.0
+    if covariance == "none" or is_exact:
         return [_table("Coefficients", terms["term"], {"estimate": estimates(terms)}, most)]
     return [
         _table(

@@ -5,14 +5,16 @@ from contextlib import suppress
 
 from batten.data.schema import Column
 from batten.errors import InputError, UnavailableError, require_choice
-from batten.models.base import Written
+from batten.models.base import Model, Written
 from batten.models.result import Result
 from batten.present.export import FORMATS, digits_needed, export
 from batten.present.filled import as_code, fill_lines
 from batten.present.single import single_precision_remark
+from batten.terms.expression import Expression, Number, is_operation, total
 from batten.terms.inputs import Inputs
 from batten.wording import option
 
+_RESIDUE = 1e-14
 _MOST_READ = 500
 _OF_COMPLETE_ROWS = ("text", "latex", "sympy")
 
@@ -44,6 +46,16 @@ def text_digits(result: Result) -> int | None:
     return None
 
 
+def _without_residue(expression: Expression, model: Model) -> Expression:
+    """An exact fit's constant that is only rounding is left out."""
+    if not (model.is_exact and is_operation(expression, "+")):
+        return expression
+    least = _RESIDUE * max(-model.survey.y_low[0], model.survey.y_high[0])
+    return total(
+        own for own in expression.children if not (isinstance(own, Number) and abs(own.value) < least)
+    )
+
+
 def equation(result: Result, format: str = "text") -> str:
     schema = result.schema
     written = result.model.written(schema, require_choice("format", format, FORMATS))
@@ -55,6 +67,7 @@ def equation(result: Result, format: str = "text") -> str:
     outputs, digits = dict(zip(result.outputs, written.expressions, strict=True)), written.digits
     if format in ("text", "latex"):
         digits = _digits(result, written)
+        outputs = {name: _without_residue(own, result.model) for name, own in outputs.items()}
     remark = single_precision_remark(result, written.expressions) if format == "c32" else written.precision
     classes = [] if result.classes is None else result.classes.tolist()
     columns: Sequence[Column] = schema.all_columns

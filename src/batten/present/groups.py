@@ -148,7 +148,14 @@ def short_summary(by: str, first: Result, figures: Mapping[str, Figures], level:
         return None
     title = f"{first.model.title(first.targets[0])}, fitted to each of {len(figures):,} levels of {by}"
     footer = f"{option('details', True)} adds each group's own summary."
-    return Summary(title, overview(by, figures, level), _footer=footer)
+    twins = (re.match(r"\S+ and \S+ can trade places", line) for line in getattr(first.model, "remarks", ()))
+    notes = [f"{found[0]} and draw the same curve. Every group has one order." for found in twins if found]
+    return Summary(
+        title,
+        overview(by, figures, level),
+        _footer=footer,
+        _closing=[Paragraphs("Notes", notes)] if notes else (),
+    )
 
 
 @dataclass(frozen=True)

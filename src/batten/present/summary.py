@@ -23,7 +23,7 @@ from batten.models.result import Result
 from batten.present.choices import alternative_sections, choice_sections
 from batten.present.coefficients import MOST_BRIEF_TERMS, coefficient_tables, term_table, weakened
 from batten.present.equations import class_rule, equation
-from batten.present.verdict import error_sentence, greater_by, passed_over
+from batten.present.verdict import error_sentence, greater_by, is_rounding, passed_over
 from batten.tables import WIDTH, Paragraphs, Section, printable
 from batten.wording import option, uses_flags
 
@@ -180,12 +180,17 @@ def shortest_lines(result: Result) -> list[str]:
         return [*(equation_lines(replace(result, model=model)) or [model.title(target) + "."]), verdict]
 
 
+def _subject(sentence: str) -> list[str]:
+    rows = re.match(r"(?:Line|Row)s? [\d, ]+", sentence)
+    return (rows[0] if rows else sentence).split()[:4]
+
+
 def unrepeated(answers: Answers, warnings: Sequence[str]) -> Answers:
-    """Without the diagnostics that open as a warning does, and so name the same fault."""
+    """Without the diagnostics that open as a warning does, or name the same rows, and so the same fault."""
     if not isinstance(found := answers.found.get("diagnostics"), Diagnostics):
         return answers
-    said = [warning.split()[:4] for warning in warnings]
-    new = Diagnostics([finding for finding in found if finding.text.split()[:4] not in said])
+    said = list(map(_subject, warnings))
+    new = Diagnostics([finding for finding in found if _subject(finding.text) not in said])
     return Answers(answers.found | {"diagnostics": new})
 
 
@@ -193,6 +198,11 @@ def _error_lines(result: Result, description: Description, details: bool, listed
     """`listed` says that the alternatives will be."""
     if details or result.error is None:
         return [*([str(result.error)] if result.error else []), *passed_over(result)]
+    if result.model.is_exact:
+        exact = "The equation fits every row exactly"
+        if is_rounding(result, result.error.estimate) or result.model.degree == 0:
+            return [f"{exact}, held-out rows too: the RMSE is 0, but for rounding."]
+        return [f"{exact}, but with a row or two less the search can miss it.", error_sentence(result.error)]
     share, plain = description.statistics.get("r_squared"), description.left == "{}"
     known = plain and isinstance(share, float) and 0 < share <= 1
     digits = min(max(2 - int(np.log10(1 - share + 1e-8)), 3), 8) if known else 0  # type: ignore[operator]

@@ -7,6 +7,7 @@ from batten.models.result import Assessment, Result
 from batten.selection.candidate import TOLERANCE
 from batten.wording import option
 
+_SURE = 0.001
 _ADJECTIVES = {"linear": "linear model"}
 
 
@@ -36,7 +37,9 @@ def greater_by(excess: float) -> str:
 
 
 def is_rounding(result: Result, error: float) -> bool:
-    """Whether an error is only that of the arithmetic."""
+    """Whether an error is only that of the arithmetic, or a log loss only that of a ridge."""
+    if result.classes is not None and result.judged_by == "log loss":
+        return error < _SURE
     return result.error is not None and error <= 1e-9 * result.error.baseline
 
 

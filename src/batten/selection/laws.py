@@ -8,6 +8,7 @@ import numpy as np
 from batten import threads
 from batten.arrays import Array
 from batten.data.schema import Column
+from batten.kernels.law_twin import ASIN, ATAN, COSH, TANH
 from batten.laws.effort import Effort
 from batten.laws.estimates import bias, left_out
 from batten.laws.fitting import Fitted, Fitter
@@ -33,7 +34,7 @@ than the second."""
 
 def _inputs(sample: Sample) -> tuple[list[str], list[Column]]:
     """A date has no zero, and so no powers."""
-    places, names = sample.schema.places, sample.names
+    places, names, years = sample.schema.places, sample.names, sample.data.years
     if len(names) > _FEW_INPUTS:
         strengths = dict(zip(names, best_regression(sample).strengths.tolist(), strict=True))
         active = [name for name in names if strengths[name] > _IDLE]
@@ -43,6 +44,7 @@ def _inputs(sample: Sample) -> tuple[list[str], list[Column]]:
     categories = [places[name][0] for name in names if 1 < len(places[name][0].levels) <= MOST_LEVELS]
     counts = np.cumsum([len(column.levels) for column in categories])
     numbers = [name for name in names if name in sample.numbers and places[name][0].kind == "number"]
+    numbers = [name for name in numbers if sample.alone or name not in years]
     return numbers, [column for column, count in zip(categories, counts, strict=True) if count <= MOST_LEVELS]
 
 
@@ -62,6 +64,21 @@ def _searched_rows(table: Table) -> Array:
         return order
     X = table.X[:, order]
     return order[np.union1d(spread_out(table.n, _SEARCH_ROWS), np.r_[X.argmin(axis=1), X.argmax(axis=1)])]
+
+
+def _is_lawlike(fitted: Fitted) -> bool:
+    """A stretched arcsine, or a rare function of a broken power, passes for any bend and is no law.
+
+    An arcsine is an angle, in radians or degrees.
+    """
+    law = fitted.law
+    for row in (row for row in law.functions if law.kinds[row] in (TANH, COSH, ASIN, ATAN)):
+        host, inner = law.values[law.parents[row]], law.values[law.children[row], 1:]
+        size = abs(host[0]) / np.exp(host[1:] @ fitted.table.centre)
+        is_angle = np.isclose(size, [1, 2, 90 / np.pi, 180 / np.pi], rtol=0.1).any()
+        if (inner[:, fitted.table.is_number] % 0.5).any() or (law.kinds[row] == ASIN and not is_angle):
+            return False
+    return True
 
 
 def _on_all_rows(table: Table, found: Sequence[Fitted]) -> list[Fitted]:
@@ -104,7 +121,9 @@ class Laws:
             search.run(effort)
         found = search.front()
         longest = max((own.length for own in found if effort.is_credible(own)), default=0.0)
-        found = found if sample.alone else [own for own in found if own.length <= longest]
+        found = (
+            found if sample.alone else [own for own in found if own.length <= longest and _is_lawlike(own)]
+        )
         found = _on_all_rows(table, found[-4:]) if len(rows) < table.n else [own.on(table) for own in found]
         taken = [*sample.schema.places, *sample.data.targets]
         return Laws(sample, [Statement(own, numbers, categories, taken) for own in found], search.grown)

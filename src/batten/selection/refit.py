@@ -267,7 +267,8 @@ def held_out(spec: Spec, data: Data, folds: Folds, survey: Survey, loss: Loss | 
 
 
 def _warn_if_no_better(result: Result, error: float, baseline: float) -> None:
-    if not error >= baseline > 0 or was_raised(NoBetterThanConstant):
+    is_moot = result.model.degree == 0 or result.model.is_exact
+    if is_moot or not error >= baseline > 0 or was_raised(NoBetterThanConstant):
         return
     message = (
         f"the fit is no better than a constant: its error is {error:.4g}, and a constant's {baseline:.4g}."

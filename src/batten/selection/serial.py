@@ -39,7 +39,7 @@ def wanders(data: Data) -> bool:
         y, Z = np.bincount(period, w * y) / np.bincount(period, w), np.empty((len(times), 0))
     else:
         y, Z = y[np.argsort(period)], others[np.argsort(period)]
-    seconds = times * SECONDS[data.schema.inputs[time].column.unit]
+    seconds = times * SECONDS[data.schema.inputs[time].column.unit or "year"]
     step, span = np.median(np.diff(seconds)), np.ptp(seconds)
     for cycle in (SECONDS["year"], 7 * SECONDS["day"], SECONDS["day"]):
         if span > 1.5 * cycle and (order := min(int(cycle / step / 2), 3)) and len(y) > Z.shape[1] + 24:

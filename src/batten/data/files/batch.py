@@ -38,9 +38,9 @@ class Options:
     """What settles an ambiguous file. Each value is checked, and may be spelt as on the command line.
 
     `missing` is None to look for missing-value codes, and else holds all that there are. `expect` holds column
-    names that help to find the header. `as_shown` is explained at `Schema`. `day_starts` holds each
-    clock's `Column.day_start`, or is None to tell them from the rows. `fitted` is None unless the rows are
-    for a model, and then holds what it learnt of each column.
+    names that help to find the header. With `replicates`, several columns may have one name. `as_shown` is explained
+    at `Schema`. `day_starts` holds each clock's `Column.day_start`, or is None to tell them from the rows. `fitted` is
+    None unless the rows are for a model, and then holds what it learnt of each column.
     """
 
     sheet: str | None = None
@@ -51,6 +51,7 @@ class Options:
     missing: Any = None
     encoding: str | None = None
     expect: tuple[str, ...] = ()
+    replicates: bool = False
     as_shown: bool = True
     day_starts: dict[str, int] | None = None
     fitted: dict[str, Spelling] | None = None

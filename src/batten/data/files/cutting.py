@@ -32,10 +32,16 @@ from batten.wording import option
 
 
 def _names_of(layout: TableLayout, source: str, options: Options) -> list[str]:
-    """A repeated name gets a number, if the user has chosen the columns and that name is not among them."""
+    """A repeated name gets a number, if the user has chosen the columns and that name is not among them.
+
+    Replicates are numbered as polars numbers them.
+    """
     cells, seen, wanted = [], Counter[str](), set(map(folded, options.expect))
     for cell in layout.header.cells:
         seen[cell] += 1
+        if options.replicates and cell and seen[cell] > 1:
+            cells.append(f"{cell}_duplicated_{seen[cell] - 2}")
+            continue
         spare = cell and seen[cell] > 1 and len(wanted) > 1 and folded(cell) not in wanted
         cells.append(f"{cell}_{seen[cell]}" if spare else cell)
         if spare:

@@ -41,9 +41,15 @@ _SURE = re.compile(
 _LIKELY = re.compile(rf"{_THINGS}|.*[ .]code")
 """These may be measurements, so they count only where each value recurs."""
 
+DEVIATION = re.compile(
+    r"\b(sd|st(d|andard)? ?(dev|deviation|err|error)|std|sigma|σ|se|sem|"
+    r"[xy]?err|errors?|deviation|uncertainty|unc|[ds]y)\b"
+)
+
 _FEW_LEVELS = 20
-_CONSTANT, _EMPTY, _NAMES = "constant", "empty", "names"
+_CONSTANT, _EMPTY, _NAMES, _ERROR = "constant", "empty", "names", "error"
 _REASONS = {
+    _ERROR: ("it looks like the target's known error", "they look like the target's known errors"),
     _CONSTANT: ("it is constant", "they are constant"),
     _EMPTY: ("it is empty", "they are empty"),
     _NAMES: (
@@ -56,6 +62,17 @@ _REASONS = {
 def _in_words(name: str) -> str:
     """Folded, and with a closing ID or Code set apart: patientID is "patient id"."""
     return folded(re.sub("(?<=[a-z])(?=(I[Dd]|Code)$)", " ", name))
+
+
+def words_of(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.]", " ", name).casefold()
+
+
+def _is_error_of(name: str, target: str) -> bool:
+    """As counts_sd is of counts, "error in mass (g)" of "mass (g)", and dy of y."""
+    plain, count = DEVIATION.subn(" ", re.sub(r"^([ds]y|yerr)$", "y err", words_of(name)))
+    words, whole = (re.findall(r"\w+", text) for text in (plain, words_of(target)))
+    return bool(count and whole and whole[0] in words and set(words) <= {*whole, "of", "in"})
 
 
 def _is_whole(column: pl.Series) -> bool:
@@ -74,7 +91,7 @@ class _Columns:
     """Judges each column by the table's first batch."""
 
     def __init__(self, source: Source, target: str, names: Sequence[str], searched: bool) -> None:
-        self.source, self.typer, self.searched = source, source.first, searched
+        self.source, self.typer, self.target, self.searched = source, source.first, target, searched
         self.headed = "column_2" not in self.typer.first.frame.columns
         self.relevance = Relevance(self.typer, target, names)
 
@@ -125,6 +142,8 @@ class _Columns:
             if len(first_values(self.source, name, kind, 2)) > 1:
                 return None
             return _CONSTANT if distinct else _EMPTY
+        if self.searched and not alone and kind == "number" and _is_error_of(name, self.target):
+            return _ERROR
         useless = self._is_text(name) if kind == "category" else self._is_identifier(name, alone)
         return _NAMES if useless else None
 
@@ -150,7 +169,7 @@ def _note_left_out(source: Source, faults: dict[str, str]) -> None:
             )
             source.options.notice(
                 f"{shown} {'were' if many else 'was'} left out: {reasons[many]}. Name {'one' if many else 'it'} in "
-                f"{option('features')} to use it."
+                f"{option('sigma' if fault == _ERROR else 'features')} to use it."
             )
 
 

@@ -120,7 +120,9 @@ def _narrowed(data: Data, names: list[str]) -> tuple[Data, Array]:
 
 
 def _is_apt(curve: "RankedCurve") -> bool:
-    """Arrhenius's law is offered only where the input could be a temperature."""
+    """Arrhenius's law is offered only where the input could be a temperature, and no curve from 0 for years."""
+    if curve.data.years and curve.trial.entry.domain != "any":
+        return False
     low, high = curve.data.survey.low[~curve.data.schema.is_indicator][0], curve.data.survey.high.max()
     return curve.trial.entry.name != "arrhenius" or _KELVINS[0] < low <= high < _KELVINS[1]
 

@@ -199,12 +199,18 @@ def _alone(trial: Trial, found: Found) -> Result:
     return replace(result, candidates=(constant, search) if equation.terms else (constant,))
 
 
+def _degree(equation: Equation) -> float | None:
+    """None unless it is a sum of plain powers, on the target's own scale."""
+    if equation.kind != OWN or any(factor.form != PLAIN for term in equation.terms for factor in term):
+        return None
+    return max((sum(factor.power for factor in term) for term in equation.terms), default=0)
+
+
 def _is_a_polynomial(equation: Equation, found: Sequence[Candidate]) -> bool:
     """Whether it is a whole polynomial that has been proposed, or else part of a designed experiment's quadratic."""
     factors = [factor for term in equation.terms for factor in term]
-    if equation.kind != OWN or any(factor.form != PLAIN for factor in factors):
+    if (degree := _degree(equation)) is None:
         return False
-    degree = max((sum(factor.power for factor in term) for term in equation.terms), default=0)
     whole = any((own.degree, own.size) == (degree, equation.size) and own.is_short for own in found)
     designed = any(own.length == 0 for own in found) and not any(factor.column.levels for factor in factors)
     return not factors or whole or (designed and degree <= 2)
@@ -254,7 +260,7 @@ def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
     yield Candidate(
         noun := _noun(sample, equation),
         size,
-        size + (NAMED if noun == "power law" else UNNAMED),
+        size + (NAMED if noun == "power law" else 0 if _degree(equation) == 1 else UNNAMED),
         partial(_held_out, trial, best),
         lambda: Result.of(sample.data, _model(trial, equation)),
         _search_df(trial, best),

@@ -93,6 +93,8 @@ def _candidate(sample: Sample, laws: "Laws", law: "Statement", found: Sequence[C
             if sample.alone:
                 raise
             return None
+        if model.undetermined and not (plain or sample.alone):  # its form was found under another loss
+            return None
         idle = [name for name in sample.names if name not in model.design.used]
         remarks = (f"Left out, as adding too little: {listing(idle, 20)}.",) if idle else ()
         result = Result.of(data, model, remarks=(*_verdict(candidate, sample, found), *remarks))

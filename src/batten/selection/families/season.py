@@ -1,4 +1,4 @@
-"""A trend with a season, for dated rows. On the log scale the season swings in proportion to the level."""
+"""A trend with a season, along dates or decimal years. On the log scale the season swings with the level."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -52,19 +52,19 @@ def seasonal_designs(schema: Schema, at: int, X: Array) -> Iterator[Seasonal]:
     if len(schema.names) > _MOST_COLUMNS:
         return
     column, times = schema.inputs[at].column, np.unique(X[:, at])
-    powers = [
-        Numeric(Variable(column.name) ** k, column.name + (f"^{k}" if k > 1 else "")) for k in (1, 2, 3)
-    ]
+    clock, origin = Numeric(Variable(column.name), column.name), 0 if column.unit else int(times[0])
+    since = f"({column.name} - {origin})" if origin else column.name
+    powers = [Numeric((clock.value - origin) ** k, since + (f"^{k}" if k > 1 else "")) for k in (1, 2, 3)]
     others: list[Term] = [
         Category(own.name, own.indicated) if own.levels else Numeric(Variable(own.name), own.name)
         for own in schema.all_columns
         if own is not column and len(own.levels) != 1
     ]
     for (cycle, seconds), order, degree in product(_CYCLES.items(), (0, 1, 2, 3), (1, 2, 3)):
-        period = seconds / SECONDS[column.unit]
+        period = seconds / SECONDS[column.unit or "year"]
         if np.ptp(times) >= 2 * period and np.median(np.diff(times)) * (2 * order + 0.5) < period:
             waves = tuple((wave, k) for k in range(1, order + 1) for wave in ("sin", "cos"))
-            season = [Harmonic(powers[0], period, waves)] if order else []
+            season = [Harmonic(clock, period, waves)] if order else []
             yield Seasonal(cycle, order, degree, Design(schema, (*powers[:degree], *season, *others)))
 
 

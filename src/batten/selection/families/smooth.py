@@ -25,14 +25,15 @@ from batten.selection.wide import standing_out
 _PAIR_DF = (0.35, 0.8)
 """What each degree of freedom of the pairs costs again, from a fit that leaves no noise to one that leaves it all."""
 
-_MOST_COLUMNS = 300
+_MOST_COLUMNS, _FEW_BENDS = 300, 6
 
 
 def _search_df(trial: SmoothFit) -> float:
     """Its pairs were chosen on every row, which flatters it the more, the more noise there is to fit.
 
     Replicates flatter it too: a curve through each level's mean predicts them well, and is never tested between.
-    Rows are replicates where they differ only in idle inputs.
+    Rows are replicates where they differ only in idle inputs. A lone curve of few bends pays for its scale and its
+    stiffness what a named one pays for its form, or it would beat the equation that it copies.
     """
     sample, outputs, places = trial.sample, trial.sample.loss.outputs, trial.sample.schema.places
     active = [name for name, strength in zip(sample.names, trial.strengths, strict=True) if strength > CHANCE]
@@ -42,8 +43,11 @@ def _search_df(trial: SmoothFit) -> float:
         through_means = (
             2 * min(trial.size / outputs, levels) ** 3 / levels * (1 / levels - 1 / len(sample.rows))
         )
+    is_lone = sample.simple and sample.data.classes is None and len(sample.names) == len(sample.numbers) == 1
     pair_df = np.interp(unexplained(sample, trial.held_out), (0, 1), _PAIR_DF)
-    return float(pair_df * trial.edf_of_pairs * outputs + through_means)
+    return float(
+        pair_df * trial.edf_of_pairs * outputs + through_means + (is_lone and trial.size < _FEW_BENDS)
+    )
 
 
 def _wider(whole: SmoothFit) -> tuple[Model, str]:
