@@ -188,3 +188,13 @@ def test_plots_of_groups_and_of_known_errors():
     assert_allclose(np.ptp(ax.containers[0][2][0].get_segments(), axis=1)[:, 1], 8)
     assert ax.child_axes[0].get_ylabel() == "residual / σ"
     pyplot.close("all")
+
+
+def test_an_open_band_does_not_stretch_its_panel():
+    dose, noise = np.tile(DOSES, 3), np.random.default_rng(3).normal(0, 4, 24)
+    with quiet():
+        low, high = (
+            batten.fit({"dose": dose, "y": 100 - 3 * dose**0.7 + noise}, "y", curve="4pl").plot().get_ylim()
+        )
+    assert 0 < low < high < 200
+    pyplot.close("all")

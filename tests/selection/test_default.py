@@ -227,3 +227,17 @@ def test_decimal_years_have_a_season():
     fit = batten.fit({"year": year, "y": y}, "y")
     assert chosen(fit) == "trend with a yearly season"
     assert fit.predict({"year": [1999.25]})[0] == pytest.approx(29.75, abs=0.4)
+
+
+def test_a_table_of_counts_is_read_as_its_cases():
+    table = {"sex": list("ffmm"), "lived": ["no", "yes"] * 2, "Freq": [126, 344, 1364, 367]}
+    assert_allclose(
+        batten.fit(table, "lived").predict_proba({"sex": ["f", "m"]})[:, 1], [0.732, 0.212], atol=0.01
+    )
+
+
+def test_a_few_lettered_labels_among_numbered_ones_are_no_typos(tmp_path):
+    stations = [*map(str, 100 + np.arange(98) % 14), "c168", "c203"]
+    y = np.arange(100) + np.random.default_rng(0).normal(size=100)
+    pl.DataFrame({"station": stations, "x": np.arange(100) * 0.5, "y": y}).write_csv(tmp_path / "d.csv")
+    assert batten.fit(tmp_path / "d.csv", "y").to_dict()["rows_used"] == 100

@@ -359,3 +359,21 @@ def test_the_levels_of_a_kept_category_are_not_corrected_one_by_one():
         batten.fit(table, "y ~ x + g").to_frame(),
     )
     assert_allclose(*(own.filter(term="g[b]")["p"] for own in (kept, given)), rtol=1e-6)
+
+
+def test_inputs_that_were_dropped_hardly_widen_a_mean_slope():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(7, 150))
+    table = {"y": X[0] + rng.normal(size=150), **{f"x{j}": x for j, x in enumerate(X)}}
+    fit = batten.fit(table, "y")
+    assert list(fit.coefficients) == ["x0"]
+    assert 1 <= fit.slopes()["std_error"][0] / fit.standard_errors["x0"] + 0.05 < 1.7
+
+
+def test_the_json_of_a_written_curve_has_the_errors_behind_its_limits():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0.1, 10, 150)
+    fit = batten.fit({"x": x, "y": 10 * np.exp(-0.4 * x) * rng.normal(1, 0.2, 150)}, "y", curve="a*exp(-k*x)")
+    robust = fit.to_dict()["robust"]
+    assert robust["covariance"] == "HC3"
+    assert robust["standard_errors"]["k"] == pytest.approx(fit.derive("k").std_error)

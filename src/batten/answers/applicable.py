@@ -72,6 +72,8 @@ def _best_settings(result: Result, level: float) -> BestSettings | None:
     )
     if result.classes is not None or not (lone or (len(numbers) and is_designed(result))):
         return None
+    if len(numbers) == 1 and len(np.unique(X[:, numbers])) <= 2:
+        return None
     quadratic, goals = Quadratic.of(result.on_numbers, X[0], numbers), list(GOALS)
     if lone and quadratic is None:
         return None
@@ -134,7 +136,9 @@ LEADING: dict[str, Question] = {
     "derived": derived_quantities,
     "half_response": half_response,
     "optimum": _best_settings,
-    "trend": review.trend,
+    "trend": lambda result, level: (
+        None if result.model.is_exact and result.schema.count > 1 else review.trend(result, level)
+    ),
     "importance": lambda result, level: (
         importance(result) if 1 < result.schema.count <= _MOST_SHOWN else None
     ),

@@ -38,7 +38,7 @@ _MORE_TERMS = 'Add terms to the formula, or let the curve bend with model="smoot
 class Finding:
     """`kind` is "influential", "changing_noise", "autocorrelation" or "lack_of_fit".
 
-    A `slight` one leaves the intervals sound and the estimates nearly as precise, so only the details show it.
+    A `slight` one has no remedy that would gain much, so only the details show it.
     """
 
     kind: str
@@ -223,4 +223,6 @@ def findings_of(
         # In sorted rows a missed curve looks like autocorrelation. A tested covariance has seen to a series.
         if lines and not (residuals.tested or (lack and time is None)):
             serial = _serial(residuals, time)
+    if lack and result.model.kind == "smooth":
+        lack = replace(lack, text=lack.text.removesuffix(f" {_MORE_TERMS}"), slight=True)
     return tuple(finding for finding in (rows, lack, noise, serial) if finding)

@@ -1,6 +1,6 @@
 """The dose at which half respond, for a model of proportions or of two classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class HalfResponse(Answer):
 def half_response(result: Result, level: float) -> HalfResponse | None:
     if result.on_numbers.model.metric != "binomial_deviance":
         return None
+    if result.widening > 1:  # that band is for a row, whose unused inputs may be extreme
+        result = replace(result, wider=None)
     curve, one = StandardCurve.of(result, "The median dose"), np.ones(1)
     found = invert(curve, one / 2, one, one, level, "inversion")
     estimate, low, high = (float(column[0]) for column in (found.estimate, found.lower, found.upper))

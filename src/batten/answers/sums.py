@@ -99,6 +99,7 @@ def sums_of(result: Result, X: Array, weights: sparse.csc_array, question: str) 
         own = _own_sums(result, result.model, X, weights, output, question)
         if result.wider is not None and result.wider.knows(X).all():
             wide = _own_sums(result, result.wider, X, weights, output, question)
+            wide = replace(wide, errors=wide.errors / result.widening)
             usable = (wide.errors > 0) & ~np.isnan(own.errors)
             chosen = (
                 np.where(usable, getattr(wide, key), getattr(own, key)) for key in ("errors", "df", "centres")

@@ -6,7 +6,7 @@ from itertools import accumulate
 from batten.api.options import Names
 from batten.api.recipe import Recipe
 from batten.data.files.batch import Batch, find_column
-from batten.data.files.labels import default_features, labels_among
+from batten.data.files.labels import default_features, labels_among, tally_of
 from batten.data.files.selection import (
     Dropped,
     complete_rows,
@@ -65,6 +65,8 @@ def find_roles(
     else:
         taken = list(filter(None, (target, weight, group, by, *excluded)))
         inputs = default_features(source, taken, levelled, searched)
+        if searched and not weight and (weight := tally_of(source, target, inputs)):
+            inputs.remove(weight)
         levelled += labels_among(source, target, inputs, levelled, searched)
     if target in (*inputs, weight, by) or by in (*inputs, weight or ""):
         raise InputError(

@@ -67,8 +67,8 @@ def _shortfall(whole: Model, held: Model, X: Array) -> float:
     return max(float(np.sqrt(squares.mean())), 1.0) if squares.size else 1.0
 
 
-def _band_without(result: Result, wider: Model, names: set[str]) -> Model:
-    """`wider` averaged over the unused inputs, and widened by what those might add.
+def _band_without(result: Result, wider: Model, names: set[str]) -> Result:
+    """With `wider` averaged over the unused inputs, and widened by what those might add.
 
     Where they are near copies of a used input, that average loses its effect, and the model itself lies nearer.
     """
@@ -80,7 +80,8 @@ def _band_without(result: Result, wider: Model, names: set[str]) -> Model:
     gaps = [np.linalg.norm(own.mean(X) - wider.mean(X)) for own in (held, result.model)]
     if (reads := columns_read(held)) is None or reads & names or gaps[0] > gaps[1]:
         held = result.model
-    factor = _shortfall(wider, held, X)
+    unused = [item.column.name in names for item in result.schema.inputs]
+    factor, at_means = (_shortfall(wider, held, own) for own in (X, np.where(unused, X.mean(axis=0), X)))
 
     def widened(part: Any) -> Any:
         if not isinstance(part, Covariance):
@@ -88,7 +89,7 @@ def _band_without(result: Result, wider: Model, names: set[str]) -> Model:
         plain = np.stack([np.eye(part.whitener.shape[1])] * len(result.targets))
         return replace(part, factors=factor * (plain if part.factors is None else part.factors))
 
-    return rebuilt(held, widened, shared=True)
+    return replace(result, wider=rebuilt(held, widened, shared=True), widening=max(factor / at_means, 1.0))
 
 
 def settled(result: Result) -> Result:
@@ -96,7 +97,7 @@ def settled(result: Result) -> Result:
     if result.model.survey.unused is not None or not (names := _unused_names(result)):
         return result
     if result.wider is not None and ((reads := columns_read(result.wider)) is None or reads & names):
-        result = replace(result, wider=_band_without(result, result.wider, names))
+        result = _band_without(result, result.wider, names)
     unused = np.array([item.column.name in names for item in result.schema.inputs])
 
     def marked(part: Any) -> Any:

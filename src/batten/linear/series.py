@@ -16,7 +16,7 @@ _FEWEST_SPELLS = 3.0
 """A series is taken to outlast its memory so many times, and to have as many degrees of freedom. Estimates beyond that
 are mostly chance, and give intervals many times as wide that hold hardly more often."""
 _ENOUGH_SPELLS = 12
-_SORTED_STEPS, _FEW_VALUES = 12, 5
+_SORTED_STEPS, _FEW_VALUES, _FEW_BLOCKS = 12, 5, 10
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,12 @@ def _is_sorted_within(same: Array, y: Array) -> bool:
 def is_in_blocks(X: Array, y: Array) -> bool:
     """Whether the rows are sorted by the target within each setting, as a table written out from counts is.
 
-    A target of few values may also be sorted within one input, or throughout, as with cases and controls.
+    A target of few values may also be sorted within one input, or in a few blocks, as cases and controls are.
     """
     same, values = np.diff(X, axis=0) == 0, len(np.unique(y))
     runs = [same.all(axis=1), *(same.T[same.mean(axis=0) > 0.5] if values <= _FEW_VALUES else ())]
-    whole = np.count_nonzero(np.diff(y)) < values <= len(y) / 5
+    changes = np.count_nonzero(np.diff(y))
+    whole = changes < values <= len(y) / 5 or (values == 2 and changes <= min(_FEW_BLOCKS, len(y) / 50))
     return bool(whole) or any(_is_sorted_within(own, y) for own in runs)
 
 

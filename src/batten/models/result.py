@@ -90,7 +90,7 @@ class CandidateRow:
     "result",
     "schema targets flat classes model ladder candidates ladder_of_degrees wider error warnings remarks "
     "held_classes review "
-    "descent running provenance judged_by spread shortest small_print known derived alternatives",
+    "descent running provenance judged_by spread shortest small_print known derived alternatives widening",
 )
 @dataclass(frozen=True)
 class Result:
@@ -103,6 +103,7 @@ class Result:
     spread : how held-out rows scattered, which gives the prediction intervals after a search
     shortest : beside a model that is no short equation, the best one, and by what share its error is greater
     wider : a more flexible model, whose band covers what the choice of `model` may have missed
+    widening : the factor in that band for what unused inputs might add to one row. In a mean over rows they cancel.
     remarks : sentences for the summary about how the model was chosen
     small_print : those that only the summary's details show
     held_classes : how a classifier did on the held-out rows that gave `error`
@@ -133,6 +134,7 @@ class Result:
     shortest: tuple[Model, float] | None = None
     held_classes: HeldClasses | None = None
     review: Any = None
+    widening: float = 1.0
     small_print: tuple[str, ...] = ()
     known: KnownErrors | None = None
     derived: dict[str, str] = field(default_factory=dict)

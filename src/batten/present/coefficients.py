@@ -15,6 +15,8 @@ from batten.selection.rule import table
 from batten.tables import Section, Table, number, probability
 
 _MOST_TERMS, MOST_BRIEF_TERMS = 200, 30
+_OPEN = 5.0
+"""A logarithm with so great a standard error says nothing of its ratio, as where classes are separated."""
 
 
 def term_table(found: Coefficients, outputs: Sequence[str], level: float) -> Array:
@@ -93,7 +95,8 @@ def _brief_columns(own: Array, covariance: str, level: float, ratio: str | None)
         values, errors = own[name], own["std_error"]
         if exponential:
             with np.errstate(over="ignore", invalid="ignore"):
-                values = np.where(own["term"] == "intercept", np.nan, np.exp(values))
+                telling = (own["term"] != "intercept") & ~(errors > _OPEN)
+                values = np.where(telling, np.exp(values), np.nan)
                 errors = errors * values
         return [known_digits(value, error, fewest) for value, error in zip(values, errors, strict=True)]
 

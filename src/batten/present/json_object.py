@@ -61,9 +61,10 @@ def named_coefficients(result: Result) -> dict[str, Any]:
         return each(intercept.tolist()), each([dict(zip(names, row, strict=True)) for row in rest.T.tolist()])
 
     labels = "intercept", "coefficients", "intercept_standard_error", "standard_errors"
-    return dict(zip(labels, both(found.estimates) + both(found.errors), strict=True)) | {
-        "covariance": found.covariance
-    }
+    fields = dict(zip(labels, both(found.estimates) + both(found.errors), strict=True))
+    if found.robust is not None:
+        fields["robust"] = {"covariance": found.robust[0], "standard_errors": both(found.robust[1])[1]}
+    return fields | {"covariance": found.covariance}
 
 
 def json_object(result: Result) -> dict[str, Any]:

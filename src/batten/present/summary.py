@@ -124,6 +124,7 @@ def body_of(
                 named = " and ".join(weak) if len(weak) <= 2 else "weak terms"
                 remarks.append(f"The limits and p of {named} allow for the search.")
         remarks += _baselines(result, found.names)
+    remarks = [line for line in remarks if line not in result.warnings]
     remarks = list(dict.fromkeys(remarks + (small_print(result, description, terms) if details else [])))
     return [*sections, *([Paragraphs("Notes", remarks)] if remarks else [])], terms
 
@@ -172,12 +173,13 @@ def shortest_lines(result: Result) -> list[str]:
     """The short equation that lost, and what taking it would cost."""
     if result.shortest is None:
         return []
-    (model, excess), target = result.shortest, result.targets[0]
+    model, excess = result.shortest
     verdict = (
         f"Its error is {greater_by(excess)}." if excess > 0.005 else "Its error on these rows is no greater."
     )
     with collect_warnings():
-        return [*(equation_lines(replace(result, model=model)) or [model.title(target) + "."]), verdict]
+        lines = equation_lines(replace(result, model=model))
+    return [*lines, verdict] if lines else []
 
 
 def _subject(sentence: str) -> list[str]:

@@ -76,9 +76,9 @@ def _is_telling(wider: Model, rows: int) -> bool:
     return bool(min([rows - wider.size - 1, *left]) >= _FEWEST_DF)
 
 
-def _threshold(sample: Sample, model: Model) -> float:
+def _threshold(sample: Sample, winner: Candidate, model: Model) -> float:
     """How many standard errors each term had to reach, where terms were kept one by one."""
-    if model.kind == "equation":
+    if model.kind == "equation" and (sample.alone or winner.family == "equation"):
         return least_t(len(sample.rows), len(sample.names), model.size)
     return _LONE_SLOPE if model.degree == 1 and model.size == 2 else 0.0
 
@@ -92,7 +92,7 @@ def _allowing_for_choice(
         return result
     if sample.objective.is_least_squares:
         result = replace(result, spread=_spread(sample, winner, model))
-    if isinstance(model, TermModel) and (threshold := _threshold(sample, model)):
+    if isinstance(model, TermModel) and (threshold := _threshold(sample, winner, model)):
         result = replace(result, model=replace(model, estimate=replace(model.estimate, threshold=threshold)))
     exact = sample.loss.outputs == 1 and np.abs(model.mean(sample.rows.X) - y).max() <= 1e-9 * np.ptp(y)
     if exact or (result.wider is not None and _is_telling(result.wider, len(y))):

@@ -18,7 +18,7 @@ _CODE = re.compile(
     r"|-?[\d.]+e\+([2-9]\d|\d{3})"  # the fill values of floats, such as 1e+20 and 9.96921e+36
 )
 _LIMIT = re.compile(
-    r"-\d+|-273\.1?[256]|-?(3276\.[78]|327\.6[78])|6553\.[45]|655\.3[45]|255|1023|409[56]|65534"
+    r"-[1-9]\d*|-273\.1?[256]|-?(3276\.[78]|327\.6[78])|6553\.[45]|655\.3[45]|255|1023|409[56]|65534"
 )
 """What a sensor gives when it has no reading, such as -200, -127 or the most that its bits hold.
 

@@ -46,6 +46,8 @@ DEVIATION = re.compile(
     r"[xy]?err|errors?|deviation|uncertainty|unc|[ds]y)\b"
 )
 
+_TALLY = re.compile(r"freq(uency)?|counts?|n|cases")
+
 _FEW_LEVELS = 20
 _CONSTANT, _EMPTY, _NAMES, _ERROR = "constant", "empty", "names", "error"
 _REASONS = {
@@ -183,7 +185,8 @@ def _settle_worded(typer: Typer, name: str) -> None:
     least = max(3, len(text) / (50 if len(words) >= 3 * words.n_unique() else 20))  # a typo does not recur
     few = text.n_unique() <= min(_FEW_LEVELS, len(text) / 3) and len(words) >= least
     codes = words.filter(words.str.contains(r"^[A-Za-z]"))
-    if few or (codes.n_unique() >= 5 and len(codes) >= len(text) / 20):
+    labels = _SURE.fullmatch(plain := _in_words(name)) or _LIKELY.fullmatch(plain)
+    if few or (codes.n_unique() >= 5 and len(codes) >= len(text) / 20) or (labels and len(codes)):
         try:
             typer.read(typer.first, name, typer.kind(name))
         except InputError:
@@ -210,6 +213,29 @@ def default_features(
             )
         )
     return features
+
+
+def tally_of(source: Source, target: str, inputs: Sequence[str]) -> str | None:
+    """The column that counts the cases, in a table with a row for each combination of levels and class."""
+    typer, numbers = (
+        source.first,
+        [name for name in (target, *inputs) if source.first.kind(name) != "category"],
+    )
+    if (
+        len(numbers) != 1
+        or numbers == [target]
+        or len(inputs) < 2
+        or not _TALLY.fullmatch(folded(numbers[0]))
+    ):
+        return None
+    counts = typer.read(typer.first, numbers[0], "number")
+    levels = typer.first.frame.select(name for name in (target, *inputs) if name not in numbers)
+    if not _is_whole(counts) or (counts < 0).any() or levels.is_duplicated().any():
+        return None
+    source.options.notice(
+        f"{numbers[0]} was taken for the rows' weight. To use it as an input, name it in {option('features')}."
+    )
+    return numbers[0]
 
 
 def labels_among(

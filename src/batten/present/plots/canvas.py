@@ -92,7 +92,7 @@ def logarithmic(ax: Axes, side: str, floor: float = 0.0) -> None:
     """`side` is "x" or "y". With a `floor`, the axis is plain below it, so that it has a place for 0."""
     scale, axis = (ax.set_xscale, ax.xaxis) if side == "x" else (ax.set_yscale, ax.yaxis)
     if floor:
-        scale("symlog", linthresh=10 ** np.floor(np.log10(floor)), linscale=0.4)
+        scale("symlog", linthresh=10 ** np.floor(np.log10(floor)), linscale=0.7)
     else:
         scale("log")
         ax.autoscale_view()

@@ -40,6 +40,8 @@ def label_axes(ax: Axes, view: View, across: Column, up: Column | None = None, t
         up is None and view.target in view.logged and len(view.y)
     ):  # a band that nears 0 must not stretch the axis
         ax.set_ylim(bottom=max(ax.get_ylim()[0], view.y.min() / 5))
+    elif up is None and len(view.y) and np.ptp(ax.get_ylim()) > 10 * (span := np.ptp(view.y)) > 0:
+        ax.set_ylim(view.y.min() - span, view.y.max() + span)  # nor one that the data leave open
     label(ax, axis_name(across), view.target if up is None else axis_name(up), title or view.caption)
 
 

@@ -126,12 +126,14 @@ def warn_of_leaks(columns: tuple[Column, ...], rows: Chunk, target: str, classes
     if found:
         many, names = len(found) > 1, list(found)
         quoted = (f'"{name}"' if "," in name else name for name in names)
-        subject = " and ".join(causes)
+        subject, them = " and ".join(causes), "them" if many else "it"
+        remedy = (
+            f"To leave {them} out, add" if classes or values else f"So the search leaves {them} out, as would"
+        )
         warn(
             BattenWarning(
                 f"{subject[0].upper()}{subject[1:]} {'give' if many or gaps else 'gives'} {target} away. If "
                 f"{'they were' if many else 'it was'} recorded after {target}, or computed from it, no model "
-                f"can count on {'them' if many else 'it'} for new rows. To leave {'them' if many else 'it'} out, add "
-                f"{option('exclude', ','.join(quoted))}."
+                f"can count on {them} for new rows. {remedy} {option('exclude', ','.join(quoted))}."
             )
         )
