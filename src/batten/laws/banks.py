@@ -140,7 +140,7 @@ class Banks:
 
     @cached_property
     def decays(self) -> Bank:
-        """Exponentials, and the bends 1/(1 + c·x)."""
+        """Exponentials, and the bends 1/(1 + c·x) and 1/(1 + c/x)."""
         pairs = []
         for at in self._simple:
             m, powers = self.monomials.values[at], self.powers[at]
@@ -148,8 +148,15 @@ class Banks:
             for rate in (-1, -3, -10, -30, -100, 1, 3, 8) if alone else (-2, -8):
                 c = rate / np.ptp(m)
                 pairs.append((np.exp(c * m), Factor(EXP, [(c, powers)])))
+            for rate in (-1, -3, -10) if alone and m.min() > 0 else ():
+                c = rate / np.ptp(1 / m)
+                pairs.append((np.exp(c / m), Factor(EXP, [(c, 0.0 - powers)])))
             for c in 1 / np.quantile(m, [0.1, 0.5, 0.9]) if alone and m.min() >= 0 else ():
                 pairs.append((1 / (1 + c * m), Factor(SUM, [(1.0, self.none), (c, powers)], -1)))
+                if m.min() > 0:
+                    pairs.append(
+                        (c * m / (1 + c * m), Factor(SUM, [(1.0, self.none), (1 / c, 0.0 - powers)], -1))
+                    )
         return Bank.of(pairs, self.table.n)
 
     @cached_property

@@ -28,6 +28,12 @@ _FUNCTIONS = {SUM: 1.0, EXP: 3.0, LOG: 5.0, SIN: 6.0, COS: 6.0, LOG1P: 7.0, EXPM
 _BROKEN_POWER = dict.fromkeys([SIN, COS], 16.0) | dict.fromkeys([EXP, EXPM1, EXPP1], 4.0)
 """A phase or a rate seldom has a power that is not whole. With one, a piece of a wave can pass for any bend."""
 
+_STEEP, _STEEPNESS = 4.0, 6.0
+"""Fitted exponents beyond the first are rare, and grow rarer at the second rate. They stand in for an exponential."""
+
+_NESTED = 6.0
+"""A function within another's argument is rare, and can follow almost any curve."""
+
 _REPEAT, _VAGUE = 4.0, 0.03
 _RARE_FUNCTION, _TERM, _ROUND_COEFFICIENT, _SHARING = 9.5, 3.0, 2.5, 3.0
 
@@ -69,13 +75,16 @@ def description(law: Law, n: int, covariance: Array) -> float:
     earlier = dict[int, list[list[float]]]()
     charges[law.states == FREE] = twin.free_charge(_given_the_others(law, covariance))
     _discount_repeats(law, covariance.diagonal(), charges)
-    total, coefficient = 0.0, math.log(n) + 3
+    charges += (charges > 0) * _STEEPNESS * np.log(np.maximum(np.abs(law.values) / _STEEP, 1.0))
+    total, coefficient, is_argument = 0.0, math.log(n) + 3, [False]
     rows = zip(law.kinds.tolist(), law.parents.tolist(), law.values.tolist(), charges.tolist(), strict=True)
     for row, (kind, parent, values, free) in list(enumerate(rows))[1:]:
         own = [charge or POWERS.get(value, 12.0) for value, charge in zip(values, free, strict=True)]
+        is_argument.append(is_argument[parent] or kind > SUM)
         if kind != TERM:
             power = _SUM_POWERS.get(values[0], own[0]) if kind == SUM else own[0] * (values[0] != 1)
             total += _FUNCTIONS.get(kind, _RARE_FUNCTION) + (free[0] or power)
+            total += _NESTED * (kind != SUM and is_argument[parent])
             continue
         least = sum(own[1:])
         for other in earlier.setdefault(parent, []):

@@ -11,7 +11,21 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from batten.arrays import Array
-from batten.kernels.law_twin import EXP, FREE, LOCKED, ROUNDED, SUM, TERM, backward, forward, jacobian, misses
+from batten.kernels.law_twin import (
+    COSH,
+    EXP,
+    EXPM1,
+    EXPP1,
+    FREE,
+    LOCKED,
+    ROUNDED,
+    SUM,
+    TERM,
+    backward,
+    forward,
+    jacobian,
+    misses,
+)
 from batten.laws.banks import Bank, Banks
 from batten.laws.fitting import POWERS, Fitted
 from batten.laws.law import Factor, Law
@@ -19,14 +33,20 @@ from batten.laws.law import Factor, Law
 _WORTHWHILE = 6.0
 """The least z² of a new part."""
 
+_GREAT = 6.0
+
 
 @dataclass(frozen=True)
 class Move:
-    """An `exact` one is judged with its new part as it stands. One to `thaw` is judged with every value freed."""
+    """An `exact` one is judged with its new part as it stands. One to `thaw` is judged with every value freed.
+
+    One that `swaps` a value for another need not fit better than the law that it came from.
+    """
 
     law: Law
     exact: bool = False
     thaw: bool = True
+    swaps: bool = False
 
 
 @dataclass(frozen=True)
@@ -325,7 +345,28 @@ class Neighbours:
             factor = Factor(EXP, [(power * np.exp(-middle), np.eye(table.width)[j])])
             new = law.with_values(values, states).with_factor(row, factor)
             new.states[-1, 0] = FREE
-            yield Move(new, exact=True, thaw=False)
+            yield Move(new, exact=True, thaw=False, swaps=True)
+
+    def tails(self) -> Iterator[Move]:
+        """A function that is all but an exponential at every row, as that exponential. So is (1 + u)^q for a great q."""
+        law = self.fitted.law
+        for function in law.functions:
+            u, kind, power = self.inner[function], law.kinds[function], law.values[function, 0]
+            sign, ones = (
+                np.sign(u[0]) if kind == COSH else 1,
+                [row for row in law.children[function] if law.is_anchor(row)],
+            )
+            if kind == SUM:
+                is_near = abs(power) > _GREAT and len(ones) == 1 and (self.outer[ones[0]] == 1).all()
+            else:
+                is_near = kind in (COSH, EXPM1, EXPP1) and (sign * u).min() > 3
+            if is_near:
+                kinds, values, states = law.kinds.copy(), law.values.copy(), law.states.copy()
+                values[law.children[function], 0] *= sign * power / (np.median(u) if ones else 1)
+                values[law.parents[function], 0] *= 0.5**power if kind == COSH else 1
+                kinds[function], values[function, 0], states[function, 0] = EXP, 1.0, LOCKED
+                new = replace(law, kinds=kinds, values=values, states=states)
+                yield Move(new.without(ones[0]) if ones else new, exact=True)
 
     def removals(self) -> Iterator[Move]:
         """The terms that matter least, and each anchor."""
@@ -392,6 +433,7 @@ class Neighbours:
             self.powers,
             self.turns,
             self.exponentials,
+            self.tails,
             self.removals,
             self.levels,
         ):

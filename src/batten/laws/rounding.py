@@ -88,7 +88,8 @@ def _roundings(fitted: Fitted) -> list[tuple[float, Law]]:
         unit, inside = np.exp(powers @ table.centre), law.parents[row] > 0
         for number, widest in COEFFICIENTS.items():
             square = ((abs(value) - number * unit) / error) ** 2
-            if square < _FURTHEST and error < (5 if inside else 1) * widest * abs(value):
+            is_likely = inside and (number in _WHOLE or law.kinds[law.parents[row]] in (SIN, COS))
+            if square < _FURTHEST and error < (5 if is_likely else 1) * widest * abs(value):
                 values, states = law.values.copy(), law.states.copy()
                 values[row, 0], states[row, 0] = math.copysign(number * unit, value), ROUNDED
                 found.append((square - math.log(widest) / 2, law.with_values(values, states)))

@@ -16,7 +16,7 @@ from batten.laws.fitting import Fitted, Fitter
 from batten.laws.law import Law
 from batten.laws.moves import Move, Neighbours, other_noise
 from batten.laws.rounding import round_coefficients, round_powers
-from batten.laws.starts import constant, double_zeros, power_laws, sign_changes
+from batten.laws.starts import constant, double_zeros, power_laws, powers_of_sums, sign_changes
 from batten.laws.table import Table
 
 MOST_PARTS = 9
@@ -69,18 +69,21 @@ class LawSearch:
 
     def _try(self, moves: Iterable[Move], parent: Fitted | None = None, most: int = 10) -> None:
         """Fit each with its new part held, and then freely. Only the most promising are rounded."""
-        fit, exact, freed = self.fit, list[Fitted](), list[Fitted]()
+        fit, exact, freed, swapped = self.fit, list[Fitted](), list[Fitted](), set[Fitted]()
         for move in moves:
             if parts(move.law) > min(MOST_PARTS, self.table.n // 3):
                 continue
             if (held := fit(move.law, 10 if move.exact else 4)) and move.exact:
                 exact.append(held)
+                swapped.update([held] * move.swaps)
             if held and move.thaw and (free := fit(held.thawed(), 25)):
                 freed.append(free)
         for group in (exact, freed):
             seen = list[float]()
             for own in sorted(group, key=lambda own: own.misfit + 12 * len(own.law.kinds)):
-                longer = parent is not None and len(own.law.kinds) > len(parent.law.kinds)
+                longer = (
+                    parent is not None and len(own.law.kinds) > len(parent.law.kinds) and own not in swapped
+                )
                 if parent and longer and (own.misfit > parent.misfit - 6 or len(seen) >= most):
                     continue
                 if own.is_exact or all(abs(own.misfit - other) > 0.002 for other in seen):
@@ -111,6 +114,7 @@ class LawSearch:
             self._try(Move(law) for law in sign_changes(self.banks))
         else:
             self._try(Move(law) for law in double_zeros(self.banks, self.relative))
+        self._try(Move(law, exact=True) for law in powers_of_sums(self.banks, self.relative))
         if flat := self.fit(constant(self.table)):
             self._waiting.setdefault(1, {})[None] = flat, None
         before = -1

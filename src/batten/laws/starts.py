@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from batten.arrays import Array
-from batten.kernels.law_twin import LOG, SUM
+from batten.kernels.law_twin import FREE, LOG, SUM
 from batten.laws.banks import Banks
 from batten.laws.law import Factor, Law
 from batten.laws.table import Table
@@ -76,3 +76,52 @@ def sign_changes(banks: Banks) -> Iterator[Law]:
     for at in np.argsort(-np.square(pulls).sum(axis=0), kind="stable")[:3].tolist():
         size, factor = banks.wave(at, *pulls[:, at].tolist())
         yield times(pulls[:, at] @ parts[:, at] / size, factor)
+
+
+def _best_columns(columns: Array, target: Array, count: int) -> Iterator[tuple[list[int], Array]]:
+    """Sets of 2 to `count` rows of `columns` that fit the target, with their coefficients.
+
+    Each set has one more than the last, and then each member in turn gives way to the best in its place.
+    """
+    sizes = np.linalg.norm(columns, axis=1) + 1e-300
+    unit, chosen = columns / sizes[:, None], list[int]()
+
+    def best_beside(others: list[int]) -> int:
+        Q = np.linalg.qr(unit[others].T)[0]
+        left = 1 - np.square(unit @ Q).sum(axis=1)
+        return int(np.where(left > 1e-8, np.square(unit @ (target - Q @ (target @ Q))) / left, 0).argmax())
+
+    for size in range(1, count + 1):
+        chosen.append(best_beside(chosen))
+        for _ in range(2 * size if size > 1 else 0):
+            chosen = [*chosen[1:], best_beside(chosen[1:])]
+        if size > 1:
+            yield chosen.copy(), np.linalg.lstsq(unit[chosen].T, target)[0] / sizes[chosen]
+
+
+def _sum_of(banks: Banks, chosen: list[int], sizes: Array, relative: bool) -> Law:
+    """`chosen` are places among the monomials, and then the decays."""
+    law, count = Law.monomial(1.0, banks.none, relative), len(banks.powers)
+    for at, size in zip(chosen, sizes.tolist(), strict=True):
+        row, law = len(law.kinds), law.with_term(0, size, banks.powers[at] if at < count else banks.none)
+        if at >= count:
+            law = law.with_factor(row, banks.decays.factors[at - count])
+            law.states[-1, 0] = FREE
+    return law.without(1)
+
+
+def powers_of_sums(banks: Banks, relative: bool) -> Iterator[Law]:
+    """Short sums that fit the target, its reciprocal or its square. Each is linear in its coefficients."""
+    table, columns = banks.table, np.concatenate([banks.monomials.values, banks.decays.values])
+    for power in (1.0, -1.0, 0.5) if table.y.min() > 0 else (1.0,):
+        inner = table.y ** (1 / power)
+        weights = table.root * (1 / inner if relative else table.y ** (1 - 1 / power))
+        for chosen, sizes in _best_columns(columns * weights, inner * weights, 3):
+            law = _sum_of(banks, chosen, sizes, relative)
+            if power == 1:
+                yield law
+            elif (sizes @ columns[chosen]).min() > 0:
+                law = law.wrapped()
+                law.values[2, 0], rows = power, [row for row in law.children[2] if law.values[row, 0] > 0]
+                if rows:
+                    yield law.anchored(min(rows, key=lambda row: len(law.children[row])), table)

@@ -164,7 +164,9 @@ def _is_new(law: Candidate, laws: "Laws", sample: Sample, found: Sequence[Candid
         return False
     known = [own for own in found if own.degree in (0, 1)]
     known += [
-        own for own in found if own.family == "curve" and own.curve != "power" and own.size <= form.size + 1
+        own
+        for own in found
+        if own.family == "curve" and own.curve != "power" and own.length <= law.length + 1.5
     ]
     if len(form.terms) > 1 and not form.functions:
         known += [own for own in found if own.is_short and own.size <= len(form.terms) + (not form.relative)]
