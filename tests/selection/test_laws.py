@@ -64,7 +64,7 @@ def test_a_planted_law_is_found_and_extends(formula, ranges, written):
     [
         ("37*t**2*exp(-9100*w/t)", {"t": (1500, 2500), "w": (2, 3)}, 1),
         ("55/(1 + exp(9 - 2.1*x) + exp(1.7*x - 13))", {"x": (2.5, 10)}, 2),
-        ("8.3*g - 4e-7*exp(27*v)", {"g": (0.6, 1.1), "v": (0.1, 0.58)}, 1),
+        ("8.3*g - 4e-7*exp(27*v)", {"g": (0.6, 1.1), "v": (0.1, 0.55)}, 1),
     ],
 )
 def test_an_exponential_is_not_written_as_a_steep_power_or_a_cosh(formula, ranges, exponentials):

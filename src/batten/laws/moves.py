@@ -348,7 +348,7 @@ class Neighbours:
             yield Move(new, exact=True, thaw=False, swaps=True)
 
     def tails(self) -> Iterator[Move]:
-        """A function that is all but an exponential at every row, as that exponential. So is (1 + u)^q for a great q."""
+        """A function that is all but an exponential at every row, as that exponential. So is a steep (1 + u)^q."""
         law = self.fitted.law
         for function in law.functions:
             u, kind, power = self.inner[function], law.kinds[function], law.values[function, 0]

@@ -170,7 +170,8 @@ class Writer:
     def _sum(self, function: int, common: Array | float = 0.0) -> str:
         """A positive term comes first, and of those a plain 1."""
         values, rows, text = self.law.values, self.law.children[function], ""
-        ones = [row for row in rows if self.law.is_anchor(row) and not values[row, 1:].any()]
+        plain = (row for row in rows if self.law.states[row, 0] != FREE and not values[row, 1:].any())
+        ones = [row for row in plain if math.isclose(values[row, 0], 1) and not self.law.children[row]]
         first = next((row for row in (*ones, *rows) if values[row, 0] > 0), rows[0])
         for row in sorted(rows, key=lambda row: row != first):
             sign = (" - " if text else "-") if values[row, 0] < 0 else " + " * bool(text)
