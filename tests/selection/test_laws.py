@@ -219,25 +219,8 @@ def test_the_kernel_and_its_twin_agree_with_finite_differences(kind):
     for descend in (twin.descend, compiled.descend):
         values, gram = law.values.copy(), np.empty((law.size, law.size))
         rows = table.logs, table.signs, table.y, table.root
-        found.append(
-            (
-                descend(
-                    law.kinds,
-                    law.parents,
-                    values,
-                    law.states,
-                    *rows,
-                    False,
-                    200,
-                    0.0,
-                    1e-13,
-                    gram,
-                    np.empty(6),
-                ),
-                gram,
-                values,
-            )
-        )
+        tree = law.kinds, law.parents, values, law.states
+        found.append((descend(*tree, *rows, False, 2000, 0.0, 1e-13, gram, np.empty(6)), gram, values))
 
     def residuals(theta):
         values = law.values.copy()

@@ -1,9 +1,9 @@
 """The delta method: any function of a fit's coefficients, with the fit's own covariance and degrees of freedom.
 
-Start from `of_coefficients` or `of_predictions`, and go on with `combined` or `through`:
+Start from `of_coefficients` or `of_predictions`, and go on with `through`:
 
     cells = of_predictions(result, X, "means")
-    means = cells.combined(shares)
+    means = cells.through(shares @ cells.values, shares)
     low, high = means.limits(0.95).T
 """
 
@@ -40,9 +40,6 @@ class Quantities:
         whitened[(jacobian[:, open_] != 0).any(axis=1)] = np.nan
         return replace(self, values=np.asarray(values, np.float64), whitened=whitened)
 
-    def combined(self, matrix: Array) -> "Quantities":
-        """Weighted sums, one for each row of `matrix`."""
-        return self.through(matrix @ self.values, matrix)
 
     @property
     def errors(self) -> Array:
