@@ -9,7 +9,7 @@ import batten
 from batten.errors import BattenWarning, ConvergenceError, InputError, RankWarning
 from batten.terms.calculus import evaluate
 from batten.terms.parser import parse
-from tests.support import EXAMPLES, cli, cli_error, cli_json, cli_table, example
+from tests.support import EXAMPLES, cli, cli_error, cli_json, cli_table, example, quiet
 
 X = np.linspace(0, 10, 30)
 NOISE = np.random.default_rng(0).normal(size=30)
@@ -168,3 +168,16 @@ def test_the_command(tmp_path):
     assert "must look like a=0:1" in cli_error(*fit, "--bounds", "k=0")
     assert "vmax*x/(km + x)" in cli("curves").stdout
     assert cli_json("curves")["curves"][0]["parameters"] == ["coefficient", "exponent"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("rise", [0, 10])
+def test_an_inactive_compound_or_a_step_has_a_bounded_band_between_the_doses(seed, rise):
+    x, between = np.tile(np.geomspace(0.01, 10, 8), 3), {"x": np.geomspace(0.01, 10, 60)}
+    y = np.random.default_rng(seed).normal(5 + rise * (x > 5), 0.3)
+    with quiet():
+        fit = batten.fit({"x": x, "y": y}, "y", curve="4pl")
+        low, high = fit.predict_interval(between).T
+    assert (low <= fit.predict(between)).all() and (fit.predict(between) <= high).all()
+    assert abs(fit.coefficients["top"]) < 1e7
+    assert low.min() > 3 - rise and high.max() < 7 + 2 * rise

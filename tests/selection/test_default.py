@@ -241,3 +241,13 @@ def test_a_few_lettered_labels_among_numbered_ones_are_no_typos(tmp_path):
     y = np.arange(100) + np.random.default_rng(0).normal(size=100)
     pl.DataFrame({"station": stations, "x": np.arange(100) * 0.5, "y": y}).write_csv(tmp_path / "d.csv")
     assert batten.fit(tmp_path / "d.csv", "y").to_dict()["rows_used"] == 100
+
+
+def test_a_line_is_not_credited_with_the_rows_that_have_a_level_to_themselves():
+    rng = np.random.default_rng(0)
+    x, kind = rng.uniform(1, 9, 60), [f"k{max(i - 47, 0) or -(i % 3)}" for i in range(60)]
+    y = 10 * np.abs(x % 4 - 2) + rng.normal(0, 0.5, 60) + 100 * (np.arange(60) == 59)
+    with quiet():
+        fit = batten.fit({"x": x, "kind": kind, "y": y}, "y")
+    errors = dict(fit.candidates[["description", "error"]].tolist())
+    assert chosen(fit).startswith("smooth") and errors[chosen(fit)] < 2 < errors["linear"]

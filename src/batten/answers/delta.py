@@ -40,7 +40,6 @@ class Quantities:
         whitened[(jacobian[:, open_] != 0).any(axis=1)] = np.nan
         return replace(self, values=np.asarray(values, np.float64), whitened=whitened)
 
-
     @property
     def errors(self) -> Array:
         return self.source.errors(self.whitened)

@@ -72,16 +72,18 @@ def _band_without(result: Result, wider: Model, names: set[str]) -> Result:
 
     Where they are near copies of a used input, that average loses its effect, and the model itself lies nearer.
     """
-    held = rebuilt(
+    held = averaged = rebuilt(
         wider, lambda part: _held(part, names) if isinstance(part, Additive) else part, shared=True
     )
     X = result.model.survey.points
     X = X[spread_out(len(X), _ROWS)]
     gaps = [np.linalg.norm(own.mean(X) - wider.mean(X)) for own in (held, result.model)]
-    if (reads := columns_read(held)) is None or reads & names or gaps[0] > gaps[1]:
+    is_averaged = (reads := columns_read(held)) is not None and not reads & names
+    if not is_averaged or gaps[0] > gaps[1]:
         held = result.model
     unused = [item.column.name in names for item in result.schema.inputs]
-    factor, at_means = (_shortfall(wider, held, own) for own in (X, np.where(unused, X.mean(axis=0), X)))
+    factor = _shortfall(wider, held, X)
+    at_means = _shortfall(averaged, held, X if is_averaged else np.where(unused, X.mean(axis=0), X))
 
     def widened(part: Any) -> Any:
         if not isinstance(part, Covariance):

@@ -47,6 +47,12 @@ class Entry:
     widest: float = math.inf
     """It is ranked only where the greatest x is within this factor of the least, as temperatures are."""
     aliases: tuple[str, ...] = ()
+    turns: bool = False
+    """Whether it can both rise and fall, though it neither hunts nor has a corner."""
+
+    @property
+    def is_monotone(self) -> bool:
+        return not (self.turns or self.hunts or self.cornered)
 
 
 def _fast_first(v: Values) -> Values:
@@ -87,11 +93,11 @@ _ENTRIES = [
     Entry("two-exponentials", "Two exponentials", "fast*exp(-fast_rate*x) + slow*exp(-slow_rate*x)",
           "fast_rate slow_rate", grids.two_rates,
           "earlier and later rows, if there are two distinct rates; if not, fit 'exponential-decay' or 'plateau'",
-          positive="fast_rate slow_rate", shifts=True, tidy=_fast_first,
+          positive="fast_rate slow_rate", shifts=True, turns=True, tidy=_fast_first,
           aliases=("biexponential", "double-exponential")),
     Entry("oral", "Oral dose in one compartment", "c0*ka/(ka - ke)*(exp(-ke*x) - exp(-ka*x))",
           "ka ke", grids.two_rates, "rows on the rise to the peak and well after it",
-          positive="ka ke", domain="x ≥ 0", tidy=_absorbed_first, aliases=("bateman", "one-compartment"),
+          positive="ka ke", domain="x ≥ 0", turns=True, tidy=_absorbed_first, aliases=("bateman", "one-compartment"),
           twin="ka and ke can trade places, with c0 times ka/ke, and draw the same curve. These data cannot tell "
                "which is absorption, which is taken to be the faster unless bounds say otherwise."),
     Entry("michaelis-menten", "Michaelis–Menten curve", "vmax*x/(km + x)",

@@ -8,6 +8,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.terms.calculus import derivative, evaluator
 from batten.terms.expression import (
+    ONE,
     ZERO,
     Expression,
     Indicator,
@@ -20,6 +21,10 @@ from batten.terms.expression import (
     total,
     walk,
 )
+
+
+def _is_complement(column: Expression) -> bool:
+    return is_operation(column, "+") and ONE in column.children and bool(parameters_of(column))
 
 
 class Form:
@@ -41,6 +46,10 @@ class Form:
         offset = substitute(expression, {Parameter(name): 0.0 for name in linear})
         self.moving = np.array([name in linear and bool(parameters_of(slopes[name])) for name in self.names])
         """Marks the linear parameters whose columns change with the shape."""
+        self.plateaus = np.array(
+            [name in linear and _is_complement(slopes[name]) for name in self.names], bool
+        )
+        """Marks the linear parameters whose columns, such as 1 − exp(−u), have few digits where they are small."""
         parts = (tuple(map(self.names.index, parameters_of(part))) for part in (*columns, offset))
         self.components = list(dict.fromkeys(filter(None, parts)))
         """The shape parameters of each column, such as a peak's centre and width."""
@@ -78,6 +87,7 @@ class SpreadForm(Form):
         self.linear = [j for j, (_, i) in enumerate(pairs) if i in base.linear]
         self.shape = [j for j, (_, i) in enumerate(pairs) if i in base.shape]
         self.moving = base.moving[[i for _, i in pairs]]
+        self.plateaus = base.plateaus[[i for _, i in pairs]]
         self.value, self.tangent = self._value, self._tangent
 
     @property

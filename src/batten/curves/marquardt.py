@@ -21,6 +21,8 @@ REACH = 1.5
 """A positive parameter changes by at most e to this power in a step."""
 EDGE = 1e270
 """A parameter so large, or so small, was stopped by the range of float64 and not by the data."""
+_WEAK = 1e-3
+"""A column of the Jacobian of which the others leave less than this share."""
 
 
 @dataclass(frozen=True)
@@ -183,6 +185,8 @@ class _Descent:
                     damping, growth = max(damping * growth, _first_damping(slopes)), 2 * growth
                 previous, rate = None, 1.0
                 continue
+            if self.problem.has_run_away(trial.values) and not self.problem.has_run_away(point.values):
+                return point, True
             idle = idle + 1 if rounding < fall < min(effort.idle * variance, 0.05 * promise) else 0
             if idle >= 3:  # the curve no longer changes, though a parameter may be running away
                 return trial, not walled
@@ -218,6 +222,9 @@ def polish(problem: CurveProblem, start: Array, effort: Effort = FULL) -> CurveS
         if point is None:
             return None
         point, converged = descent.run(point, effort)
+        pivots = np.abs(point.raw.diagonal() / positive(lengths(point.raw)))[:-1]
+        if effort is FULL and pivots.min(initial=1.0) < _WEAK:  # the last correction has changed its inverse
+            point.raw = (problem.triangle(point.values, descent.columns) or [point.raw])[0]
     if any(abs(value) > EDGE or 0 < abs(value) < 1 / EDGE for value in point.values.tolist()):
         converged = False
     return CurveSolution(

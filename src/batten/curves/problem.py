@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 from batten.arrays import Array, spans
 from batten.curves.form import Form
 
+_RUNAWAY = 1e5
 CHUNK = 16_384
 """Rows evaluated at once, so that the temporaries stay in the cache."""
 
@@ -112,6 +113,14 @@ class CurveProblem:
     @cached_property
     def chunks(self) -> list["CurveProblem"]:
         return [self.take(rows) for rows in spans(self.n, CHUNK)]
+
+    @cached_property
+    def _farthest(self) -> Array:
+        return np.where(self.form.plateaus, _RUNAWAY * np.abs(self.y).max(), np.inf)
+
+    def has_run_away(self, values: Array) -> Array:
+        """Whether a plateau lies so far beyond the target that a fit any further out would follow rounding."""
+        return np.asarray((np.abs(values) > self._farthest).any(axis=-1))
 
     def triangle(self, values: Array, columns: Sequence[int]) -> tuple[Array, bool] | None:
         """R of the QR factors of [J r], and whether its columns are far from dependent.

@@ -83,7 +83,7 @@ def descend(problem: CurveProblem, starts: Array, steps: int) -> tuple[Array, Ar
         moved = np.where(problem.positive[shape], here * np.exp(np.clip(step / here, -2, 2)), here + step)
         trial[:, shape] = np.clip(moved, problem.lower[shape], problem.upper[shape])
         trial, reached = project(problem, trial)
-        better = reached < rss[live]
+        better = (reached < rss[live]) & ~problem.has_run_away(trial)
         done = np.where(better, reached > (1 - 1e-7) * rss[live], damping[live] > 1e4)
         values[live[better]], rss[live[better]] = trial[better], reached[better]
         damping[live] = np.maximum(damping[live] * np.where(better, 0.15, 8.0), 1e-12)

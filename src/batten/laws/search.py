@@ -48,7 +48,7 @@ class LawSearch:
 
     def __post_init__(self) -> None:
         self.fit, self.banks = Fitter(self.table), Banks(self.table)
-        self.relative &= self.table.keeps_sign
+        self.relative = bool(self.relative and self.table.keeps_sign)
         for relative in (True, False) if self.relative else (False,):
             self._try([Move(law) for law in power_laws(self.table, relative)])
 

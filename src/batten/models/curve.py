@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from batten.arrays import Array, Matrix, dense, spans
+from batten.curves.catalogue import CATALOGUE
 from batten.curves.form import Form
 from batten.curves.marquardt import ROUGH, polish
 from batten.curves.problem import CHUNK, CurveProblem, settle_slopes
@@ -163,6 +164,27 @@ class CurveModel(TermModel):
         for part in spans(len(out), 4 * CHUNK):
             out[part, 0] = run(Inputs(self.design.schema, X[part]), {})[0]
         return out
+
+    def interval(self, X: Matrix, level: float, kind: str, weights: Array) -> Array:
+        """Between two doses a step may lie anywhere, and its linearised band has no bound. But a monotone curve stays
+        within its limits at the two ends of the data."""
+        limits, survey, entry = (
+            super().interval(X, level, kind, weights),
+            self.survey,
+            CATALOGUE.get(self.name),
+        )
+        wild = (limits[:, 1, 0] - limits[:, 0, 0]) > survey.y_high[0] - survey.y_low[0]
+        if not (entry and entry.is_monotone and wild.any()):
+            return limits
+        numbers, X = ~self.design.schema.is_indicator, dense(X)
+        ends = [
+            TermModel.interval(self, np.where(numbers, end, X), level, kind, weights)
+            for end in (survey.low, survey.high)
+        ]
+        least, most = np.min(ends, axis=(0, 2))[:, None], np.max(ends, axis=(0, 2))[:, None]
+        wild &= ~outside_range(survey, X)
+        limits[wild] = np.clip(limits, least, most)[wild]
+        return limits
 
     def tangent(self, rows: Chunk) -> tuple[Array, Array] | None:
         if self.loss != SQUARED or self.estimate.covariance.kind == "none":

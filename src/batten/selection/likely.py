@@ -80,8 +80,24 @@ def for_least_squares(sample: Sample) -> Sample:
     )
 
 
+def _in_company(sample: Sample) -> Array:
+    """Flag the rows that share each of their levels with another row."""
+    flags = np.ones(len(sample.rows), bool)
+    for column, place in sample.schema.places.values():
+        if column.levels:
+            marks = dense(sample.rows.X[:, place])
+            levels = (marks @ np.arange(1, marks.shape[1] + 1)).astype(np.intp)
+            flags &= np.bincount(levels)[levels] > 1
+    return flags if flags.mean() >= 0.5 else np.ones(len(flags), bool)
+
+
 @shared
 def judged_rows(sample: Sample) -> Array:
+    """A level's only row is not judged: a model with a coefficient for it cannot be tested there."""
+    return np.asarray(_in_company(sample) & _within_reach(sample))
+
+
+def _within_reach(sample: Sample) -> Array:
     """If the robust line sets remote rows aside, none such is judged: a term would win just by reaching them."""
     everyone, rows = np.ones(len(sample.rows), bool), sample.rows
     if not sample.loss.has_scale:
