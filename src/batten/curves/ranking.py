@@ -19,6 +19,8 @@ from batten.curves.solution import CurveSolution
 FIRST_STEPS, NEXT_STEPS = Effort(1.5, 0.2, 2), replace(GLANCE, steps=4)
 _STALLED = 0.25
 """A turn that gains fewer noise variances shows a fit at a corner, or one whose parameters are running away."""
+_FAR_FROM_DONE = 0.95
+"""A step that promises this share of the RSS tells little of where the fit will end."""
 SHAPED = 6
 """How many curves are tried with a shape for each level."""
 
@@ -131,7 +133,8 @@ def _pursued(trials: list[CurveFit]) -> list[CurveFit]:
     trials, best = sorted(trials, key=_hope), min((trial.score for trial in trials), default=math.inf)
     for i, trial in enumerate(trials):
         for turn in range(8):
-            if (found := trial.solution) is None or _hope(trial) > best + 4:
+            found = trial.solution
+            if found is None or (_hope(trial) > best + 4 and found.promise < _FAR_FROM_DONE * found.rss):
                 break
             if found.converged and (turn or found.promise < 0.1 * found.variance):
                 break
