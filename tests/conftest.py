@@ -5,6 +5,7 @@ Small data go to the NumPy twins, so the numerical tests run twice: on the twins
 
 import math
 import os
+import sys
 from collections import Counter
 from zlib import crc32
 
@@ -97,3 +98,10 @@ def route(request):
     policy.use_twins, policy.twin_seconds = request.param == "twins", math.inf
     yield
     policy.use_twins, policy.twin_seconds = True, 0.0
+
+
+@pytest.fixture(autouse=True)
+def closing_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -6,7 +6,6 @@ import matplotlib
 import numpy as np
 import polars as pl
 import pytest
-from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 import batten
@@ -78,7 +77,6 @@ def test_effect_plots_stay_with_the_data_and_obey_at():
     fit = batten.fit({"a": a, "b": a + b / 2, "y": a + b}, "y ~ a + b")
     x = np.concatenate([line.get_xdata() for line in fit.plot(kind="effects")[0].lines])
     assert 0.3 * np.ptp(a) < np.ptp(x) < 0.7 * np.ptp(a)
-    pyplot.close("all")
 
 
 def test_copies_that_were_left_out_do_not_swell_the_band():

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 import batten
@@ -187,7 +186,6 @@ def test_plots_of_groups_and_of_known_errors():
     ax = batten.fit(plate(1), "y", curve="4pl", features="dose", sigma=4).plot()
     assert_allclose(np.ptp(ax.containers[0][2][0].get_segments(), axis=1)[:, 1], 8)
     assert ax.child_axes[0].get_ylabel() == "residual / σ"
-    pyplot.close("all")
 
 
 def test_an_open_band_does_not_stretch_its_panel():
@@ -197,4 +195,3 @@ def test_an_open_band_does_not_stretch_its_panel():
             batten.fit({"dose": dose, "y": 100 - 3 * dose**0.7 + noise}, "y", curve="4pl").plot().get_ylim()
         )
     assert 0 < low < high < 200
-    pyplot.close("all")

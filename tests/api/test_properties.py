@@ -32,7 +32,8 @@ _rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(
     {"a": _rng.uniform(0.2, 8, 151), "b": _rng.uniform(1, 3, 151), "site": _rng.choice(["n", "s"], 151)}
 )
-FRAME["y"] = 20 * FRAME.a / (1 + FRAME.a) + FRAME.b + _rng.normal(0, 0.4, 151)
+# No constant is round, since a law would hold it at that value in one set of units alone.
+FRAME["y"] = 20 * FRAME.a / (1.27 + FRAME.a) + 1.31 * FRAME.b + _rng.normal(0, 0.4, 151)
 FRAME["count"] = _rng.poisson(FRAME.y)
 NEW = FRAME[::10]
 

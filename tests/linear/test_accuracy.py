@@ -36,7 +36,7 @@ def awkward(kind, d, n, seed):
 )
 def test_skewed_and_correlated_inputs(kind, d, degree):
     X, y = awkward(kind, d, 200, degree + d)
-    model = PolynomialRegression(degree).fit(X, y)
+    model = PolynomialRegression(degree, covariance="classical").fit(X, y)
     theta, errors = exact_fit(X, y, degree)
     assert_allclose(all_coefficients(model), theta, rtol=1e-9)
     assert_allclose(all_errors(model), errors, rtol=1e-9)

@@ -20,12 +20,6 @@ matplotlib.use("Agg")
 pytestmark = pytest.mark.filterwarnings("ignore::batten.BattenWarning")
 
 
-@pytest.fixture(autouse=True)
-def closed_figures():
-    yield
-    pyplot.close("all")
-
-
 def drawn(axes):
     """Render, which is when bad labels fail, and return the labels."""
     np.ravel(axes)[0].figure.canvas.draw()

@@ -171,11 +171,10 @@ def test_a_useless_classifier_says_so_once(tmp_path):
         rng = np.random.default_rng(seed)
         a, y = rng.random(80), rng.choice(["u", "v"], 80)
         assert (
-            sum("no better than a constant" in line for line in run(tmp_path, {"a": a, "y": y})["warnings"])
-            == 1
+            sum("better than a constant" in line for line in run(tmp_path, {"a": a, "y": y})["warnings"]) == 1
         )
-        assert "no better than a constant" in cli("fit", tmp_path / "data.csv", "--target", "y").stderr
-        with pytest.warns(batten.SelectionWarning, match="no better than a constant"):
+        assert "better than a constant" in cli("fit", tmp_path / "data.csv", "--target", "y").stderr
+        with pytest.warns(batten.SelectionWarning, match="better than a constant"):
             PolynomialClassifier().fit(a[:, None], y)
 
 

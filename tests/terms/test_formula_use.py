@@ -7,7 +7,6 @@ import matplotlib
 import numpy as np
 import polars as pl
 import pytest
-from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
@@ -279,7 +278,6 @@ def test_each_term_is_drawn_with_its_band_and_partial_residuals():
     residuals, slope = np.log(TABLE["y"] / fit.predict(TABLE)).to_numpy(), fit.coefficients["b"]
     x, y = axes[1].collections[0].get_offsets().T
     assert_allclose(y, np.log(TABLE["y"]).mean() + slope * (x - x.mean()) + residuals, atol=1e-8)
-    pyplot.close("all")
 
 
 def test_the_band_of_one_term_is_the_confidence_band():
@@ -289,7 +287,6 @@ def test_the_band_of_one_term_is_the_confidence_band():
     assert np.abs(np.log(fit.predict_interval({"body_kg": x})) - y[:, None]).min(axis=1).max() < 1e-9
     ax = fit.plot()
     assert ax.get_xscale() == ax.get_yscale() == "log"
-    pyplot.close("all")
 
 
 @pytest.mark.parametrize(

@@ -155,4 +155,8 @@ class ClassifierSpec(Spec):
                 f"The solver {self._solver.name!r} has no likelihood, and so no standard errors. Leave "
                 f"{option('covariance')} out, or use {option('solver', 'logistic')}."
             )
+        if data.classes is not None and len(data.classes) > 1 and data.survey.y_constant[0]:
+            raise InputError(
+                "Only one class has rows of positive weight. Give weight to the rows of another."
+            )
         return self.result(data, *self.climb(data))
