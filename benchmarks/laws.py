@@ -39,7 +39,10 @@ def power_law_trial(fitted, rng, rows, inputs, active, additive=False):
     X, far = rng.uniform(1, 10, (rows, inputs)) * units, rng.uniform(10, 30, (50, inputs)) * units
     y, noise = law(X), rng.standard_normal(rows)
     model = fitted(X, y + 0.02 * y.std() * noise if additive else y * np.exp(0.05 * noise))
-    if model.kind != "equation":  # the default search may give the named curve
+    if model.kind == "law":  # a product of the active inputs alone
+        joined = any(sign in model.formula for sign in (" + ", " - ", "exp", "log"))
+        true = not joined and set(model.design.used) == {f"x{j}" for j in range(active)}
+    elif model.kind != "equation":  # the default search may give the named curve
         true = active == 1 and getattr(model, "name", "") == "power" and model.design.used == ("x0",)
     elif model.heading == "Power law":
         true = model.design.names[1:] == tuple(f"log(x{j})" for j in range(active))

@@ -304,3 +304,20 @@ def test_a_named_curve_under_proportional_noise_is_fitted_to_logarithms(tmp_path
     assert_allclose(fit.to_frame()["estimate"], expected, rtol=1e-6)
     fit.save(tmp_path / "m.batten")
     assert_allclose(batten.load(tmp_path / "m.batten").predict({"x": x}), fit.predict({"x": x}), rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_inverse_square_is_not_given_up_for_rising_towards_zero(seed):
+    data = drawn("3.7/r**2", dict.fromkeys(["r", "u", "v", "w"], (1, 10)), 100, 0.05, seed)
+    assert batten.fit(data, "y").predict({"r": [0.5], "u": [5], "v": [5], "w": [5]}) == pytest.approx(
+        14.8, 0.08
+    )
+
+
+def test_a_sinusoid_keeps_its_name_where_a_squared_cosine_would_save_a_constant():
+    rng = np.random.default_rng(1)
+    x = rng.uniform(0, 1, 100)
+    assert (
+        batten.fit({"x": x, "y": rng.normal(2.7 + 2.7 * np.sin(17 * x + 1), 0.03)}, "y").to_dict()["curve"]
+        == "sinusoid"
+    )

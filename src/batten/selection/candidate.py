@@ -55,6 +55,7 @@ class Candidate:
     formula: str = ""
     spares: Callable[[], Sequence["Candidate"]] = tuple
     searches: Set[str] = frozenset()
+    is_power_law: bool = False
 
     @property
     def is_short(self) -> bool:

@@ -28,6 +28,9 @@ _SLIGHT_NOISE, _SIZING_ROWS = (0.002, 0.008), 30
 """The shares of the variance between which noise ceases to count as very slight, and the fewest rows that size it well
 enough to be weighed by its square."""
 
+_INVERSE_CUBE = 1.5
+"""How far an inverse cube strays where it is tried, on its way to 0. A power law may rightly do as much."""
+
 _SLIGHT_DEVIANCE = 0.01
 """A difference in a classifier's mean deviance that matters to nobody, however small the deviances are."""
 
@@ -196,7 +199,8 @@ def choose(sample: Sample, proposed: Sequence[Candidate]) -> tuple[list[Candidat
     for at in comparison.contenders(candidates):
         if (result := candidates[at].result) is None:
             return choose(sample, candidates[:at] + candidates[at + 1 :])
-        strays[at] = edges.extrapolation_excess(result.model, X, sample)
+        excess = edges.extrapolation_excess(result.model, X, sample)
+        strays[at] = max(excess - _INVERSE_CUBE * candidates[at].is_power_law, 0.0)
         if not strays[at]:
             break
     most = edges.tolerated(min(strays.values()))

@@ -207,6 +207,7 @@ def _candidate(sample: Sample, curve: "RankedCurve", names: list[str], places: A
         1 + unusual + 1.5 * np.log(len(sample.rows)) * entry.hunts * min(curve.noise_share / _FAINT, 1.0),
         family="curve",
         curve=None if len(names) < len(sample.schema.places) else entry.name,
+        is_power_law=entry.name == "power",
     )
 
 

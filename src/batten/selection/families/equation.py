@@ -266,4 +266,5 @@ def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
         _search_df(trial, best),
         family="equation",
         inputs=equation.inputs,
+        is_power_law=noun == "power law",
     )

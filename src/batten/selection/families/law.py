@@ -34,6 +34,9 @@ _MOST_NOISE = 0.5
 _ASKED_FOR, _WANTED, _FEW_INPUTS = 25, 4, 3
 """The laws that are grown at any noise: for the user who asks, and where few inputs have no short model yet."""
 
+_USUAL_CURVE = 4
+"""A named curve of up to so many parameters may have one more than a law, and still keep its name."""
+
 _JOINT = 0.2
 """What a function or a further term adds to a length."""
 
@@ -119,6 +122,7 @@ def _candidate(sample: Sample, laws: "Laws", law: "Statement", found: Sequence[C
         formula="" if sample.bare else law.formula,
         spares=lambda: [_candidate(sample, laws, own, found) for own in laws.spares] if is_best else [],
         searches={_GROWTH},
+        is_power_law=not joints,
     )
     return candidate
 
@@ -163,11 +167,8 @@ def _is_new(law: Candidate, laws: "Laws", sample: Sample, found: Sequence[Candid
     if unrounded and any(own.name.startswith("power") and own.size == form.size for own in found):
         return False
     known = [own for own in found if own.degree in (0, 1)]
-    known += [
-        own
-        for own in found
-        if own.family == "curve" and own.curve != "power" and own.length <= law.length + 1.5
-    ]
+    most = form.size + (form.size < _USUAL_CURVE)
+    known += [own for own in found if own.family == "curve" and own.curve != "power" and own.size <= most]
     if len(form.terms) > 1 and not form.functions:
         known += [own for own in found if own.is_short and own.size <= len(form.terms) + (not form.relative)]
     comparison = Comparison.of(sample, [law, *known])
