@@ -40,10 +40,10 @@ PLAIN = {"target": "y ~ x + g"}
 CASES = {
     "Least squares": (line, normal, PLAIN, 30, 400),
     "Uneven scatter": (line, lambda rng, mean, x: rng.normal(mean, 0.05 + x * x), PLAIN, 120, 300),
-    "Robust": (line, long_tailed, PLAIN | {"loss": "robust"}, 90, 200),
+    "Robust": (line, long_tailed, PLAIN | {"loss": "robust"}, 90, 2000),
     "Median": (line, long_tailed, PLAIN | {"quantile": 0.5}, 150, 200),
     "Poisson": (rate, lambda rng, mean, x: rng.poisson(mean), PLAIN | {"loss": "poisson"}, 90, 300),
-    "Two classes": (chance, lambda rng, mean, x: rng.random(len(x)) < mean, PLAIN, 300, 300),
+    "Two classes": (chance, lambda rng, mean, x: rng.random(len(x)) < mean, PLAIN, 300, 2400),
     "A curve": (rate, normal, {"target": "y", "curve": "a*exp(k*x)", "shared": ["k"]}, 60, 200),
     "A spline": (wave, normal, {"target": "y ~ s(x) + g"}, 120, 200),
     "A local fit": (wave, normal, {"target": "y", "span": 0.7, "degree": 2}, 120, 200),
