@@ -14,8 +14,8 @@ from batten.api.recipe import Recipe
 from batten.arrays import Array
 from batten.data.files.stream import Roles
 from batten.errors import BattenError, collect_warnings
-from batten.linalg.survey import Survey
 from batten.linear.cluster import Freedom
+from batten.linear.fit import matrix_root
 from batten.linear.robust import Fitting, RobustCovariance
 from batten.linear.statistics import t_quantile
 from batten.linear.tested import covariance_of, may_be_robust
@@ -96,19 +96,13 @@ def _robust(wells: "Wells") -> dict[int, RobustCovariance | None]:
     weights = None if stack.root is None else roots**2
     for i in np.flatnonzero(may_be_robust(Q, e, X, stack.y - e / roots, weights)).tolist():
         rows = Chunk(X[i], stack.y[i][:, None], None if weights is None else weights[i])
-        survey, rss = Survey.of(rows), np.array([e[i] @ e[i]])
-        lift = partial(_lifted, Q[i] / roots[i, :, None], e[i] / roots[i])
+        root, rss = roots[i, :, None], np.array([e[i] @ e[i]])
+        fitting = Fitting.of_arrays(rows, Q[i] / root, e[i, :, None] / root, rss, wells.df)
         with collect_warnings() as raised:
-            own = covariance_of(
-                "auto", Fitting(rows, lift, Q.shape[2], survey, rss, wells.df, False, None, survey, rows)
-            )
+            own = covariance_of("auto", fitting)
         if own is not None:
             found[i] = None if raised else own
     return found
-
-
-def _lifted(Q: Array, residuals: Array, rows: Chunk) -> tuple[Array, Array]:
-    return Q[rows.positions], residuals[rows.positions, None]
 
 
 def _numbers(wells: "Wells", derived: Iterable[str], level: float, tested: bool) -> Array:
@@ -126,8 +120,7 @@ def _numbers(wells: "Wells", derived: Iterable[str], level: float, tested: bool)
         if own is None:
             root[i] = np.nan
             continue
-        sizes, axes = np.linalg.eigh(own.covariance[0] * wells.df / wells.parabolas.rss[i])
-        root[i] = root[i] @ (axes * np.sqrt(np.maximum(sizes, 0.0)))
+        root[i] = root[i] @ matrix_root(own.covariance[0] * wells.df / wells.parabolas.rss[i])
         if own.freedom is not None:
             df[i] = own.freedom.of(whitened[i]) if isinstance(own.freedom, Freedom) else own.freedom
     t = np.full(df.shape, t_quantile(wells.df, level))

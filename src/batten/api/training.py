@@ -81,14 +81,14 @@ def _data(source: Source, frame: pl.DataFrame, roles: Roles, recipe: Recipe) -> 
     return data if frame[PLACE][-1] == frame.height - 1 else replace(data, places=frame[PLACE].to_numpy())
 
 
-def _groups(frame: pl.DataFrame, by: str) -> dict[str, list[int]]:
+def _groups(frame: pl.DataFrame, by: str) -> dict[str, pl.Series]:
     """Each level's rows."""
     if (count := frame[by].n_unique()) > _MOST_GROUPS:
         raise InputError(
             f"{by} has {count:,} levels, above the limit of {_MOST_GROUPS:,} groups. Check {option('by')}."
         )
     places = frame.select(level=frame[by]).with_row_index().group_by("level", maintain_order=True).all()
-    return {str(level): rows for level, rows in places.iter_rows()}
+    return dict(zip(map(str, places["level"]), places["index"], strict=True))
 
 
 def _each_group(

@@ -214,6 +214,11 @@ def _accelerated(slopes: Array, newton: Array, last_newton: Array, last_step: Ar
     return newton - (slopes @ newton) @ seen / (seen @ seen) * (last_step + change)
 
 
+def _is_weak(triangle: Array) -> bool:
+    pivots = np.abs(triangle.diagonal() / positive(lengths(triangle)))[:-1]
+    return bool(pivots.min(initial=1.0) < _WEAK)
+
+
 def polish(problem: CurveProblem, start: Array, effort: Effort = FULL) -> CurveSolution | None:
     """The local minimum below `start`, or None if the curve has no value there."""
     descent = _Descent(problem)
@@ -222,8 +227,7 @@ def polish(problem: CurveProblem, start: Array, effort: Effort = FULL) -> CurveS
         if point is None:
             return None
         point, converged = descent.run(point, effort)
-        pivots = np.abs(point.raw.diagonal() / positive(lengths(point.raw)))[:-1]
-        if effort is FULL and pivots.min(initial=1.0) < _WEAK:  # the last correction has changed its inverse
+        if effort is FULL and _is_weak(point.raw):  # the last correction has changed its inverse
             point.raw = (problem.triangle(point.values, descent.columns) or [point.raw])[0]
     if any(abs(value) > EDGE or 0 < abs(value) < 1 / EDGE for value in point.values.tolist()):
         converged = False

@@ -12,6 +12,7 @@ from batten.arrays import Array, spans
 from batten.curves.form import Form
 
 _RUNAWAY = 1e5
+"""A plateau so many times the greatest target is as good as infinite."""
 CHUNK = 16_384
 """Rows evaluated at once, so that the temporaries stay in the cache."""
 

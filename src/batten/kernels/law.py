@@ -1,6 +1,5 @@
 """The inner loop of the search for a law. `law_twin` describes the arguments."""
 
-import itertools
 import math
 
 import numpy as np
@@ -18,6 +17,7 @@ from batten.kernels.jit import (
     fast_helper,
     fast_kernel,
     helper,
+    until_repaid,
 )
 from batten.kernels.law_twin import (
     ASIN,
@@ -320,17 +320,15 @@ def snap(covariance: OutMat, theta: OutVec, open_: Ints, menu: Mat, most: int, t
 
 
 _STAND_IN_FITS = 4000
-"""By then the twin has cost about what compiling does. A count, unlike a clock, gives every run one result."""
+"""By then the twin has cost about what compiling does."""
 
 _FEW_ROWS = 200
 """A table of fewer rows never waits for the compiler."""
 
-_stood_in = itertools.count()
+
+def _counted_fits(*arguments: Array) -> int:
+    return int(arguments[4].shape[1] >= _FEW_ROWS)
 
 
-def _is_bearable(*arguments: Array) -> bool:
-    return arguments[4].shape[1] < _FEW_ROWS or next(_stood_in) < _STAND_IN_FITS
-
-
-descend.twin(interchangeable=False, bearable=_is_bearable)(law_twin.descend)
+descend.twin(interchangeable=False, bearable=until_repaid(_STAND_IN_FITS, _counted_fits))(law_twin.descend)
 snap.twin(interchangeable=False)(law_twin.snap)

@@ -34,6 +34,7 @@ _WORTHWHILE = 6.0
 """The least z² of a new part."""
 
 _GREAT = 6.0
+"""Beyond this power, (1 + u)^q is tried as an exponential."""
 
 
 @dataclass(frozen=True)

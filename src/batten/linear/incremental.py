@@ -123,12 +123,8 @@ def _of_sample(fit: GlobalFit, own: Covariance) -> RobustCovariance | None:
     values, vectors = symmetric_eigen((Q.T * rows.full_weights) @ Q)
     seen = values > 1e-6 * values[-1]
     turn, unseen = vectors[:, seen], vectors[:, ~seen] @ vectors[:, ~seen].T
-    Q, survey, df = Q @ (turn / np.sqrt(values[seen])) @ turn.T, Survey.of(rows), len(rows) - seen.sum()
-
-    def lift(some: Chunk) -> tuple[Array, Array]:
-        return Q[some.positions], e[some.positions]
-
-    fitting = Fitting(rows, lift, Q.shape[1], survey, variance * df, df, False, None, survey, rows)
+    Q, df = Q @ (turn / np.sqrt(values[seen])) @ turn.T, len(rows) - seen.sum()
+    fitting = Fitting.of_arrays(rows, Q, e, variance * df, df)
     if (found := if_uneven(fitting, rows)) is None:
         return None
     scales = (variance / (rows.full_weights @ np.square(e) / len(rows)))[:, None, None]

@@ -73,6 +73,18 @@ class Fitting:
     sample: Chunk
     bread: Array | None = None
 
+    @staticmethod
+    def of_arrays(
+        rows: Chunk, Q: Array, e: Array, rss: Array, df: float, time: int | None = None
+    ) -> "Fitting":
+        """For rows in memory whose whitened design `Q` and residuals `e` are at hand."""
+        survey = Survey.of(rows)
+
+        def lift(some: Chunk) -> tuple[Array, Array]:
+            return Q[some.positions], e[some.positions]
+
+        return Fitting(rows, lift, Q.shape[1], survey, rss, df, False, time, survey, rows)
+
     @property
     def reach(self) -> Array:
         """The targets' greatest sizes."""

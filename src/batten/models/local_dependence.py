@@ -7,7 +7,7 @@ design gives one factor for all of the fit's variances.
 import numpy as np
 
 from batten.arrays import Array
-from batten.linalg.survey import Survey, spread_out
+from batten.linalg.survey import spread_out
 from batten.linear.assumptions import drivers_of, uneven_scatter
 from batten.linear.cluster import Freedom
 from batten.linear.robust import Fitting
@@ -53,12 +53,8 @@ def _dependence(
         return Dependence()
     Q, w = _stand_in(piece, rows.X, is_indicator, size), piece.full_weights
     e = piece.y - Q @ ((Q.T * w) @ piece.y)
-    (n, terms), rss, survey = Q.shape, w @ np.square(e), Survey.of(piece)
-
-    def lift(some: Chunk) -> tuple[Array, Array]:
-        return Q[some.positions], e[some.positions]
-
-    fitting = Fitting(piece, lift, terms, survey, rss, n - terms, False, time, survey, piece)
+    (n, terms), rss = Q.shape, w @ np.square(e)
+    fitting = Fitting.of_arrays(piece, Q, e, rss, n - terms, time)
     if n <= terms or not rss[0] > 0 or (found := covariance_of(kind, fitting, even=True)) is None:
         return Dependence()
     variance, total, freedom = rss[0] / (n - terms), np.trace(found.covariance[0]), found.freedom

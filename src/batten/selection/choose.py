@@ -114,8 +114,7 @@ class Comparison:
 
     `excess` is how far each lies behind the best, as a share, once it has paid for its `search_df`. `allowance` is
     how much of that counts as equal, and `doubt` its standard error. `price` is the share that one coefficient
-    is worth: twice its chance gain, or
-    half the tolerance.
+    is worth: twice its chance gain, or half the tolerance.
     """
 
     errors: Array
