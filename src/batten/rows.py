@@ -5,7 +5,7 @@ serves arrays in memory, streamed files and a cluster.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from batten import threads
 from batten.arrays import Array, Matrix, spans
 from batten.errors import InputError
+from batten.values import frozen
 
 Summary = TypeVar("Summary")
 
@@ -47,7 +48,7 @@ class Rows(Protocol):
         """Return the sum of `summarise` over chunks that hold every row of positive weight."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Chunk:
     """Rows in memory: inputs, targets (rows by targets), and optional weights and group keys.
 

@@ -3,12 +3,12 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
 from html import escape
 
 from rich.cells import cell_len
 
 from batten.records import stored
+from batten.values import frozen
 
 WIDTH = 80
 
@@ -42,7 +42,7 @@ def _bar(length: int) -> str:
 
 
 @stored("table", "title headers rows labels bars marked notes")
-@dataclass(frozen=True)
+@frozen
 class Table:
     """The first `labels` columns are text and align left; the rest align right.
 
@@ -88,7 +88,7 @@ class Table:
 
 
 @stored("paragraphs", "title lines")
-@dataclass(frozen=True)
+@frozen
 class Paragraphs:
     title: str
     lines: Sequence[str]

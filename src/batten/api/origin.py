@@ -1,7 +1,7 @@
 """Where a fit came from: what it needs to work out its error later, and its provenance."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from hashlib import file_digest, sha256
@@ -25,6 +25,7 @@ from batten.rows import Chunk
 from batten.selection.filling.searching import as_fitted
 from batten.selection.refit import with_error
 from batten.selection.spec import Spec
+from batten.values import frozen
 from batten.version import VERSION
 
 
@@ -69,7 +70,7 @@ def _as_text(value: Any) -> Any:
     return value if isinstance(value, bool | int | float | str | None) else str(value)[:1000]
 
 
-@dataclass(frozen=True)
+@frozen
 class Origin:
     """`data` is None where the rows were not kept. `files` maps each file read to its size and time."""
 

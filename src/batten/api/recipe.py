@@ -1,6 +1,6 @@
 """From keywords to a Spec. A Spec's fields are the keywords that it takes."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from importlib import import_module
 from typing import Any, get_args
 
@@ -15,6 +15,7 @@ from batten.models.objective import Objective
 from batten.models.solvers import CLASSIFICATION, REGRESSION, Solver
 from batten.selection.folds import is_blocked
 from batten.selection.spec import Spec
+from batten.values import frozen
 from batten.wording import option
 
 KINDS = get_args(Kind)
@@ -44,7 +45,7 @@ def _is_given(name: str, value: Any) -> bool:
     return value is not None and not (isinstance(value, type(default)) and value == default)
 
 
-@dataclass(frozen=True)
+@frozen
 class Recipe:
     """A kind of model, the settings that the user gave, and whether the target holds classes.
 

@@ -1,7 +1,5 @@
 """Distinct values and distinct rows, counted exactly while they are few."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.arrays import Array, Matrix, dense
@@ -9,6 +7,7 @@ from batten.basis.terms import LINEAR_ONLY
 from batten.kernels import columns
 from batten.records import stored
 from batten.rows import Chunk
+from batten.values import frozen
 
 FEW_ROWS = 2048
 _NO_GRID = np.empty(0)
@@ -22,7 +21,7 @@ def row_keys(X: Matrix, seed: int = 0, origin: Array = _NO_GRID, cells: Array = 
 
 
 @stored("distinct", "rows most")
-@dataclass(frozen=True)
+@frozen
 class Distinct:
     """The distinct rows of a matrix, or None once there are more than `most`."""
 

@@ -4,7 +4,7 @@ The inputs are split in two halves. Each half is lifted to twice the degree, and
 products of the two lifts: only those up to twice the degree in all.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from math import comb
 
@@ -15,6 +15,7 @@ from batten.basis.polynomial import Basis
 from batten.basis.terms import LINEAR_ONLY, MAX_TERMS
 from batten.kernels.moments import add_moments, gram_from_moments
 from batten.rows import Chunk
+from batten.values import frozen
 
 _LEAST_WORK = 2e8
 
@@ -30,7 +31,7 @@ def moments_pay(basis: Basis, n: int) -> bool:
     return n * basis.size**2 > _LEAST_WORK and right <= MAX_TERMS and products < 0.4 * basis.size**2
 
 
-@dataclass(frozen=True)
+@frozen
 class Moments:
     """Measures Σ w T_a(t) for |a| ≤ 2Q and Σ w y T_a(t) for |a| ≤ Q."""
 

@@ -1,6 +1,6 @@
 """A polynomial basis together with its domain map. Linear models use it at degree 1."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from batten.linalg.double import Double
 from batten.linalg.gram import block_rows, blocked_gram
 from batten.records import stored
 from batten.rows import Chunk
+from batten.values import frozen
 
 _TINY = float(np.finfo(float).tiny)
 
@@ -24,7 +25,7 @@ def _reciprocal(sizes: Array) -> Array:
 
 
 @stored("basis", "centre scale anchor highest_powers=caps degree intercept chebyshev")
-@dataclass(frozen=True)
+@frozen
 class Basis:
     """Products of Chebyshev polynomials (or of powers) in t = (x − centre)·scale.
 

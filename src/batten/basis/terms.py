@@ -6,7 +6,6 @@ as tuples, so each degree's list begins with the one below.
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import comb
 
@@ -15,6 +14,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.errors import InputError
 from batten.kernels.lift import CONSTANT, INPUT, PRODUCT, RECURRENCE
+from batten.values import frozen
 
 Term = tuple[int, ...]
 
@@ -85,7 +85,7 @@ def term_name(term: Term, names: Sequence[str], times: str = "*") -> str:
     return times.join(names[j] + (f"^{k}" if k > 1 else "") for j, k in Counter(term).items()) or "1"
 
 
-@dataclass(frozen=True)
+@frozen
 class TermTable:
     """The terms of a basis, and index tables that depend on nothing else.
 

@@ -1,7 +1,7 @@
 """Fit a classifier of a given degree and penalty. Rows carry each class as its number, from 0."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -17,9 +17,10 @@ from batten.solvers.direct import factorise, solve_direct
 from batten.solvers.history import Descent
 from batten.solvers.logistic import Logistic
 from batten.solvers.problem import Problem, with_gram
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Separator:
     """Scores Z·theta: one that is positive for class 1 if there are two classes, else one for each class."""
 

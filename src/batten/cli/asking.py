@@ -1,11 +1,11 @@
 """The flags that put a question to a model, for `batten fit` and `batten show`."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from typer import Option
 
 from batten.errors import InputError
+from batten.values import frozen
 
 Means = Annotated[
     list[str] | None, Option(metavar="COL", help="Add the adjusted mean at each level of this category.")
@@ -19,7 +19,7 @@ At = Annotated[
 ]
 
 
-@dataclass(frozen=True)
+@frozen
 class Questions:
     means: list[str]
     contrasts: list[str]

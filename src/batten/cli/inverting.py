@@ -1,7 +1,7 @@
 """Read a file's rows back through a saved calibration."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from batten.data.files.source import Source
 from batten.data.files.typed import Typer
 from batten.data.levels import respelt
 from batten.errors import InputError
+from batten.values import frozen
 
 
 def _numbers(batch: Batch, typer: Typer, name: str) -> tuple[pl.Series, pl.Series]:
@@ -30,7 +31,7 @@ def _numbers(batch: Batch, typer: Typer, name: str) -> tuple[pl.Series, pl.Serie
     return values.set(~values.is_finite().fill_null(True), None), worded
 
 
-@dataclass(frozen=True)
+@frozen
 class Inverter:
     """`reading`, `sample` and `weight` name columns of the file."""
 

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 from batten.arrays import Array
 from batten.curves import grids
+from batten.values import frozen
 
 Values = dict[str, float]
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """A curve in `x`.
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from numbers import Real
 from typing import Any
 
@@ -12,9 +12,10 @@ from batten.arrays import Array
 from batten.curves.form import Form
 from batten.curves.problem import CurveProblem
 from batten.errors import InputError, listing, suggestion
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Limits:
     """A name such as `km[treated]` is for one level, and `km` for all."""
 

@@ -16,6 +16,7 @@ from scipy.linalg import lapack
 from batten.arrays import Array, positive
 from batten.curves.problem import CurveProblem, lengths, singular, upper_factor
 from batten.curves.solution import CurveSolution
+from batten.values import frozen
 
 REACH = 1.5
 """A positive parameter changes by at most e to this power in a step."""
@@ -25,7 +26,7 @@ _WEAK = 1e-3
 """A column of the Jacobian of which the others leave less than this share."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Effort:
     """Stop within `offset` standard errors of the optimum, or where steps gain under `idle` noise variances."""
 

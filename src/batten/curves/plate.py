@@ -4,7 +4,7 @@ Only the plainly sound fits are vouched for. Every other group is left to be fit
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from batten.curves.profile import profile_limits
 from batten.curves.projection import project_at_once
 from batten.curves.scatter import Points, falling
 from batten.curves.stacks import Parabolas, descend_all, is_inside, profile_ends, touching
+from batten.values import frozen
 
 FEWEST_SPARE = 3
 _SECOND_OPINIONS = 4
@@ -29,7 +30,7 @@ _FIRM = 6.0
 """A shape parameter of so many standard errors is well determined, as in `named`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Wells:
     """The fits of the groups at `places`. `stack` has a row for each."""
 

@@ -1,7 +1,7 @@
 """A curve with its rows and the limits on its parameters."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from batten.arrays import Array, spans
 from batten.curves.form import Form
+from batten.values import frozen_object
 
 _RUNAWAY = 1e5
 """A plateau so many times the greatest target is as good as infinite."""
@@ -17,7 +18,7 @@ CHUNK = 16_384
 """Rows evaluated at once, so that the temporaries stay in the cache."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class CurveProblem:
     """Minimise Σ w (y − f)² within the bounds. Equal bounds fix a parameter.
 

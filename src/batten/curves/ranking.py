@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -15,6 +15,7 @@ from batten.curves.problem import CurveProblem
 from batten.curves.scatter import Points
 from batten.curves.sharing import PICK, rescaled, variants
 from batten.curves.solution import CurveSolution
+from batten.values import frozen
 
 FIRST_STEPS, NEXT_STEPS = Effort(1.5, 0.2, 2), replace(GLANCE, steps=4)
 _STALLED = 0.25
@@ -25,7 +26,7 @@ SHAPED = 6
 """How many curves are tried with a shape for each level."""
 
 
-@dataclass(frozen=True)
+@frozen
 class CurveFit:
     """A rough fit. `error` is the weighted RMS of its left-out residuals, and `flaw` is why it does not count."""
 

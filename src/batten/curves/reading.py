@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -12,6 +12,7 @@ from batten.terms.expression import Expression, Parameter, Variable, inputs_of, 
 from batten.terms.formula_parts import read_target
 from batten.terms.parser import Tokens, parse
 from batten.terms.scale import IDENTITY, Scale
+from batten.values import frozen
 from batten.wording import option
 
 
@@ -21,7 +22,7 @@ def written_for(text: str, column: str) -> str:
     return re.sub(r"(?<![\w.`])x(?![\w.`])", lambda _: name, text)
 
 
-@dataclass(frozen=True)
+@frozen
 class TypedCurve:
     """`scale(target) ~ right`, where the left side may be missing. `columns` are all of the table's."""
 

@@ -1,18 +1,18 @@
 """A fitted curve, and what its Jacobian says about it."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from batten.arrays import Array, positive
 from batten.curves.problem import CurveProblem, lengths, settle_slopes, singular
+from batten.values import frozen_object
 
 SINGULAR = 1e-9
 """Below this singular value of the Jacobian, with its columns scaled to length 1, a direction is undetermined."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class CurveSolution:
     """`triangle` is R of the weighted Jacobian's `columns`, which are the free parameters in some order."""
 

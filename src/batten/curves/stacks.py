@@ -3,13 +3,12 @@
 `marquardt` and `profile` are the plain twins. They also take over whatever these functions do not settle.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.arrays import Array, spans
 from batten.curves.marquardt import REACH
 from batten.curves.problem import CurveProblem, settle_slopes
+from batten.values import frozen
 
 _STEPS = 40
 _OFFSET = 1e-6
@@ -34,7 +33,7 @@ def touching(stack: CurveProblem, values: Array) -> Array:
     return rows
 
 
-@dataclass(frozen=True)
+@frozen
 class Parabolas:
     """Each member's RSS is about rss − 2 pull·s + s·gram·s, for a step s·scale. `gram` has ones on its diagonal."""
 

@@ -2,7 +2,6 @@
 
 import io
 import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -83,7 +82,7 @@ def _is_device(path: Path) -> bool:
 @contextmanager
 def _temporary(beside: Path) -> Iterator[Path]:
     folder = Path(tempfile.gettempdir()) if _is_device(beside) else beside.resolve().parent
-    path = folder / f".batten-{secrets.token_hex(6)}.tmp"
+    path = folder / f".batten-{os.urandom(6).hex()}.tmp"
     _unfinished.add(path)
     try:
         yield path

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
 from operator import call
 from typing import Any
 
@@ -19,6 +18,7 @@ from batten.data.schema import Column, Schema, group_keys
 from batten.data.training import Data
 from batten.errors import InputError
 from batten.rows import Chunk
+from batten.values import frozen
 
 
 def is_lazy(values: Any) -> bool:
@@ -115,7 +115,7 @@ def learn_inputs(
     return Schema(X.shape[1]), X
 
 
-@dataclass(frozen=True)
+@frozen
 class Encoded:
     """Inputs that are a model's own numbers already. If any was filled in, `coded` has the rows as they came."""
 

@@ -1,7 +1,7 @@
 """What a table, or a piece of one, says about its columns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from batten.data.columns import Values, declared_levels, from_array, from_series, with_gaps
 from batten.errors import InputError
+from batten.values import frozen
 
 MAX_LEVELS = 1000
 MAX_SHRUNK_LEVELS = 100_000
@@ -54,7 +55,7 @@ def _joined(mine: Values, theirs: Values) -> Values:
     return _telling(replace(mine, data=np.concatenate([mine.data, theirs.data])))
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnSample:
     """What a piece of a table says about its columns. Pieces add up, so a schema can be learnt in chunks."""
 

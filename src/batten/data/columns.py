@@ -3,7 +3,7 @@
 import datetime
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NoReturn
@@ -13,9 +13,10 @@ import numpy as np
 
 from batten.arrays import Array, Matrix, spans
 from batten.errors import InputError, listing
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Values:
     """One column. `kind` is "number", "time" (in UTC), "duration" or "category" (as strings).
 

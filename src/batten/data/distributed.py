@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
@@ -15,6 +14,7 @@ from batten.arrays import Array
 from batten.data.pairing import pandas_index
 from batten.errors import InputError, collect_warnings
 from batten.rows import merge
+from batten.values import frozen
 from batten.wording import as_flags, uses_flags
 
 _FAN_IN = 8
@@ -49,7 +49,7 @@ def _whole(value: Any) -> Any:
     return dask.delayed(value, traverse=False, pure=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Partitions:
     """Each item holds one partition's arguments."""
 

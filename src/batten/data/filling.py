@@ -5,7 +5,7 @@ Each column has a `Fill`, which gives some of the model's inputs.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -15,10 +15,11 @@ from batten.arrays import Array
 from batten.data.schema import UNSEEN, Column
 from batten.records import stored
 from batten.rows import Chunk
+from batten.values import frozen, frozen_object
 
 
 @stored("clue", "column level floor centre")
-@dataclass(frozen=True)
+@frozen
 class Clue:
     """A column as a predictor of another, less its `centre`. It is 0 where it has a gap of its own.
 
@@ -39,7 +40,7 @@ class Clue:
 
 
 @stored("number_fill", "centre low high logged clues slopes flag gaps")
-@dataclass(frozen=True)
+@frozen
 class NumberFill:
     """A gap becomes centre + Σ slope·clue, or its exponential if `logged`, held between `low` and `high`.
 
@@ -86,7 +87,7 @@ def slots(x: Array, levels: int) -> Array:
 
 
 @stored("level_fill", "levels places shares gaps")
-@dataclass(frozen=True)
+@frozen
 class LevelFill:
     """`places` says which of the model's `levels` each of the column's becomes, and last which a gap does.
 
@@ -124,7 +125,7 @@ class LevelFill:
 
 
 @stored("effect_fill", "names effects seen size gaps")
-@dataclass(frozen=True)
+@frozen
 class EffectFill:
     """A category of very many levels as numbers: each level's shrunken effect on the target, and last a gap's.
 
@@ -152,7 +153,7 @@ class EffectFill:
 
 
 @stored("left_out", "reason gaps")
-@dataclass(frozen=True)
+@frozen
 class LeftOut:
     """A column that the search was not offered. `reason` ends a sentence."""
 
@@ -176,7 +177,7 @@ Fill = NumberFill | LevelFill | EffectFill | LeftOut
 
 
 @stored("filling", "columns fills needed doubts relative ratios drops")
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class Filling:
     """One `Fill` for each of the table's `columns`.
 

@@ -1,7 +1,7 @@
 """Training data from Dask collections. Dask is imported only once one turns up."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,9 +18,10 @@ from batten.data.schema import Schema
 from batten.data.training import Data
 from batten.errors import InputError
 from batten.rows import Chunk, Summary, require_rows
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class _Labels:
     classes: Array
 
@@ -62,7 +63,7 @@ def _summarise(
     return Chunk(inputs, y.reshape(n, -1), weights, checks.check_groups(groups, n)).summarise(summarise)
 
 
-@dataclass(frozen=True)
+@frozen
 class _LazyRows:
     partitions: Any
     schema: Schema

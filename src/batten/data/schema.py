@@ -1,7 +1,7 @@
 """How a table's columns become a model's numeric inputs. The schema is saved with the model."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any
@@ -21,6 +21,7 @@ from batten.data.column_sample import (
 from batten.data.columns import Values, looks_numeric, require_finite
 from batten.errors import BattenWarning, InputError, listing, suggestion, warn
 from batten.records import stored
+from batten.values import frozen
 
 Orders = Mapping[str, Sequence[str]]
 UNSEEN = -1.0
@@ -36,7 +37,7 @@ def _split_seconds(data: Array) -> tuple[Array, Array]:
 
 
 @stored("column", "name kind levels baseline origin unit zone day_start unused lenient")
-@dataclass(frozen=True)
+@frozen
 class Column:
     """One column of the table.
 
@@ -172,7 +173,7 @@ class Column:
             out[:, 0] = ((whole - self.origin) + fraction) / SECONDS[self.unit]
 
 
-@dataclass(frozen=True)
+@frozen
 class Input:
     """One column of X: a table's column, or the indicator of one of its levels."""
 
@@ -185,7 +186,7 @@ class Input:
 
 
 @stored("spelling", "name codes decimal separator suffix dash_is_zero order style century")
-@dataclass(frozen=True)
+@frozen
 class Spelling:
     """How a column was written when a model was fitted on it. What its cells did not show is left empty.
 
@@ -206,7 +207,7 @@ class Spelling:
 
 
 @stored("inputs", "count columns named weight as_shown spellings filling weight_rule")
-@dataclass(frozen=True)
+@frozen
 class Schema:
     """`columns` is empty for a plain numeric array, whose columns are called x0, x1, …
 

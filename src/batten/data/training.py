@@ -1,7 +1,7 @@
 """Checked training data, as every Spec takes them."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from batten.data.schema import Schema
 from batten.errors import InputError
 from batten.linalg.survey import Survey
 from batten.rows import Chunk, Rows
+from batten.values import frozen
 
 _YEARS = re.compile(r"(decimal|calendar)?[ _.]?(year|yr)s?|time|date", re.I)
 
@@ -21,7 +22,7 @@ def calendar_years(schema: Schema, survey: Survey) -> list[str]:
     return [name for j, name in places if 1600 <= survey.low[j] <= survey.high[j] <= 2200]
 
 
-@dataclass(frozen=True)
+@frozen
 class Data:
     """`rows` hold the inputs as `schema` encodes them, and classes as their places in `classes`.
 

@@ -1,6 +1,6 @@
 """Well-conditioned coordinates for a design, so that a solver never meets its units or its collinearities."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -19,11 +19,12 @@ from batten.terms.design import Design
 from batten.terms.expression import ZERO
 from batten.terms.plain import Category, Numeric
 from batten.terms.term import Term
+from batten.values import frozen
 
 _MILD_CONDITION = 30.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Coordinates:
     """Q = (Z − centre)·mix has full rank, and columns of about unit size. Penalised columns are only centred.
 

@@ -1,6 +1,6 @@
 """Coefficients of some columns, with their covariance."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,10 +9,11 @@ from batten.kernels.arithmetic import two_sum
 from batten.linalg.double import Double
 from batten.linear.fit import Covariance, GlobalFit
 from batten.records import stored
+from batten.values import frozen
 
 
 @stored("estimate", "centre theta covariance sigmas df unidentified exact listed threshold")
-@dataclass(frozen=True)
+@frozen
 class Estimate:
     """η = (Z − centre)·theta, with a column of `theta` for each output.
 

@@ -1,6 +1,6 @@
 """Fit terms that carry penalties by least squares, with the penalties' strengths by REML."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add
 
@@ -20,6 +20,7 @@ from batten.terms.design import Design
 from batten.terms.inputs import Inputs
 from batten.terms.scale import Scale
 from batten.terms.spline_gram import spline_gram, suits
+from batten.values import frozen
 
 _BLOCK_CELLS = 1 << 19
 _NEW_SHARE = 1e-11
@@ -56,7 +57,7 @@ def own_smoothing(design: Design, gram: Array) -> Smoothing:
     return Smoothing(penalties, fixed=fixed)
 
 
-@dataclass(frozen=True)
+@frozen
 class Noise:
     """How the rows' errors hang together. A series runs along the input `order`, or else down the rows."""
 
@@ -107,7 +108,7 @@ def summed(
     return reduce(add, map(block, spans(len(chunk), size)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Smoothed:
     """A penalised fit of [Z, y] − `centre`, whose weights were divided by their mean, `weight`."""
 

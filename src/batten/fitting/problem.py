@@ -1,7 +1,7 @@
 """What a loss is given to minimise, and the least squares problem that errs as its minimum does."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from batten.linalg.survey import Survey
 from batten.rows import Chunk, Rows
 from batten.solvers.ordered import Floors, inverse_root
 from batten.terms.design import Design
+from batten.values import frozen
 
 _HELD_CELLS = 1 << 22
 """Columns of up to so many numbers are computed once, and not in every pass."""
@@ -27,7 +28,7 @@ def _split(both: Array) -> tuple[Array, Array]:
     return both[:, :-1], both[:, -1]
 
 
-@dataclass(frozen=True)
+@frozen
 class LossProblem:
     """Minimise a loss of Q·θ + offset over `rows`, all of positive weight, with Σ precision·θ² added.
 
@@ -122,7 +123,7 @@ class LossProblem:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Linearised:
     """Weighted least squares that errs as the fit does: θ̂ − θ ≈ (`gram` + penalty)⁻¹·QᵀW·r.
 

@@ -5,16 +5,16 @@ half-window are then differences of cumulative sums along the frame's sites.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from batten.arrays import Array
+from batten.values import frozen
 
 _BATCH_CELLS = 1 << 15
 
 
-@dataclass(frozen=True)
+@frozen
 class _Frames:
     """Some frames' sites and their t, frames by sites. For each of their `queries`: its own t, its radius in t, and
     the flat places in the cumulative sums at which its window starts, passes it and ends."""

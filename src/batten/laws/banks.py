@@ -1,7 +1,7 @@
 """The shapes from which a law's next part is picked, each evaluated once at the table's rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from itertools import combinations, product
 
@@ -25,6 +25,7 @@ from batten.kernels.law_twin import (
 )
 from batten.laws.law import Factor, Monomial
 from batten.laws.table import Table
+from batten.values import frozen_object
 
 _STEPS = {1: (1, -1, 2, -2, 0.5, -0.5, 3, -3), 2: (1, -1, 2, -2), 3: (1, -1)}
 """The exponents that are tried in a monomial of so many inputs."""
@@ -50,7 +51,7 @@ _GRAFTS = {
 """Each function with the sign of its argument, and the powers at which it is tried."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class Bank:
     """A row of `values` for each of some factors, or for their logarithms."""
 
@@ -68,7 +69,7 @@ class Bank:
         return np.square(self.values)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class Grafts:
     """log |f(c·m)| for one monomial m. Each entry is a row of those, a power, and the sign of f to that power."""
 
@@ -79,7 +80,7 @@ class Grafts:
     signs: Array
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class Banks:
     table: Table
     _grafts: dict[bytes, Grafts] = field(default_factory=dict)

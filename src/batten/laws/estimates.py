@@ -1,7 +1,6 @@
 """What a fitted law says of its own rows: each without itself, and each round number had it been left free."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from batten.arrays import Array
 from batten.kernels.law_twin import FREE, ROUNDED, TERM, backward, forward, jacobian, misses
 from batten.laws.fitting import Fitted, Fitter
 from batten.laws.writing import in_units
+from batten.values import frozen
 
 
 def residuals(fitted: Fitted) -> Array:
@@ -43,7 +43,7 @@ def bias(fitted: Fitted) -> float:
     return smearing(residuals(fitted) / root, root**2, df) if fitted.law.relative else 1.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Unrounded:
     """A round value in the user's units, by its place in the law's table, beside its free estimate."""
 

@@ -17,6 +17,7 @@ from batten.kernels import law_twin as twin
 from batten.kernels.law_twin import COS, EXP, EXPM1, EXPP1, FREE, LOG, LOG1P, SIN, SUM, TERM
 from batten.laws.law import Law
 from batten.laws.table import Table
+from batten.values import frozen_object
 
 POWERS = {0: 0.0, 1: 2.0, -1: 2.5, 2: 4.0, -2: 4.5, 0.5: 5.5, -0.5: 5.5, 3: 7.0, -3: 7.5}
 POWERS |= {sign * power: 8.5 for power in (1.5, 4) for sign in (1, -1)}
@@ -99,7 +100,7 @@ def description(law: Law, n: int, covariance: Array) -> float:
     return total
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class Fitted:
     """`gram` is JᵀJ of the free values, and `lows` holds each function's least value."""
 

@@ -1,7 +1,7 @@
 """A law as a table of terms and functions, and the edits that make one law of another."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +10,13 @@ import numpy as np
 from batten.arrays import Array
 from batten.kernels.law_twin import EXP, FREE, LOCKED, ROUNDED, SUM, TERM, forward
 from batten.laws.table import Table
+from batten.values import frozen, frozen_object
 
 Monomial = tuple[float, Array]
 """A coefficient and the exponents."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Factor:
     """f(Σ terms)^power. A plain sum's first term is its anchor: it is locked, since the host sets the scale."""
 
@@ -24,7 +25,7 @@ class Factor:
     power: float = 1.0
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class Law:
     """`kernels.law_twin` describes the table. Coefficients are for inputs over their geometric means.
 

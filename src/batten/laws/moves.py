@@ -4,7 +4,7 @@ New parts are ranked by a score test: the fall in RSS that each would bring to t
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 
@@ -29,6 +29,7 @@ from batten.kernels.law_twin import (
 from batten.laws.banks import Bank, Banks
 from batten.laws.fitting import POWERS, Fitted
 from batten.laws.law import Factor, Law
+from batten.values import frozen
 
 _WORTHWHILE = 6.0
 """The least z² of a new part."""
@@ -37,7 +38,7 @@ _GREAT = 6.0
 """Beyond this power, (1 + u)^q is tried as an exponential."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Move:
     """An `exact` one is judged with its new part as it stands. One to `thaw` is judged with every value freed.
 
@@ -50,7 +51,7 @@ class Move:
     swaps: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class _Base:
     """What a new term of the sum `function` is a multiple of. `like` is the term whose functions it copies."""
 

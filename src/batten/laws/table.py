@@ -1,11 +1,12 @@
 """The rows that a law is fitted to."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from batten.arrays import Array
+from batten.values import frozen_object
 
 _LOG_OF_ZERO = -1e4
 _DIGITS = 1e-10
@@ -15,7 +16,7 @@ _STEP = 0.06
 """How far past each input's ends a law must still have a value, as a share of the range."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class Table:
     """`X` has a row for each number, and then one for each level of a category but its first.
 

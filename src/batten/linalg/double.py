@@ -1,16 +1,15 @@
 """Matrices in double-double."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.arrays import Array, contiguous
 from batten.kernels import exact
 from batten.records import stored
+from batten.values import frozen
 
 
 @stored("double", "hi lo")
-@dataclass(frozen=True)
+@frozen
 class Double:
     """A matrix held as the unevaluated sum hi + lo of two C-ordered arrays."""
 

@@ -1,7 +1,6 @@
 """Gram matrices, accumulated in cache-sized blocks so that the lifted matrix is never stored."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from batten.arrays import Array, spans
 from batten.linalg.design import Functions
 from batten.linalg.double import Double
 from batten.rows import Chunk
+from batten.values import frozen
 
 
 def block_rows(width: int) -> int:
@@ -32,7 +32,7 @@ def blocked_gram(chunk: Chunk, width: int, columns: Callable[[slice], Array]) ->
     return gram
 
 
-@dataclass(frozen=True)
+@frozen
 class Frame:
     """The columns of a Gram matrix: [Z·mix, y − centre − Z·mix·fitted].
 

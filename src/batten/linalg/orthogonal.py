@@ -7,7 +7,7 @@ Columns that only rounding keeps apart from the earlier ones are dropped on the 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -17,6 +17,7 @@ from batten.errors import InputError
 from batten.linalg.design import Functions
 from batten.linalg.double import Double
 from batten.linalg.gram import Frame
+from batten.values import frozen
 
 Measure = Callable[[Frame], Array]
 """A pass over the rows: a stack of Gram matrices, of which the first covers all rows."""
@@ -27,7 +28,7 @@ _FLOAT_NOISE = 32 * EPS
 _DOUBLE_NOISE = 1e-28
 
 
-@dataclass(frozen=True)
+@frozen
 class Cholesky:
     """G = RᵀR, held as R⁻¹, with the condition number of G scaled to a unit diagonal."""
 
@@ -71,7 +72,7 @@ def squares(gram: Array, change: Array) -> Array:
     return np.maximum(gram[..., target, target] + cross, 0.0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Factors:
     """Gram matrices in a frame whose columns are independent, and the factor of the first."""
 

@@ -1,7 +1,6 @@
 """Iterative refinement, with the residual and Zᵀr in double-double."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,11 +9,12 @@ from batten.arrays import Array, positive
 from batten.linalg.design import Functions
 from batten.linalg.double import Double
 from batten.rows import Rows
+from batten.values import frozen
 
 _MOST_STEPS = 10
 
 
-@dataclass(frozen=True)
+@frozen
 class Refined:
     theta: Double
     rss: Array

@@ -1,7 +1,5 @@
 """The Gram matrix of a linear model, measured in the same pass as the survey."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.arrays import Array, dense, spans
@@ -11,12 +9,13 @@ from batten.kernels.scatter import narrow_scatter
 from batten.linalg.gram import block_rows, syrk_rows
 from batten.linalg.survey import Survey
 from batten.rows import Chunk
+from batten.values import frozen
 
 _NARROW = 24
 _NO_WEIGHTS, _NO_LABELS = np.empty(0), np.empty(0, np.int64)
 
 
-@dataclass(frozen=True)
+@frozen
 class Scatter:
     """Weighted Gram matrices of [X − centre, y − centre, 1], one for each fold. The centre is near the mean."""
 

@@ -1,6 +1,6 @@
 """The first pass over the rows: counts, extents and a sample."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from batten.kernels.stochastic import sparse_columns
 from batten.linalg.double import Double
 from batten.records import stored
 from batten.rows import Chunk
+from batten.values import frozen
 from batten.wording import option
 
 _SAMPLE_ROWS = 2000
@@ -34,7 +35,7 @@ def _sample_size(width: int) -> int:
 
 
 @stored("outline", "typical ellipsoid weight_law digits limits combinations")
-@dataclass(frozen=True)
+@frozen
 class Outline:
     """What a model still needs of its rows once they are gone.
 
@@ -66,7 +67,7 @@ class Outline:
 
 
 @stored("survey", "n weight log_weight low high y_low y_high y_mean y_scatter sample unused outline filled")
-@dataclass(frozen=True)
+@frozen
 class Survey:
     """What one pass learns about the rows of positive weight.
 

@@ -6,7 +6,7 @@ Nothing changes when a group's rows of [U, e] are rotated, so a QR factor stands
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -15,6 +15,7 @@ from batten.arrays import Array, positive, spans
 from batten.linalg.eigen import symmetric_eigen
 from batten.records import stored
 from batten.rows import Chunk, Rows, merge
+from batten.values import frozen
 
 Lift = Callable[[Chunk], tuple[Array, Array]]
 """Gives a chunk's whitened design (rows by terms) and its residuals (rows by targets), both unweighted."""
@@ -28,7 +29,7 @@ _SUMMED_TERMS, _FEW_TERMS = 32, 10
 
 
 @stored("freedom", "rows slack=one_less_leverage starts counts coupling expected pooled pooled_df moments")
-@dataclass(frozen=True)
+@frozen
 class Freedom:
     """What the degrees of freedom of any contrast follow from.
 
@@ -155,7 +156,7 @@ def row_freedom(Q: Array, sizes: Array, residual_df: float) -> Freedom | Array:
     return Freedom(Q[:0].copy(), none, starts, none, nothing, loads.T @ loads, nothing, most, moments)
 
 
-@dataclass(frozen=True)
+@frozen
 class ClusterCovariance:
     """`covariance` is that of the whitened coefficients, for each target.
 
@@ -178,7 +179,7 @@ def _by_size(keys: Array, rows: Array) -> Iterator[tuple[Array, Array]]:
         yield distinct[alike], rows[order[starts[alike, None] + np.arange(size)]]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Factors:
     """Pieces of (keys, rows) that have each group's Gram matrix of [U, e]."""
 
@@ -202,7 +203,7 @@ class _Factors:
         return _Factors(((keys, rows),))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Keys:
     distinct: Array
 

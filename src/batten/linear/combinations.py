@@ -6,7 +6,6 @@ follows a curved band of rows, and a few wild ones cannot widen it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from math import prod
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from batten.arrays import Array, coarse
 from batten.records import stored
+from batten.values import frozen
 
 _MOST_INPUTS, _MOST_CELLS, _MOST_BINS = 24, 10_000, 12
 _EXPECTED, _NEXT_TO_NONE = 10, 0.02
@@ -22,7 +22,7 @@ _LONE_SHARE = 0.1
 
 
 @stored("input_axis", "start stop baseline edges")
-@dataclass(frozen=True)
+@frozen
 class Axis:
     """An input's columns of X. A number has the `edges` between its bins, and a category has None."""
 
@@ -81,7 +81,7 @@ def _unseen(axes: Sequence[Axis], codes: Sequence[Array], whole: bool) -> Array:
 
 
 @stored("combinations", "axes tables")
-@dataclass(frozen=True)
+@frozen
 class Combinations:
     """Each table has the places of some `axes`, and a flag for each of their cells that is unseen."""
 

@@ -16,12 +16,12 @@ def mid_ranks(x: Array) -> Array:
 
 def near_copies(X: Array, columns: list[int]) -> list[list[int]]:
     """The groups among these columns that are linked by rank correlations of 0.95 or more in size."""
-    from scipy.sparse.csgraph import connected_components
-
     columns = [j for j in columns if len(np.unique(X[:, j])) >= _FEWEST_VALUES]
     if len(columns) < 2 or len(X) < _FEWEST_ROWS:
         return []
     alike = np.abs(np.corrcoef([mid_ranks(X[:, j]) for j in columns])) >= _ALIKE
-    count, labels = connected_components(alike, directed=False)
-    groups = (np.compress(labels == label, columns).tolist() for label in range(count))
+    labels = np.arange(len(columns))
+    while (labels > (least := np.where(alike, labels, len(columns)).min(axis=1))).any():
+        labels = np.minimum(labels, least)
+    groups = (np.compress(labels == label, columns).tolist() for label in np.unique(labels))
     return [group for group in groups if len(group) > 1]

@@ -1,6 +1,6 @@
 """A fitted global model: the solver's answer carried to the user's units, with its covariance."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,13 +22,14 @@ from batten.linear.tested import covariance_of
 from batten.records import stored
 from batten.rows import Chunk, Rows
 from batten.solvers.problem import Geometry, Problem, Solution
+from batten.values import frozen
 from batten.wording import option
 
 _FLOAT_GROWTH = 1e4
 
 
 @stored("covariance", "kind whitener exact factors greatest_leverage null_probe freedom wald tested")
-@dataclass(frozen=True)
+@frozen
 class Covariance:
     """Cov(θ) for target t is sigma[t]²·W·F·Fᵀ·Wᵀ, with W the whitener and F = factors[t].
 
@@ -61,7 +62,7 @@ class Covariance:
         return np.stack([np.linalg.norm(part, axis=1) for part in parts], axis=1) * sizes * sigma
 
 
-@dataclass(frozen=True)
+@frozen
 class GlobalFit:
     """`theta` multiplies the internal basis and serves prediction; `raw` multiplies plain monomials."""
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from operator import call
 from typing import Any
@@ -29,10 +29,11 @@ from batten.solvers.history import Descent
 from batten.solvers.online import Online, Steps, descend, term_moments
 from batten.solvers.problem import Problem, with_gram
 from batten.solvers.running import Running, solve_running
+from batten.values import frozen
 from batten.wording import option
 
 
-@dataclass(frozen=True)
+@frozen
 class Shape:
     """The terms that every chunk is fitted with. `degree` is None for a linear model."""
 

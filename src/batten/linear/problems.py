@@ -1,6 +1,6 @@
 """Survey the rows and set up a linear or a polynomial least-squares problem."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from batten.linalg.scatter import Scatter, survey_and_scatter
 from batten.linalg.survey import Survey
 from batten.rows import Chunk, Rows
 from batten.solvers.problem import Problem, with_gram
+from batten.values import frozen
 
 SPARSE_GRAM_TERMS = 2000
 _SAFE_SCALE = 1e100
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     """What a linear and a polynomial fit have in common. `names` are the inputs' names, for messages."""
 

@@ -1,7 +1,7 @@
 """A global fit's robust covariance, and the warnings about dependent rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,7 @@ from batten.linear.series import (
     series_covariance,
 )
 from batten.rows import Chunk, Rows
+from batten.values import frozen
 from batten.wording import option
 
 _CHECKED_ROWS = 4096
@@ -33,7 +34,7 @@ def _in_stretches(time: int, low: float, high: float, summarise: Callable[[Chunk
     return summarise(replace(chunk, groups=np.clip(share * STRETCHES, 0, STRETCHES - 1).astype(np.int64)))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Stretches:
     """Rows whose groups are equal stretches of the input `time`, in whatever order and pieces they come."""
 
@@ -50,7 +51,7 @@ class _Stretches:
         return self.rows.reduce(partial(_in_stretches, self.time, self.low, self.high, summarise))
 
 
-@dataclass(frozen=True)
+@frozen
 class Fitting:
     """A fit of `terms` whitened columns to `rows`, as a robust covariance needs it.
 
@@ -95,7 +96,7 @@ class Fitting:
         return _Stretches(self.rows, self.time, self.inputs.low[self.time], self.inputs.high[self.time])
 
 
-@dataclass(frozen=True)
+@frozen
 class RobustCovariance:
     """The covariance of the whitened coefficients for each target, and the test that every slope is zero.
 

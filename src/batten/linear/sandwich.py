@@ -1,7 +1,5 @@
 """The kinds of covariance, the heteroscedasticity-robust ones, and Wald's test under any of them."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.arrays import Array, positive, spans
@@ -11,6 +9,7 @@ from batten.linalg.gram import block_rows
 from batten.linear.cluster import Lift
 from batten.records import stored
 from batten.rows import Chunk
+from batten.values import frozen
 from batten.wording import option
 
 COVARIANCES = ("auto", "classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
@@ -50,7 +49,7 @@ def sandwich_meat(lift: Lift, terms: int, kind: str, variance: Array, chunk: Chu
 
 
 @stored("wald", "f df")
-@dataclass(frozen=True)
+@frozen
 class Wald:
     """F and its denominator's degrees of freedom, for each target. Both are NaN where no test can be made."""
 

@@ -4,12 +4,11 @@ The noise is written as e[t] = ρ·e[t−1] + u[t]. The coefficients' error Qᵀ
 q̃[t] = q[t] + ρ·q̃[t+1], and Bartlett's kernel over those terms takes up whatever dependence is left.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.linalg import lapack
 
 from batten.arrays import Array, positive
+from batten.values import frozen
 
 _HIGHEST = 0.995
 _FEWEST_SPELLS = 3.0
@@ -19,7 +18,7 @@ _ENOUGH_SPELLS = 12
 _SORTED_STEPS, _FEW_VALUES, _FEW_BLOCKS = 12, 5, 10
 
 
-@dataclass(frozen=True)
+@frozen
 class SeriesCovariance:
     """For each target: the covariance of the whitened coefficients, ρ, and the degrees of freedom."""
 

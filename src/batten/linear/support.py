@@ -1,6 +1,5 @@
 """The region that the training inputs cover, to tell interpolation from extrapolation."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,11 +11,12 @@ from batten.linalg.double import Double
 from batten.linalg.orthogonal import Cholesky
 from batten.linalg.survey import Survey
 from batten.rows import Chunk, Rows
+from batten.values import frozen
 
 SAMPLE_MARGIN = 4.0
 
 
-@dataclass(frozen=True)
+@frozen
 class _Greatest:
     value: float
 
@@ -62,7 +62,7 @@ def _linear(survey: Survey) -> Basis:
     return Basis.on_range(survey.low, survey.high, np.full(len(survey.low), LINEAR_ONLY), 1, True)
 
 
-@dataclass(frozen=True)
+@frozen
 class Region:
     """The box and the ellipsoid around some rows, for models that have no leverage of their own."""
 

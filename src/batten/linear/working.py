@@ -1,7 +1,7 @@
 """Weighted least squares on any columns made from the inputs: a design's, or a curve's Jacobian."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -16,6 +16,7 @@ from batten.linear.small import fit_small
 from batten.rows import Chunk, Rows, merge
 from batten.solvers.direct import solve_direct
 from batten.solvers.problem import with_gram
+from batten.values import frozen
 
 Columns = Callable[[Chunk], Array]
 """Gives a chunk's columns, rows by columns, from its X alone. With an intercept, the first is the constant."""
@@ -24,7 +25,7 @@ _BLOCK_CELLS = 1 << 21
 _MOST_SAMPLED = 20_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Mapped:
     """Rows that are changed block by block as they are read."""
 

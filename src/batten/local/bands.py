@@ -4,7 +4,7 @@ A band around the smoothed curve would ignore its bias and assume constant noise
 a fit one degree higher in the same window, and their variance is a sandwich of leave-one-out residuals.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -16,13 +16,14 @@ from batten.local.sites import Sites
 from batten.local.smoother import Response, Smoother
 from batten.local.window import Window, trimmed_deviations
 from batten.local.window_fit import Loads, fit_each_window
+from batten.values import frozen
 
 _DRAWS = 1000
 _SIMULATED_SITES = 3000
 _SIMULATED_WINDOWS = 50
 
 
-@dataclass(frozen=True)
+@frozen
 class Dependence:
     """The factors on the variance of the fit and on that of a new row, and the first's degrees of freedom."""
 

@@ -1,7 +1,7 @@
 """A fitted local model. It keeps its rows, and smooths each target within each combination of categories."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,9 +17,10 @@ from batten.local.smoother import Cloud, Response, Smoother
 from batten.local.window import KERNELS, Window, weight_unit
 from batten.records import stored
 from batten.rows import Chunk
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Stratum:
     """The rows that share their categories, with one smoother for each target."""
 
@@ -36,7 +37,7 @@ class Stratum:
     "local_rows",
     "X y weights indicators=is_indicator window degree tol trust precisions dependent covariance groups time",
 )
-@dataclass(frozen=True)
+@frozen
 class LocalFit:
     """`is_indicator` flags the indicator columns of X, and `trust` holds the robustness weights (rows by targets).
 

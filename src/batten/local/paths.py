@@ -1,6 +1,5 @@
 """Choose the fastest exact way to a set of local fits. Queries that a fast path cannot serve get a window fit."""
 
-from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
@@ -17,6 +16,7 @@ from batten.local.cells import interpolate_cells
 from batten.local.sites import Sites, visiting_order
 from batten.local.window import KERNELS, Window, term_count
 from batten.local.window_fit import GAIN_LIMIT, Loads, fit_each_window, term_table
+from batten.values import frozen
 
 LEAST_WORK = 2e5
 """Below this many pairs of a query and a site, fitting each window on its own is quick enough."""
@@ -26,7 +26,7 @@ _MOST_MOMENTS = 3000
 _ROUGH_NEIGHBOURS = 300  # enough to tell whether a cell is narrower than its window
 
 
-@dataclass(frozen=True)
+@frozen
 class LocalValues:
     """For each query: the value, the leverage of a unit weight there, and whether the degree was lowered."""
 

@@ -1,6 +1,5 @@
 """The distinct rows of inputs, in the order of a k-d tree."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +9,7 @@ from batten.arrays import Array, contiguous, positive, spans
 from batten.kernels.radii import line_radii, tree_radii
 from batten.kernels.weights import twins_serve
 from batten.kernels.window_fit import fit_windows
+from batten.values import frozen
 
 LEAF = 32
 _PART = 1 << 17
@@ -70,7 +70,7 @@ def visiting_order(queries: Array, shrink: Array) -> Array | None:
     return None if is_sorted(queries[:, 0]) else sorting_order(queries[:, 0])
 
 
-@dataclass(frozen=True)
+@frozen
 class Tree:
     """Node i has the children 2i and 2i + 1, and holds the sites bounds[i, 0] to bounds[i, 1]."""
 

@@ -1,6 +1,6 @@
 """One target smoothed over numeric predictors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from batten.local.paths import LEAST_WORK, LocalValues, fit_ordered, in_visiting
 from batten.local.sites import Sites
 from batten.local.window import Window, weighted_median
 from batten.local.window_fit import Details, Loads, fit_each_window
+from batten.values import frozen
 
 _HIGH_LEVERAGE = 0.99
 
@@ -83,7 +84,7 @@ class Response:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Smoother:
     response: Response
     window: Window

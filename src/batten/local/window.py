@@ -1,6 +1,5 @@
 """The window of a local fit, and the weighted statistics that go into it."""
 
-from dataclasses import dataclass
 from math import comb
 
 import numpy as np
@@ -10,6 +9,7 @@ from batten.errors import require_choice
 from batten.kernels import weights as shapes
 from batten.local.sites import Sites
 from batten.records import stored
+from batten.values import frozen
 
 KERNELS = {"tricube": shapes.TRICUBE, "epanechnikov": shapes.EPANECHNIKOV, "gaussian": shapes.GAUSSIAN}
 WEIGHT_KINDS = ("auto", "counts", "precisions")
@@ -18,7 +18,7 @@ _GAUSSIAN_REACH = 12.0  # weights beyond it are below 1e-31 of the nearest rows'
 
 
 @stored("window", "kernel span scale")
-@dataclass(frozen=True)
+@frozen
 class Window:
     """Distances are measured after dividing each predictor by its `scale`.
 

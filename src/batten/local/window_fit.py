@@ -1,6 +1,5 @@
 """Fit each window by orthogonalisation, and widen the windows that hold too few rows."""
 
-from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
@@ -14,6 +13,7 @@ from batten.kernels.window_fit import fit_windows
 from batten.kernels.window_twin import CANCELLED, EMPTY, FULL, LOWERED, STARVED
 from batten.local.sites import Sites
 from batten.local.window import KERNELS, Window
+from batten.values import frozen
 
 GAIN_LIMIT = 10.0
 """The Σ l² up to which any fit stands: it is then at most about 3 times as noisy as one site."""
@@ -88,7 +88,7 @@ class Loads:
         return sources
 
 
-@dataclass(frozen=True)
+@frozen
 class Details:
     """For each query: the value, a unit weight's leverage, the gradient, and a sum for each extra load."""
 

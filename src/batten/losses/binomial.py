@@ -1,6 +1,5 @@
 """Proportions: the deviance of one trial, with μ = 1 / (1 + exp(−η)). A row's weight is its number of trials."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,12 @@ from batten.losses.loss import Working, refuse_rows, weighted
 from batten.records import stored
 from batten.rows import Chunk
 from batten.terms.scale import LOGIT
+from batten.values import frozen
 from batten.wording import option
 
 
 @stored("binomial_loss", "linked")
-@dataclass(frozen=True)
+@frozen
 class Binomial(ExponentialFamily):
     name, metric, canonical, most = "binomial", "binomial_deviance", LOGIT, 1.0
     fraction_warning = (

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -35,6 +35,7 @@ from batten.solvers.reml import Smoothing
 from batten.tables import number
 from batten.terms.expression import ZERO
 from batten.terms.scale import IDENTITY, Scale
+from batten.values import frozen
 from batten.wording import option
 
 _WARM_FROM = 40_000
@@ -45,7 +46,7 @@ _EDGE = 1e-6
 """How near a mean without a link may come to the end of its range before the deviance goes on as a parabola."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ExponentialFamily(Loss):
     """`linked` is False where the model is of the mean itself. The estimate's σ is the root of the dispersion.
 

@@ -1,7 +1,5 @@
 """Positive amounts whose scatter is a fixed share of their mean: the deviance 2·(y/μ − 1 − log(y/μ))."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import special
 
@@ -10,6 +8,7 @@ from batten.losses.log_link import PowerVariance
 from batten.losses.loss import refuse_rows
 from batten.records import stored
 from batten.rows import Chunk
+from batten.values import frozen
 from batten.wording import option
 
 
@@ -19,7 +18,7 @@ def gamma_quantiles(level: Array | float, mean: Array, variance: Array) -> Array
 
 
 @stored("gamma_loss", "linked unit")
-@dataclass(frozen=True)
+@frozen
 class Gamma(PowerVariance):
     name, metric, power = "gamma", "gamma_deviance", 2.0
 

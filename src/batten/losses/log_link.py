@@ -4,7 +4,7 @@ A search holds those at a pilot's values, so that its candidates' losses compare
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from batten.solvers.newton import Minimum, Parabola, newton
 from batten.solvers.reml import Smoothing
 from batten.tables import number
 from batten.terms.scale import LOG, Scale
+from batten.values import frozen
 
 LARGEST_ETA = 300.0
 _ROWS_A_TERM, _FARTHEST = 8, 4.0
@@ -32,7 +33,7 @@ def _pilot_columns(X: Array) -> Array:
     return np.vstack([np.ones(X.shape[1]), *(X**k / 2**k for k in range(1, degree + 1))])
 
 
-@dataclass(frozen=True)
+@frozen
 class LogLinked(ExponentialFamily):
     canonical, has_parameters = LOG, True
     fraction_warning = "The target is not a count, so these standard errors have no basis. Round it"
@@ -68,7 +69,7 @@ class LogLinked(ExponentialFamily):
         return self
 
 
-@dataclass(frozen=True)
+@frozen
 class PowerVariance(LogLinked):
     """The variance is φ·μ^power, and φ is measured by Pearson's χ², as R's glm does.
 

@@ -6,7 +6,7 @@ the rest has defaults, which fit it by Newton's method on any source of rows.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -30,6 +30,7 @@ from batten.rows import Chunk
 from batten.solvers.newton import Minimum, Parabola, newton
 from batten.solvers.reml import Smoothing
 from batten.terms.scale import IDENTITY, Scale
+from batten.values import frozen
 from batten.wording import option
 
 ROBUST_COVARIANCES = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
@@ -61,7 +62,7 @@ class Scored(NamedTuple):
     curvature: Array
 
 
-@dataclass(frozen=True)
+@frozen
 class Forecast:
     """A model at some new rows. Arrays are rows by outputs, on the scale of η, and `df` are those of `errors`."""
 
@@ -73,7 +74,7 @@ class Forecast:
     statistics: Mapping[str, Any]
 
 
-@dataclass(frozen=True)
+@frozen
 class Findings:
     """What a loss adds to a fitted model."""
 

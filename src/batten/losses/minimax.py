@@ -4,7 +4,7 @@ A row's weight is its precision, so its residual is multiplied by the weight's r
 """
 
 from bisect import bisect_left
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from batten.solvers.newton import Minimum
 from batten.solvers.reml import Smoothing
 from batten.tables import number
 from batten.terms.scale import Scale
+from batten.values import frozen
 from batten.wording import option
 
 _PINNED = 1e12
@@ -30,7 +31,7 @@ _PINNED = 1e12
 
 
 @stored("minimax_loss", "tolerance")
-@dataclass(frozen=True)
+@frozen
 class Minimax(Loss):
     """The estimate's σ is the largest residual on the model's scale, in a row of weight 1."""
 

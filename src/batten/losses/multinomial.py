@@ -1,6 +1,6 @@
 """Three or more classes: −2·log of the probability of each row's own. `y` holds the classes' numbers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add
 
@@ -27,13 +27,14 @@ from batten.solvers import multinomial
 from batten.solvers.correlated import Clustered, Independent
 from batten.solvers.newton import Minimum, Parabola
 from batten.terms.scale import IDENTITY, Scale
+from batten.values import frozen
 
 _STRETCHES = 20
 """A series is cut into so many stretches, whose scores count as independent."""
 
 
 @stored("multinomial_loss", "classes")
-@dataclass(frozen=True)
+@frozen
 class Multinomial(Binomial):
     """η has a row for each contrast between the classes, and a prediction is a row of probabilities."""
 

@@ -1,6 +1,6 @@
 """Counts that scatter more than Poisson's: their variance is μ + μ²/θ."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from batten.rows import Chunk
 from batten.solvers.newton import Minimum
 from batten.tables import number
 from batten.terms.scale import Scale
+from batten.values import frozen
 from batten.wording import option
 
 _LEAST_THETA, _AS_POISSON = 1e-4, 1e4
@@ -25,7 +26,7 @@ _LEAST_THETA, _AS_POISSON = 1e-4, 1e4
 
 
 @stored("negative_binomial_loss", "linked theta")
-@dataclass(frozen=True)
+@frozen
 class NegativeBinomial(LogLinked):
     theta: float = 1.0
 

@@ -1,6 +1,5 @@
 """Counts: the deviance 2·(y·log(y/μ) − y + μ), with μ = exp(η)."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,14 @@ from batten.losses.loss import Working, refuse_rows, weighted
 from batten.records import stored
 from batten.rows import Chunk
 from batten.terms.scale import LOG
+from batten.values import frozen
 from batten.wording import option
 
 _LARGEST_ETA = 300.0
 
 
 @stored("poisson_loss", "linked")
-@dataclass(frozen=True)
+@frozen
 class Poisson(ExponentialFamily):
     name, metric, title, canonical = "poisson", "poisson_deviance", "Poisson", LOG
     fraction_warning = (

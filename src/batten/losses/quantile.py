@@ -3,7 +3,7 @@
 Its standard errors follow from the noise's density at the quantile.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +22,7 @@ from batten.solvers.newton import Minimum
 from batten.solvers.reml import Smoothing
 from batten.tables import number
 from batten.terms.scale import Scale
+from batten.values import frozen
 from batten.wording import option
 
 _REFITTED_ROWS = 5000
@@ -69,7 +70,7 @@ def kernel_densities(residuals: Array, level: float) -> Array:
 
 
 @stored("quantile_loss", "level")
-@dataclass(frozen=True)
+@frozen
 class Quantile(Loss):
     level: float = 0.5
 

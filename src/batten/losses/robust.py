@@ -1,7 +1,7 @@
 """The MM estimate: Tukey's bisquare at a scale that half of the rows cannot spoil, and the rows that it sets aside."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from batten.solvers.newton import Minimum, newton
 from batten.solvers.resistant import solve_resistant
 from batten.tables import number
 from batten.terms.scale import Scale
+from batten.values import frozen
 from batten.wording import option
 
 SET_ASIDE = 0.1
@@ -51,7 +52,7 @@ def _aside_fact(aside: Sequence[int], n: int, lines: Lines) -> tuple[str, str]:
 
 
 @stored("robust_loss", "scale")
-@dataclass(frozen=True)
+@frozen
 class Robust(Loss):
     """`scale` is the noise's σ in a row of weight 1, by which predictions are scored.
 

@@ -1,6 +1,6 @@
 """(y − mean)²: the likelihood of Gaussian noise."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from batten.losses.loss import Findings, Forecast, Loss, Working, weighted
 from batten.records import stored
 from batten.solvers.newton import Minimum
 from batten.terms.scale import IDENTITY, LOG, Scale
+from batten.values import frozen
 
 
 @stored("squared_loss", "")
-@dataclass(frozen=True)
+@frozen
 class Squared(Loss):
     name, metric, squares = "squared", "rmse", True
     title, setting = "", "shape"
@@ -40,7 +41,7 @@ class Squared(Loss):
 
 
 @stored("log_link_loss", "")
-@dataclass(frozen=True)
+@frozen
 class LogLink(Squared):
     """y = exp(η) + noise: a power law whose noise does not grow with it. σ is in the target's own units."""
 

@@ -1,6 +1,6 @@
 """Amounts that are often 0: a Poisson number of gamma parts, whose variance is φ·μ^power with 1 < power < 2."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from batten.rows import Chunk
 from batten.solvers.newton import Minimum
 from batten.tables import number
 from batten.terms.scale import Scale
+from batten.values import frozen
 
 _POWERS = 1.05, 1.99
 """Nearer to 1 the density has a spike at each whole number of parts, which rounded amounts would be taken for."""
@@ -38,7 +39,7 @@ def log_density(y: Array, mean: Array, dispersion: Array, power: float) -> Array
 
 
 @stored("tweedie_loss", "linked unit power")
-@dataclass(frozen=True)
+@frozen
 class Tweedie(PowerVariance):
     power: float = 1.5  # type: ignore[misc]
 

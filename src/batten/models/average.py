@@ -1,7 +1,7 @@
 """A weighted mean of models that predict about equally well. Their mistakes partly cancel."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,11 @@ from batten.losses.loss import Loss
 from batten.models.base import Coefficients, Description, Model, Written
 from batten.records import stored
 from batten.terms.expression import total
+from batten.values import frozen
 
 
 @stored("average", "members names shares survey")
-@dataclass(frozen=True)
+@frozen
 class AverageModel(Model):
     """ŷ = Σ share · member, for one target. The `shares` add up to 1."""
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from batten.models.predictor import Predictor
 from batten.rows import Chunk
 from batten.tables import Section
 from batten.terms.expression import Expression
+from batten.values import frozen
 
 INTERVALS = ("confidence", "prediction", "simultaneous")
 PER_TARGET = ("intercept_", "intercept_se_", "coef_", "coef_se_", "sigma_", "log_likelihood_")
@@ -44,7 +45,7 @@ TEXT_ERROR = 1e-4
 """How far rounding may move a curve that is written for people, in units of its spread."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Coefficients:
     """Arrays of names by outputs, in the user's units. With `intercept`, the first name is "intercept".
 
@@ -94,7 +95,7 @@ class Coefficients:
         ].copy()
 
 
-@dataclass(frozen=True)
+@frozen
 class Written:
     """One expression for each output. Without `digits`, text gets as many as the training rows need.
 
@@ -106,7 +107,7 @@ class Written:
     precision: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Description:
     """A model's own part of a summary: what follows the coefficients, notes, and `Summary.statistics`.
 

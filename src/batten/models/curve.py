@@ -1,7 +1,7 @@
 """The model of a named curve or an expression. Its errors are those of the linear model that touches it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from functools import cached_property, lru_cache, partial
 from itertools import compress
 from typing import Any
@@ -41,13 +41,14 @@ from batten.terms.expression import Expression, Parameter, parameters_of, substi
 from batten.terms.inputs import Inputs
 from batten.terms.scale import IDENTITY, LOGIT, VALUE, Scale
 from batten.terms.term import Term
+from batten.values import frozen
 
 _form = lru_cache(32)(Form)
 """Folds and groups fit the same curve many times, and its derivatives cost more than a small fit."""
 
 
 @stored("curve_slopes", "curve values lower upper positive lost factor")
-@dataclass(frozen=True)
+@frozen
 class Slopes(Term):
     """The columns J·factor, where J holds the curve's slopes by its parameters at `values`.
 
@@ -112,7 +113,7 @@ class Slopes(Term):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Whole(Predictor):
     """A curve has no terms to draw apart. `crowded` inputs, such as serial dilutions, suit a logarithmic axis."""
 
@@ -128,7 +129,7 @@ class _Whole(Predictor):
 
 
 @stored("curve", f"{KEYS} name formula")
-@dataclass(frozen=True)
+@frozen
 class CurveModel(TermModel):
     """The design's offset is the fitted curve, and its one term is `Slopes`, whose coefficients are 0.
 

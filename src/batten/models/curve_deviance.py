@@ -1,19 +1,19 @@
 """A curve under a likelihood, posed as the least squares of its deviance residuals, so that it has a profile."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.curves.problem import CurveProblem
 from batten.losses.family import ExponentialFamily
+from batten.values import frozen_object
 
 _EDGE = 1e-6
 """So near the end of the mean's range, the deviance goes on as a steep parabola."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class DevianceProblem(CurveProblem):
     loss: ExponentialFamily
 

@@ -1,7 +1,7 @@
 """A curve under any loss: minimise the loss of the linear model that touches the curve, move there, and repeat."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -29,6 +29,7 @@ from batten.solvers.newton import Minimum
 from batten.solvers.ordered import Floors
 from batten.terms.design import Design
 from batten.terms.scale import IDENTITY
+from batten.values import frozen
 from batten.wording import option
 
 _MOST_STEPS, _HALVINGS = 100, 20
@@ -47,7 +48,7 @@ def _floors(problem: CurveProblem, values: Array, factor: Array) -> Floors:
     return Floors(matrix[kept], least[kept])
 
 
-@dataclass(frozen=True)
+@frozen
 class CurveUnderLoss:
     """A curve's fit under a loss. `like` is its least squares model, which lends it its form and its names."""
 

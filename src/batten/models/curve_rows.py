@@ -1,7 +1,7 @@
 """Carry a curve that was found on a sample to all of the rows, which may be a stream or lie on a cluster."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -18,9 +18,10 @@ from batten.models.curve import CurveModel, Slopes, curve_model
 from batten.rows import Chunk
 from batten.terms.design import Design
 from batten.terms.scale import Scale
+from batten.values import frozen, frozen_object
 
 
-@dataclass(frozen=True)
+@frozen
 class _Factor:
     """R of some rows' [J r]. It is NaN if the curve has no value at one of them."""
 
@@ -38,7 +39,7 @@ def _factor(
     return _Factor(np.full((len(columns) + 1,) * 2, np.nan) if found is None else found[0])
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class _Streamed(CurveProblem):
     """Each step of a descent is one pass over `data`. The problem's own arrays hold only the survey's sample."""
 

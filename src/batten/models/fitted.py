@@ -1,6 +1,6 @@
 """A design at the minimum of its loss, and the model that comes of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -31,6 +31,7 @@ from batten.solvers.reml import Smoothing
 from batten.terms.design import Design
 from batten.terms.expression import ZERO, Operation, is_operation, walk
 from batten.terms.scale import IDENTITY, Scale
+from batten.values import frozen
 
 _MOST_COLUMNS = 300
 """Knots are added under a loss while the design stays within so many columns."""
@@ -96,7 +97,7 @@ def pose(
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Fitted:
     """`scale` is the target's, on which `problem` holds it."""
 

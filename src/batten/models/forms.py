@@ -1,7 +1,5 @@
 """Choose how to write a polynomial so that the written form still gives the fitted values."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.arrays import EPS, Array, positive
@@ -10,12 +8,13 @@ from batten.basis.units import to_raw
 from batten.linalg.double import Double
 from batten.linalg.survey import Survey
 from batten.linear.fit import raw_coefficients
+from batten.values import frozen
 
 Factor = tuple[int, float]
 """An input and what is subtracted from it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class PowerForm:
     """A polynomial in x − origin: each term's factors, and the coefficients (terms by outputs)."""
 

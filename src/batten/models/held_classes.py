@@ -1,7 +1,6 @@
 """How a classifier did on rows that it had not seen."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -9,6 +8,7 @@ from scipy import special
 from batten.arrays import Array
 from batten.records import stored
 from batten.tables import Table, number
+from batten.values import frozen
 
 _MOST_SHOWN = 20
 
@@ -31,7 +31,7 @@ _LEAST_PROBABILITY = 1e-15
 
 
 @stored("reliability", "predicted observed low high rows")
-@dataclass(frozen=True)
+@frozen
 class Reliability:
     """The points of a calibration plot: bins of about equal weight, by rising predicted probability.
 
@@ -72,7 +72,7 @@ def area_under_curve(scores: Array, positive: Array, weights: Array) -> float:
 
 
 @stored("held_classes", "confusion log_loss baseline_log_loss auc calibration")
-@dataclass(frozen=True)
+@frozen
 class HeldClasses:
     """`confusion` holds the rows' weight, by true and predicted class. The rest needs probabilities.
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -39,12 +39,13 @@ from batten.terms.expression import (
 from batten.terms.inputs import Inputs
 from batten.terms.parser import parse
 from batten.terms.scale import IDENTITY, LOG, VALUE, Scale
+from batten.values import frozen
 
 _LOG_OF_MINUS = Scale.of(apply("log", -VALUE), "log(-{})")
 
 
 @stored("rounded", "name value estimate std_error low high")
-@dataclass(frozen=True)
+@frozen
 class Rounded:
     """A constant that is held at a round `value`, beside its free estimate and that one's 95% interval."""
 
@@ -67,7 +68,7 @@ def _times(factor: float, law: Expression) -> Expression:
 
 
 @stored("law", " ".join(f"{key}={own}" for key, own in BY_KIND[CurveModel].keys.items()) + " rounded")
-@dataclass(frozen=True)
+@frozen
 class LawModel(CurveModel):
     """Under relative noise, the curve is the logarithm of a law or a named curve, and is fitted to the target's."""
 
@@ -155,7 +156,7 @@ def _shown(name: str) -> str:
     return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
 
 
-@dataclass(frozen=True)
+@frozen
 class Statement:
     """A fitted law in the names of its `numbers` and `categories`, which follow the rows of its table."""
 

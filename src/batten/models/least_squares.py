@@ -1,6 +1,6 @@
 """The fast paths of least squares, which need only a Gram matrix: exact without penalties, and by REML with them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +22,7 @@ from batten.rows import Chunk
 from batten.solvers.reml import Smoothing
 from batten.terms.design import Design
 from batten.terms.scale import Scale
+from batten.values import frozen
 
 _FEWEST_DF = 3.0
 
@@ -78,7 +79,7 @@ def _robust(data: Data, design: Design, scale: Scale, smoothed: Smoothed, kind: 
     return replace(estimate, covariance=own)
 
 
-@dataclass(frozen=True)
+@frozen
 class SplineFit:
     """Under "cluster" and "HAC" the noise's correlation is estimated with the penalties, and enters the fit."""
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,11 +17,12 @@ from batten.terms.design import Design
 from batten.terms.expression import Expression, Indicator, Variable
 from batten.terms.scale import IDENTITY, Scale
 from batten.terms.shifting import unshifting
+from batten.values import frozen
 
 Factors = tuple[Hashable, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class TestedTerm:
     """Columns that are tested together. `factors` counts a category once, and `df` is a penalised term's own."""
 
@@ -35,7 +36,7 @@ def _whole(factors: Factors) -> Counter[Hashable]:
     return Counter(factor.name if isinstance(factor, Indicator) else factor for factor in factors)
 
 
-@dataclass(frozen=True)
+@frozen
 class LinearForm:
     """η = (columns(X) − estimate.centre)·θ + offsets(X).
 

@@ -1,7 +1,6 @@
 """A local regression."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -24,10 +23,11 @@ from batten.models.local_dependence import dependences_of, is_uneven
 from batten.records import stored
 from batten.rows import Chunk
 from batten.tables import Table, number
+from batten.values import frozen
 
 
 @stored("local", "fit searched loss classes observed stretch")
-@dataclass(frozen=True)
+@frozen
 class LocalModel(Model):
     """`searched` says that the window was chosen from the data.
 

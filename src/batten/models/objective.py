@@ -1,6 +1,6 @@
 """What a fit is to minimise, under which constraint, and how its rows hang together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from batten.data.training import Data, in_memory
@@ -12,10 +12,11 @@ from batten.losses.multinomial import loss_of_classes
 from batten.losses.squared import SQUARED
 from batten.models.class_weights import ClassWeight
 from batten.rows import Chunk
+from batten.values import frozen
 from batten.wording import option
 
 
-@dataclass(frozen=True)
+@frozen
 class Objective:
     """`blocked` says that the rows form a series. `asked` says that the user named the loss or a shape."""
 

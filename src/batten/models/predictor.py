@@ -1,7 +1,6 @@
 """A sum of terms, taken apart into the effects of its inputs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from operator import attrgetter
@@ -15,11 +14,12 @@ from batten.rows import Chunk
 from batten.terms.design import Design
 from batten.terms.expression import Variable, inputs_of, is_operation, walk
 from batten.terms.scale import VALUE, Scale
+from batten.values import frozen
 
 _LOGARITHMS = ("log", "log10", "log2")
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     """The terms that one or two inputs move: those with this `cycle`, or those with none."""
 
@@ -27,7 +27,7 @@ class Part:
     cycle: float | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Effect:
     """η along some inputs, with every other term at its mean, and other factors of a product at `typical`.
 
@@ -59,7 +59,7 @@ class Effect:
         return np.asarray(self.values(X) + reach[:, None] * [-1, 1])
 
 
-@dataclass(frozen=True)
+@frozen
 class Predictor:
     """η = Z·θ + offset. `residuals` are on the scale of η, and `name` replaces the target's.
 

@@ -17,6 +17,7 @@ from batten.models.held_classes import HeldClasses
 from batten.models.spread import Spread, spread_of_residuals
 from batten.records import stored
 from batten.tables import number
+from batten.values import frozen
 
 _FEWEST_ROWS = 20
 LEAST_SHARE = 0.01
@@ -58,7 +59,7 @@ class Assessment:
 
 
 @stored("known_errors", "value df p_value inflation scaled of_inputs bars")
-@dataclass(frozen=True)
+@frozen
 class KnownErrors:
     """χ² on `df`. If the standard errors were `scaled` to the known ones, those were first multiplied by `inflation`.
 
@@ -92,7 +93,7 @@ class CandidateRow:
     "held_classes review "
     "descent running provenance judged_by spread shortest small_print known derived alternatives widening",
 )
-@dataclass(frozen=True)
+@frozen
 class Result:
     """Everything that a fit learnt.
 

@@ -5,7 +5,7 @@ The quantiles of the residuals so standardised give the limits.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -19,6 +19,7 @@ from batten.models.term_model import TermModel
 from batten.records import stored
 from batten.rows import Chunk
 from batten.terms.scale import IDENTITY, LOG, SQRT, Scale
+from batten.values import frozen
 
 PREDICTION, LOG_PREDICTION = -1, -2
 _MOST_INPUTS = 12
@@ -63,7 +64,7 @@ def _fit_sizes(B: Array, sizes: Array) -> tuple[Array, float, Array]:
 
 
 @stored("spread", "driver knots logs quantiles count scale")
-@dataclass(frozen=True)
+@frozen
 class Spread:
     """`driver` is a column of X, or stands for the prediction. `quantiles` are at evenly spaced levels.
 

@@ -1,7 +1,7 @@
 """The model of any design under any loss: a line, a polynomial, a formula, an equation, splines or a classifier."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from itertools import compress
 from typing import Any, cast
 
@@ -45,6 +45,7 @@ from batten.terms.expression import ZERO
 from batten.terms.inputs import Inputs
 from batten.terms.scale import IDENTITY, LOGIT, Scale
 from batten.terms.shifting import unshifting
+from batten.values import frozen
 from batten.wording import option
 
 KEYS = (
@@ -56,7 +57,7 @@ _ROUNDING = 1e-14
 
 
 @stored("terms", KEYS)
-@dataclass(frozen=True)
+@frozen
 class TermModel(Model):
     """The mean is scale.back(η), where η = Z·θ + offset. With over two classes it is the softmax of η.
 

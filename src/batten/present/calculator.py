@@ -1,7 +1,6 @@
 """What the report's calculator needs: the model as functions, a control for each input, and the data's region."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -23,13 +22,14 @@ from batten.records import parts
 from batten.terms.expression import inputs_of
 from batten.terms.scale import VALUE
 from batten.terms.spline import Spline
+from batten.values import frozen
 
 _MOST_INPUTS, _MOST_TERMS, _LONGEST_CODE, _MOST_LEVELS = 60, 5000, 3_000_000, 5000
 _MOST_TABLES, _CHECKS = 12, 6
 Places = Sequence[tuple[Column, slice]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Calculator:
     """`code` holds three lists of JavaScript functions: of the controls, of X and of a number. `settings` are JSON."""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from html import escape
 from itertools import chain, starmap
 from typing import Any
@@ -22,6 +22,7 @@ from batten.present.coefficients import term_table
 from batten.present.json_object import error_fields, json_object, plain
 from batten.present.summary import Summary, more_hint, summary
 from batten.tables import WIDTH, Paragraphs, Section, Table, number, printable
+from batten.values import frozen
 from batten.wording import option
 
 _MOST_SPELT_OUT, _MOST_COLUMNS = 6, 8
@@ -31,7 +32,7 @@ def skipped_notes(by: str, skipped: Mapping[str, str]) -> list[str]:
     return [f"{by} = {level} was not fitted. {reason}" for level, reason in skipped.items()]
 
 
-@dataclass(frozen=True)
+@frozen
 class Figures:
     """One group's line of the table. `numbers` has the estimate and its two limits for each of `names`."""
 
@@ -158,7 +159,7 @@ def short_summary(by: str, first: Result, figures: Mapping[str, Figures], level:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Headed(Paragraphs):
     """A whole summary as one section of another."""
 

@@ -3,7 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from batten.arrays import Array
 from batten.data.schema import Column, Schema
 from batten.present.export import export
 from batten.terms.expression import Expression, Indicator, Variable, inputs_of, substitute, total
+from batten.values import frozen
 
 
 def packed(values: Array) -> str:
@@ -19,7 +20,7 @@ def packed(values: Array) -> str:
     return b64encode(np.ascontiguousarray(values, "<f8").tobytes()).decode()
 
 
-@dataclass(frozen=True)
+@frozen
 class Functions:
     """Expressions of the same arguments. The page's settings name each by its place."""
 

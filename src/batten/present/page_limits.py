@@ -5,7 +5,6 @@ With them go some of Python's own limits. The page checks itself against those, 
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,6 +31,7 @@ from batten.terms.expression import substitute
 from batten.terms.scale import LOG, VALUE, Scale
 from batten.terms.spline import Spline
 from batten.terms.term import Term
+from batten.values import frozen
 
 LEVEL = 0.95
 _MOST_COLUMNS, _MOST_WIDER_COLUMNS, _MOST_MOMENT_TERMS = 600, 330, 24
@@ -82,7 +82,7 @@ def _freedom(freedom: Freedom) -> dict[str, Any]:
     return {name: packed(part) for name, part in parts.items()} | {"most": freedom.pooled_df}
 
 
-@dataclass(frozen=True)
+@frozen
 class Formulas:
     """`of_inputs` gathers the functions of the model's inputs, and `of_value` those of one number."""
 

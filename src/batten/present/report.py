@@ -5,7 +5,6 @@ import re
 import warnings
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
@@ -20,13 +19,14 @@ from batten.present.calculator import Calculator
 from batten.present.plots.canvas import PANEL_SIZE, Panel
 from batten.present.provenance import commands, facts
 from batten.tables import Section
+from batten.values import frozen
 
 _SMALL_PANEL = (4.0, 3.1)
 _LONGEST_TERM = 44
 _CALCULATOR = ("distributions.js", "limits.js", "local.js", "inverse.js", "calculator.js")
 
 
-@dataclass(frozen=True)
+@frozen
 class Chapter:
     """What the page says about one model. `plots` and `tables` are keyed by the part they belong to.
 

@@ -1,7 +1,7 @@
 """The models that a search passed over, as far as each buys accuracy with length."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from batten.errors import InputError, warn
 from batten.models.result import CandidateRow, Result
@@ -9,6 +9,7 @@ from batten.selection.candidate import Candidate
 from batten.selection.choose import Comparison
 from batten.selection.explaining import explained, with_band_of
 from batten.selection.sample import Sample
+from batten.values import frozen
 from batten.wording import option
 
 _GAIN = 0.995
@@ -19,7 +20,7 @@ def with_spares(candidates: Sequence[Candidate]) -> list[Candidate]:
     return [*candidates, *(spare for own in candidates for spare in own.spares())]
 
 
-@dataclass(frozen=True)
+@frozen
 class Alternatives:
     """`front` holds places in `candidates`: the shortest model first, and each more accurate than the one before."""
 

@@ -1,6 +1,5 @@
 """An error estimate with its interval, from cross-validation or from a holdout."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,6 +14,7 @@ from batten.models.class_weights import class_totals
 from batten.models.result import Assessment
 from batten.rows import Chunk
 from batten.selection.rule import Scores, target_shares
+from batten.values import frozen
 
 
 def _root_limits(mean: float, error: float, quantile: float) -> tuple[float, float, float]:
@@ -53,7 +53,7 @@ def effective_rows(weights: Array) -> float:
     return float(shares.sum() ** 2 / (shares @ shares))
 
 
-@dataclass(frozen=True)
+@frozen
 class ErrorScale:
     """What turns held-out losses into assessments. `weight` and `rows` are those of all the data."""
 

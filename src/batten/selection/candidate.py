@@ -1,7 +1,6 @@
 """What a family of models proposes to the search."""
 
 from collections.abc import Callable, Iterable, Sequence, Set
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +10,7 @@ from batten.errors import BattenWarning, collect_warnings
 from batten.models.base import Model
 from batten.models.result import Result
 from batten.selection.sample import Sample
+from batten.values import frozen
 
 TOLERANCE = 0.02
 """A shorter model is adequate when its error is within this share of the best."""
@@ -22,7 +22,7 @@ LONG = 1e6
 """The length of a model that is no short equation."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Candidate:
     """A model that has been fitted to the sample.
 

@@ -1,7 +1,6 @@
 """The one rule: discard the candidates that extrapolate implausibly, and take the shortest that is adequate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -16,6 +15,7 @@ from batten.selection import edges
 from batten.selection.candidate import TOLERANCE, UNNAMED, Candidate
 from batten.selection.likely import judged_rows, likely_rows, spans_decades
 from batten.selection.sample import Sample, shared
+from batten.values import frozen
 
 _MOST_CHANCE = 10.0
 """The allowance may reach what so many idle parameters would gain by chance, which is 10/n of an RMSE. It never passes
@@ -108,7 +108,7 @@ def _known_allowance(sample: Sample, saved: Array) -> Array | float:
     return np.maximum(saved * (np.log(max(sample.rows.full_weights.sum(), len(sample.rows))) / 2 - 1), 2.0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison:
     """`errors` are the candidates' on held-out rows, with `standard_errors`.
 

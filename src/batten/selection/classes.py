@@ -1,6 +1,6 @@
 """The classifier's ladder. It climbs by log loss where there are probabilities, and else by error rate."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -30,13 +30,14 @@ from batten.selection.refit import Losses, score_folds
 from batten.selection.rule import Scores, simplest_adequate, table
 from batten.solvers.logistic import ALL_ROWS, minimise_folds
 from batten.solvers.problem import Problem
+from batten.values import frozen
 
 _TOP_DEGREE = 6
 _PATIENCE = 3
 _GOAL = 0.02  # of log-likelihood: far below what tells two rungs apart
 
 
-@dataclass(frozen=True)
+@frozen
 class Rung:
     """One candidate: its weighted mistakes on all rows and on each fold, and its smooth loss on each fold."""
 

@@ -1,6 +1,6 @@
 """The Spec of a polynomial classifier."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -35,6 +35,7 @@ from batten.solvers.logistic import ALL_ROWS, minimise_folds
 from batten.solvers.newton import Minimum
 from batten.solvers.problem import Problem
 from batten.terms.design import Design
+from batten.values import frozen
 from batten.wording import option
 
 
@@ -58,7 +59,7 @@ def _of_separator(data: Data, separator: Separator, loss: Loss) -> TermModel:
     return as_classifier(TermModel("classifier", design, estimate, data.survey, size, loss.link, loss), data)
 
 
-@dataclass(frozen=True)
+@frozen
 class ClassifierSpec(Spec):
     degree: Any = "auto"
     max_degree: int | None = None

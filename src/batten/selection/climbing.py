@@ -1,6 +1,6 @@
 """From rows and settings to the least-squares problem that wins."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from batten.selection.fold_grams import FoldGrams
 from batten.selection.folds import Folds, Hashed, distinct_groups, fold_count, make_folds, obstacle_to_folds
 from batten.selection.ladder import Ladder
 from batten.solvers.problem import Problem, with_gram
+from batten.values import frozen
 from batten.wording import option
 
 _COSTLY_WORK = 1e9
@@ -28,7 +29,7 @@ _SKEWED_CONDITION = 1e6
 _FIRST_STAGE, _PATIENCE = 5, 3
 
 
-@dataclass(frozen=True)
+@frozen
 class LadderSettings:
     """What to choose and how. `degree` is None where it is to be chosen."""
 
@@ -44,7 +45,7 @@ class LadderSettings:
     """Where the default ladder ends at the latest, though never below a line."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Overview:
     """What a first pass tells a ladder: each input's highest power, the top degree, and the groups."""
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -47,6 +47,7 @@ from batten.selection.rule import Scores
 from batten.selection.sample import Sample, sample_rows
 from batten.selection.spec import Shortcut, Spec
 from batten.terms.inputs import Inputs
+from batten.values import frozen, frozen_object
 from batten.wording import option
 
 _ROWS_A_PARAMETER = 10_000
@@ -54,7 +55,7 @@ RANKED_ROWS = 4000
 """The curves are compared on a sample of at most so many rows."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class RankedCurve:
     """A rough fit of one named curve to the rows of `data` at `sample`.
 
@@ -251,7 +252,7 @@ def _sampled(data: Data) -> Data:
     return replace(data, rows=sample_rows(data).renumbered())
 
 
-@dataclass(frozen=True)
+@frozen
 class CurveSpec(Spec):
     """The curve that `curve` names or spells out. In a fold it starts from the `whole` fit."""
 

@@ -1,7 +1,6 @@
 """One Gram matrix for each fold, from one pass over the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,6 +14,7 @@ from batten.linalg.gram import Frame
 from batten.rows import Chunk
 from batten.selection.folds import NEVER, Folds
 from batten.solvers.problem import Problem
+from batten.values import frozen
 
 _MOST_BYTES = 4 << 30
 _FEW_CELLS = 1 << 16
@@ -39,7 +39,7 @@ def _by_fold_at_once(folds: Folds, basis: Basis, frame: Frame, chunk: Chunk) -> 
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class FoldGrams:
     """A stack of Gram matrices: all rows, then each test set, then each training set.
 

@@ -8,7 +8,7 @@ share one.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from batten.errors import InputError, require_count
 from batten.linalg.survey import Survey
 from batten.rows import Chunk, Rows
 from batten.selection.copies import originals
+from batten.values import frozen
 
 NEVER = -1
 """The label of rows that are never held out."""
@@ -74,7 +75,7 @@ class Folds(ABC):
         return [(train, test) for train, test in splits if len(train) and len(test)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Splits(Folds):
     """A splitter's (train, test) positions among `n` rows in memory, where they are no partition."""
 
@@ -97,7 +98,7 @@ class Splits(Folds):
         return [(train[train >= 0], test[test >= 0]) for train, test in found]
 
 
-@dataclass(frozen=True)
+@frozen
 class Dealt(Folds):
     """Few rows or few groups, looked up in a table."""
 
@@ -117,7 +118,7 @@ class Dealt(Folds):
         return self.folds[np.minimum(at, len(self.keys) - 1)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Hashed(Folds):
     """Many rows, hashed on a grid over the range of [X, y], so that a change of units moves almost none."""
 
@@ -138,7 +139,7 @@ class Hashed(Folds):
         return keys - keys // self.count * self.count  # NumPy vectorises division, but not %
 
 
-@dataclass(frozen=True)
+@frozen
 class Listed(Folds):
     """One label for each row in memory."""
 

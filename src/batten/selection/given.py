@@ -1,7 +1,7 @@
 """The models whose terms the user gives: by a formula, or by a degree."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -25,6 +25,7 @@ from batten.terms.binding import bind
 from batten.terms.expression import is_operation
 from batten.terms.formula import Formula
 from batten.terms.scale import VALUE
+from batten.values import frozen
 
 _MANY_ROWS = 100_000
 """From so many rows, keeping a spline's knots and penalties in every fold no longer flatters it."""
@@ -33,7 +34,7 @@ _ROWS_A_COLUMN = 10_000
 """From so many for each degree of freedom, the fit's own residuals give its error."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FormulaSpec(Spec):
     objective: Objective
     formula: Formula
@@ -127,7 +128,7 @@ class FormulaSpec(Spec):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class DegreeSpec(Spec):
     """A line or a polynomial under any loss. `kind` is the model's."""
 

@@ -1,6 +1,6 @@
 """Note what the folds' classifiers say of their held-out rows, as the one refit loop scores them."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from batten.data.training import Data
 from batten.models.base import Model
 from batten.models.held_classes import HeldClasses
 from batten.rows import Chunk
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class HeldOutProbabilities:
     """`seen` holds each fold's true classes, predicted classes, weights and log probabilities."""
 

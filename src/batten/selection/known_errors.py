@@ -1,6 +1,6 @@
 """Any Spec, for rows whose standard deviations are known."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -21,10 +21,11 @@ from batten.models.term_model import TermModel
 from batten.rows import Chunk
 from batten.selection.filling.searching import as_fitted
 from batten.selection.spec import Shortcut, Spec
+from batten.values import frozen
 from batten.wording import option
 
 
-@dataclass(frozen=True)
+@frozen
 class KnownErrorsSpec(Spec):
     """The weights are 1/σ². `trusting` is `given` without its tests of the scatter, for rows that have no groups.
 

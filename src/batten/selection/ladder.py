@@ -4,7 +4,7 @@ Each degree's Gram matrix is a leading block of the top one, so one Cholesky fac
 penalty serves every degree.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -21,6 +21,7 @@ from batten.selection.nested_cholesky import NestedCholesky
 from batten.selection.rule import Scores, simplest_adequate, table, target_shares
 from batten.selection.swings import LEVERAGE_LIMIT, Gaps
 from batten.solvers.problem import Problem
+from batten.values import frozen
 
 _CONDITION_LIMIT = 1e8
 _MOST_NESTED_FOLDS = 100
@@ -29,7 +30,7 @@ _F_LEVEL = 0.99
 _NEARLY_LOST = np.log(0.01)  # of 1 − leverage
 
 
-@dataclass(frozen=True)
+@frozen
 class _Fits:
     """Every candidate fitted to some sets of `n` rows: training loss, rank and log-determinant (sets by candidates),
     and the loss on each fold that a set leaves out (sets by folds by candidates)."""

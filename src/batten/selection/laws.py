@@ -1,7 +1,6 @@
 """The search for a law on a sample: which inputs it sees, on which rows, and what it finds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from batten.selection.held_out import gathered
 from batten.selection.sample import Sample
 from batten.selection.smooth.regression import best_regression
 from batten.terms.expression import Indicator
+from batten.values import frozen
 
 MOST_NUMBERS, MOST_LEVELS = 10, 12
 """The most inputs that a search takes, and the most levels of all its categories."""
@@ -93,7 +93,7 @@ def _on_all_rows(table: Table, found: Sequence[Fitted]) -> list[Fitted]:
     return kept
 
 
-@dataclass(frozen=True)
+@frozen
 class Laws:
     """`front` holds the laws that trade length for fit, shortest first. The last is the best.
 

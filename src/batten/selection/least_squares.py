@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cache, partial
 from typing import Any, ClassVar
 
@@ -34,6 +34,7 @@ from batten.selection.spec import Shortcut, Spec
 from batten.solvers.direct import solve_direct
 from batten.solvers.problem import Problem
 from batten.tables import number
+from batten.values import frozen
 
 _SHORT = 0.5
 """A descent that stops so many standard errors from the answer leaves a 95% interval holding in 92%."""
@@ -85,7 +86,7 @@ def _nested_scores(ladder: Ladder | None) -> Scores | None:
     return scores if scores is not None and np.isfinite(scores.losses).all() else None
 
 
-@dataclass(frozen=True)
+@frozen
 class LeastSquaresSpec(Spec):
     kind: ClassVar[str]
     degree: Any = 1
@@ -198,7 +199,7 @@ class LeastSquaresSpec(Spec):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class LinearSpec(LeastSquaresSpec):
     kind = "linear"
 
@@ -231,7 +232,7 @@ class LinearSpec(LeastSquaresSpec):
             raise
 
 
-@dataclass(frozen=True)
+@frozen
 class PolynomialSpec(LeastSquaresSpec):
     kind = "polynomial"
     degree: Any = "auto"
@@ -244,7 +245,7 @@ class PolynomialSpec(LeastSquaresSpec):
         return search_polynomial(data.rows, data.schema.is_indicator, settings, search)
 
 
-@dataclass(frozen=True)
+@frozen
 class LadderSpec(PolynomialSpec):
     """The polynomials as the search offers them: a line is of the kind "linear", and may have any number of inputs."""
 

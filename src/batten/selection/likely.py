@@ -1,7 +1,7 @@
 """The rows from which least squares may suggest a form for another loss, and those on which models are judged."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import attrgetter
 
 import numpy as np
@@ -18,6 +18,7 @@ from batten.selection.trial import Trial
 from batten.solvers.bisquare import m_scale
 from batten.terms.design import Design
 from batten.terms.scale import IDENTITY, LOG, Scale
+from batten.values import frozen
 
 _DECADES = 30
 """A target whose greatest value is so many times its least may well scatter in proportion to its size."""
@@ -34,7 +35,7 @@ def spans_decades(y: Array) -> bool:
     return bool(0 < _DECADES * y.min() < y.max())
 
 
-@dataclass(frozen=True)
+@frozen
 class _Pilot:
     """A fit's residuals on a scale, and their size in the target's own units."""
 

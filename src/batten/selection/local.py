@@ -1,6 +1,6 @@
 """The Spec of a local regression."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from batten.selection.folds import Split, check_cv, inner_cv, is_blocked, splits
 from batten.selection.serial import warn_if_correlated
 from batten.selection.spec import Spec
 from batten.selection.windows import WindowSearch
+from batten.values import frozen
 from batten.wording import option
 
 _ROBUST_PASSES = 3
@@ -38,7 +39,7 @@ def _per_predictor(name: str, value: Any, d: int, also: str) -> Array:
     return np.array([require_number(name, item, zero=False, also=also) for item in values])
 
 
-@dataclass(frozen=True)
+@frozen
 class LocalSpec(Spec):
     span: Any = "auto"
     bandwidth: Any = None

@@ -1,11 +1,10 @@
 """Find a row whose input was mistyped, as 100 for 10.0. A search would bend its model to reach that row."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.arrays import Array
 from batten.rows import Chunk
+from batten.values import frozen
 
 _FEWEST_ROWS, MOST_CELLS = 12, 5e6
 _FAR = 2.0
@@ -16,7 +15,7 @@ _STRAIGHT = 0.01
 """The share of an input's effect that its bends may have, for it to count as a line."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Mistyped:
     """The row and the column of X, and the other rows' range in that column."""
 

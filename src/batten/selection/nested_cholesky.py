@@ -1,7 +1,5 @@
 """Every degree at one penalty, fitted from one Cholesky factor of a training set's Gram matrix."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.linalg import lapack
 
@@ -10,6 +8,7 @@ from batten.basis.polynomial import Basis
 from batten.linalg.gram import Frame
 from batten.selection.fold_grams import FoldGrams
 from batten.selection.swings import Gaps
+from batten.values import frozen
 
 _LOST = 1e-13
 
@@ -40,7 +39,7 @@ def _solved(roots: Array, right: Array, transposed: bool) -> Array:
     return np.array([lapack.dtrtrs(*pair, trans=transposed)[0] for pair in zip(roots, right, strict=True)])
 
 
-@dataclass(frozen=True)
+@frozen
 class NestedCholesky:
     """`active` says which of the frame's columns each degree uses."""
 

@@ -1,7 +1,7 @@
 """Cross-validate a whole fitting procedure, by refitting it in each fold."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -42,6 +42,7 @@ from batten.selection.spec import Spec
 from batten.tables import number
 from batten.terms.expression import ZERO
 from batten.terms.scale import IDENTITY
+from batten.values import frozen
 
 LEVEL = 0.95
 _SLOW_FOLDS, _COSTLY_FOLDS = 8, 4
@@ -54,7 +55,7 @@ Part = Callable[[], tuple[Rows, Rows]]
 """Makes a fold's training rows and its test rows."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _FoldRows:
     """The rows of a stream that are in one fold, or those outside it."""
 
@@ -237,7 +238,7 @@ def _without_inputs(chunk: Chunk) -> Chunk:
     return replace(chunk, X=np.zeros((len(chunk), 1)))
 
 
-@dataclass(frozen=True)
+@frozen
 class _WithoutInputs(Folds):
     folds: Folds
 

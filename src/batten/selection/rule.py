@@ -1,14 +1,13 @@
 """Cross-validated errors, and the rule that picks the simplest adequate candidate."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.arrays import Array, positive
 from batten.linalg.survey import Survey
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Scores:
     """Held-out loss, summed with its weights: candidates by folds, and each fold's total weight."""
 

@@ -1,7 +1,7 @@
 """The rows on which a search compares models, and how they are held out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial, wraps
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from batten.models.objective import Objective
 from batten.rows import Chunk
 from batten.selection.folds import Folds, Split, check_cv, from_splits, hashed_rows, is_blocked, splits_of
 from batten.terms.inputs import Inputs
+from batten.values import frozen
 
 SAMPLE_ROWS = 20_000
 """A search sees at most about so many rows. Its winner is then fitted to all of them."""
@@ -56,7 +57,7 @@ def sample_rows(data: Data, most: int = SAMPLE_ROWS) -> Chunk:
     return Chunk(*(joined(list(items)) for items in columns))
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     """`rows` are drawn from `data`, which `survey` describes, and are numbered afresh.
 

@@ -1,7 +1,7 @@
 """The search: families propose candidates, the sample's held-out rows score them, and one rule chooses."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
@@ -32,6 +32,7 @@ from batten.selection.rule import Scores
 from batten.selection.sample import SAMPLE_ROWS, Sample
 from batten.selection.sizes import is_large, is_short_of_rows
 from batten.selection.spec import Shortcut, Spec
+from batten.values import frozen
 from batten.wording import option
 
 PREFERENCES = ("simple", "accurate")
@@ -77,7 +78,7 @@ def _proposed(sample: Sample, families: Sequence[str]) -> list[Candidate]:
     return found
 
 
-@dataclass(frozen=True)
+@frozen
 class Search(Spec):
     """`model` is "auto", or the one family to search. A `bare` search gives the model alone, as a fold needs it.
 

@@ -1,11 +1,10 @@
 """Points between the rows, at which a model's leverage shows whether it can swing unseen."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.arrays import Array, positive
 from batten.linalg.survey import Survey, spread_out
+from batten.values import frozen
 
 LEVERAGE_LIMIT = 5.0
 _MOST_LEVELS = 200
@@ -25,7 +24,7 @@ def _spanning_tree(points: Array) -> tuple[Array, Array]:
     return np.arange(1, len(points)), parent[1:]
 
 
-@dataclass(frozen=True)
+@frozen
 class Gaps:
     """Points on the way between neighbouring levels of the inputs.
 

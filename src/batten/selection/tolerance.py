@@ -1,7 +1,5 @@
 """The lowest degree whose largest residual is within a tolerance."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.arrays import EPS
@@ -17,6 +15,7 @@ from batten.selection.sample import Sample
 from batten.selection.spec import Spec
 from batten.selection.swings import Gaps
 from batten.selection.trial import Trial
+from batten.values import frozen
 
 _HIGHEST, _MOST_TERMS = 20, 300
 _TIE = 1.02
@@ -28,7 +27,7 @@ def _largest_residual(trial: Trial) -> float:
     return float((np.abs(rows.y[:, 0] - trial.fitted.eta) * np.sqrt(rows.full_weights)).max())
 
 
-@dataclass(frozen=True)
+@frozen
 class ToleranceSpec(Spec):
     """Where no degree meets the tolerance, the lowest that comes as close as any that is steady between the rows."""
 

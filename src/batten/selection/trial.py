@@ -1,6 +1,6 @@
 """One design under a sample's loss: what it predicts for held-out rows, and its model of all the data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -21,9 +21,10 @@ from batten.selection.swings import LEVERAGE_LIMIT, Gaps
 from batten.solvers.ordered import inverse_root
 from batten.terms.design import Design
 from batten.terms.scale import IDENTITY, Scale
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Trial:
     """`scale` is the target's. `alpha` is a ridge on the standardised columns, for a loss other than least squares."""
 

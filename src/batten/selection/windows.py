@@ -1,7 +1,7 @@
 """Choose a local fit's span, bandwidth or scales by leave-one-out error, or on folds."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from batten.local.smoother import Smoother
 from batten.local.window import Window, term_count
 from batten.selection.folds import Split
 from batten.selection.rule import Scores, table
+from batten.values import frozen
 from batten.wording import option
 
 _MOST_COARSE = 11
@@ -21,7 +22,7 @@ _FEW_LEVELS = 20
 _SCALE_LIMIT = 64.0
 
 
-@dataclass(frozen=True)
+@frozen
 class _Trial:
     size: float
     stretch: tuple[float, ...]

@@ -3,7 +3,6 @@
 A row's weight is its precision, so its residual is multiplied by the weight's root before it meets the scale.
 """
 
-from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
@@ -13,6 +12,7 @@ from batten.arrays import Array, positive, spans
 from batten.linalg.gram import block_rows
 from batten.rows import Chunk
 from batten.solvers.newton import Parabola
+from batten.values import frozen
 
 RESISTANT = 1.547645
 """The tuning whose scale survives half of the rows being wrong, and is σ under Gaussian noise."""
@@ -57,7 +57,7 @@ def m_scale(
     return np.where(exact, 0.0, scale)
 
 
-@dataclass(frozen=True)
+@frozen
 class Bisquare:
     """`scale` is the noise's σ in a row of weight 1, and must be positive."""
 

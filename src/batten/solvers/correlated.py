@@ -5,20 +5,21 @@ the rows of √w·[Z, y], each summary here gives UᵀR⁻¹U and log|R| for any
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.solvers.reml import Criterion, Penalised
+from batten.values import frozen
 
 _GRID = (0.0, 0.5, 1.2, 2.0, 3.0, 4.5, 7.0)
 """Values of −log(1 − correlation)."""
 _GOLDEN = 0.6180339887498949
 
 
-@dataclass(frozen=True)
+@frozen
 class Independent:
     """R = I."""
 
@@ -40,7 +41,7 @@ class Independent:
         return self.gram, 0.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Clustered(Independent):
     """Any two rows of a group correlate alike. `sums` holds each group's count, and then its sums of U."""
 
@@ -75,7 +76,7 @@ class Clustered(Independent):
         return (self.gram - between.T @ between) / rest, float(log_det)
 
 
-@dataclass(frozen=True)
+@frozen
 class Serial(Independent):
     """AR(1) noise, which starts afresh in each summarised stretch. `steps` and `ends` are Gram matrices too."""
 

@@ -1,6 +1,5 @@
 """One pass of stochastic steps over rows in memory."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from batten.kernels.stochastic import dense_steps, sparse_steps
 from batten.linalg.gram import block_rows
 from batten.rows import Chunk
 from batten.solvers.quadratic import Standardised
+from batten.values import frozen
 
 _NONE = np.empty(0)
 _CACHED_CELLS = 1_000_000
@@ -29,7 +29,7 @@ def shuffled(rng: np.random.Generator, rows: Chunk, anywhere: bool) -> Array:
     return order
 
 
-@dataclass(frozen=True)
+@frozen
 class Stepper:
     """`weights` multiply each row's step, and `ridge` is the penalty that one row stands for."""
 

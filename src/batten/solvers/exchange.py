@@ -4,16 +4,15 @@ A reference of p + 1 rows, each with a sign, fixes θ and a level t that no fit 
 replaces one of them, and the level rises until no row misses by more.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import scipy.linalg
 
 from batten.arrays import EPS, Array
 from batten.solvers.ordered import Floors
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Levelled:
     """`largest_residual` is the largest miss, and `bound` a level that no fit can beat. They meet at the optimum."""
 

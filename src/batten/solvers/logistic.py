@@ -5,7 +5,7 @@ With more than two classes, θ holds contrasts between the classes' scores, whic
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -16,13 +16,14 @@ from batten.basis.polynomial import Basis
 from batten.linalg.double import Double
 from batten.rows import Chunk, Rows
 from batten.solvers import multinomial
+from batten.values import frozen
 
 _MOST_STEPS = 200
 ALL_ROWS = -2
 _BLOCK_CELLS = 100_000
 
 
-@dataclass(frozen=True)
+@frozen
 class FoldSums:
     """Sums for each fit: over its training rows, and over the rows that it holds out."""
 
@@ -38,7 +39,7 @@ class FoldSums:
         return FoldSums(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Logistic:
     """The loss in the columns Z·mix. `labels` gives each row's fold."""
 

@@ -5,20 +5,20 @@ For a loss of one linear predictor this is iteratively reweighted least squares.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.solvers.ordered import Floors, bounded_step
 from batten.solvers.reml import Penalised, Smoothing
+from batten.values import frozen
 
 _HALVINGS = 30
 _MOST_RETUNINGS = 30
 """The penalties and the coefficients can chase each other, so the penalties rest after so many steps."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Parabola:
     """A loss at some θ, with half its slope downhill and half its Hessian."""
 
@@ -44,7 +44,7 @@ class Parabola:
         return gram
 
 
-@dataclass(frozen=True)
+@frozen
 class Minimum:
     """Where a solver ended.
 

@@ -4,7 +4,7 @@ The automatic rate takes implicit steps that shrink slowly, on terms standardise
 answer is an average of the iterates that favours the later ones. A fixed rate is the plain update.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from batten.solvers.history import Descent
 from batten.solvers.problem import Problem, Solution
 from batten.solvers.quadratic import Standardised, require_textbook_ridge
 from batten.solvers.stochastic import AUTO_RATE
+from batten.values import frozen
 
 _LEAST_SAMPLE = 200
 _RECENCY = 4  # the average weighs step t by t³
@@ -38,7 +39,7 @@ class Steps(NamedTuple):
 
 
 @stored("online", "basis theta average moments seen")
-@dataclass(frozen=True)
+@frozen
 class Online:
     """Where the descent stands: its iterate and average (terms by targets), and the rows that it has met.
 

@@ -5,7 +5,6 @@ differences. So a piecewise polynomial whose coefficients rise in every piece ri
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
@@ -15,9 +14,10 @@ from scipy.linalg import lapack
 from batten.arrays import Array, positive
 from batten.errors import InputError
 from batten.linalg.eigen import symmetric_eigen
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Floors:
     """The constraints matrix·θ ≥ least."""
 

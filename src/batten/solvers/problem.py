@@ -1,6 +1,6 @@
 """What a least-squares solver is given, and what it returns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +12,10 @@ from batten.linalg.double import Double
 from batten.linalg.survey import Survey
 from batten.rows import Chunk, Rows
 from batten.solvers.history import Descent
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Problem:
     """Minimise Σ w (θᵀz − y)² + alpha·‖metric·θ‖².
 
@@ -68,7 +69,7 @@ def with_gram(problem: Problem) -> Problem:
     return replace(problem, gram=plain_gram(problem.rows, problem.basis, problem.centre, problem.survey.n))
 
 
-@dataclass(frozen=True)
+@frozen
 class Geometry:
     """The shape of a design, from which rank and standard errors follow.
 
@@ -83,7 +84,7 @@ class Geometry:
     data_part: Array | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Solution:
     basis: Basis
     theta: Double

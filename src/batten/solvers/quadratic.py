@@ -1,6 +1,6 @@
 """The least-squares loss as gradient descent sees it: a quadratic in standardised or in raw coordinates."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -15,13 +15,14 @@ from batten.rows import Chunk
 from batten.solvers.direct import factorise, geometry_of
 from batten.solvers.history import Recorder
 from batten.solvers.problem import Geometry, Problem, Solution
+from batten.values import frozen
 from batten.wording import option
 
 _EXACT = 1e-6
 """A descent so near the answer has reached it, however little noise there is."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Standardised:
     """Terms u = (z − means)/sizes, and a target less its `centre`. The constant is left as it is."""
 

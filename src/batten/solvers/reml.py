@@ -9,7 +9,6 @@ minimises
 or, where the noise's variance φ is known, as in a working problem of IRLS, penalised RSS / φ + log|A| − log|P|₊.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +17,7 @@ from scipy.linalg import lapack
 from batten.arrays import Array
 from batten.errors import InputError
 from batten.linalg.eigen import symmetric_eigen
+from batten.values import frozen
 
 _ROUNDING = 1e-14
 """The share of a Gram matrix's diagonal that cannot be told from nothing."""
@@ -25,7 +25,7 @@ _LONGEST_STEP = 5.0
 _MOST_STEPS = 60
 
 
-@dataclass(frozen=True)
+@frozen
 class Prior:
     """−log p(ρ) = ½ (ρ − mean)ᵀ·precision·(ρ − mean) + ½ Σᵢⱼ linksᵢⱼ · h(ρᵢ − ρⱼ).
 
@@ -50,7 +50,7 @@ class Prior:
         return gradient, self.precision + np.diag(ties.sum(axis=1)) - ties
 
 
-@dataclass(frozen=True)
+@frozen
 class Smoothing:
     """The penalties' diagonals, and how to search for ρ. `fixed` is a part of P's diagonal that is not searched.
 
@@ -68,7 +68,7 @@ class Smoothing:
         return Criterion(gram, n, self.penalties, noise, self.prior, self.fixed)
 
 
-@dataclass(frozen=True)
+@frozen
 class Penalised:
     """The fit at ρ = `logs`. The coefficients' posterior covariance is `noise` · `root` · `root`ᵀ.
 
@@ -107,7 +107,7 @@ def factorise(gram: Array, precision: Array) -> Array:
     raise InputError("The terms' squares overflow float64. Express the inputs in other units.")
 
 
-@dataclass(frozen=True)
+@frozen
 class Criterion:
     """V for the Gram matrix of [Z, y] over `n` rows. `noise` is φ, or None to estimate it."""
 

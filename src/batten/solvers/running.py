@@ -4,7 +4,7 @@ Unlike a Gram matrix, R does not square the condition number. When a chunk widen
 carried to the basis of the wider range, so the answer does not depend on what the first chunk showed.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,9 +20,10 @@ from batten.records import stored
 from batten.rows import Chunk, merge
 from batten.solvers.direct import geometry_of
 from batten.solvers.problem import Problem, Solution
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class _Triangle:
     R: Array
 
@@ -41,7 +42,7 @@ def _triangle(basis: Basis, centre: Array, chunk: Chunk) -> _Triangle:
 
 
 @stored("running", "basis centre R values")
-@dataclass(frozen=True)
+@frozen
 class Running:
     """RᵀR is the Gram matrix of [Z, y − centre] over the rows so far. `values` are each input's first few."""
 

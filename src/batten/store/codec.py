@@ -3,7 +3,6 @@
 import math
 import pkgutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
@@ -15,6 +14,7 @@ from batten.records import BY_KIND, BY_TAG, Record
 from batten.store.archive import Arrays
 from batten.terms import stored as expressions
 from batten.terms.expression import Expression
+from batten.values import frozen
 
 _COMMONEST = ("models.term_model", "terms.plain", "terms.additive", "answers.review")
 _HOMES = ("terms", "models", "losses", "curves", "solvers", "linear", "answers", "data")
@@ -43,7 +43,7 @@ def _layout(tag: str) -> Record:
     return BY_TAG[tag]
 
 
-@dataclass(frozen=True)
+@frozen
 class Encoder:
     """`arrays` collects the archive's members."""
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,13 @@ from batten.records import stored
 from batten.store import format_1, format_2
 from batten.store.archive import Arrays, read_archive, write_archive
 from batten.store.codec import Encoder, decode
+from batten.values import frozen
 
 _MOST_LISTED = 10_000
 
 
 @stored("configured", "name settings")
-@dataclass(frozen=True)
+@frozen
 class Configured:
     """A solver or a splitter among the settings: its class and its constructor's arguments."""
 
@@ -27,7 +28,7 @@ class Configured:
 
 
 @stored("saved", "estimator settings result assessed")
-@dataclass(frozen=True)
+@frozen
 class Saved:
     """`estimator` names the class that `load` gives, and is None for a `Fit`.
 

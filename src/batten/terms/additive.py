@@ -1,7 +1,7 @@
 """The smooth model's one term: an effect for each input, and products of two effects' columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from itertools import groupby, pairwise
 
@@ -14,10 +14,11 @@ from batten.terms.inputs import Inputs
 from batten.terms.plain import Category
 from batten.terms.spline import Spline, piece_values
 from batten.terms.term import Term
+from batten.values import frozen_object
 
 
 @stored("additive", "effects centre left right")
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class Additive(Term):
     """The effects' columns m, and then (m[left] − centre[left]) · (m[right] − centre[right]).
 

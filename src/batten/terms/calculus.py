@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,6 +29,7 @@ from batten.terms.expression import (
     total,
     walk,
 )
+from batten.values import frozen
 
 Evaluator = Callable[[Mapping[Any, Any], Mapping[str, Any]], list[Any]]
 _TINY = sys.float_info.min
@@ -58,7 +58,7 @@ def _chooser(breaks: Sequence[float]) -> Callable[..., Array]:
     return choose
 
 
-@dataclass(frozen=True)
+@frozen
 class _Planned:
     """An evaluator that pickles as its expressions, so that a model may keep one."""
 

@@ -1,7 +1,7 @@
 """One variable of a formula, as it was written. Builders turn it into terms."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from batten.terms.design import Design
 from batten.terms.expression import Variable, inputs_of, walk
 from batten.terms.parser import Token, Tokens
 from batten.terms.plain import Numeric
+from batten.values import frozen
 
 PERIODS = SECONDS | {"week": 7 * 86_400, "month": SECONDS["year"] / 12, "quarter": SECONDS["year"] / 4}
 _NARROW = 20
@@ -26,7 +27,7 @@ Option = float | str | Variable
 """A number, text in quotation marks, or a column."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     """`function(arguments, options)`. The function is "" for a column or an expression on its own.
 

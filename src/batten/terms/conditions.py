@@ -1,6 +1,5 @@
 """Give a formula's comparisons their meaning, once it is known which columns hold levels, truth values and dates."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from batten.data.columns import looks_numeric
@@ -18,9 +17,10 @@ from batten.terms.expression import (
     fold,
     substitute,
 )
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Quoted(Expression):
     """A level or a date in quotes, which is compared with a column. `resolved` replaces it."""
 

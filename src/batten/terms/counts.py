@@ -1,7 +1,6 @@
 """cbind(successes, failures): the left side of a binomial formula."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,9 +9,10 @@ from batten.errors import OutsideDomain
 from batten.terms.calculus import evaluate
 from batten.terms.expression import inputs_of
 from batten.terms.plain import Numeric
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Counts:
     """The model's target is the successes' share of the trials, and a row weighs as much as its trials."""
 

@@ -1,7 +1,7 @@
 """A list of terms, and the columns that they give."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise, product
 
@@ -22,10 +22,11 @@ from batten.terms.inputs import Inputs
 from batten.terms.lift import Lift
 from batten.terms.scale import IDENTITY, Scale
 from batten.terms.term import Term
+from batten.values import frozen
 
 
 @stored("design", "schema terms intercept offset")
-@dataclass(frozen=True)
+@frozen
 class Design:
     """η = Z·θ + offset. Z holds the constant, if there is an intercept, and then each term's columns."""
 

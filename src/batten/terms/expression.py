@@ -10,7 +10,7 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from operator import eq, ge, gt, le, lt, ne
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ import numpy as np
 from scipy import special
 
 from batten.errors import InputError
+from batten.values import frozen
 
 T = TypeVar("T")
 
@@ -72,7 +73,7 @@ class Expression:
 Operand = Expression | float
 
 
-@dataclass(frozen=True)
+@frozen
 class Number(Expression):
     value: float
 
@@ -80,14 +81,14 @@ class Number(Expression):
         object.__setattr__(self, "value", float(self.value))
 
 
-@dataclass(frozen=True)
+@frozen
 class Variable(Expression):
     """A numeric input, by its column's name. A date is a count of the column's unit from its origin."""
 
     name: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Parameter(Expression):
     name: str
 
@@ -96,7 +97,7 @@ GAP = "\0"
 """In exported code, the level of any column that a gap has."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Indicator(Expression):
     """1 where the category `name` has this level, and otherwise 0."""
 
@@ -104,7 +105,7 @@ class Indicator(Expression):
     level: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Operation(Expression):
     """An entry of `OPERATIONS` applied to arguments. Build it with `apply` or with the operators."""
 
@@ -129,7 +130,7 @@ class Operation(Expression):
         return apply(self.name, *children)
 
 
-@dataclass(frozen=True)
+@frozen
 class Piecewise(Expression):
     """`pieces[i]` where `breaks[i - 1] <= argument < breaks[i]`. The first and last pieces have no end."""
 
@@ -156,7 +157,7 @@ class Piecewise(Expression):
         return Piecewise(children[0], self.breaks, tuple(children[1:]))
 
 
-@dataclass(frozen=True)
+@frozen
 class Named(Expression):
     """A shared subexpression, which exported code computes once. The name is a hint, and need not be unique."""
 
@@ -171,7 +172,7 @@ class Named(Expression):
         return children[0] if isinstance(children[0], Number) else replace(self, value=children[0])
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     count: int | None
     """The number of arguments, or None for two or more."""

@@ -1,7 +1,7 @@
 """Read a formula in R's notation, and expand it into products of variables. No data are needed."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import reduce
 from operator import or_
 
@@ -13,6 +13,7 @@ from batten.terms.formula_parts import at_comparison, read_call, read_counts, re
 from batten.terms.parser import Token, Tokens
 from batten.terms.plain import Numeric
 from batten.terms.scale import IDENTITY, Scale
+from batten.values import frozen
 
 MAX_PRODUCTS = 2000
 _MOST_STEPS = 200_000
@@ -21,7 +22,7 @@ Products = list[int]
 """Each is a set of variables, as bits in the order of their first appearance."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Formula:
     """`scale(target) ~ products + offsets`. The products are in R's order: by their number of variables.
 

@@ -1,6 +1,6 @@
 """harmonic(t, period=12, order=2): a season, as sines and cosines."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from batten.terms.expression import PI, Expression, Variable, apply, total
 from batten.terms.inputs import Inputs
 from batten.terms.plain import Numeric
 from batten.terms.term import Term
+from batten.values import frozen
 
 MAX_ORDER = 200
 _MOST_CYCLES = 1e12
@@ -21,7 +22,7 @@ _ROUNDING = 1e-7
 
 
 @stored("harmonic_term", "argument period waves")
-@dataclass(frozen=True)
+@frozen
 class Harmonic(Term):
     """Each of `waves` is ("sin" or "cos", k), for that function of 2πk·argument/period."""
 

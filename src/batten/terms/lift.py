@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,10 +15,11 @@ from batten.records import stored
 from batten.terms.expression import Expression, Indicator, Number, Variable, total
 from batten.terms.inputs import Inputs
 from batten.terms.term import Term
+from batten.values import frozen_object
 
 
 @stored("lift_term", "schema basis")
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class Lift(Term):
     """Each column is named after its highest monomial. `to_raw` gives the monomials' own coefficients."""
 

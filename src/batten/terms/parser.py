@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Literal
 
 from batten.errors import InputError, suggestion
@@ -19,6 +18,7 @@ from batten.terms.expression import (
     apply,
     total,
 )
+from batten.values import frozen
 
 MAX_LENGTH = 10_000
 MAX_NESTING = 50
@@ -43,7 +43,7 @@ _INSTEAD = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Token:
     kind: Literal["number", "name", "quoted", "string", "symbol", "end"]
     """`quoted` is a name in backticks, and `string` is text in quotation marks."""

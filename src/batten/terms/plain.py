@@ -4,7 +4,7 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -27,6 +27,7 @@ from batten.terms.expression import (
 )
 from batten.terms.inputs import Inputs
 from batten.terms.term import Monomial, Term
+from batten.values import frozen
 
 MAX_OPERATIONS = 200
 _MOST_FACTORS = 20
@@ -45,7 +46,7 @@ def _factors(value: Expression) -> list[Expression]:
 
 
 @stored("numeric_term", "value name origins logical")
-@dataclass(frozen=True)
+@frozen
 class Numeric(Term):
     """One column that holds an expression. `name` is its coefficient's, such as "a", "log(a)" or "a^2".
 
@@ -115,7 +116,7 @@ class Numeric(Term):
 
 
 @stored("category_term", "name levels")
-@dataclass(frozen=True)
+@frozen
 class Category(Term):
     """An indicator for each of `levels`: all of the column's, or all but a baseline for treatment contrasts."""
 
@@ -144,7 +145,7 @@ class Category(Term):
 
 
 @stored("product_term", "factors")
-@dataclass(frozen=True)
+@frozen
 class Product(Term):
     """Every product of one column from each factor. As in R, the first factor's columns change fastest."""
 

@@ -4,7 +4,7 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -18,12 +18,13 @@ from batten.terms.expression import Expression, Number, total
 from batten.terms.inputs import Inputs
 from batten.terms.plain import Numeric
 from batten.terms.term import Monomial, Term
+from batten.values import frozen
 
 MAX_DEGREE = 20
 
 
 @stored("poly_term", "arguments degree means")
-@dataclass(frozen=True)
+@frozen
 class Poly(Term):
     """`means`, if any, has a number to take off each column. The columns then span R's orthogonal polynomials."""
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from batten.rows import Chunk
 from batten.terms.calculus import Evaluator, derivative, evaluate, evaluator
 from batten.terms.domain import undefined
 from batten.terms.expression import Expression, Number, Operation, Variable, apply, inputs_of, substitute
+from batten.values import frozen
 
 VALUE = Variable("value")
 """Stands for the argument in a scale's two expressions."""
@@ -35,7 +36,7 @@ def _values(expression: Expression, x: Array) -> Array:
 
 
 @stored("scale", "forward inverse pattern target factor shift")
-@dataclass(frozen=True)
+@frozen
 class Scale:
     """η = forward(y), and a prediction is factor·inverse(η) + shift.
 

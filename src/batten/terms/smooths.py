@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -16,6 +16,7 @@ from batten.terms.inputs import Inputs
 from batten.terms.plain import Category, Numeric, Product
 from batten.terms.spline import BUSY, MOST_KNOTS, Spline
 from batten.terms.term import Monomial, Term
+from batten.values import frozen
 
 _FIRST_KNOTS = (20, 8, 5)
 """Along each of one, two or three inputs."""
@@ -27,7 +28,7 @@ def _mean_squares(spline: Spline) -> Array:
 
 
 @stored("smooth_product", "factors text")
-@dataclass(frozen=True)
+@frozen
 class SmoothProduct(Product):
     """Splines times each other, and perhaps times a number or a category.
 

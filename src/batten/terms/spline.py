@@ -1,6 +1,6 @@
 """A cubic spline with straight tails, or a cyclic one, in the basis that makes ∫f″² a sum of squares."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from batten.terms.calculus import Evaluator, evaluator
 from batten.terms.expression import Expression, Named, apply, inputs_of, polynomial_pieces
 from batten.terms.inputs import Inputs
 from batten.terms.term import Term
+from batten.values import frozen_object
 
 MOST_KNOTS = 200
 BUSY = 0.7
@@ -82,7 +83,7 @@ def _wiggles(knots: Array, t: Array, cyclic: bool) -> tuple[Array, Array]:
 
 
 @stored("spline", "text argument low width knots start bends cyclic grows direction")
-@dataclass(frozen=True, eq=False)
+@frozen_object
 class Spline(Term):
     """Functions of t = (argument − low) / width: a line of unit variance, then wiggles that add up to as much.
 

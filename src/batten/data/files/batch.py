@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
@@ -15,6 +15,7 @@ import polars as pl
 from batten.arrays import Array
 from batten.data.schema import Spelling
 from batten.errors import InputError, listing, require_choice, require_count, suggestion
+from batten.values import frozen
 from batten.wording import option
 
 Item = TypeVar("Item")
@@ -33,7 +34,7 @@ def _codes(missing: Any) -> tuple[str, ...]:
     return tuple(code.strip().replace("−", "-") for code in codes if code.strip())
 
 
-@dataclass(frozen=True)
+@frozen
 class Options:
     """What settles an ambiguous file. Each value is checked, and may be spelt as on the command line.
 
@@ -90,7 +91,7 @@ class Options:
         self.notices[text] = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch:
     """Consecutive rows as they stand in a file, with the line (or row) number of each."""
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +9,7 @@ import polars as pl
 
 from batten.arrays import Array
 from batten.data.files.batch import Options
+from batten.values import frozen
 from batten.wording import option
 
 _CODE = re.compile(
@@ -41,7 +41,7 @@ def _some(flags: Array) -> Array:
     return rows[:: len(rows) // _ROWS + 1]
 
 
-@dataclass(frozen=True)
+@frozen
 class Evidence:
     """A batch's `own` values of a column, a sample of its `usual` ones, and its other columns by row."""
 

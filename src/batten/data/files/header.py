@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice, pairwise, zip_longest
 
 from batten.data.files.batch import folded
@@ -20,6 +20,7 @@ from batten.data.files.lines import (
     trimmed,
 )
 from batten.data.files.runs import RowShape
+from batten.values import frozen
 
 _REACH = 60
 _MOST_ROWS = 3
@@ -27,7 +28,7 @@ _UNIT = re.compile(r"[(\[].*[)\]]|.*[/%°µ²³^].*|[a-z]?[a-zA-Z][23]?|deg ?[A-
 _REMARK = re.compile(r"(comment|note|remark|flag|event|marker|annotation|label|status|alarm)s?", re.I)
 
 
-@dataclass(frozen=True)
+@frozen
 class Header:
     """Names, with the rows that they come from. Without rows, the columns go by number."""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
 
@@ -25,6 +25,7 @@ from batten.data.files.lines import (
 )
 from batten.data.files.runs import RowShape, numbers_columns, relabelled, steady_runs, table_end, tables
 from batten.errors import InputError
+from batten.values import frozen
 from batten.wording import option
 
 _SEPARATORS = (",", "\t", ";", "|", SPACES, ALIGNED)
@@ -33,7 +34,7 @@ _WINDOWS = (60, 600, 6000)
 _RUNS_TRIED = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class TableLayout:
     """Where a table lies. `last_line` is None while it runs on past the lines that were looked at."""
 

@@ -4,10 +4,10 @@ import csv
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
 from batten.data.files import cells, dates
+from batten.values import frozen
 
 SPACES = " "
 ALIGNED = "  "
@@ -70,7 +70,7 @@ def is_comment(line: str) -> bool:
     return _COMMENT.match(line) is not None
 
 
-@dataclass(frozen=True)
+@frozen
 class Row:
     """The cells on `line` to `last`. `count` includes the empty ones at the end, which `cells` leaves out."""
 

@@ -1,16 +1,17 @@
 """Where each row stands in its source, so that a remark about a row can name its line."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from batten.arrays import Array
+from batten.values import frozen
 
 _MOST_NAMED = 12
 
 
-@dataclass(frozen=True)
+@frozen
 class Lines:
     """`batches` holds each batch's source, the word for its lines, and their numbers.
 

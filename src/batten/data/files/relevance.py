@@ -1,7 +1,6 @@
 """Whether a column that looks like a label bears on the target, judged on the first rows of a table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +9,13 @@ from scipy import special
 
 from batten.arrays import Array, positive
 from batten.data.files.typed import Typer
+from batten.values import frozen
 
 _MOST_ROWS, _MOST_OTHERS, _FEWEST_SPARE = 50_000, 30, 8
 _CHANCE, _DECISIVE, _STRAIGHT, _FEWEST_ON_A_LINE = 1e-4, 0.8, 0.9, 6
 
 
-@dataclass(frozen=True)
+@frozen
 class Relevance:
     """Both the target and the column are taken less their linear fits on the `others`."""
 

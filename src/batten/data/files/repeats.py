@@ -1,18 +1,18 @@
 """Where a table's header comes again: on a new page of the same table, or over another one."""
 
 import re
-from dataclasses import dataclass
 
 import polars as pl
 
 from batten.data.files.layout import TableLayout
 from batten.data.files.lines import GAP, MARKED, NUMBER, TEXT, Row, rows_of
+from batten.values import frozen
 
 _REACH = 60
 _PAGE = re.compile(r"(?i)\b(page|seite|cont(inued|'?d)?)\b")
 
 
-@dataclass(frozen=True)
+@frozen
 class Repeat:
     """The `names` and their title and units fill these `lines`. Both count from 0."""
 

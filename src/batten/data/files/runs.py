@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, zip_longest
 
 from batten.data.files.lines import GAP, MARKED, NUMBER, TEXT, TIME, Row
+from batten.values import frozen
 
 _FEW = 3
 _SCALE = re.compile(
@@ -17,7 +18,7 @@ _CODED_LABEL = re.compile(r"(?!(r|chi)2$)[a-z_-]+\d[\w-]*", re.I)
 _NOTE = re.compile(r"[*†‡(\[]|.*:|(\S+\s+){4}|(source|note|footnote)s?\b", re.I)
 
 
-@dataclass(frozen=True)
+@frozen
 class RowShape:
     """How each column looks. Rows may end in empty cells, and have `count` cells with those."""
 

@@ -19,6 +19,7 @@ from batten.data.files.source import Source
 from batten.data.schema import Orders, Schema, group_keys
 from batten.errors import InputError
 from batten.rows import Chunk, Summary, merge, require_rows
+from batten.values import frozen
 
 _ENCODED_CELLS = 1 << 24
 
@@ -28,7 +29,7 @@ def with_categories(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.cast({pl.String: pl.Categorical}) if pl.String in frame.dtypes else frame
 
 
-@dataclass(frozen=True)
+@frozen
 class Roles:
     """Which columns play which part, and the kind that each is read as.
 

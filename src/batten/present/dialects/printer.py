@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import Any, ClassVar
 
@@ -32,6 +32,7 @@ from batten.terms.expression import (
     is_operation,
     walk,
 )
+from batten.values import frozen
 
 SUM, PRODUCT, POWER, ATOM = range(4)
 CIRCULAR = [a + name + h for name in ("sin", "cos", "tan") for a in ("", "a") for h in ("", "h")]
@@ -39,7 +40,7 @@ LONGEST_SUM = 100  # parsers limit the depth of an expression's tree
 _WORTH_SHARING = 40  # characters
 
 
-@dataclass(frozen=True)
+@frozen
 class Code:
     text: str
     binding: int = ATOM

@@ -8,7 +8,6 @@ it is NULL where the prediction would be infinite too, and 1e300 below a step th
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from batten.terms.calculus import evaluate
 from batten.terms.expression import (
@@ -21,6 +20,7 @@ from batten.terms.expression import (
     apply,
     fold,
 )
+from batten.values import frozen
 
 _EDGE, _LOG_EDGE = 300, 690.0  # 1e300, and about its logarithm
 _LEAST, _MOST = -320, 305  # powers of 10 that float64 holds with room to spare
@@ -32,7 +32,7 @@ _KEEP_INFINITY = ("+", "-", "*", "abs", "floor", "sqrt", "log", "log10", "asinh"
 _BOUNDED = ("sin", "cos", "tan", "tanh", "asin", "acos", "atan", "asinh", "acosh")
 
 
-@dataclass(frozen=True)
+@frozen
 class Spelt(Expression):
     """SQL with {0}, {1}, … for the operands. Each is a child once for each use, so that a long one is shared."""
 
@@ -45,7 +45,7 @@ class Spelt(Expression):
         return (*self.operands, *repeated)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Part:
     """A node that cannot fail. `null` has NULL for an infinity, and `huge` has 1e300.
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,12 @@ from batten.models.result import KnownErrors
 from batten.present.plots.canvas import COLOURS, GREY, MARKERS, along, colour, dots, legend
 from batten.present.plots.regression import label_axes
 from batten.present.plots.view import View
+from batten.values import frozen
 
 _POINTS, _MOST_BARS = 400, 300
 
 
-@dataclass(frozen=True)
+@frozen
 class Series:
     """One curve in one input. `number` picks its marker."""
 

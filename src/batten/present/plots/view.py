@@ -1,7 +1,7 @@
 """A model as the plots see it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from batten.arrays import Array
 from batten.data.schema import Column, Schema
 from batten.linear.copies import mid_ranks, near_copies
+from batten.values import frozen
 
 _MOST_PANELS, _FEWEST_ALIKE = 12, 5
 _MOST_RANKED = 2000
@@ -27,7 +28,7 @@ def spans_decades(values: Array) -> bool:
     return bool(above.max() >= _DECADES * above.min() and np.median(above) < _CROWDED * above.max())
 
 
-@dataclass(frozen=True)
+@frozen
 class View:
     """One target of a model, with some of `total` rows. A classifier's y holds class numbers.
 

@@ -1,6 +1,5 @@
 """The terms that an equation may hold, whatever form each input takes, and the charge for each."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations, permutations, product
 from math import log
@@ -8,6 +7,7 @@ from math import log
 import numpy as np
 
 from batten.arrays import Array
+from batten.values import frozen
 
 Factors = tuple[tuple[int, int], ...]
 """A term, as (input, power) pairs. Numeric inputs are counted first, and then categories."""
@@ -21,7 +21,7 @@ _MOST_CROSSED = 9
 _FEW_COLUMNS = 40
 
 
-@dataclass(frozen=True)
+@frozen
 class Catalogue:
     """A column is a product of two variables' powers: numeric inputs, levels' indicators, or the constant, last.
 

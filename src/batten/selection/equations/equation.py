@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from batten.data.schema import Column, Schema
@@ -15,6 +15,7 @@ from batten.terms.expression import Variable, apply
 from batten.terms.plain import Category, Numeric, Product
 from batten.terms.shifting import shifted
 from batten.terms.term import Term
+from batten.values import frozen
 
 
 class Factor(NamedTuple):
@@ -39,7 +40,7 @@ class Factor(NamedTuple):
         return Numeric(value**self.power, f"{text}^{self.power}" if self.power > 1 else text)
 
 
-@dataclass(frozen=True)
+@frozen
 class Equation:
     """`kind` is that of the target's scale. Each term is a product of factors.
 

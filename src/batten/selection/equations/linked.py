@@ -5,7 +5,7 @@ proposes is fitted exactly, and is the centre of the next search.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,6 +25,7 @@ from batten.selection.equations.pool import Pool, Screen
 from batten.selection.equations.score import OWN, Target
 from batten.selection.equations.search import MOST_ROWS
 from batten.selection.sample import Sample, sample_rows
+from batten.values import frozen
 
 _ROUNDS = 4
 _REACH = 6.0
@@ -34,7 +35,7 @@ _IDLE_DEVIANCE = 4.0
 """A term that saves less than this for each of its coefficients is dropped."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Fit:
     equation: Equation
     eta: Array

@@ -1,13 +1,12 @@
 """The inputs on offer to a search, and the screening that keeps them few."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.arrays import Array, positive
 from batten.data.schema import Column, Schema
 from batten.linalg.survey import Survey
 from batten.terms.inputs import Inputs
+from batten.values import frozen
 
 MOST_LEVELS = 50
 MOST_INPUTS = 16
@@ -17,7 +16,7 @@ _MANY_INPUTS, _PATIENCE = 200, 2
 """Among so many inputs, the screen stops after so many in a row that chance could explain."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Pool:
     """Numeric inputs, rows by inputs, with their extents, and categories as the codes of their levels.
 

@@ -1,10 +1,11 @@
 """The score by which equations are compared, across the scales of the target."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from batten.arrays import Array
+from batten.values import frozen
 
 OWN, LOGGED, ROOTED = range(3)
 
@@ -34,7 +35,7 @@ def least_t(n: int, inputs: int, size: float) -> float:
     return float(np.sqrt(df * np.expm1(min(charge / min(n, _MOST_ROWS), 10))))
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """The target in multiples of `unit`, and on each kind of scale that suits it. `slopes` are log |dy/dz|.
 
@@ -71,7 +72,7 @@ class Target:
         return replace(Target.of(z, weights, -np.inf), noise=1 / (weights.max() * np.abs(z).max() ** 2))
 
 
-@dataclass(frozen=True)
+@frozen
 class Scoring:
     """Each problem's training set, its target in the dictionary, and the kind of that target's scale.
 

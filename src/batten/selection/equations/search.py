@@ -1,7 +1,6 @@
 """The best short equation for some data, with what the same search predicts for held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from batten.selection.equations.score import Target
 from batten.selection.folds import Split
 from batten.selection.rule import Scores, simplest_adequate
 from batten.selection.sample import drawn
+from batten.values import frozen
 from batten.wording import option
 
 MOST_ROWS = 4000
@@ -29,7 +29,7 @@ _MOST_SETS = 48
 _FEWEST_STRETCHES = 10
 
 
-@dataclass(frozen=True)
+@frozen
 class Found:
     """The equation for all rows. For each split, the equation for its training rows, and the predictions of
     that one for its test rows, in the target's units."""

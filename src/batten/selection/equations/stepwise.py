@@ -5,8 +5,6 @@ The search grows equations that hold every lower term, revises their inputs' for
 lower terms that the data do not need.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.arrays import Array
@@ -14,6 +12,7 @@ from batten.selection.equations.catalogue import NONE
 from batten.selection.equations.dictionary import INTERCEPT, RIDGE, TARGETS, Dictionary
 from batten.selection.equations.score import TIGHT, Scoring
 from batten.selection.equations.variables import FORMS, LOG, PLAIN, Numbers
+from batten.values import frozen
 
 MOST_TERMS = 10
 _ROUNDS = 3
@@ -24,7 +23,7 @@ _ROW_COSTS = np.array([0.0, 0.0, 0.005, 0.03, 0.04])
 """What a term of each degree costs for each row past `_FEW_ROWS`, so that a slight bend never pays."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Moves:
     """Each move takes a term and its multiples out of one problem's equation, sets a form, and adds a term."""
 

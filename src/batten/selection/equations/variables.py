@@ -3,12 +3,11 @@
 Costs are in units of −2 log likelihood. Everything here looks at the inputs alone, never at the target.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.arrays import Array, positive
 from batten.selection.swings import LEVERAGE_LIMIT
+from batten.values import frozen
 
 PLAIN, LOG, ROOT, INVERSE = range(4)
 FORMS = 4
@@ -64,7 +63,7 @@ def _costs(exists: Array, low: Array, safe_log: Array, safe_inverse: Array) -> A
     return costs
 
 
-@dataclass(frozen=True)
+@frozen
 class Numbers:
     """The numeric inputs. Arrays are forms by inputs, or else have one value for each input.
 

@@ -1,7 +1,7 @@
 """A trend with a season, along dates or decimal years. On the log scale the season swings with the level."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -22,6 +22,7 @@ from batten.terms.harmonic import Harmonic
 from batten.terms.plain import Category, Numeric
 from batten.terms.scale import IDENTITY, LOG, Scale
 from batten.terms.term import Term
+from batten.values import frozen
 
 _GAIN = 0.03
 """The share of the error that each further term, or pair of waves, must save."""
@@ -33,7 +34,7 @@ _CYCLES = {"yearly": SECONDS["year"], "weekly": 7 * SECONDS["day"], "daily": SEC
 _MOST_COLUMNS = 30
 
 
-@dataclass(frozen=True)
+@frozen
 class Seasonal:
     """A polynomial in time of `degree`, `order` pairs of waves, and a line in each other input."""
 

@@ -1,7 +1,7 @@
 """Learn a `Filling` from coded rows, and give the complete rows that it makes of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
@@ -17,6 +17,7 @@ from batten.rows import Chunk
 from batten.selection.filling.leaks import censored
 from batten.selection.filling.numbers import number_fills, wants_logarithm
 from batten.selection.filling.pilot import Columns, Pilot, RandomEffect, Response
+from batten.values import frozen
 
 _MOST_PILOTS = 6
 _FEWEST_FLAGGED, _EVIDENCE, _SAME_GAPS = 5, 2.0, 0.9
@@ -84,7 +85,7 @@ def _flagged(rows: Chunk, pilots: Sequence[Pilot], numbers: Sequence[int]) -> li
     return [tested[j] for j in kept]
 
 
-@dataclass(frozen=True)
+@frozen
 class Learnt:
     """A filling, with what only its training rows need.
 

@@ -1,7 +1,7 @@
 """A quick linear fit, with a random effect for each category, that tells which gaps and levels matter."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -11,13 +11,14 @@ from batten.data.filling import NumberFill, slots
 from batten.linalg.eigen import symmetric_eigen
 from batten.rows import Chunk
 from batten.selection.filling.numbers import wants_logarithm
+from batten.values import frozen
 
 _SWEEPS = 10
 _PENALTIES = 10.0 ** np.arange(-8, 2.1, 0.5)
 _FARTHEST = 6.0
 
 
-@dataclass(frozen=True)
+@frozen
 class RandomEffect:
     """Each level's effect is its sum of residuals over its weight plus `prior`, which is σ²/τ².
 
@@ -82,7 +83,7 @@ class _Ridge:
         return float(mean - self.centre @ slopes), slopes
 
 
-@dataclass(frozen=True)
+@frozen
 class Columns:
     """The filled numbers, or the logarithms of skewed ones, standardised. With `bends`, their squares follow."""
 
@@ -112,7 +113,7 @@ class Columns:
         return np.c_[Z, np.square(np.clip(Z, -_FARTHEST, _FARTHEST)) / 2] if self.bends else Z
 
 
-@dataclass(frozen=True)
+@frozen
 class Response:
     """What a pilot fits: the indicator of a class, or the target's logarithm, or the target."""
 
@@ -125,7 +126,7 @@ class Response:
         return y[:, 0] if self.floor is None else np.log(np.maximum(y[:, 0], self.floor))
 
 
-@dataclass(frozen=True)
+@frozen
 class Pilot:
     """response = constant + columns·slopes + the effect of each of the `categories`."""
 

@@ -1,7 +1,7 @@
 """How the smooth model is laid out: each input's effect, the pairs worth a place, and the penalties on them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ from batten.terms.expression import Expression, Variable, apply
 from batten.terms.inputs import Inputs
 from batten.terms.plain import Category
 from batten.terms.spline import Spline
+from batten.values import frozen
 
 KINDS = ("line", "wiggle", "level", "twist", "pair")
 """The kinds of penalty. A twist is a product of lines and levels, and a pair's product holds a wiggle."""
@@ -30,7 +31,7 @@ Key = tuple[str, tuple[int, ...]]
 """A penalty, by its kind and its effects."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Beliefs:
     """The logarithm of each kind's usual strength, in rows, and how far two penalties of a kind usually differ."""
 
@@ -53,7 +54,7 @@ def _skew(x: Array) -> float:
     return float((squares @ gaps) / (squares.sum() ** 1.5 or 1.0) * np.sqrt(len(x)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Warp:
     """A function of one input. Its `values` on some rows are followed by its least and its greatest."""
 
@@ -113,7 +114,7 @@ def effect_of(name: str, inputs: Inputs, survey: Survey, knots: int) -> Spline |
     return warp.drawn_in().spline(knots)
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     """An additive term, and its centred columns on some rows: `Z` has a row for each column."""
 

@@ -1,7 +1,7 @@
 """The smooth model by least squares, where a Gram matrix holds all that the fit needs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,7 @@ from batten.solvers.correlated import Independent
 from batten.solvers.reml import factorise
 from batten.terms.scale import IDENTITY, Scale
 from batten.terms.spline import Spline
+from batten.values import frozen
 
 _LIGHT = -10.0
 _GREATEST_LEVERAGE = 0.999
@@ -32,7 +33,7 @@ _ROWS_FOR_ALL_PAIRS = 50
 """With more rows, even the pairs that seem idle lower the error on real data."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Regression(SmoothFit):
     """`U` holds √w·([1, Z, y] − centre), with a row for each column."""
 

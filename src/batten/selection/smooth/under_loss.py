@@ -1,7 +1,7 @@
 """The smooth model under any loss but squares."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,7 @@ from batten.solvers.newton import Minimum
 from batten.solvers.reml import Penalised, Smoothing
 from batten.terms.design import Design
 from batten.terms.scale import IDENTITY, Scale
+from batten.values import frozen
 
 _MOST_DISPERSION = 1000
 
@@ -51,7 +52,7 @@ def _smoothed(
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class UnderLoss(SmoothFit):
     """`dispersion` discounts the evidence of rows that hang together."""
 
