@@ -12,6 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
+from operator import call
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -144,6 +145,20 @@ def gather(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     results: list[Result] = []
     run(function, items, results.append)
     return results
+
+
+def both(here: Callable[[], Item], beside: Callable[[], Result]) -> tuple[Item, Result]:
+    """Do two jobs at once. The first stays on this thread, whose memory and caches are warm."""
+    if _in_worker.get() or thread_count() == 1:
+        return here(), beside()
+    abandoned = threading.Event()
+    with single_blas, progress(), ThreadPoolExecutor(1) as pool:
+        other = pool.submit(copy_context().run, _work, call, beside, abandoned)
+        try:
+            with as_worker():
+                return here(), other.result()
+        finally:
+            abandoned.set()
 
 
 def ahead(items: Iterator[Item]) -> Iterator[Item]:

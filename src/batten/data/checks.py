@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from operator import call
 from typing import Any
 
 import narwhals as nw
@@ -78,8 +77,8 @@ def _matrix(X: Any, sparse: bool) -> Matrix:
         raise InputError("Sparse X must be a real matrix of rows and columns. Complex data not supported.")
     _require_cells(X.shape, "X")
     X = csr_array(X, dtype=np.float64)
-    checks = [lambda: X.has_canonical_format, lambda: require_finite(X, "X")]
-    if not (threads.gather(call, checks) if X.nnz > 1e6 else [check() for check in checks])[0]:
+    checks = lambda: X.has_canonical_format, lambda: require_finite(X, "X")
+    if not (threads.both(*checks) if X.nnz > 1e6 else [check() for check in checks])[0]:
         X = X.copy()
         X.sum_duplicates()
     return X

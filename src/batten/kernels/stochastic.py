@@ -76,8 +76,8 @@ def sparse_steps(
     level, last, one = theta[0], order.shape[0] - 1, np.uint64(1)
     first = 0  # of the batch
     for r in range(last + 1):
-        coming, later = np.uint64(order[np.uint64(min(r + 2, last))]), order[np.uint64(min(r + 16, last))]
-        prefetch(starts, order[np.uint64(min(r + 32, last))])
+        coming, later = np.uint64(order[np.uint64(min(r + 2, last))]), order[np.uint64(min(r + 40, last))]
+        prefetch(starts, order[np.uint64(min(r + 80, last))])
         prefetch(y, later)
         prefetch(values, starts[np.uint64(later)])
         prefetch(values, starts[np.uint64(later)] + 8)

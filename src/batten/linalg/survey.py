@@ -1,6 +1,7 @@
 """The first pass over the rows: counts, extents and a sample."""
 
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -102,14 +103,15 @@ class Survey:
         n, w = len(chunk), chunk.weights
         weight = float(n if w is None else w.sum())
         with np.errstate(all="ignore"):  # `centre` refuses targets whose squares overflow
-            shares = chunk.full_weights
-            mean = shares @ chunk.y / weight
+            total = partial(np.einsum, "ij->j") if w is None else partial(np.matmul, w)
+            mean = total(chunk.y) / weight
             gaps = chunk.y - mean
-            drift = shares @ gaps / weight
-            scatter = np.maximum(shares @ np.square(gaps, out=gaps) - weight * drift**2, 0.0)
+            drift = total(gaps) / weight
+            scatter = np.maximum(total(np.square(gaps, out=gaps)) - weight * drift**2, 0.0)
         size = _sample_size(chunk.width)
         picked = slice(None) if n <= size else spread_out(n, size)
-        sample = np.concatenate([dense(chunk.X[picked]), chunk.y[picked], shares[picked, None]], axis=1)
+        shares = np.ones(min(n, size)) if w is None else w[picked]
+        sample = np.concatenate([dense(chunk.X[picked]), chunk.y[picked], shares[:, None]], axis=1)
         log_weight = 0.0 if w is None else float(np.log(w).sum())
         return Survey(n, weight, log_weight, low, high, *extent(chunk.y), mean + drift, scatter, sample)
 
@@ -190,8 +192,11 @@ class Survey:
         return np.clip(self.y_mean, self.y_low, self.y_high) if intercept else np.zeros(len(size))
 
 
-def sparse_statistics(X: Matrix, weights: Array | None = None) -> tuple[Array, ...]:
-    """Return each sparse column's least and greatest value, and its weighted sum of squares."""
+def sparse_statistics(X: Matrix, weights: Array | None = None, parts: int = 2) -> tuple[Array, ...]:
+    """Return each sparse column's least and greatest value, and its weighted sum of squares.
+
+    Many rows are measured in so many `parts` at once.
+    """
     values, indices, starts = csr_parts(X)
 
     def measure(part: slice) -> Array:
@@ -208,7 +213,7 @@ def sparse_statistics(X: Matrix, weights: Array | None = None) -> tuple[Array, .
 
     n = X.shape[0]
     first, *others = threads.gather(
-        measure, spans(n, -(-n // 2) if X.nnz > 10 * max(X.shape[1], 10_000) else n)
+        measure, spans(n, -(-n // parts) if X.nnz > 10 * max(X.shape[1], 10_000) else n)
     )
     low, high, stored, squares = first.T
     for more in others:

@@ -1,11 +1,8 @@
 """Bring a global fit up to date with one more chunk of rows."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from operator import call
-from typing import Any
 
 import numpy as np
 
@@ -188,8 +185,10 @@ def add_stochastically(
 ) -> tuple[GlobalFit, Online, Descent | None]:
     rows, sparse = rows.weighed(), is_sparse(rows)
 
-    def measure() -> tuple[Survey, Array | None]:
-        low, high, squares = sparse_statistics(rows.X, rows.weights) if sparse else (*extent(rows.X), None)
+    def measure(parts: int) -> tuple[Survey, Array | None]:
+        low, high, squares = (
+            sparse_statistics(rows.X, rows.weights, parts) if sparse else (*extent(rows.X), None)
+        )
         return Survey.of(rows, (low, high)), squares
 
     if (
@@ -201,14 +200,11 @@ def add_stochastically(
     ):
         # The earlier rows standardise these well enough, so measuring them need not hold up the steps.
         start = _started(shape, fit, state, fit.survey, True, steps.scale)
-        tasks: list[Callable[[], Any]] = [
-            partial(descend, shape.problem(rows, start.basis, fit.survey), start, steps, earlier),
-            measure,
-        ]
-        (state, descent), (own, squares) = threads.gather(call, tasks)
+        step = partial(descend, shape.problem(rows, start.basis, fit.survey), start, steps, earlier)
+        (state, descent), (own, squares) = threads.both(step, partial(measure, 1))
         survey, state = fit.survey + own, _with_rows(state, rows, own.weight, squares)
     else:
-        own, squares = measure()
+        own, squares = measure(2)
         survey = own if fit is None else fit.survey + own
         start = _with_rows(
             _started(shape, fit, state, survey, sparse, steps.scale), rows, own.weight, squares
