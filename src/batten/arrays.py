@@ -32,6 +32,12 @@ def csr_parts(X: Matrix) -> tuple[Array, Array, Array]:
     )
 
 
+def rows_at(X: Matrix, index: slice | Array) -> Matrix:
+    """X[index], for a slice or indices. `take` is several times as quick, where each row is in one piece."""
+    in_pieces = type(X) is np.ndarray and X.flags.c_contiguous and not isinstance(index, slice)
+    return X.take(index, axis=0) if in_pieces else X[index]
+
+
 def spans(n: int, size: int) -> list[slice]:
     """Cut `n` rows into consecutive slices of at most `size`."""
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]

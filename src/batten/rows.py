@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from batten import threads
-from batten.arrays import Array, Matrix, spans
+from batten.arrays import Array, Matrix, rows_at, spans
 from batten.errors import InputError
 from batten.values import frozen
 
@@ -82,6 +82,8 @@ class Chunk:
 
     def take(self, index: slice | Array) -> "Chunk":
         """Return some rows: a view for a slice, a copy for a mask or for indices."""
+        if isinstance(index, np.ndarray) and index.dtype == bool:
+            index = index.nonzero()[0]
         if isinstance(index, slice) and not isinstance(self.position, np.ndarray):
             position = self.position + index.start
         elif isinstance(index, slice) or isinstance(self.position, np.ndarray) or 8 * len(index) > len(self):
@@ -90,7 +92,7 @@ class Chunk:
             position = self.position + np.asarray(index, np.int64) % max(len(self), 1)
         extras = self.weights, self.groups, self.x_sigmas
         weights, groups, x_sigmas = (None if part is None else part[index] for part in extras)
-        return Chunk(self.X[index], self.y[index], weights, groups, position, x_sigmas)
+        return Chunk(rows_at(self.X, index), rows_at(self.y, index), weights, groups, position, x_sigmas)
 
     def copy(self) -> "Chunk":
         """Return the same rows in arrays of their own."""

@@ -59,11 +59,10 @@ def extent(X: Strided, low: OutVec, high: OutVec) -> None:
     """Widen each column's extent."""
     for start in range(0, X.shape[0], 256):
         for j in range(X.shape[1]):
-            least, most = low[j], high[j]
-            for r in range(start, min(start + 256, X.shape[0])):
-                value = X[r, j]
-                if not least <= value <= most:
-                    least, most = min(least, value), max(most, value)
+            least, most, column = low[j], high[j], X[start : start + 256, j]
+            for r in range(column.shape[0]):
+                value = column[r]
+                least, most = value if value < least else least, value if value > most else most
             low[j], high[j] = least, most
 
 

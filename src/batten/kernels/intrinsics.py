@@ -6,6 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from batten.kernels import vectors
 from batten.kernels.shared import SUMS_WIDTH
 
 
@@ -28,6 +29,13 @@ def widest_vectors(context: Any) -> Any:
         set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own add refuses it
 
     return types.void(), emit
+
+
+def aligned(context: Any, shape: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.compile_internal(builder, vectors.aligned, signature, arguments)
+
+    return types.Array(types.float64, len(shape), "C")(types.UniTuple(types.int64, len(shape))), emit
 
 
 def prefetch(context: Any, array: Any, at: Any) -> Any:

@@ -16,7 +16,7 @@ from batten.kernels.jit import (
     kernel,
 )
 from batten.kernels.lift import lift_rows, plain_lift
-from batten.kernels.vectors import widest_vectors
+from batten.kernels.vectors import aligned, widest_vectors
 
 _BLOCK = 248  # rows
 
@@ -54,8 +54,8 @@ def add_moments(
     `y` is targets by rows. An empty w stands for 1.
     """
     widest_vectors()
-    A, B = np.empty((left_ops.shape[0], _BLOCK)), np.empty((right_ops.shape[0], _BLOCK))
-    loaded = np.empty((y_widths.shape[0], _BLOCK))
+    A, B = aligned((left_ops.shape[0], _BLOCK)), aligned((right_ops.shape[0], _BLOCK))
+    loaded = aligned((y_widths.shape[0], _BLOCK))
     for start in range(0, left.shape[0], _BLOCK):
         count = min(_BLOCK, left.shape[0] - start)
         lift_rows(left[start : start + count], left_ops, left_maps, A)

@@ -6,22 +6,26 @@ The plain method is, for each query x₀ with radius h:
 
 K is a polynomial on either side of the query, so M and b follow from running sums of a·tᵏ and a·y·tᵏ
 over the two half-windows. Here t is measured from a centre that is renewed as the query moves on.
+Within δ radii of its edge the tricube is below (3δ)³, and as near its middle its two sides differ by less. So
+neighbouring queries share their sums wherever the sites that this misplaces weigh no more than rounding.
 A query whose answer could have lost digits gets NaN, and is left to `kernels.window_fit`.
 """
 
 import numpy as np
 
 from batten.arrays import Array
-from batten.kernels.jit import OutCube, OutMat, Vec, fast_helper, fast_kernel, intrinsic, until_repaid
+from batten.kernels.jit import OutMat, Vec, fast_helper, fast_kernel, intrinsic, until_repaid
 from batten.kernels.shared import SUMS_WIDTH
 from batten.kernels.sliding_twin import plain_slide
-from batten.kernels.vectors import widest_vectors
+from batten.kernels.vectors import aligned, widest_vectors
 
 _LANES = 18  # powers 0 to 17: the tricube's 9, and twice a quartic's 4
 _NARROW = 16  # lanes that serve up to a quadratic
 _BLOCK = 64
 _STRIDE = _BLOCK + 8  # rows a power of two apart would evict each other from the cache
 _DRIFT = 0.3
+_GROUP = 16  # queries that may share their sums
+_NEGLIGIBLE = 1e-13  # of a window's weight: what the running sums may lose to rounding in any case
 _WINDOW_FIT_COST = 1000  # a window fit costs about as much as adding this many sites
 
 
@@ -73,13 +77,6 @@ def move(sums: Array, side: int, t: float, a: float, b: float, size: float, wide
     sums[side, :, 1 : 1 + len(powers)] += np.outer([a, b], powers)
 
 
-def running_sums() -> Array:
-    """Room for `slide`'s sums, aligned to cache lines so that each update can follow the last at once."""
-    room = np.zeros(4 * SUMS_WIDTH + 8)
-    start = -room.ctypes.data % 64 // 8
-    return room[start : start + 4 * SUMS_WIDTH].reshape(2, 2, SUMS_WIDTH)
-
-
 @fast_helper
 def _advance(x: Array, at: int, edge: float) -> int:
     """The first site from `at` on that is not below `edge`, by galloping."""
@@ -91,6 +88,15 @@ def _advance(x: Array, at: int, edge: float) -> int:
         if at + step <= x.shape[0] and x[at + step - 1] < edge:
             at += step
     return at
+
+
+@fast_helper
+def _passed(x: Array, a: Array, b: Array, at: int, edge: float, typical: float) -> float:
+    """The weight and the load, in typical values, of the sites from `at` up to `edge`."""
+    mass, size = 0.0, 0.0
+    while at < x.shape[0] and x[at] <= edge:
+        mass, size, at = mass + a[at], size + abs(b[at]), at + 1
+    return mass + size / typical
 
 
 @fast_helper
@@ -178,7 +184,6 @@ def slide(
     heaviest: float,
     queries: Vec,
     radii: Vec,
-    sums: OutCube,
     out: OutMat,
 ) -> None:
     """Set each sorted query's row of `out` to its value and to the leverage of a unit weight there.
@@ -188,13 +193,14 @@ def slide(
     """
     widest_vectors()
     p, powers, total, n = degree + 1, shape.shape[0] + 2 * degree, queries.shape[0], x.shape[0]
-    S, scratch = np.zeros((2, 2, powers, _STRIDE)), np.empty((2, 512))
-    facts, W, M = np.zeros((6, _BLOCK)), np.empty((2, shape.shape[0], _STRIDE)), np.empty((p + 2, p, _BLOCK))
-    left, middle, right, wide = 0, 0, 0, powers >= _NARROW
+    sums, S, scratch = aligned((2, 2, SUMS_WIDTH)), aligned((2, 2, powers, _STRIDE)), aligned((2, 512))
+    facts, W, M = aligned((6, _BLOCK)), aligned((2, shape.shape[0], _STRIDE)), aligned((p + 2, p, _BLOCK))
+    left, middle, right, wide, is_tricube = 0, 0, 0, powers >= _NARROW, shape.shape[0] > 3
     centre, shrink, peak_mass, peak_size = 0.0, np.nan, 0.0, 0.0
     for start in range(0, total, _BLOCK):
         count = min(_BLOCK, total - start)
-        for r in range(count):
+        r = 0
+        while r < count:
             q, h = queries[start + r], radii[start + r]
             holds = (q - centre) * shrink <= _DRIFT and 0.75 <= h * shrink <= 1.33
             if holds:
@@ -239,11 +245,30 @@ def slide(
                         )
                     peak_mass = sums[0, 0, 0] + sums[1, 0, 0]
                     peak_size = sums[0, 1, 0] + sums[1, 1, 0]
-            facts[0, r], facts[1, r] = (q - centre) * shrink, 1 / (h * shrink)
-            facts[2, r], facts[3, r] = peak_mass, peak_size
-            for k in range(powers):
+            shared = 1
+            if is_tricube and r % _GROUP == 0 and r + _GROUP <= count:
+                last, reach = queries[start + r + _GROUP - 1], radii[start + r + _GROUP - 1]
+                shift = (last - q + abs(reach - h)) * shrink
+                if shift < 1e-3:
+                    doubt = _passed(x, a, b, left, last - reach, typical)
+                    doubt += _passed(x, a, b, middle, last, typical)
+                    doubt += _passed(x, a, b, right, last + reach, typical)
+                    if (3 * shift / (h * shrink)) ** 3 * doubt <= _NEGLIGIBLE * (
+                        sums[0, 0, 0] + sums[1, 0, 0]
+                    ):
+                        shared = _GROUP
+            for i in range(r, r + shared):
+                facts[0, i] = (queries[start + i] - centre) * shrink
+                facts[1, i], facts[2, i], facts[3, i] = 1 / (radii[start + i] * shrink), peak_mass, peak_size
+            for k in range(powers if shared == 1 else 0):
                 S[0, 0, k, r], S[0, 1, k, r] = sums[0, 0, k + 1], sums[1, 0, k + 1]
                 S[1, 0, k, r], S[1, 1, k, r] = sums[0, 1, k + 1], sums[1, 1, k + 1]
+            for k in range(powers if shared > 1 else 0):
+                for row in range(4):
+                    total_k = sums[row % 2, row // 2, k + 1]
+                    for i in range(_GROUP):
+                        S[row // 2, row % 2, k, np.uint64(r + i)] = total_k
+            r += shared
         _solve(S, facts, shape, p, typical, heaviest, W, M)
         for r in range(count):
             out[start + r, 0], out[start + r, 1] = facts[4, r], facts[5, r]

@@ -100,7 +100,7 @@ def _solved(moments: Array, least: Array, *rights: Array) -> Array:
 
 def plain_slide(
     x: Array, a: Array, b: Array, shape: Array, degree: int, typical: float, heaviest: float,
-    queries: Array, radii: Array, sums: Array, out: Array,
+    queries: Array, radii: Array, out: Array,
 ) -> None:  # fmt: skip
     out[:] = np.nan
     for frames in _frames(x, queries, radii):

@@ -1,4 +1,4 @@
-"""Hints to the compiler's back end. They do nothing in Python."""
+"""What makes compiled loops use whole vectors and cache lines. None of it changes a result."""
 
 import numpy as np
 
@@ -9,6 +9,17 @@ from batten.kernels.jit import intrinsic
 @intrinsic
 def widest_vectors() -> None:
     """Let the calling function use 512-bit vectors where there are any. LLVM stops at 256 on Intel by default."""
+
+
+@intrinsic
+def aligned(shape: tuple[int, ...]) -> Array:
+    """Zeros that start on a cache line. A 512-bit vector that lies across two lines takes twice as long."""
+    size = 1
+    for length in shape:
+        size *= length
+    room = np.zeros(size + 8)
+    start = -np.int64(room.ctypes.data) % 64 // 8
+    return room[start : start + size].reshape(shape)
 
 
 @intrinsic

@@ -7,7 +7,7 @@ import numpy as np
 from batten import threads
 from batten.arrays import Array, contiguous, spans
 from batten.basis.terms import layout
-from batten.kernels.sliding import running_sums, slide
+from batten.kernels.sliding import slide
 from batten.kernels.sliding_twin import sliding_variances
 from batten.kernels.surface import fit_surface
 from batten.kernels.weights import twins_serve
@@ -47,9 +47,7 @@ def _slide(loads: Loads, window: Window, degree: int, queries: Array, radii: Arr
     fixed = (loads.sites.points[0], loads.a, loads.ay, _SHAPES[window.kernel], degree, loads.typical)
     heaviest = float(loads.a.max()) / GAIN_LIMIT
     parts = spans(len(x), max(2048, -(-len(x) // (8 if len(x) > 100_000 else 2))))
-    threads.run(
-        lambda part: slide(*fixed, heaviest, x[part], lengths[part], running_sums(), out[part]), parts
-    )
+    threads.run(lambda part: slide(*fixed, heaviest, x[part], lengths[part], out[part]), parts)
     return out
 
 

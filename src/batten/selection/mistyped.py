@@ -27,8 +27,12 @@ class Mistyped:
 
 def _lone(x: Array) -> int | None:
     """The one value that lies far from all others, and is not just the next step of a geometric series."""
-    for side in (x, -x):
-        at = int(side.argmax())
+    spread = x[:: max(len(x) // 1000, 1)]
+    inner = np.partition(spread, [1, len(spread) - 2])[[1, -2]]  # within the range of all values but any one
+    for sign in (1, -1):
+        if (x.max() - inner[1] if sign > 0 else inner[0] - x.min()) <= _FAR * (inner[1] - inner[0]):
+            continue
+        at = int((side := sign * x).argmax())
         others = np.delete(side, at)
         if side[at] - others.max() > _FAR * np.ptp(others) > 0 and len(values := np.unique(others)) > 3:
             steps = np.diff(np.log(np.append(values[values > 0], max(side[at], 1e-300))))

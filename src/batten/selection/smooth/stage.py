@@ -160,9 +160,9 @@ class SmoothFit(ABC):
         In units of the noise, a product is worth its degrees of freedom or its sum of squares, whichever is more.
         """
         first = self.layout.term.starts[-1]
-        squares = np.square(self.slopes[:, first:]).mean(axis=0) * (
-            np.square(self.layout.Z[first:]) @ self.information
-        )
+        products = self.layout.Z[first:]
+        sizes = np.einsum("pn,pn,n->p", products, products, self.information)
+        squares = np.square(self.slopes[:, first:]).mean(axis=0) * sizes
         worth = np.maximum(self.edf[first:], squares)
         order, idle = np.argsort(worth, kind="stable"), np.zeros(len(worth), bool)
         idle[order] = np.cumsum(worth[order]) < max(0.25, len(self.sample.rows) / 1000)
