@@ -2,11 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from batten.kernels import vectors
 from batten.kernels.shared import SUMS_WIDTH
 
 
@@ -32,8 +32,16 @@ def widest_vectors(context: Any) -> Any:
 
 
 def aligned(context: Any, shape: Any) -> Any:
+    def zeros(shape: Any) -> Any:
+        size = 1
+        for length in shape:
+            size *= length
+        room = np.zeros(size + 8)
+        start = -np.int64(room.ctypes.data) % 64 // 8
+        return room[start : start + size].reshape(shape)
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.compile_internal(builder, vectors.aligned, signature, arguments)
+        return context.compile_internal(builder, zeros, signature, arguments)
 
     return types.Array(types.float64, len(shape), "C")(types.UniTuple(types.int64, len(shape))), emit
 

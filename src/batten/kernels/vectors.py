@@ -14,12 +14,7 @@ def widest_vectors() -> None:
 @intrinsic
 def aligned(shape: tuple[int, ...]) -> Array:
     """Zeros that start on a cache line. A 512-bit vector that lies across two lines takes twice as long."""
-    size = 1
-    for length in shape:
-        size *= length
-    room = np.zeros(size + 8)
-    start = -np.int64(room.ctypes.data) % 64 // 8
-    return room[start : start + size].reshape(shape)
+    return np.zeros(shape)
 
 
 @intrinsic
