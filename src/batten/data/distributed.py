@@ -1,7 +1,7 @@
 """Passes over Dask collections. Rows stay where they are, and their summaries are merged in a tree."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial, reduce
 from typing import Any
 
@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 from dask.utils import key_split
 
+from batten import threads
 from batten.arrays import Array
 from batten.data.pairing import pandas_index
 from batten.errors import InputError, collect_warnings
@@ -30,9 +31,11 @@ _SHUFFLING_TASKS = (
 _SHUFFLING_STAGES = ("shuffle-", "group-")  # a persisted shuffle keeps its name, but has none of these
 
 
-def _apply(function: Callable[..., Any], flags: bool, number: int, *part: Any) -> Any:
+def _apply(function: Callable[..., Any], flags: bool, count: int, number: int, *part: Any) -> Any:
+    """Where there are partitions enough to fill the cores, each keeps to one."""
+    alone = threads.as_worker() if count >= threads.thread_count() else nullcontext()
     try:
-        with collect_warnings(), as_flags(flags):
+        with collect_warnings(), as_flags(flags), threads.single_blas, alone:
             return function(*part)
     except InputError as error:
         if len(part) == 1:
@@ -61,8 +64,8 @@ class Partitions:
 
     def total(self, function: Callable[..., Any]) -> Any:
         """The sum of `function` over the partitions. The tree is fixed, so a lost worker changes nothing."""
-        shared, flags = _whole([function])[0], uses_flags()
-        level = [dask.delayed(_apply)(shared, flags, number, *part) for number, part in enumerate(self.parts)]
+        shared = _whole([function])[0], uses_flags(), len(self.parts)
+        level = [dask.delayed(_apply)(*shared, number, *part) for number, part in enumerate(self.parts)]
         while len(level) > 1:
             level = [dask.delayed(_merge)(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
         return level[0].compute()

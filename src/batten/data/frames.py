@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import narwhals as nw
@@ -132,7 +133,13 @@ class FrameSource(Source):
     def _frames(self) -> Iterator[pl.DataFrame]:
         if not is_lazy(self._data):
             return self._data.iter_slices(_SLICE_ROWS) if self.is_long else iter([self._data])
-        return (as_polars(part.compute()) for part in self._data.to_delayed())
+        later = (as_polars(part.compute()) for part in self._data.to_delayed()[1:])
+        return chain([self._first_partition], later)
+
+    @cached_property
+    def _first_partition(self) -> pl.DataFrame:
+        """It settles the kinds of the columns, so it is looked at several times."""
+        return as_polars(self._data.to_delayed()[0].compute())
 
     @cached_property
     def _numbers(self) -> np.ndarray:
