@@ -37,10 +37,10 @@ def thread_count() -> int:
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas() -> list[Any]:
     import scipy.linalg  # noqa: F401  (SciPy ships a BLAS of its own, which must be loaded to be found)
 
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 class _SingleBlas:
@@ -52,14 +52,16 @@ class _SingleBlas:
     def reset(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._limit: Any = None
+        self._held: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:
         if _in_worker.get():
             return
         with self._lock:
             if self._users == 0:
-                self._limit = _blas().limit(limits=1)
+                self._held = [(own, count) for own in _blas() if (count := own.get_num_threads()) != 1]
+                for own, _ in self._held:
+                    own.set_num_threads(1)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -68,7 +70,8 @@ class _SingleBlas:
         with self._lock:
             self._users -= 1
             if self._users == 0:
-                self._limit.restore_original_limits()
+                for own, count in self._held:
+                    own.set_num_threads(count)
 
 
 single_blas = _SingleBlas()

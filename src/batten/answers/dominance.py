@@ -4,6 +4,8 @@ Such rows hide each other from the usual diagnostics, which drop one row at a ti
 best fit of most of the rows, and lets back in every row that this fit can account for.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import special
 
@@ -35,12 +37,18 @@ def _without(Q: Array, e: Array, kept: Array) -> tuple[Array, float, Array]:
     return change, float(np.sqrt(left @ left / (len(left) - Q.shape[1]))), ((Q @ inverse) * Q).sum(axis=1)
 
 
+@lru_cache(16)
+def _draws(n: int, count: int) -> Array:
+    """32 fixed choices of `count` out of n ranks."""
+    return np.random.default_rng(0).random((32, n)).argsort(axis=1)[:, :count].copy()
+
+
 def _core(Q: Array, e: Array) -> Array:
     """Flags most of the rows, chosen to have the closest fit (least trimmed squares)."""
-    (n, p), rng = Q.shape, np.random.default_rng(0)
+    n, p = Q.shape
     size, order = max(int(np.ceil(_CORE * n)), p + 4), np.argsort(e)
     masks = np.zeros((34, n))
-    masks[np.arange(32)[:, None], order[rng.random((32, n)).argsort(axis=1)[:, : p + 1]]] = 1.0
+    masks[np.arange(32)[:, None], order[_draws(n, p + 1)]] = 1.0
     masks[32], masks[33, np.argsort(np.square(Q).sum(axis=1))[:size]] = 1.0, 1.0
     for _ in range(3):
         weighted = Q.T * masks[:, None]

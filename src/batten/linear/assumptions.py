@@ -26,12 +26,16 @@ def drivers_of(X: Matrix, *others: Array) -> Array:
     return np.column_stack([X if few else np.empty((X.shape[0], 0)), *others])
 
 
-def _unit(columns: Array) -> Array:
-    """Centred, and of length 1. A column that varies by rounding alone becomes 0."""
-    columns = columns / positive(np.abs(columns).max(axis=-2, keepdims=True))
-    columns -= columns.sum(axis=-2, keepdims=True) / columns.shape[-2]
-    lengths = np.sqrt(np.einsum("...ij,...ij->...j", columns, columns))[..., None, :]
-    return columns / np.where(lengths > 1e-11, lengths, np.inf)
+def _centred(vectors: Array) -> Array:
+    """Each along the last axis, centred and of length 1. One of size 1 that varies by rounding alone becomes 0."""
+    vectors = vectors - vectors.sum(axis=-1, keepdims=True) / vectors.shape[-1]
+    lengths = np.sqrt(np.vecdot(vectors, vectors))[..., None]
+    return vectors / np.where(lengths > 1e-11, lengths, np.inf)
+
+
+def _unit(vectors: Array) -> Array:
+    """As `_centred`, for vectors of any size."""
+    return _centred(vectors / positive(np.abs(vectors).max(axis=-1, keepdims=True)))
 
 
 def scatter_tests(residuals: Array, leverages: Array, drivers: Array) -> tuple[Array, Array]:
@@ -45,15 +49,17 @@ def scatter_tests(residuals: Array, leverages: Array, drivers: Array) -> tuple[A
     sizes = np.abs(e) - np.sign(e).sum(axis=1, keepdims=True) / n * e
     typical = sizes.sum(axis=1) / np.maximum(free.sum(axis=1), 1)
     sizes = np.where(free, np.minimum(sizes / positive(typical)[:, None], 4.0), 1.0)
-    unit = _unit(np.clip(_unit(np.dstack([drivers, leverages])), -2.5 / n**0.5, 2.5 / n**0.5))
+    unit, cap = np.empty((count, drivers.shape[2] + 1, n)), 2.5 / n**0.5
+    unit[:, :-1], unit[:, -1] = drivers.transpose(0, 2, 1), leverages
+    unit = _centred(np.minimum(np.maximum(_unit(unit), -cap), cap))
     gaps = sizes - sizes.sum(axis=1, keepdims=True) / n
-    slopes = (gaps[:, None] @ unit)[:, 0]
+    slopes = np.vecdot(gaps[:, None], unit)
     shares = slopes**2 / positive(np.vecdot(gaps, gaps))[:, None]
     chances = special.betainc(df[:, None] / 2, 0.5, np.maximum(1 - shares, 0.0))
     chances[:, -1] /= _LEVERAGE_SHARE
     each, best = np.arange(count), chances.argmin(axis=1)
-    chance = chances[each, best] * (np.count_nonzero(slopes[:, :-1], axis=1) + _LEVERAGE_SHARE)
-    relative = np.maximum(1 + slopes[each, best, None] * unit[each, :, best], 0.3)
+    chance = chances[each, best] * ((slopes[:, :-1] != 0).sum(axis=1) + _LEVERAGE_SHARE)
+    relative = np.maximum(1 + slopes[each, best, None] * unit[each, best], 0.3)
     return np.where((df >= _FEWEST_DF) & (typical > 0), chance, np.nan), relative
 
 
@@ -89,9 +95,9 @@ def _criteria(y: Array, Z: Array, place: Array) -> Array | None:
     if count < 2:
         return None
     waves = np.cos(np.pi * np.outer(place, np.arange(1, count + 1)))
-    U, sizes, _ = np.linalg.svd(np.c_[np.full(n, n**-0.5), _unit(np.c_[place, Z])], full_matrices=False)
+    U, sizes, _ = np.linalg.svd(np.c_[np.full(n, n**-0.5), _unit(np.c_[place, Z].T).T], full_matrices=False)
     fixed = U[:, sizes > 1e-8]
-    columns = np.c_[fixed, place**2, place**3, waves, _unit(y[:, None])]
+    columns = np.c_[fixed, place**2, place**3, waves, _unit(y)]
     criteria = []
     for rho in _MEMORIES:
         white = np.concatenate([columns[:1] * np.sqrt(1 - rho**2), columns[1:] - rho * columns[:-1]])
