@@ -67,6 +67,9 @@ def stream(models, features):
 
 
 def full_stream(settings):
+    chunk = sparse_chunk(np.random.default_rng(0), np.ones(FEATURES))
+    for model in LinearRegression(solver="stochastic"), peer(**settings):  # loads the kernels
+        model.partial_fit(*chunk)
     times, errors = stream([LinearRegression(solver="stochastic"), peer(**settings)], FEATURES)
     print(*times, *errors)
 

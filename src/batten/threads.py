@@ -150,18 +150,11 @@ def gather(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     return results
 
 
-def both(here: Callable[[], Item], beside: Callable[[], Result]) -> tuple[Item, Result]:
-    """Do two jobs at once. The first stays on this thread, whose memory and caches are warm."""
-    if _in_worker.get() or thread_count() == 1:
-        return here(), beside()
-    abandoned = threading.Event()
-    with single_blas, progress(), ThreadPoolExecutor(1) as pool:
-        other = pool.submit(copy_context().run, _work, call, beside, abandoned)
-        try:
-            with as_worker():
-                return here(), other.result()
-        finally:
-            abandoned.set()
+def both(one: Callable[[], Item], other: Callable[[], Result]) -> tuple[Item, Result]:
+    """Do two jobs at once."""
+    jobs: list[Callable[[], Any]] = [one, other]
+    first, second = gather(call, jobs)
+    return first, second
 
 
 def ahead(items: Iterator[Item]) -> Iterator[Item]:
