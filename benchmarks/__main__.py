@@ -16,6 +16,7 @@ SPEED = "../benchmarks/README"
 ACCURACY = "../benchmarks/accuracy"
 PAGES = {
     "waits": "performance",
+    "parts": "performance",
     "tenfold": SPEED,
     "earlier": SPEED,
     "default": SPEED,

@@ -40,31 +40,29 @@ def over_each(work, tables):
 
 
 def small(name):
-    """Times for each of ten tables: the solver, the ranking, `batten.fit` and the peer."""
+    """Times for each of ten tables: the solver, the ranking and the peer."""
     rng, entry = np.random.default_rng(0), CATALOGUE[name]
     tables = [planted(name, rng, 100, decades=0) for _ in range(10)]
     peers = [peer(name, *table) for table in tables]
     works = [
         lambda x, y, _: fit_entry(entry, Points(x, y)).parameters,
         lambda x, y, _: rank(Points(x, y)),
-        lambda x, y, _: batten.fit({"x": x, "y": y}, "y", curve=name),
     ]
     times, answers = race(
         *(partial(over_each, work, tables) for work in works), lambda: [p() for p in peers], rounds=3
     )
-    agree([answers[0][0][parameter] for parameter in tables[0][2]], answers[3][0], 1e-3)
+    agree([answers[0][0][parameter] for parameter in tables[0][2]], answers[2][0], 1e-3)
     return np.array(times) / len(tables)
 
 
 def rows():
     times = np.array([small(name) for name in CATALOGUE])
-    solver, ranking, whole, theirs = np.median(times, axis=0)
+    solver, ranking, theirs = np.median(times, axis=0)
     yield within("One named curve on 100 rows: the solver, median of the catalogue", solver, PEER, theirs, 5)
-    worst = int(np.argmax(times[:, 0] / times[:, 3]))
+    worst = int(np.argmax(times[:, 0] / times[:, 2]))
     yield within(
-        f"The same at its slowest, `{list(CATALOGUE)[worst]}`", times[worst, 0], PEER, times[worst, 3], 5
+        f"The same at its slowest, `{list(CATALOGUE)[worst]}`", times[worst, 0], PEER, times[worst, 2], 5
     )
-    yield within("The same through `batten.fit`, which reads and checks the table", whole, PEER, theirs)
     yield within("Ranking the whole catalogue on 100 rows", ranking, PEER, theirs, 100)
 
     fits = [

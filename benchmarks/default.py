@@ -1,4 +1,4 @@
-"""The default search on many rows, beside boosting. Each error is the distance from the truth, under noise of SD 1."""
+"""The default search on many rows. Each error is the distance from the truth, under noise of SD 1."""
 
 import tempfile
 from functools import partial
@@ -9,8 +9,8 @@ from pathlib import Path
 import polars as pl
 
 import batten
-from benchmarks.harness import HEADER, extra_megabytes, in_a_process, race, under, within
-from benchmarks.smooth import CHECKED, by_batten, by_boosting, compared, friedman, matrix
+from benchmarks.harness import HEADER, in_a_process, race, within
+from benchmarks.smooth import CHECKED, by_batten, compared, friedman, matrix
 
 __all__ = ["HEADER", "rows"]
 
@@ -31,17 +31,11 @@ def by_explainable_boosting(table):
 
 
 def in_memory():
-    (table, truth), work = friedman(10**6), "Friedman 1, 1e6 × 5"
+    (table, _), work = friedman(10**6), "Friedman 1, 1e6 × 5"
     search = partial(by_batten, table, "y")
-    (ours, theirs, with_error), (mine, peers, error) = race(
-        search, partial(by_boosting, table), lambda: batten.fit(table, "y").error, rounds=3
-    )
+    (ours, with_error), (_, error) = race(search, lambda: batten.fit(table, "y").error, rounds=3)
     assert abs(error.estimate - 1) < 0.005
-    yield compared(work, truth, (ours, mine), "`HistGradientBoostingRegressor`", (theirs, peers), 2)
-    yield under(f"{work}, memory beyond the data", extra_megabytes(search), 300, "MB")
     yield within(f"{work}, with its error", with_error, "the search", ours, 2)
-    (larger,), _ = race(partial(by_batten, friedman(10**7)[0], "y"), rounds=2)
-    yield within("1e7 rows in memory", larger, "1e6 rows", ours, 11)
 
 
 def explainable():

@@ -1,4 +1,5 @@
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import sklearn
@@ -89,6 +90,6 @@ def classification():
 
 
 def rows():
-    yield from regression()
+    yield from islice(regression(), 1, None)  # the first row is among the waits
     yield skewed()
     yield classification()

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from batten import LinearRegression, PolynomialRegression
-from benchmarks.harness import HEADER, agree, extra_megabytes, race, under, versus, within
+from benchmarks.harness import HEADER, agree, extra_megabytes, race, under, versus
 
 __all__ = ["HEADER", "rows"]
 sklearn.set_config(assume_finite=True)
@@ -42,11 +42,10 @@ def headline():
         lambda: linear_model.LinearRegression(copy_X=False).fit(own, y).coef_,
         lambda: cholesky().fit(own, y).coef_,
     ]
-    (ours, plain, ridge, bare), answers = race(*fits, lambda: X.T @ X)
-    agree(answers[1:3], answers[0], 1e-11)
+    (ours, plain, ridge), answers = race(*fits)
+    agree(answers[1:], answers[0], 1e-11)
     yield versus("1e6 × 100", ours, "scikit-learn `LinearRegression`", plain, 15)
     yield versus("1e6 × 100", ours, "Cholesky `Ridge`", ridge, 2)
-    yield within("1e6 × 100", ours, "a bare `X.T @ X`", bare, 1.5, 1.15)
     yield under("1e6 × 100, extra memory", extra_megabytes(fits[0]), X.nbytes / 1e7, "MB")
     yield against_ridge("1e6 × 100, Fortran order", np.asfortranarray(X), y)
     yield against_ridge(
@@ -54,16 +53,6 @@ def headline():
     )
     yield against_ridge("1e6 × 100, pandas frame", pd.DataFrame(X).add_prefix("c"), y)
     yield against_ridge("1e6 × 100, polars frame", pl.DataFrame(X), y)
-
-
-def small():
-    X, y = data(100, 5)
-    ours, peer = LinearRegression(), linear_model.LinearRegression()
-    times, answers = race(
-        *(lambda model=model: [model.fit(X, y).coef_ for _ in range(200)] for model in (ours, peer))
-    )
-    agree(*answers, 1e-12)
-    return versus("100 × 5, one call", times[0] / 200, "scikit-learn `LinearRegression`", times[1] / 200, 1)
 
 
 def skewed():
@@ -102,4 +91,4 @@ def rows():
     yield from headline()
     yield against_ridge("4e6 × 10", *data(4_000_000, 10))
     yield against_ridge("1e5 × 500", *data(100_000, 500))
-    yield from (small(), skewed(), cubic())
+    yield from (skewed(), cubic())

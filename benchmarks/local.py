@@ -122,7 +122,6 @@ def automatic():
 
 def rows():
     yield from robust()
-    yield from on_a_million()
     yield from gaussian()
     yield against_fastloess(2, 2, 6, 10)
     yield against_fastloess(5, 1, 1)

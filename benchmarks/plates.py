@@ -61,7 +61,6 @@ def straight_lines():
 
 def rows():
     yield from curves()
-    yield from straight_lines()
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         x, path = rng.uniform(0, 10, 10_000_000), Path(folder, "long.parquet")

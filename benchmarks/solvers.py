@@ -1,4 +1,5 @@
 import time
+from itertools import islice
 
 import numpy as np
 import scipy.sparse
@@ -97,4 +98,4 @@ def sparse():
 
 def rows():
     yield dense()
-    yield from sparse()
+    yield from islice(sparse(), 1, None)  # the first row is among the waits

@@ -46,8 +46,9 @@ def commands():
         fits = {name: ["fit", f"examples/{name}.csv", "--target", target] for name, target in TARGETS.items()}
         batten(*fits["trees"], "--save", model)()
         timed = {
-            f"`batten fit` on {name}.csv": (batten(*fit), 2 if name == "trees" else 5)
+            f"`batten fit` on {name}.csv": (batten(*fit), 5)
             for name, fit in fits.items()
+            if name not in ("trees", "cars")  # these are among the waits
         }
         named = batten(*fits["trees"], "--model", "polynomial")
         timed["`batten fit --model polynomial` on trees.csv"] = named, 1.5

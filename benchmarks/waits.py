@@ -137,14 +137,18 @@ def named_curve():
     yield within("One named curve on 100 rows, the whole `batten.fit`", ours, curves.PEER, theirs, 5)
 
 
-def searched_groups():
-    if "BATTEN_EARLIER" not in os.environ:
-        return
+def groups():
     rng = np.random.default_rng(0)
     codes, X = np.repeat(np.arange(100), 30), rng.uniform(0, 10, (3000, 1))
     y = 1 + codes / 50 * X[:, 0] + 0.1 * X[:, 0] ** 2 + rng.normal(size=3000)
+    return awkward.table(X, g=awkward.labels(codes), y=y)
+
+
+def searched_groups():
+    if "BATTEN_EARLIER" not in os.environ:
+        return
     with tempfile.TemporaryDirectory() as folder:
-        awkward.table(X, g=awkward.labels(codes), y=y).write_csv(path := Path(folder, "table.csv"))
+        groups().write_csv(path := Path(folder, "table.csv"))
         command = [sys.executable, "-m", "batten", "fit", path, "--target", "y", "--by", "g", "--json"]
         run = partial(subprocess.run, command, capture_output=True, check=True)
         before = os.environ | {"PYTHONPATH": os.environ["BATTEN_EARLIER"]}

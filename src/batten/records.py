@@ -56,7 +56,8 @@ def parts(value: Any, *kinds: type) -> Iterator[Any]:
         yield value
     else:
         for member in _members(value).values():
-            yield from parts(member, *kinds)
+            if type(member) not in _PLAIN:
+                yield from parts(member, *kinds)
 
 
 def rebuilt(value: Any, change: Callable[[Any], Any], shared: bool = False) -> Any:

@@ -70,6 +70,15 @@ def test_spans_on_a_line(kind, kernel, span, degree):
     )
 
 
+@pytest.mark.parametrize("kind", ["even", "heavy tails", "outliers"])
+def test_crowded_queries_that_share_their_sums(kind):
+    X, y = line_data(kind, 600_000)
+    some = np.argsort(X[:, 0])[np.r_[300_000:300_016:3, 15 : len(y) : 99_984]]
+    with quiet(RankWarning):
+        fitted = LocalRegression(0.6).fit(X, y).predict(X)[some]
+    assert_allclose(fitted, plain(X, y, X[some], span=0.6), rtol=1e-10, atol=1e-11)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("kernel", "degree"), [("gaussian", 0), ("gaussian", 1), ("gaussian", 3), ("tricube", 2)]

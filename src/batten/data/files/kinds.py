@@ -20,7 +20,10 @@ def as_digits(column: pl.Series) -> pl.Series:
 
 
 def _holds_digit_dates(column: pl.Series, options: Options) -> bool:
-    if not any(_LONG_DIGITS.match(str(cell)) for cell in column.head(50).to_list()):
+    head = column.head(50).to_list()
+    if column.dtype.is_numeric():
+        head = [cell for cell in head if cell and cell >= 10_000]
+    if not any(_LONG_DIGITS.match(str(cell)) for cell in head):
         return False
     sample = cells.present(as_digits(column.gather_every(len(column) // SAMPLE + 1))).drop_nulls()
     return digit_dates.are_digit_dates(sample, column.name, options.dates)
