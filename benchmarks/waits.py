@@ -43,6 +43,12 @@ from tests.curves.problems import planted
 
 __all__ = ["HEADER", "rows"]
 MOST_ROWS = 1000
+EMPTY_COMMAND = """
+import gc, narwhals, threadpoolctl
+def main(count: int): gc.freeze()
+typer.run(main)
+"""
+"""What Typer loads only when it parses, and two libraries that the imports leave out."""
 
 
 def commands():
@@ -59,9 +65,11 @@ def commands():
         "the search on cars.csv": (startup.batten("fit", "examples/cars.csv", "--target", "distance_ft"), 2),
     }
     imports = partial(startup.run, sys.executable, "-c", startup.IMPORTS)
-    (least, *times), _ = race(imports, *(job for job, _ in timed.values()), rounds=4)
+    in_use = partial(startup.run, sys.executable, "-c", f"{startup.IMPORTS}\n{EMPTY_COMMAND}", "1")
+    (least, empty, *times), _ = race(imports, in_use, *(job for job, _ in timed.values()))
     for (work, (_, limit)), own in zip(timed.items(), times, strict=True):
         yield within(f"A small command with its error: {work}", own, "its libraries' imports", least, limit)
+    yield within("A Typer command that does nothing, on the same libraries", empty, "their imports", least)
 
 
 def tries_a_law(entry, frame):
@@ -192,9 +200,8 @@ def on_dask():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.parquet")
         pl.DataFrame(smooth.friedman(2 * 10**7)[0]).write_parquet(path, row_group_size=250_000)
-        (theirs, error, _), (ours, same, _) = (
-            in_a_process(default.FROM_A_FILE, path, own) for own in ("file", "dask")
-        )
+        runs = [[in_a_process(default.FROM_A_FILE, path, own) for own in ("file", "dask")] for _ in range(2)]
+    (theirs, error, _), (ours, same, _) = np.min(runs, axis=0)
     agree(same, np.array(error), 1e-3)
     yield within(
         "The search on 2e7 rows of a Dask frame, two threads", ours, "streamed from Parquet", theirs, 1

@@ -21,6 +21,7 @@ from batten.models.linear_form import LinearForm, TestedTerm
 from batten.models.result import Result
 from batten.selection.rule import table
 from batten.tables import Section, Table, number, probability
+from batten.values import frozen
 
 MOST_SOURCES = 200
 
@@ -38,7 +39,7 @@ class Line:
     p_adjusted: float = np.nan
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class Anova(Answer):
     """Index it by a column's name, or iterate over its lines. Where it is not `sequential`, the tests are Wald's."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import asdict, dataclass
+from dataclasses import FrozenInstanceError, asdict
 from typing import Any, ClassVar, Self
 
 import polars as pl
@@ -14,11 +14,12 @@ from batten.models.result import Result
 from batten.records import stored
 from batten.rows import Chunk
 from batten.tables import Section, Table, number, probability
+from batten.values import frozen, frozen_object
 from batten.wording import option
 
 
 class Answer:
-    """A frozen dataclass, declared with `repr=False`. It prints as text, and displays as HTML in a notebook."""
+    """A `frozen` class that prints as text, and displays as HTML in a notebook."""
 
     _library: ClassVar[str | None] = None
 
@@ -45,6 +46,13 @@ class Answer:
         vars(twin := copy(self))["_library"] = library
         return twin
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in getattr(self, "__dataclass_fields__", ()):
+            raise FrozenInstanceError(
+                f"An answer cannot be changed. Keep {name!r} in a variable of your own."
+            )
+        super().__setattr__(name, value)
+
     def __repr__(self) -> str:
         return "\n\n".join(section.text() for section in self.sections())
 
@@ -55,7 +63,7 @@ class Answer:
 _MOST_ROWS, _FIRST_ROWS = 70, 20
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@frozen_object
 class Tabular(Answer):
     """Named columns, each of which is an item and an attribute. `low` and `high` are limits at `confidence`."""
 
@@ -109,7 +117,7 @@ class Tabular(Answer):
 
 
 @stored("kept_answer", "shown fields level short")
-@dataclass(frozen=True, repr=False)
+@frozen
 class KeptAnswer(Answer):
     """An answer as it was given while the rows were at hand. `level` is None if it has no interval."""
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from batten.data.files.batch import folded
 from batten.errors import BattenError, collect_warnings
 from batten.models.result import Result
 from batten.tables import Paragraphs, Section
+from batten.values import frozen
 
 Question = Callable[[Result, float], Answer | None]
 """Given a result and a level, it gives None, or raises a `BattenError`, where it does not apply."""
@@ -41,7 +42,7 @@ _NO_AMOUNT = re.compile(
 """Nobody detects a trace of these."""
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class BestSettings(Answer):
     """Nothing says which end the user wants, so both are given unless the surface has a peak or a pit."""
 
@@ -176,7 +177,7 @@ _KEPT = {
 """These need the rows but show none, so a saved model keeps them. True for those that depend on the level."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Answers:
     found: dict[str, Answer]
 

@@ -1,7 +1,6 @@
 """Read a one-input curve backwards: from a measured y to x, with an interval."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from batten.arrays import Array
 from batten.errors import BattenWarning, InputError, warn
+from batten.values import frozen
 
 Curve = Callable[[Array], Array]
 Band = Callable[[Array, Array], Array]
@@ -34,7 +34,7 @@ def _narrow(is_beyond: Callable[[Array, Array], Array], inside: Array, beyond: A
     return inside / 2 + beyond / 2
 
 
-@dataclass(frozen=True)
+@frozen
 class Calibration:
     """A curve over a fine, sorted grid that spans the data."""
 

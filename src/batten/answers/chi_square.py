@@ -1,15 +1,15 @@
 """Whether the residuals are as large as the rows' known errors say."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from batten.answers.answer import Answer
 from batten.models.known_errors import TOO_LARGE
 from batten.models.result import KnownErrors, Result
 from batten.tables import Paragraphs, Section, number, probability
+from batten.values import frozen
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class ChiSquare(Answer):
     known: KnownErrors
 

@@ -1,6 +1,5 @@
 """A classifier's log loss, AUC, confusion table and calibration, all from held-out rows."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from batten.answers.answer import Answer
@@ -9,9 +8,10 @@ from batten.errors import UnavailableError
 from batten.models.held_classes import Reliability, confusion_tables
 from batten.models.result import Result
 from batten.tables import Paragraphs, Section, Table, number
+from batten.values import frozen
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class ClassScores(Answer):
     """The fields of `HeldClasses`, with the classes' labels."""
 

@@ -8,7 +8,7 @@ Start from `of_coefficients` or `of_predictions`, and go on with `through`:
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -19,9 +19,10 @@ from batten.fitting.estimate import Estimate
 from batten.linear.statistics import t_quantile
 from batten.models.result import Result
 from batten.models.term_model import TermModel
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Quantities:
     """Some functions of the coefficients. Each row of `whitened` is one's gradient in the coordinates of `source`.
 

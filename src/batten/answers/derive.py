@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -20,6 +20,7 @@ from batten.tables import Section, Table, number
 from batten.terms.calculus import derivative, evaluator
 from batten.terms.expression import PI, Expression, Parameter, is_operation, parameters_of
 from batten.terms.parser import Reader, Token, Tokens
+from batten.values import frozen
 from batten.wording import option
 
 _LEVELLED = re.compile(r"`(?:[^`]|``)*`|([^\W\d][\w.]*\[[^\[\]`]*\])")
@@ -47,7 +48,7 @@ def _read(text: str, names: Sequence[str]) -> Expression:
     return expression
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class Derived(Answer):
     expression: str
     estimate: float
@@ -117,7 +118,7 @@ def derive(result: Result, text: str, level: float, strict: bool = True) -> Deri
     return Derived(text, estimate, float(found.errors[0]), low, high, level)
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class DerivedQuantities(Answer):
     found: dict[str, Derived]
 
@@ -172,7 +173,7 @@ def with_derived(result: Result, given: Any) -> Result:
     return result
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class CoefficientCovariance(Answer):
     """A fixed parameter has zeros, and one that the data leave open has NaN."""
 

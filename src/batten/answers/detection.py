@@ -1,7 +1,5 @@
 """The limits of DIN 32645, by its calibration method. For a curve, its prediction band takes the line's place."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from batten.answers.answer import Answer
@@ -10,9 +8,10 @@ from batten.answers.standard_curve import StandardCurve
 from batten.arrays import Array
 from batten.errors import UnavailableError, collect_warnings
 from batten.tables import Section, Table, number
+from batten.values import frozen
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class DetectionLimits(Answer):
     """In the input's units. A limit that lies beyond the standards is NaN.
 

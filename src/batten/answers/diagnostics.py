@@ -24,6 +24,7 @@ from batten.models.result import Result
 from batten.records import stored
 from batten.rows import Chunk
 from batten.tables import Paragraphs, Section, probability
+from batten.values import frozen
 
 _ALPHA = 0.02
 _MOST_DRIVERS = 10
@@ -47,7 +48,7 @@ class Finding:
     slight: bool = field(default=False, repr=False)
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class Diagnostics(Answer):
     findings: Sequence[Finding]
 

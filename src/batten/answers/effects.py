@@ -19,6 +19,7 @@ from batten.models.linear_form import LinearForm
 from batten.models.result import Result
 from batten.tables import Paragraphs, Section, Table, number, probability
 from batten.terms.expression import Indicator, Variable
+from batten.values import frozen
 
 _MOST_TERMS, _HIGHEST_DEGREE = 300, 8
 
@@ -33,7 +34,7 @@ class CodedEffect:
     high: float
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class CodedEffects(Answer):
     """`coding` gives each factor's centre and step: coded = (x − centre) / step."""
 

@@ -1,12 +1,12 @@
 """The layout of a designed experiment: whether the rows are one, and each factor's coded units."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 
 from batten.arrays import Array
 from batten.models.result import Result
+from batten.values import frozen
 
 _MOST_LEVELS, _MOST_RUNS = 7, 1000
 _BLOCK = re.compile(r"(block|blk|batch|day|lot|plate|rep|replicate)[ _.]?(no\.?|nr|number|id)?", re.I)
@@ -28,7 +28,7 @@ def is_designed(result: Result) -> bool:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Coding:
     """coded = (x − centre) / step, for each encoded input. An indicator is left as it is."""
 

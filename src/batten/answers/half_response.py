@@ -1,6 +1,6 @@
 """The dose at which half respond, for a model of proportions or of two classes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from batten.answers.readings import invert
 from batten.answers.standard_curve import StandardCurve
 from batten.models.result import Result
 from batten.tables import Paragraphs, Section, number
+from batten.values import frozen
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class HalfResponse(Answer):
     input: str
     estimate: float

@@ -6,7 +6,7 @@ prediction, each other input's own effect, and, where the rows allow, a cubic in
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -39,6 +39,7 @@ from batten.selection.rule import target_shares
 from batten.tables import Paragraphs, Section, Table, number
 from batten.terms.design import Design
 from batten.terms.scale import IDENTITY, LOG, SQRT, Scale
+from batten.values import frozen
 
 MOST_INPUTS, _MOST_BRIEF = 200, 5
 _WORK, _FEWEST_ROWS, _MOST_COLUMNS = 2e8, 300, 120
@@ -100,7 +101,7 @@ def _orthonormal(Z: Array, w: Array) -> Array:
     return np.asarray(Z @ (axes[kept].T / sizes[kept]))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Refits:
     """`places` are the columns of X of each input that the model uses."""
 

@@ -1,7 +1,5 @@
 """The test of a model against the scatter of replicates."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import special
 
@@ -12,10 +10,11 @@ from batten.errors import UnavailableError
 from batten.records import stored
 from batten.rows import Chunk
 from batten.tables import Section, Table, number, probability
+from batten.values import frozen
 
 
 @stored("lack_of_fit", "f p_value df sum_of_squares pure_error_df pure_error_sum_of_squares rows")
-@dataclass(frozen=True, repr=False)
+@frozen
 class LackOfFit(Answer):
     """The residuals' sum of squares, parted into what replicates share and the pure error between them."""
 

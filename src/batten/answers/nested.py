@@ -1,7 +1,6 @@
 """Whether one model is a special case of another: whether the larger can draw what the smaller does, anywhere."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from batten.models.curve import CurveModel
 from batten.models.result import Result
 from batten.models.term_model import TermModel
 from batten.rows import Chunk
+from batten.values import frozen
 
 _PROBES = 300
 _SAME = 1e-7
@@ -50,7 +50,7 @@ def _left_over(columns: Array, target: Array) -> Array:
     return np.asarray(target - columns @ np.linalg.lstsq(columns, target, rcond=1e-11)[0])
 
 
-@dataclass(frozen=True)
+@frozen
 class NestedIn:
     """At the probes: the larger model's whitened columns, the smaller's, and how far the smaller's η lies off."""
 

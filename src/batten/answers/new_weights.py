@@ -5,7 +5,7 @@ the least leave-one-out error wins. A straight line in logarithms holds 1/x, 1/x
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from batten.arrays import Array, Matrix, coarse, dense, positive
 from batten.errors import BattenWarning, InputError, collect_warnings, warn
 from batten.linalg.survey import Survey
 from batten.records import stored
+from batten.values import frozen
 from batten.wording import option
 
 OfRows = Callable[[Matrix], Array]
@@ -30,7 +31,7 @@ class AssumedWeight(BattenWarning):
 
 
 @stored("weight_law", "level assumed columns logged knots centre slopes ceiling")
-@dataclass(frozen=True)
+@frozen
 class WeightLaw:
     """log w = level + (Z − centre)·slopes, up to `ceiling`. `assumed` ends the warning that goes with it.
 

@@ -1,7 +1,7 @@
 """The best setting inside the region tried, which is wherever the model does not flag an extrapolation."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from batten.errors import InputError, UnavailableError, collect_warnings, requir
 from batten.models.result import Result
 from batten.tables import Paragraphs, Section, number
 from batten.terms.inputs import Inputs
+from batten.values import frozen
 
 GOALS = {"max": "maximum", "min": "minimum"}
 _MOST_INPUTS, _STARTS, _SCATTERED = 50, 3, 1000
@@ -26,7 +27,7 @@ def _listed(at: dict[str, Any]) -> str:
     return ", ".join(f"{name} = {number(v) if isinstance(v, float) else v}" for name, v in at.items())
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class Optimum(Answer):
     """`interval` covers the mean at `at`. `kind` is "maximum", "minimum" or "edge". `idle` inputs change nothing.
 
@@ -107,7 +108,7 @@ def _setting(schema: Schema, row: Array) -> dict[str, Any]:
     return found
 
 
-@dataclass(frozen=True)
+@frozen
 class _Surface:
     """The model times `sign`. The inputs `free` move, and the rest keep the values of some training row."""
 

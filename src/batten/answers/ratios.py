@@ -1,6 +1,5 @@
 """Odds ratios and rate ratios: the exponentials of the coefficients of a logistic or a log-linear model."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from batten.models.curve import CurveModel
 from batten.models.result import Result
 from batten.models.term_model import TermModel
 from batten.tables import Section, Table, number
+from batten.values import frozen
 
 _MOST_SHOWN = 200
 
@@ -30,7 +30,7 @@ def ratio_name(result: Result) -> str | None:
     return "rate ratio" if loss.name in ("poisson", "negative-binomial") else "mean ratio"
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class Ratios(Answer):
     """`values` has each term's ratio, and its lower and upper limits."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,13 @@ from batten.answers.standard_curve import StandardCurve
 from batten.arrays import Array
 from batten.errors import InputError, collect_warnings
 from batten.tables import Section, Table, number
+from batten.values import frozen
 
 METHODS = ("inversion", "wald")
 _MOST_SHOWN = 60
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class Inverted(Answer):
     """One entry for each reading. A limit is infinite where the interval has no end. A sound one has no flag."""
 

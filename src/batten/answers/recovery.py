@@ -10,6 +10,7 @@ from batten.answers.answer import Answer, kept_rows
 from batten.answers.standard_curve import StandardCurve
 from batten.errors import collect_warnings
 from batten.tables import Section, Table, number
+from batten.values import frozen
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Standard:
     recovery: float
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class Recovery(Answer):
     input: str
     standards: Sequence[Standard]

@@ -1,7 +1,7 @@
 """The residuals of a least squares fit, as the tests of it need them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from batten.linalg.survey import spread_out
 from batten.models.local import LocalModel
 from batten.models.result import Result
 from batten.rows import Chunk
+from batten.values import frozen
 
 _MOST_ROWS, _MOST_CELLS = 200_000, 10_000_000
 _LOCAL_ROWS = 2000
 _LEVERAGE_ROWS, _LEVERAGE_WORK = 20_000, 2e8
 
 
-@dataclass(frozen=True)
+@frozen
 class Residuals:
     """`values` are the residuals at a weight of 1, on the scale of the fit.
 

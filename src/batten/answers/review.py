@@ -1,7 +1,7 @@
 """The answers that need every row, found while the rows are at hand and saved with the model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from batten.linalg.survey import spread_out
 from batten.models.result import Result
 from batten.records import stored
 from batten.rows import Chunk
+from batten.values import frozen
 
 Found = TypeVar("Found")
 _TREND_ROWS, _MOST_INPUTS = 20_000, 2000
@@ -37,7 +38,7 @@ def _given(found: Found | str) -> Found:
 
 
 @stored("review", "findings lack_of_fit trend answers centre")
-@dataclass(frozen=True)
+@frozen
 class Review:
     """Text in place of an answer says why there is none. `answers` are those of the summary that needed rows.
 

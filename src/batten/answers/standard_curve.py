@@ -1,6 +1,5 @@
 """A model as a calibration curve: along its one numeric input, among the standards and a little beyond them."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +10,7 @@ from batten.answers.new_weights import OfRows, infer_weights
 from batten.arrays import Array
 from batten.errors import UnavailableError, collect_warnings
 from batten.models.result import Result
+from batten.values import frozen
 from batten.wording import option
 
 _GRID, _TAIL = 513, 64
@@ -20,7 +20,7 @@ _FARTHEST = 1e3
 """In ranges of the standards' readings. The rounding of far greater values would swamp those readings."""
 
 
-@dataclass(frozen=True)
+@frozen
 class StandardCurve:
     """The input `along` moves between `ends`, and any categories are as in `row`. `open` ends may be passed."""
 

@@ -10,6 +10,7 @@ from batten.answers.experiment import Coding
 from batten.arrays import Array
 from batten.linear.statistics import t_quantile
 from batten.models.result import Result
+from batten.values import frozen
 
 _MOST_FACTORS = 15
 _FLAT = 0.03
@@ -32,7 +33,7 @@ class Stationary:
     inside: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Quadratic:
     """c + bᵀz + zᵀBz, for the coded values z of the inputs `free`, with the others as in the row `centre`."""
 

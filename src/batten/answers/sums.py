@@ -1,6 +1,6 @@
 """Weighted sums of predictions with their errors, for a model of any kind: means, contrasts and slopes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse, special
@@ -14,11 +14,12 @@ from batten.models.base import Model
 from batten.models.local import LocalModel
 from batten.models.result import Result
 from batten.models.term_model import TermModel
+from batten.values import frozen
 
 _BLOCK = 512
 
 
-@dataclass(frozen=True)
+@frozen
 class Sums:
     """`centres` are the middles of the intervals, which after a search need not be the `values`."""
 

@@ -22,6 +22,7 @@ from batten.models.result import Result
 from batten.records import stored
 from batten.rows import Chunk
 from batten.tables import Paragraphs, Section, number, probability
+from batten.values import frozen
 
 _PERIODS = {"year": SECONDS["year"], "week": 7 * SECONDS["day"], "day": SECONDS["day"]}
 _FEWEST_TIMES, _MOST_INPUTS, _MOST_WAVES = 8, 30, 3
@@ -44,7 +45,7 @@ class Season:
 
 
 @stored("trend", "target input slope_per_year standard_error df unit seasons halves held")
-@dataclass(frozen=True, repr=False)
+@frozen
 class Trend(Answer):
     """`unit` suits the series' length. `halves` holds the slope per year in each half, where they plainly differ.
 

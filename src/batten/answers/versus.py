@@ -1,6 +1,5 @@
 """Which of two fits of the same rows the data favour. It needs no rows, so it serves saved models too."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,10 @@ from batten.models.known_errors import has_own_scale, misses
 from batten.models.result import Result
 from batten.models.term_model import TermModel
 from batten.tables import Paragraphs, Section, Table, number, probability
+from batten.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class _Likelihood:
     """`size` counts the noise's own parameters too. `misfit` is the RSS, χ² or deviance, of which `noise` is one
     degree of freedom's worth, itself known on `noise_df`."""
@@ -118,7 +118,7 @@ def _measure(result: Result) -> str:
     return "both" if loss.name == "tweedie" else "chance" if counts else "density"
 
 
-@dataclass(frozen=True, repr=False)
+@frozen
 class Versus(Answer):
     """`aicc_difference` is the first's minus the second's. Where neither model is nested, the test's fields are None.
 
