@@ -187,6 +187,15 @@ def test_a_target_constant_to_rounding():
     assert "constant to within rounding" in repr(summary)
 
 
+@pytest.mark.parametrize("rows", [40, 60, 150])
+@pytest.mark.parametrize("rate", [1, 2, 4])
+def test_a_missed_curve_without_noise_is_no_series(rows, rate):
+    x = np.linspace(-1, 1, rows)[:, None]
+    with pytest.warns(batten.BattenWarning, match="misses a pattern"):
+        model = PolynomialRegression(2).fit(x, np.exp(rate * x[:, 0]))
+    assert "HAC" not in repr(model.summary())
+
+
 def test_a_higher_degree_is_advised_only_where_it_could_help():
     x = np.linspace(-1, 1, 60)[:, None]
     with pytest.warns(batten.SelectionWarning, match="Raise max_degree"):

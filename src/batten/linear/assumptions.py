@@ -97,11 +97,14 @@ def _criteria(y: Array, Z: Array, place: Array) -> Array | None:
     waves = np.cos(np.pi * np.outer(place, np.arange(1, count + 1)))
     U, sizes, _ = np.linalg.svd(np.c_[np.full(n, n**-0.5), _unit(np.c_[place, Z].T).T], full_matrices=False)
     fixed = U[:, sizes > 1e-8]
-    columns = np.c_[fixed, place**2, place**3, waves, _unit(y)]
+    curves = np.c_[place**2, place**3, waves]
+    # A curve that Z holds already gains nothing. In the factor it would stand for a direction made of rounding.
+    new = np.linalg.norm(curves - fixed @ (fixed.T @ curves), axis=0) > 1e-8
+    columns, gains = np.c_[fixed, curves[:, new], _unit(y)], np.zeros(len(new) + 1)
     criteria = []
     for rho in _MEMORIES:
         white = np.concatenate([columns[:1] * np.sqrt(1 - rho**2), columns[1:] - rho * columns[:-1]])
-        gains = np.square(np.asarray(np.linalg.qr(white, mode="r"))[fixed.shape[1] :, -1])
+        gains[np.r_[new, True]] = np.square(np.asarray(np.linalg.qr(white, mode="r"))[fixed.shape[1] :, -1])
         left, bends = np.cumsum(gains[::-1])[::-1], np.arange(len(gains))
         if left[-1] < 1e-18:
             return None

@@ -33,14 +33,14 @@ class SeriesCovariance:
         return bool(self.periods * (1 - self.rho.max()) < _ENOUGH_SPELLS)
 
 
-def _lag_one(values: Array) -> float:
+def lag_one(values: Array) -> float:
     return float(np.vdot(values[1:], values[:-1]) / (np.vdot(values, values) or 1.0))
 
 
 def autocorrelation(residuals: Array) -> float:
     """The correlation of neighbouring residuals where it is plainly positive and large enough to matter, else 0."""
     unit = residuals / (np.abs(residuals).max(initial=0.0) or 1.0)
-    products, rho = unit[1:] * unit[:-1], _lag_one(unit)
+    products, rho = unit[1:] * unit[:-1], lag_one(unit)
     # Products that are scaled by their own size raise no alarm over outliers or changing noise.
     return rho if rho > 0.3 and products.sum() > 3.5 * np.sqrt(products @ products) else 0.0
 
@@ -106,7 +106,7 @@ def _mean_lag_one(Q: Array, rho: float) -> float:
 
 def _corrected_rho(Q: Array, residuals: Array) -> float:
     """The ρ that would be expected to leave such residuals. A fit absorbs slow noise, so theirs is too low."""
-    rho = seen = _lag_one(residuals)
+    rho = seen = lag_one(residuals)
     highest = float(np.clip(1 - _FEWEST_SPELLS / len(Q), 0.5, _HIGHEST))
     for _ in range(12):
         rho = min(max(rho, -highest), highest)
@@ -139,7 +139,7 @@ def _one_target(design: Array, residuals: Array, starts: Array) -> tuple[Array, 
     scores = ahead * (_whiten(e, rho) / np.sqrt(np.maximum(one_less_leverage, 1e-6)))[:, None]
     if n < len(design):  # contrasts among the rows of one period have a memory of their own
         within = np.add.reduceat(design * residuals[:, None], starts) - Q * e[:, None]
-        memory = float(np.clip(_lag_one(within) * (1 + 3 / n) + 1 / n, 0.0, _HIGHEST))
+        memory = float(np.clip(lag_one(within) * (1 + 3 / n) + 1 / n, 0.0, _HIGHEST))
         scores += _whiten(within, memory) / (1 - memory)
     width = max(round(n ** (1 / 3)), 1)
     # Satterthwaite's rule, for the uncertainty of ρ and for that of the kernel's sum.

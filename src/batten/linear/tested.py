@@ -23,7 +23,7 @@ from batten.linear.assumptions import (
 )
 from batten.linear.cluster import row_freedom
 from batten.linear.robust import SERIES_ROWS, STRETCHES, Fitting, RobustCovariance, robust_covariance
-from batten.linear.series import autocorrelation, is_in_blocks, is_sorted
+from batten.linear.series import autocorrelation, is_in_blocks, is_sorted, lag_one
 from batten.rows import Chunk
 
 WIDER = 1.15
@@ -143,7 +143,7 @@ def _agree_in_order(rows: Chunk, survey: Survey, Q: Array, unit: Array) -> bool:
         alike = [e - (np.bincount(setting, e) / np.bincount(setting))[setting] for e in alike]
     place, Z = np.linspace(0, 1, len(rows)), Q[:, : len(rows) // 4]
     alike = [e for e in alike if (neighbours_agree(Q, e) > _ALIKE if clocked else autocorrelation(e))]
-    return any(autocorrelation(np.diff(e)) < _SMOOTH and memory(e, Z, place, clocked) for e in alike)
+    return any(lag_one(np.diff(e)) < _SMOOTH and memory(e, Z, place, clocked) for e in alike)
 
 
 def _stretch_sums(fitting: Fitting, chunk: Chunk) -> Array:
