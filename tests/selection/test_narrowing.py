@@ -134,10 +134,10 @@ def test_many_rows_of_many_inputs():
     assert "narrowed" in text and "ridge" not in text and "y = a constant + s(x7)" in text
 
 
-@pytest.mark.parametrize("classes", [3, 9])
-def test_the_multinomial_hessian(classes):
+@pytest.mark.parametrize(("classes", "columns"), [(3, 4), (9, 4), (9, 16), (40, 1)])
+def test_the_multinomial_hessian(classes, columns):
     rng, C = np.random.default_rng(0), multinomial.contrasts(classes)
-    Z, p, w = rng.normal(size=(4, 30)), rng.dirichlet(np.ones(classes), 30), rng.random(30)
+    Z, p, w = rng.normal(size=(columns, 30)), rng.dirichlet(np.ones(classes), 30), rng.random(30)
     each = [
         np.kron(C @ (np.diag(q) - np.outer(q, q)) @ C.T, np.outer(z, z)) for z, q in zip(Z.T, p, strict=True)
     ]

@@ -14,6 +14,7 @@ from batten.arrays import Array, positive, spans
 from batten.solvers.newton import Parabola
 
 _FEW_CLASSES, _MANY_CLASSES = 7, 20
+_FEW_PRODUCTS = 160
 
 
 @cache
@@ -53,12 +54,22 @@ def _by_products_of_columns(C: Array, Z: Array, p: Array, w: Array) -> Array:
     return np.asarray(grams[pair])
 
 
+def _by_lifted_rows(C: Array, Z: Array, p: Array, w: Array) -> Array:
+    """diag(p) takes one Gram matrix for each class, and p pᵀ one in all, of the products of C·p with the columns."""
+    own = (p * w) @ (Z[:, None] * Z).reshape(len(Z) ** 2, -1).T
+    lifted = ((C @ p)[:, None] * (Z * np.sqrt(w))).reshape(len(C) * len(Z), -1)
+    blocks = (C @ (C[:, :, None] * own)).reshape(len(C), len(C), len(Z), len(Z))
+    return np.asarray(blocks - (lifted @ lifted.T).reshape(len(C), len(Z), len(C), len(Z)).swapaxes(1, 2))
+
+
 def hessian(C: Array, Z: Array, p: Array, w: Array) -> Array:
     """Σ w (diag(p) − p pᵀ) ⊗ z zᵀ in the contrasts C, by contrast and then by column.
 
-    It is symmetric in the contrasts and in the columns, so only a quarter of its entries are summed.
+    It is symmetric in the contrasts and in the columns, so only a quarter of its entries need be summed. With few
+    columns, that saves less than it costs to form the weights.
     """
-    blocks = (_by_pairs_of_classes if len(p) <= _FEW_CLASSES else _by_products_of_columns)(C, Z, p, w)
+    many = _by_lifted_rows if len(Z) ** 2 < 8 * len(p) + _FEW_PRODUCTS else _by_products_of_columns
+    blocks = (_by_pairs_of_classes if len(p) <= _FEW_CLASSES else many)(C, Z, p, w)
     return blocks.swapaxes(1, 2).reshape(len(C) * len(Z), -1)
 
 
