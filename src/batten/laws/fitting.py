@@ -158,15 +158,16 @@ class Fitted:
 
 @dataclass
 class Fitter:
-    """Counts its fits. Which of the twins serves depends only on that count and on the table."""
+    """Counts its fits. Which of the twins serves depends only on that count, the table and `starts_plain`."""
 
     table: Table
+    starts_plain: bool = True
     fits: int = 0
     work: int = 0
 
     @property
     def is_plain(self) -> bool:
-        return self.fits <= min(_PLAIN_FITS, _PLAIN_ROWS / self.table.n)
+        return self.starts_plain and self.fits <= min(_PLAIN_FITS, _PLAIN_ROWS / self.table.n)
 
     def closely(self, law: Law) -> Fitted | None:
         """For figures that are shown."""

@@ -38,6 +38,7 @@ class LawSearch:
 
     table: Table
     relative: bool = True
+    starts_plain: bool = True
     grown: int = 0
     improved: int = 0
     """The count of laws grown when the best was last bettered."""
@@ -47,7 +48,7 @@ class LawSearch:
     _visits: Counter[Any] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        self.fit, self.banks = Fitter(self.table), Banks(self.table)
+        self.fit, self.banks = Fitter(self.table, self.starts_plain), Banks(self.table)
         self.relative = bool(self.relative and self.table.keeps_sign)
         for relative in (True, False) if self.relative else (False,):
             self._try([Move(law) for law in power_laws(self.table, relative)])

@@ -25,6 +25,8 @@ from batten.values import frozen
 MOST_NUMBERS, MOST_LEVELS = 10, 12
 """The most inputs that a search takes, and the most levels of all its categories."""
 
+_PLAIN_START = "the first fits of a law, on NumPy"
+"""Where the search of all rows went on to load the kernels, its folds use them from the start."""
 _SEARCH_ROWS = 400
 _FEW_INPUTS, _MOST_SPARES = 4, 3
 _IDLE, _CLEAR = 3.0, 200.0
@@ -115,10 +117,11 @@ class Laws:
             return Laws(sample, [])
         table = _table(sample, numbers, categories)
         rows = _searched_rows(table)
-        search = LawSearch(table.take(rows), sample.transforms)
+        search = LawSearch(table.take(rows), sample.transforms, _PLAIN_START not in sample.beaten)
         with threads.progress() as report:
             effort = Effort(search.table, [own[rows] for own in rivals], least, share, report)
             search.run(effort)
+        sample.tried.update([] if search.fit.is_plain else [_PLAIN_START])
         found = search.front()
         longest = max((own.length for own in found if effort.is_credible(own)), default=0.0)
         found = (

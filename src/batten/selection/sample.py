@@ -178,7 +178,7 @@ class Sample:
 
     @cached_property
     def tried(self) -> set[str]:
-        """The costly searches that the families have made: each named curve's, and the growth of laws."""
+        """The costly searches that the families have made: each named curve's, and the stages of the laws'."""
         return set()
 
     @cached_property

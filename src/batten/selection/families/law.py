@@ -197,7 +197,7 @@ def propose(sample: Sample, found: Sequence[Candidate]) -> Iterator[Candidate]:
     grows = _GROWTH not in sample.beaten
     share = sample.effort if grows and not is_straight else 0
     laws = Laws.of(for_least_squares(sample), rivals, _WANTED * (grows and is_wanted), share)
-    sample.tried.update([_GROWTH] if laws.grown else [])
+    sample.tried.update([_GROWTH] if laws.grown else [], laws.sample.tried)
     for law in laws.front[-1:]:
         if _is_new(candidate := _candidate(sample, laws, law, found), laws, sample, found):
             yield candidate
