@@ -296,3 +296,18 @@ def test_importance_under_a_likelihood_is_the_exact_refit():
 
     found = batten.fit(rows, "two ~ a + b + site").importance()
     assert found["site"] == pytest.approx(log_loss("a + b") - log_loss("a + b + site"), rel=1e-3)
+
+
+def test_the_refits_of_many_classes_keep_a_row_of_each(monkeypatch):
+    """Without one, that class's intercept runs off to infinity, and each refit takes dozens of steps."""
+    from batten.answers import importance
+
+    rng = np.random.default_rng(0)
+    codes = np.r_[rng.integers(24, size=1200), np.repeat(np.arange(24, 30), 3)]
+    X = 3 * rng.normal(size=(30, 2))[codes] + rng.normal(size=(len(codes), 2))
+    model = batten.fit({"a": X[:, 0], "b": X[:, 1], "y": [f"k{code}" for code in codes]}, "y")
+    seen, refits = [], importance._Refits
+    monkeypatch.setattr(importance, "_WORK", 0)
+    monkeypatch.setattr(importance, "_Refits", lambda *parts: seen.append(parts[1]) or refits(*parts))
+    assert min(model.importance().values()) > 0.3
+    assert len(seen[0]) < 400 and len(np.unique(seen[0].y)) == 30

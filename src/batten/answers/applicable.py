@@ -233,8 +233,8 @@ def kept_fields(result: Result, name: str, level: float | None = None) -> Any:
     return None if kept is None or kept.level != level else kept.fields
 
 
-def answers_of(result: Result, level: float = 0.95) -> Answers:
-    return Answers(_asked(review.reviewed(result), level, LEADING | SUPPORTING))
+def answers_of(result: Result, level: float = 0.95, details: bool = True) -> Answers:
+    return Answers(_asked(review.reviewed(result), level, LEADING | SUPPORTING if details else LEADING))
 
 
 def with_answers(result: Result, level: float = 0.95) -> Result:

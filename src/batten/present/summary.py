@@ -238,7 +238,8 @@ def summary(
     description, others = model.describe(result.schema, result.outputs), alternative_sections(result, details)
     with collect_warnings() as raised:
         opening = _opening(result, description, details, bool(others))
-    answers, notes = unrepeated(answers_of(result, level), result.warnings), [*notes, *map(str, raised)]
+    answers = unrepeated(answers_of(result, level, details), result.warnings)
+    notes = [*notes, *map(str, raised)]
     leading = answers.leading if details else answers.brief(after=False)
     for own in leading:
         if isinstance(own, Paragraphs) and own.title in opening:
