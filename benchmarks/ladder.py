@@ -1,5 +1,4 @@
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import sklearn
@@ -9,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from batten import PolynomialClassifier, PolynomialRegression, assess
+from benchmarks.earlier import quartic
 from benchmarks.harness import (
     HEADER,
     agree,
@@ -32,23 +32,27 @@ def grid_search(before, last, X, y, n_jobs):
         return GridSearchCV(make_pipeline(*steps), grid, cv=5, n_jobs=n_jobs).fit(X, y)
 
 
-def regression():
-    rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (200_000, 4))
-    y = X[:, 0] ** 3 + X[:, 1] * X[:, 2] - 2 * X[:, 3] ** 2 * X[:, 0] ** 2 + 0.3 * rng.standard_normal(len(X))
-    model, work = PolynomialRegression(max_degree=6, cv=5), "Degrees 1 to 6, 5 folds, 2e5 × 4"
+DEGREES = "Degrees 1 to 6, 5 folds, 2e5 × 4"
+
+
+def against_a_grid_search():
+    model, (X, y) = PolynomialRegression(max_degree=6, cv=5), quartic(200_000)
 
     def search(n_jobs):
         return grid_search([], cholesky(), X, y, n_jobs)
 
     settings = best_settings(lambda **own: -search(**own).best_score_, [{"n_jobs": 1}, {"n_jobs": -1}])
-    (ours, nested, theirs), (_, error, peer) = race(
-        lambda: model.fit(X, y), lambda: assess(model, X, y), lambda: search(**settings), rounds=3
-    )
-    assert model.degree_ == peer.best_params_["polynomialfeatures__degree"] and error.low < 0.3 < error.high
+    (ours, theirs), (_, peer) = race(lambda: model.fit(X, y), lambda: search(**settings), rounds=3)
+    assert model.degree_ == peer.best_params_["polynomialfeatures__degree"]
     agree(model.predict(X), peer.predict(X), 1e-10)
-    yield versus(work, ours, f"`GridSearchCV({spelled(settings)})` of Cholesky `Ridge`", theirs, 100)
-    yield under(f"{work}, extra memory", extra_megabytes(lambda: model.fit(X, y)), 50, "MB")
+    yield versus(DEGREES, ours, f"`GridSearchCV({spelled(settings)})` of Cholesky `Ridge`", theirs, 100)
+
+
+def regression():
+    model, (X, y) = PolynomialRegression(max_degree=6, cv=5), quartic(200_000)
+    (ours, nested), (_, error) = race(lambda: model.fit(X, y), lambda: assess(model, X, y), rounds=3)
+    assert error.low < 0.3 < error.high
+    yield under(f"{DEGREES}, extra memory", extra_megabytes(lambda: model.fit(X, y)), 50, "MB")
     yield within("`assess` of the same", nested, "the plain ladder", ours, 3)
 
 
@@ -90,6 +94,6 @@ def classification():
 
 
 def rows():
-    yield from islice(regression(), 1, None)  # the first row is among the waits
+    yield from regression()
     yield skewed()
     yield classification()

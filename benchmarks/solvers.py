@@ -1,5 +1,4 @@
 import time
-from itertools import islice
 
 import numpy as np
 import scipy.sparse
@@ -98,4 +97,3 @@ def sparse():
 
 def rows():
     yield dense()
-    yield from islice(sparse(), 1, None)  # the first row is among the waits

@@ -16,8 +16,6 @@ __all__ = ["HEADER", "rows"]
 ROOT = Path(__file__).parent.parent
 IMPORTS = "import numpy, scipy.linalg, scipy.special, polars, typer, rich.console"
 TARGETS = {
-    "trees": "volume_ft3",
-    "cars": "distance_ft",
     "co2": "co2_ppm",
     "dnase": "density",
     "ethanol": "nox",
@@ -43,14 +41,13 @@ def batten(*arguments):
 def commands():
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "trees.batten")
-        fits = {name: ["fit", f"examples/{name}.csv", "--target", target] for name, target in TARGETS.items()}
-        batten(*fits["trees"], "--save", model)()
+        trees = "fit", "examples/trees.csv", "--target", "volume_ft3"
+        batten(*trees, "--save", model)()
         timed = {
-            f"`batten fit` on {name}.csv": (batten(*fit), 5)
-            for name, fit in fits.items()
-            if name not in ("trees", "cars")  # these are among the waits
+            f"`batten fit` on {name}.csv": (batten("fit", f"examples/{name}.csv", "--target", target), 5)
+            for name, target in TARGETS.items()
         }
-        named = batten(*fits["trees"], "--model", "polynomial")
+        named = batten(*trees, "--model", "polynomial")
         timed["`batten fit --model polynomial` on trees.csv"] = named, 1.5
         timed["`batten predict` on trees.csv"] = batten("predict", model, "examples/trees.csv"), 1.5
         timed["`batten show`"] = batten("show", model), 1.5

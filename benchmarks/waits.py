@@ -9,7 +9,6 @@ import sys
 import tempfile
 import time
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from timeit import repeat
 
@@ -218,9 +217,9 @@ PARTS = {
     "lines": plates.straight_lines,
     "digits": digits,
     "search": whole_search,
-    "degrees": lambda: islice(ladder.regression(), 1),
+    "degrees": ladder.against_a_grid_search,
     "least_squares": wide_least_squares,
-    "sparse": lambda: islice(solvers.sparse(), 1),
+    "sparse": solvers.sparse,
     "loess": local.on_a_million,
     "dask": on_dask,
 }

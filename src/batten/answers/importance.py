@@ -42,7 +42,6 @@ from batten.terms.scale import IDENTITY, LOG, SQRT, Scale
 from batten.values import frozen
 
 MOST_INPUTS, _MOST_BRIEF = 200, 5
-_ROWS_AN_OUTPUT = 10
 _WORK, _FEWEST_ROWS, _MOST_COLUMNS = 2e8, 300, 120
 _ROWS_A_COLUMN = 10
 _RIDGE = 1e-4
@@ -233,7 +232,7 @@ def importance(result: Result) -> Importance:
     cost = (len(used) + 1) * (
         size**2 * (1 if model.loss == SQUARED else 4) + len(model.rows) * (model.kind == "local")
     )
-    most = max(int(_WORK / cost), _FEWEST_ROWS, 5 * rows.width, _ROWS_AN_OUTPUT * len(result.outputs))
+    most = max(int(_WORK / cost), _FEWEST_ROWS, 5 * rows.width, _ROWS_A_COLUMN * len(result.outputs))
     some = spread_out(len(rows), most)
     if model.classes is not None:  # the intercept of a class without a row has no finite best value
         codes, first = np.unique(rows.y[:, 0], return_index=True)
