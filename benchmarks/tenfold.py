@@ -7,6 +7,7 @@ from benchmarks import earlier, least_squares, smooth
 from benchmarks.harness import HEADER, extra_megabytes, race, verdict, within
 
 __all__ = ["HEADER", "rows"]
+SEARCH = "The whole search"
 
 
 def rows():
@@ -25,13 +26,20 @@ def rows():
             200_000,
         ),
         "Robust LOESS": (partial(earlier.local, d=1, span=0.3, robust=3), 10**6),
-        "The whole search": (lambda n: partial(smooth.by_batten, smooth.friedman(n)[0], "y"), 10**6),
+        SEARCH: (lambda n: partial(smooth.by_batten, smooth.friedman(n)[0], "y"), 10**6),
     }
     for work, (make, n) in works.items():
         jobs = make(10 * n), make(n)
         times, _ = race(*jobs, rounds=1)
         large, small = map(extra_megabytes, jobs)
         row = within(
-            f"{work}, {10 * n:,} rows ({large:.0f} MB)", times[0], f"a tenth ({small:.0f} MB)", times[1], 12
+            f"{work}, {10 * n:,} rows ({large:.0f} MB)",
+            times[0],
+            f"a tenth ({small:.0f} MB)",
+            times[1],
+            11 if work == SEARCH else 12,
         )
-        yield [*row[:-1], f"{row[-1]}; {verdict('memory ≤ 10×', large <= 10.1 * small)}"]
+        goals = [row[-1], verdict("memory ≤ 10×", large <= 10.1 * small)]
+        if work == SEARCH:
+            goals.append(verdict("a tenth < 300 MB", small < 300))
+        yield [*row[:-1], "; ".join(goals)]

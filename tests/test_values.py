@@ -65,3 +65,5 @@ def test_a_constructor_has_its_defaults_and_checks_from_its_first_use():
 def test_an_answer_refuses_a_change():
     with pytest.raises(FrozenInstanceError, match="'fields'"):
         KeptAnswer((), {}, None, ()).fields = {"a": 1}
+    with pytest.raises(FrozenInstanceError, match="'fields'"):
+        del KeptAnswer((), {}, None, ()).fields

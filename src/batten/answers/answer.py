@@ -46,12 +46,19 @@ class Answer:
         vars(twin := copy(self))["_library"] = library
         return twin
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def _refuse_a_field(self, name: str) -> None:
         if name in getattr(self, "__dataclass_fields__", ()):
             raise FrozenInstanceError(
                 f"An answer cannot be changed. Keep {name!r} in a variable of your own."
             )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._refuse_a_field(name)
         super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        self._refuse_a_field(name)
+        super().__delattr__(name)
 
     def __repr__(self) -> str:
         return "\n\n".join(section.text() for section in self.sections())
